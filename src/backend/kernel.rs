@@ -1,0 +1,80 @@
+//! What a backend is asked for, and what it answers with.
+
+use alloc::{string::String, sync::Arc};
+
+use super::{Call, tier::Tier};
+use crate::error::Result;
+use crate::ops::Definition;
+use crate::tensor::Spec;
+
+/// Computes one planned operator. One kernel may run on many threads at once.
+pub trait Kernel: Send + Sync + 'static {
+    /// Computes the outputs. The call's views have exactly the specs that were planned.
+    ///
+    /// # Errors
+    /// Whatever the backend fails with reaches the caller unchanged.
+    fn run(&self, call: &mut Call<'_>) -> Result<()>;
+
+    /// The kernel's name, for [`Plan::kernel`](crate::Plan::kernel).
+    fn name(&self) -> &str {
+        core::any::type_name::<Self>()
+    }
+
+    /// Anything more that a printed plan should say.
+    fn details(&self) -> String {
+        String::new()
+    }
+
+    /// The instruction set that the kernel uses, if it has chosen one.
+    fn tier(&self) -> Option<Tier> {
+        None
+    }
+
+    /// How many bytes [`Call::take_scratch`] must hold. They have no particular alignment.
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// Whether the kernel of a [`Binary`](crate::Binary) operator honours [`Call::in_place`].
+    fn runs_in_place(&self) -> bool {
+        false
+    }
+}
+
+/// A validated call that a candidate kernel may accept or decline.
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub(crate) op: &'a Arc<dyn Definition>,
+    pub(crate) inputs: &'a [Spec],
+    pub(crate) outputs: &'a [Spec],
+    pub(crate) device: usize,
+    pub(crate) tier: Tier,
+    pub(crate) threads: usize,
+}
+
+impl Request<'_> {
+    /// The spec of each input. There is at least one, and all have one dtype.
+    pub fn inputs(&self) -> &[Spec] {
+        self.inputs
+    }
+
+    /// The spec of each output. There is at least one.
+    pub fn outputs(&self) -> &[Spec] {
+        self.outputs
+    }
+
+    /// The context's device index.
+    pub fn device(&self) -> usize {
+        self.device
+    }
+
+    /// The best tier that the machine has and the context allows.
+    pub fn tier(&self) -> Tier {
+        self.tier
+    }
+
+    /// How many threads the context's executor has; 1 if it has none.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+}

@@ -1,0 +1,6 @@
+/// x
+#[derive(Debug)]
+pub struct Chain;
+/// x
+#[derive(Debug)]
+pub struct Step;

@@ -1,0 +1,85 @@
+//! SIMD tensor kernels that a runtime links as its CPU backend: [`Pad`], [`Concat`], [`Split`],
+//! [`AvgPool`], [`MaxPool`], [`Transpose`], [`Cast`] and broadcasting [`Mul`], [`Add`], [`Sub`] and
+//! [`Div`], forward and backward. The instruction set is chosen at run time, with no compiler flags.
+//!
+//! There are three levels, each built on the next.
+//!
+//! **One call.** Every operator has a typed function, and an `_into` form that writes to the
+//! caller's memory and allocates nothing.
+//!
+//! ```
+//! use oplane::{Tensor, View};
+//!
+//! let pixels = vec![128u8; 224 * 224 * 3];
+//! let image = View::new(&pixels, [1, 224, 224, 3])?;
+//! let planes: Tensor<f32> = oplane::transpose(image, [0, 3, 1, 2])?;
+//! assert_eq!(planes.shape(), [1, 3, 224, 224]);
+//! # Ok::<(), oplane::Error>(())
+//! ```
+//!
+//! **Plans.** A [`Context`] validates a call once and makes a [`Plan`], in which dtypes are run-time
+//! values. [`Backward`] and [`Tile`] wrap any operator, and a [`Chain`] runs several in cache.
+//!
+//! ```
+//! use oplane::{AvgPool, Context, Tensor};
+//!
+//! let x = Tensor::<f32>::zeros([1, 8, 32, 32])?;
+//! let mut y = Tensor::<f32>::zeros([1, 8, 16, 16])?;
+//! let op = AvgPool::new([3, 3]).strides([2, 2]).pads([(1, 1), (1, 1)]);
+//! let plan = Context::new().plan(&op, &[x.spec()], &[y.spec()])?;
+//! plan.run(&[x.view().into()], &mut [y.view_mut().into()])?;
+//! println!("{plan}");
+//! # Ok::<(), oplane::Error>(())
+//! ```
+//!
+//! **Backends.** Other crates bring kernels of their own through [`backend`].
+//!
+//! # Dtype pairs
+//!
+//! An operator's inputs share one dtype, and its output may have another. With a float output, work
+//! is done in `f64` if either side is `f64` and otherwise in `f32`, then rounded once.
+//!
+#![doc = include_str!(concat!(env!("OUT_DIR"), "/dtypes.md"))]
+//!
+//! # Features
+//!
+//! | Feature | Default | Effect |
+//! |---|---|---|
+//! | `std` | yes | reads `OPLANE_TIER`; without it the crate is `no_std` with `alloc` |
+//! | `integers`, `half`, `double` | yes | kernels for integers, for f16 and bf16, and for f64 |
+//! | `rayon` | no | `RayonExecutor` |
+//! | `ndarray` | no | zero-copy conversions of views to and from `ndarray` |
+
+#![no_std]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+pub mod backend;
+mod cpu;
+mod error;
+mod flow;
+mod ops;
+mod plan;
+mod reference;
+mod tensor;
+
+pub use backend::executor::Executor;
+pub use backend::tier::Tier;
+pub use error::{Error, Result};
+pub use flow::{Accounting, Chain, Step};
+pub use half::{bf16, f16};
+pub use ops::{
+    Add, AvgPool, Backward, Binary, Cast, Concat, Div, Forward, IndexOrder, MAX_DILATION, Max,
+    MaxPool, Mean, Mul, Operand, Operator, Pad, PadMode, Padding, Pass, Pool, Rounding, Split, Sub,
+    Tile, Transpose, Window,
+};
+#[cfg(feature = "rayon")]
+pub use plan::RayonExecutor;
+pub use plan::calls::*;
+pub use plan::{Context, ContextBuilder, Plan, RunOptions};
+pub use tensor::{
+    DType, Dynamic, Element, IntoOutput, IntoView, MAX_RANK, Output, Region, Scalar, Spec, Tensor,
+    View, ViewBase, ViewMut, access, check_disjoint,
+};

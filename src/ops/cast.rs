@@ -1,0 +1,33 @@
+//! Cast.
+
+use super::Rules;
+use super::operator::{EachField, EachShape, forward_operator};
+use crate::error::Result;
+use crate::tensor::{Region, Specs};
+
+/// Converts each element to the output's dtype, rounding floats to nearest with ties to even.
+///
+/// With one dtype on both sides it copies the bits, which makes any view contiguous. Planning fails
+/// if the shapes differ or the dtype pair does not exist.
+///
+/// ```
+/// let y: oplane::Tensor<f32> = oplane::cast(oplane::View::new(&[1u8, 255], [2])?)?;
+/// assert_eq!(y.as_slice(), [1.0, 255.0]);
+/// # Ok::<(), oplane::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Cast;
+
+forward_operator!(Cast);
+
+impl Rules for Cast {
+    fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {
+        let [input] = inputs.exactly("input")?;
+        each(input.shape())
+    }
+
+    fn fields(&self, _: Specs<'_>, _: usize, region: &Region, each: EachField<'_>) -> Result<()> {
+        each(region.clone());
+        Ok(())
+    }
+}

@@ -1,0 +1,270 @@
+//! The traits that every operator implements.
+
+use alloc::vec::Vec;
+use core::{any::Any, fmt};
+
+use super::Placement;
+use crate::error::{Result, ensure, error};
+use crate::tensor::{DType, Region, Spec, Specs};
+
+/// Which computation of an operator is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Pass {
+    /// The whole output, from the whole inputs.
+    Forward,
+    /// The inputs' gradients: see [`Backward`](super::Backward).
+    Backward,
+    /// One box of the output, from its receptive fields: see [`Tile`](super::Tile).
+    Tile,
+}
+
+/// Anything that can be planned: a [`Forward`] operator, its [`Backward`](super::Backward) pass, or
+/// a [`Tile`](super::Tile) of it. The trait is sealed.
+pub trait Operator: Definition + Clone {
+    /// The operator's name, as in messages and in the registry.
+    const NAME: &'static str;
+    /// Which of the operator's computations this type stands for.
+    const PASS: Pass;
+}
+
+/// An operator in the forward direction. The trait is sealed.
+pub trait Forward: Operator + Rules {
+    /// The shape of each output, for inputs of the given shapes.
+    ///
+    /// # Errors
+    /// If the shapes or the attributes are invalid, or an output's size overflows.
+    fn output_shapes(&self, inputs: &[&[usize]]) -> Result<Vec<Vec<usize>>> {
+        specs_of(inputs)
+            .and_then(|inputs| self.shapes(Specs::Planned(&inputs)))
+            .map_err(|error| error.within(Self::NAME))
+    }
+
+    /// The smallest box of each input that `region` of output number `output` depends on.
+    ///
+    /// An input that the region does not depend on gets an empty box.
+    ///
+    /// ```
+    /// use oplane::{AvgPool, Forward, Region};
+    ///
+    /// let pool = AvgPool::new([3]).strides([2]);
+    /// let region = Region::new([0, 0, 1], [1, 8, 2])?;
+    /// let fields = pool.receptive_fields(&[&[1, 8, 32]], 0, &region)?;
+    /// assert_eq!(fields, [Region::new([0, 0, 2], [1, 8, 5])?]);
+    /// # Ok::<(), oplane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Self::output_shapes`]; also if there is no such output, or the region has the wrong
+    /// rank, has a size of zero or reaches past the output.
+    fn receptive_fields(
+        &self,
+        inputs: &[&[usize]],
+        output: usize,
+        region: &Region,
+    ) -> Result<Vec<Region>> {
+        specs_of(inputs)
+            .and_then(|inputs| checked_fields(self, Specs::Planned(&inputs), output, region))
+            .map_err(|error| error.within(Self::NAME))
+    }
+}
+
+/// Specs for questions that only shapes decide.
+pub(super) fn specs_of(shapes: &[&[usize]]) -> Result<Vec<Spec>> {
+    shapes.iter().map(|shape| Spec::new(DType::U8, shape)).collect()
+}
+
+fn checked_fields(
+    op: &impl Rules,
+    inputs: Specs<'_>,
+    output: usize,
+    region: &Region,
+) -> Result<Vec<Region>> {
+    let shapes = op.shapes(inputs)?;
+    let shape = shapes.get(output).ok_or_else(|| {
+        error!(Argument, "there is no output {output}, expected one below {}", shapes.len())
+    })?;
+    region.check_within(shape)?;
+    if let Some(axis) = region.size().iter().position(|&size| size == 0) {
+        return Err(error!(Argument, "the box has size 0 on axis {axis}, expected at least 1"));
+    }
+    let mut fields = Vec::with_capacity(inputs.len());
+    op.fields(inputs, output, region, &mut |field| fields.push(field))?;
+    Ok(fields)
+}
+
+/// An operator's name and pass, which key the registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OperatorId {
+    pub(crate) pass: Pass,
+    pub(crate) name: &'static str,
+}
+
+impl OperatorId {
+    pub(crate) const fn of<O: Operator>() -> Self {
+        Self { name: O::NAME, pass: O::PASS }
+    }
+}
+
+impl fmt::Display for OperatorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match self.pass {
+            Pass::Forward => "",
+            Pass::Backward => " backward",
+            Pass::Tile => " tile",
+        };
+        write!(f, "{}{suffix}", self.name)
+    }
+}
+
+/// What planning needs from anything that it plans.
+pub trait Definition: Any + fmt::Debug + Send + Sync {
+    fn id(&self) -> OperatorId;
+
+    /// Validates a call. On success there is an input and an output, and the inputs share a dtype.
+    fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()>;
+
+    /// The forward operator that this is, or that this wraps.
+    fn rules(&self) -> &dyn Rules;
+
+    /// Whether the output may be written over an input that has its spec.
+    fn has_in_place_form(&self) -> bool {
+        self.id().pass != Pass::Backward && self.rules().is_elementwise()
+    }
+
+    /// Where a tile lies in the whole computation.
+    fn placement(&self) -> Option<&Placement> {
+        None
+    }
+
+    /// The forward input whose gradient is the only output, if the others are skipped.
+    fn only_gradient(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// Receives the shape of each output in turn.
+pub(super) type EachShape<'a> = &'a mut dyn FnMut(&[usize]) -> Result<()>;
+
+/// Receives the receptive field in each input in turn.
+pub(super) type EachField<'a> = &'a mut dyn FnMut(Region);
+
+/// The rules of one forward operator. Results go to callbacks, so that nothing is allocated.
+pub trait Rules: Any + fmt::Debug + Send + Sync {
+    /// Validates the attributes and the input shapes, and infers the output shapes.
+    fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()>;
+
+    /// Finds the receptive fields of a non-empty `region` inside an output, for valid `inputs`.
+    fn fields(
+        &self,
+        inputs: Specs<'_>,
+        output: usize,
+        region: &Region,
+        each: EachField<'_>,
+    ) -> Result<()>;
+
+    /// Validates the shapes of a call.
+    fn check_shapes(&self, inputs: Specs<'_>, outputs: Specs<'_>, role: &str) -> Result<()> {
+        let mut count = 0;
+        self.infer(inputs, &mut |expected| {
+            if count < outputs.len() {
+                check_shape(outputs.get(count), expected, role, count)?;
+            }
+            count += 1;
+            Ok(())
+        })?;
+        ensure!(
+            outputs.len() == count,
+            Argument,
+            "found {} {role}s, expected {count}",
+            outputs.len()
+        );
+        Ok(())
+    }
+
+    /// Validates the dtypes of a forward call's outputs, of which there is at least one.
+    fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
+        check_one_dtype(outputs, "output")
+    }
+
+    /// How many outputs a tile computes, starting with the first.
+    fn outputs_per_tile(&self) -> usize {
+        1
+    }
+
+    /// Whether the backward pass reads the forward inputs, after the gradient.
+    fn backward_reads_inputs(&self) -> bool {
+        false
+    }
+
+    /// The rank that keys the registry, given the tensors' rank.
+    fn key_rank(&self, rank: usize) -> usize {
+        rank
+    }
+
+    /// Whether each output element depends only on the inputs at its own index.
+    fn is_elementwise(&self) -> bool {
+        false
+    }
+
+    /// The headroom, in elements, that the output needs over an input.
+    fn protected(&self, input: &Spec, _output: &Spec) -> usize {
+        input.len()
+    }
+
+    fn shapes(&self, inputs: Specs<'_>) -> Result<Vec<Vec<usize>>> {
+        let mut shapes = Vec::new();
+        self.infer(inputs, &mut |shape| {
+            Spec::new(DType::U8, shape).map(|_| shapes.push(shape.to_vec()))
+        })?;
+        Ok(shapes)
+    }
+}
+
+impl<O: Forward> Definition for O {
+    fn id(&self) -> OperatorId {
+        OperatorId::of::<O>()
+    }
+
+    #[inline]
+    fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()> {
+        check_one_dtype(inputs, "input")?;
+        self.check_shapes(inputs, outputs, "output")?;
+        self.check_output_dtypes(outputs)
+    }
+
+    fn rules(&self) -> &dyn Rules {
+        self
+    }
+}
+
+#[inline]
+pub(super) fn check_shape(spec: &Spec, expected: &[usize], role: &str, index: usize) -> Result<()> {
+    let found = spec.shape();
+    let same = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| a == b);
+    ensure!(same, Shape, "{role} {index} has shape {found:?}, expected {expected:?}");
+    Ok(())
+}
+
+#[inline]
+pub(super) fn check_one_dtype(specs: Specs<'_>, role: &str) -> Result<()> {
+    for index in 1..specs.len() {
+        let (first, found) = (specs.get(0).dtype(), specs.get(index).dtype());
+        ensure!(found == first, DType, "{role} {index} is {found}, but {role} 0 is {first}");
+    }
+    Ok(())
+}
+
+/// Declares a forward operator, named as its type is.
+macro_rules! forward_operator {
+    ($($operator:ident),+) => {$(
+        impl $crate::ops::Operator for $operator {
+            const NAME: &'static str = stringify!($operator);
+            const PASS: $crate::ops::Pass = $crate::ops::Pass::Forward;
+        }
+
+        impl $crate::ops::Forward for $operator {}
+    )+};
+}
+
+pub(super) use forward_operator;

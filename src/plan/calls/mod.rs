@@ -1,0 +1,80 @@
+//! The typed one-call functions, which run the built-in backend on the calling thread.
+
+mod binary;
+mod movement;
+mod pool;
+
+use alloc::vec::Vec;
+
+pub use binary::*;
+pub use movement::*;
+pub use pool::*;
+
+use super::{Context, RunOptions};
+use crate::error::Result;
+use crate::ops::{Forward, Operator};
+use crate::tensor::access::Writable;
+use crate::tensor::{Element, IntoOutput, IntoView, Specs, Tensor, View, ViewBase};
+
+/// What a backward pass does with the values that its outputs hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum WriteMode {
+    /// Replaces them, writing every element.
+    #[default]
+    Overwrite,
+    /// Adds to them. The outputs must be readable, so not made by
+    /// [`Output::uninit`](crate::Output::uninit).
+    Accumulate,
+}
+
+static BUILT_IN: Context = Context::new();
+
+#[inline]
+fn run<I, O, A: Writable>(
+    op: &impl Operator,
+    inputs: &[View<'_, I>],
+    outputs: &mut [ViewBase<'_, O, A>],
+    mode: WriteMode,
+) -> Result<()> {
+    let options = RunOptions::new().accumulate(mode == WriteMode::Accumulate);
+    // SAFETY: the views are borrowed, and the outputs are writable and borrowed exclusively.
+    unsafe { BUILT_IN.run_raw(op, View::raw_slice(inputs), ViewBase::raw_slice(outputs), options) }
+}
+
+/// Runs an operator of one input and one output.
+#[inline]
+fn run_unary<'i, 'o>(
+    op: &impl Operator,
+    input: impl IntoView<'i>,
+    output: impl IntoOutput<'o>,
+    mode: WriteMode,
+) -> Result<()> {
+    run(op, &[input.into_view()], &mut [output.into_output()], mode)
+}
+
+/// Runs an operator into new tensors of the given shapes.
+fn run_new<I, O: Element>(
+    op: &impl Operator,
+    inputs: &[View<'_, I>],
+    shapes: &[impl AsRef<[usize]>],
+) -> Result<Vec<Tensor<O>>> {
+    // SAFETY: a run that succeeds has written every element of its outputs.
+    unsafe { Tensor::written_by(shapes, |outputs| run(op, inputs, outputs, WriteMode::Overwrite)) }
+}
+
+fn run_new_one<I, O: Element>(
+    op: &impl Operator,
+    inputs: &[View<'_, I>],
+    shape: &[usize],
+) -> Result<Tensor<O>> {
+    Ok(run_new(op, inputs, &[shape])?.remove(0))
+}
+
+fn forward<I, O: Element, F: Forward>(op: &F, inputs: &[View<'_, I>]) -> Result<Vec<Tensor<O>>> {
+    let shapes = op.shapes(Specs::Viewed(View::raw_slice(inputs)));
+    run_new(op, inputs, &shapes.map_err(|error| error.within(F::NAME))?)
+}
+
+fn forward_one<I, O: Element>(op: &impl Forward, inputs: &[View<'_, I>]) -> Result<Tensor<O>> {
+    Ok(forward(op, inputs)?.remove(0))
+}

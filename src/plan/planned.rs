@@ -1,0 +1,188 @@
+//! A validated call with its kernel chosen.
+
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
+use core::fmt;
+
+use super::RunOptions;
+use crate::backend::{Kernel, executor::Executor, tier::Tier};
+use crate::error::{Result, ensure, error};
+use crate::ops::{Definition, OperatorId, Pass};
+use crate::tensor::{Output, RawView, Spec, View};
+
+/// An operator, or a [`Chain`](crate::Chain), validated for fixed specs and bound to a kernel.
+///
+/// A plan is immutable and cheap to clone, and many threads may run it at once. Printing it tells
+/// the backend, kernel, dtype pair, tier, coalesced shape and tasks.
+#[derive(Clone)]
+pub struct Plan(pub(crate) Arc<PlanParts>);
+
+pub(crate) struct PlanParts {
+    pub(crate) id: OperatorId,
+    /// `None` for a chain.
+    pub(crate) op: Option<Arc<dyn Definition>>,
+    pub(crate) inputs: Vec<Spec>,
+    pub(crate) outputs: Vec<Spec>,
+    pub(crate) backend: Arc<str>,
+    pub(crate) scratch_bytes: usize,
+    pub(crate) kernel: Box<dyn Kernel>,
+    pub(crate) executor: Option<Arc<dyn Executor>>,
+}
+
+impl Plan {
+    /// Computes the outputs. With the built-in backend this allocates nothing.
+    ///
+    /// # Errors
+    /// If the views do not have the planned specs, if the plan needs scratch memory, or if a plug-in
+    /// kernel fails.
+    #[inline]
+    pub fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
+        self.run_with(inputs, outputs, RunOptions::new())
+    }
+
+    /// As [`Self::run`], with options.
+    ///
+    /// # Errors
+    /// As [`Self::run`]; also if an option does not apply to this plan or to these outputs.
+    #[inline]
+    pub fn run_with(
+        &self,
+        inputs: &[View<'_>],
+        outputs: &mut [Output<'_>],
+        options: RunOptions<'_>,
+    ) -> Result<()> {
+        // SAFETY: the views are borrowed, the outputs exclusively.
+        unsafe { self.run_raw(View::raw_slice(inputs), Output::raw_slice(outputs), options) }
+    }
+
+    /// # Safety
+    /// The inputs must be readable, and the outputs writable and not otherwise in use.
+    pub(crate) unsafe fn run_raw(
+        &self,
+        inputs: &[RawView],
+        outputs: &[RawView],
+        options: RunOptions<'_>,
+    ) -> Result<()> {
+        let parts = &*self.0;
+        let is_backward = parts.id.pass == Pass::Backward;
+        let call = self.check(inputs, outputs, &options).and_then(|()| {
+            // SAFETY: the caller's contract.
+            unsafe { options.into_call(is_backward, inputs, outputs, parts.executor.as_deref()) }
+        });
+        let mut call = call.map_err(|error| error.within(parts.id))?;
+        parts.kernel.run(&mut call)?;
+        // A safe kernel may ignore its outputs, and the caller relies on their being initialised.
+        call.initialise_outputs();
+        Ok(())
+    }
+
+    #[inline]
+    fn check(
+        &self,
+        inputs: &[RawView],
+        outputs: &[RawView],
+        options: &RunOptions<'_>,
+    ) -> Result<()> {
+        let mut planned_inputs = self.inputs();
+        if let Some(input) = options.in_place {
+            let allowed = self.in_place_inputs().any(|allowed| allowed == input);
+            ensure!(allowed, Argument, "the output cannot be written in place over input {input}");
+            planned_inputs = core::slice::from_ref(&planned_inputs[1 - input]);
+        }
+        check_views(inputs, planned_inputs, "input")?;
+        check_views(outputs, self.outputs(), "output")?;
+        let (found, needed) = (options.scratch.len(), self.0.scratch_bytes);
+        ensure!(found >= needed, Memory, "found {found} bytes of scratch, expected {needed}");
+        Ok(())
+    }
+
+    /// The spec that each input must have.
+    pub fn inputs(&self) -> &[Spec] {
+        &self.0.inputs
+    }
+
+    /// The spec that each output must have.
+    pub fn outputs(&self) -> &[Spec] {
+        &self.0.outputs
+    }
+
+    /// The name of the backend that the kernel came from.
+    pub fn backend(&self) -> &str {
+        &self.0.backend
+    }
+
+    /// The kernel's name. It is for people, and may change between versions.
+    pub fn kernel(&self) -> &str {
+        self.0.kernel.name()
+    }
+
+    /// The widest instruction set that the kernel uses, if it tells.
+    pub fn tier(&self) -> Option<Tier> {
+        self.0.kernel.tier()
+    }
+
+    /// How much memory a run must [lend](RunOptions::scratch).
+    ///
+    /// In the built-in backend only chains need any, and a [`MaxPool`](crate::MaxPool) backward pass
+    /// over large planes that cannot be summed in the output itself.
+    pub fn scratch_bytes(&self) -> usize {
+        self.0.scratch_bytes
+    }
+
+    /// The inputs that the output may alias, through [`RunOptions::in_place`].
+    pub fn in_place_inputs(&self) -> impl Iterator<Item = usize> {
+        let PlanParts { op, inputs, outputs, kernel, .. } = &*self.0;
+        let possible =
+            op.as_ref().is_some_and(|op| op.has_in_place_form()) && kernel.runs_in_place();
+        (0..inputs.len()).filter(move |&input| possible && inputs[input] == outputs[0])
+    }
+}
+
+#[inline]
+fn check_views(views: &[RawView], planned: &[Spec], role: &str) -> Result<()> {
+    let (found, expected) = (views.len(), planned.len());
+    ensure!(found == expected, Argument, "found {found} {role}s, expected {expected}");
+    match views.iter().zip(planned).position(|(view, planned)| view.spec != *planned) {
+        None => Ok(()),
+        Some(index) => {
+            Err(mismatch(&views[index].spec, &planned[index])
+                .within(format_args!("{role} {index}")))
+        }
+    }
+}
+
+#[cold]
+fn mismatch(found: &Spec, planned: &Spec) -> crate::Error {
+    if found.dtype() != planned.dtype() {
+        error!(DType, "the dtype is {}, but {} was planned", found.dtype(), planned.dtype())
+    } else if found.shape() != planned.shape() {
+        error!(Shape, "the shape is {:?}, but {:?} was planned", found.shape(), planned.shape())
+    } else {
+        error!(
+            Layout,
+            "the strides are {:?}, but {:?} were planned",
+            found.strides(),
+            planned.strides()
+        )
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (input, output) = (self.inputs()[0].dtype(), self.outputs()[0].dtype());
+        let (id, backend, kernel) = (self.0.id, self.backend(), self.kernel());
+        write!(f, "{id}: backend {backend}, kernel {kernel}, {input} -> {output}")?;
+        if let Some(tier) = self.tier() {
+            write!(f, ", tier {tier}")?;
+        }
+        match self.0.kernel.details().as_str() {
+            "" => Ok(()),
+            details => write!(f, ", {details}"),
+        }
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Plan({self}; {:?} -> {:?})", self.inputs(), self.outputs())
+    }
+}

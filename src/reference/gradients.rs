@@ -1,0 +1,75 @@
+//! The tensors of a backward pass, and the sums that become its outputs.
+
+use alloc::vec::Vec;
+
+use super::values::{Sum, try_each_index};
+use crate::backend::Call;
+use crate::error::Result;
+use crate::tensor::{Dims, Scalar, View, try_vec};
+
+pub(super) struct Gradients<'a> {
+    /// The gradients of the forward outputs, then any forward inputs.
+    pub(super) inputs: Vec<View<'a>>,
+    pub(super) sums: Sums,
+}
+
+/// One sum per element of each output.
+pub(super) struct Sums {
+    pub(super) shapes: Vec<Dims>,
+    values: Vec<Vec<Sum>>,
+    only: Option<usize>,
+}
+
+impl Sums {
+    /// Adds `term` to the gradient of element `index` of forward input `input`.
+    pub(super) fn add(&mut self, input: usize, index: &[usize], term: f64) {
+        let output = match self.only {
+            None => input,
+            Some(only) if only == input => 0,
+            Some(_) => return,
+        };
+        let flat = index.iter().zip(&self.shapes[output]).fold(0, |flat, (i, len)| flat * len + i);
+        self.values[output][flat].add(term);
+    }
+}
+
+impl<'a> Gradients<'a> {
+    pub(super) fn new(call: &mut Call<'a>, only: Option<usize>) -> Result<Self> {
+        let (mut shapes, mut values) = (Vec::new(), Vec::new());
+        for output in call.outputs {
+            let mut sums = try_vec(output.spec.len())?;
+            sums.resize(output.spec.len(), Sum::default());
+            shapes.push(output.spec.shape().into());
+            values.push(sums);
+        }
+        Ok(Self { inputs: call.inputs().collect(), sums: Sums { shapes, values, only } })
+    }
+
+    /// Hands `send` each element of the gradient of forward output `output`, with its index.
+    pub(super) fn for_each(
+        &mut self,
+        output: usize,
+        mut send: impl FnMut(&[View<'a>], &mut Sums, &[usize], f64) -> Result<()>,
+    ) -> Result<()> {
+        let grad = &self.inputs[output];
+        try_each_index(grad.shape(), |index| {
+            send(&self.inputs, &mut self.sums, index, grad.scalar(index)?.to_f64())
+        })
+    }
+
+    pub(super) fn store(self, call: &mut Call<'_>) -> Result<()> {
+        let accumulates = call.accumulates();
+        for ((mut view, sums), shape) in call.outputs().zip(self.sums.values).zip(&self.sums.shapes)
+        {
+            let mut sums = sums.into_iter();
+            try_each_index(shape, |index| {
+                let mut sum = sums.next().unwrap_or_default();
+                if accumulates {
+                    sum.add(view.scalar(index)?.to_f64());
+                }
+                view.set(index, Scalar::rounded(view.dtype(), sum.total()))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! The tensors of a forward pass, addressed as if they were whole, and the arithmetic on them.
+
+use alloc::vec::Vec;
+
+use crate::backend::Call;
+use crate::error::Result;
+use crate::ops::Placement;
+use crate::tensor::{DType, Dims, Scalar, View, ViewMut, for_each_index};
+
+/// Reads input elements by their index in the whole input, even when only a tile's field is there.
+pub(super) struct Inputs<'a> {
+    /// `None` for the input that the output holds.
+    views: Vec<Option<View<'a>>>,
+    shapes: Vec<Dims>,
+    placement: Option<&'a Placement>,
+    /// The output element that is about to be replaced, for a run in place.
+    replaced: Scalar,
+}
+
+impl Inputs<'_> {
+    pub(super) fn shapes(&self) -> &[Dims] {
+        &self.shapes
+    }
+
+    pub(super) fn dtype(&self) -> DType {
+        self.views.iter().flatten().next().map_or(self.replaced.dtype(), View::dtype)
+    }
+
+    pub(super) fn read(&self, input: usize, index: &[usize]) -> Result<Scalar> {
+        let Some(view) = &self.views[input] else { return Ok(self.replaced) };
+        let Some(placement) = self.placement else { return view.scalar(index) };
+        let first = placement.fields[input].first();
+        view.scalar(
+            index.iter().zip(first).map(|(i, first)| i.wrapping_sub(*first)).collect::<Dims>(),
+        )
+    }
+}
+
+pub(super) struct Values<'a> {
+    pub(super) inputs: Inputs<'a>,
+    pub(super) outputs: Vec<ViewMut<'a>>,
+}
+
+impl<'a> Values<'a> {
+    pub(super) fn new(call: &'a mut Call<'_>, placement: Option<&'a Placement>) -> Self {
+        let mut views: Vec<_> = call.inputs().map(Some).collect();
+        if let Some(input) = call.in_place() {
+            views.insert(input, None);
+        }
+        let outputs: Vec<_> = call.outputs().collect();
+        let shape = |(input, view): (usize, &Option<View<'_>>)| match (placement, view) {
+            (Some(placement), _) => placement.inputs[input].shape().into(),
+            (None, Some(view)) => view.shape().into(),
+            (None, None) => outputs[0].shape().into(),
+        };
+        let shapes = views.iter().enumerate().map(shape).collect();
+        Self { inputs: Inputs { views, shapes, placement, replaced: false.into() }, outputs }
+    }
+
+    /// The dtype of the first output.
+    pub(super) fn dtype(&self) -> DType {
+        self.outputs[0].dtype()
+    }
+
+    /// Which of the operator's outputs comes first in this call.
+    pub(super) fn first_output(&self) -> usize {
+        self.inputs.placement.map_or(0, |placement| placement.output)
+    }
+
+    /// Sets each element of an output to `element` of its index in the whole output.
+    pub(super) fn define(
+        &mut self,
+        output: usize,
+        element: impl Fn(&Inputs<'_>, &[usize]) -> Result<Scalar>,
+    ) -> Result<()> {
+        let Self { inputs, outputs } = self;
+        let view = &mut outputs[output];
+        try_each_index(&Dims::from(view.shape()), |index| {
+            let mut whole = Dims::from(index);
+            if let Some(placement) = inputs.placement {
+                whole.iter_mut().zip(placement.region.first()).for_each(|(i, first)| *i += first);
+            }
+            inputs.replaced = view.scalar(index)?;
+            view.set(index, convert(element(inputs, &whole)?, view.dtype()))
+        })
+    }
+}
+
+/// Visits every index of `shape` in row-major order, until one fails.
+pub(super) fn try_each_index(
+    shape: &[usize],
+    mut visit: impl FnMut(&[usize]) -> Result<()>,
+) -> Result<()> {
+    let mut result = Ok(());
+    for_each_index(shape, |index| {
+        if result.is_ok() {
+            result = visit(index);
+        }
+    });
+    result
+}
+
+/// Keeps the bits if the dtype stays, rounds to a float, and wraps to an integer.
+pub(super) fn convert(value: Scalar, dtype: DType) -> Scalar {
+    if value.dtype() == dtype {
+        value
+    } else if dtype.is_float() {
+        Scalar::rounded(dtype, value.to_f64())
+    } else {
+        Scalar::wrapped(dtype, value.to_integer())
+    }
+}
+
+/// `value` in the type that work is done in when the output is the float `output`.
+pub(super) fn working(value: Scalar, output: DType) -> f64 {
+    let is_double = value.dtype() == DType::F64 || output == DType::F64;
+    if is_double { value.to_f64() } else { f64::from(value.to_f64() as f32) }
+}
+
+/// A sum whose error does not grow with its length (Neumaier's compensation).
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sum {
+    rounded: f64,
+    lost: f64,
+}
+
+impl Sum {
+    pub(super) fn add(&mut self, term: f64) {
+        let (large, small) = if self.rounded.abs() >= term.abs() {
+            (self.rounded, term)
+        } else {
+            (term, self.rounded)
+        };
+        self.rounded = large + small;
+        self.lost += large - self.rounded + small;
+    }
+
+    pub(super) fn total(self) -> f64 {
+        if self.rounded.is_finite() { self.rounded + self.lost } else { self.rounded }
+    }
+}

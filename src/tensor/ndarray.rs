@@ -1,0 +1,1 @@
+//! Zero-copy conversions to and from `ndarray`.

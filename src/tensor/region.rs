@@ -1,0 +1,82 @@
+//! Boxes of a tensor.
+
+use core::ops::Range;
+
+use super::Dims;
+use crate::error::{Result, ensure};
+
+/// A box of a tensor: a first index and a size on each axis.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Region {
+    first: Dims,
+    size: Dims,
+}
+
+impl Region {
+    /// The box that starts at `first` and has `size` elements on each axis.
+    ///
+    /// # Errors
+    /// If the two lists differ in length.
+    pub fn new(first: impl AsRef<[usize]>, size: impl AsRef<[usize]>) -> Result<Self> {
+        let (first, size) = (first.as_ref(), size.as_ref());
+        let same_rank = first.len() == size.len();
+        ensure!(
+            same_rank,
+            Argument,
+            "a box's first index {first:?} and size {size:?} differ in rank"
+        );
+        Ok(Self { first: first.into(), size: size.into() })
+    }
+
+    /// All of a tensor of the given shape.
+    pub fn whole(shape: impl AsRef<[usize]>) -> Self {
+        shape.as_ref().iter().map(|&len| 0..len).collect()
+    }
+
+    /// The index of the box's first element.
+    pub fn first(&self) -> &[usize] {
+        &self.first
+    }
+
+    /// The box's length on each axis.
+    pub fn size(&self) -> &[usize] {
+        &self.size
+    }
+
+    /// Whether the box holds no element.
+    pub fn is_empty(&self) -> bool {
+        self.size.contains(&0)
+    }
+
+    /// The indices that the box covers on `axis`.
+    pub(crate) fn range(&self, axis: usize) -> Range<usize> {
+        self.first[axis]..self.first[axis] + self.size[axis]
+    }
+
+    pub(crate) fn set_range(&mut self, axis: usize, range: Range<usize>) {
+        (self.first[axis], self.size[axis]) = (range.start, range.len());
+    }
+
+    pub(crate) fn check_within(&self, shape: &[usize]) -> Result<()> {
+        let (rank, expected) = (self.size.len(), shape.len());
+        ensure!(rank == expected, Argument, "the box has {rank} axes, expected {expected}");
+        for (axis, ((&first, &size), &len)) in
+            self.first.iter().zip(&self.size).zip(shape).enumerate()
+        {
+            ensure!(
+                first <= len && size <= len - first,
+                Argument,
+                "the box (first {first}, size {size}) reaches past length {len} on axis {axis}"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Collects one range per axis.
+impl FromIterator<Range<usize>> for Region {
+    fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
+        let (first, size) = ranges.into_iter().map(|range| (range.start, range.len())).unzip();
+        Self { first, size }
+    }
+}
