@@ -1,0 +1,84 @@
+//! The memory behind one view.
+
+use std::ops::DerefMut;
+
+use oplane::{Scalar, ViewBase, access::Access};
+
+use super::Random;
+use super::layout::Layout;
+use super::values::Values;
+
+/// Gives memory, and where in it `span` bytes start, given their wanted offset in a cache line.
+pub type Allocate = fn(span: usize, misalignment: usize) -> (Memory, usize);
+
+type Memory = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
+
+/// Values repeat after this many elements, a prime, which makes large buffers quick to fill.
+const PERIOD: usize = 65_521;
+
+pub struct Buffer {
+    memory: Memory,
+    start: usize,
+    pub layout: Layout,
+}
+
+impl Buffer {
+    /// Heap memory with a margin of two cache lines or more at each end.
+    pub const WITH_MARGINS: Allocate = |span, misalignment| {
+        let memory = vec![0u8; span + 6 * 64];
+        let start = memory.as_ptr().addr().wrapping_neg() % 64 + 128 + misalignment;
+        (Box::new(memory), start)
+    };
+
+    /// Every byte is poison: a NaN for floats, and an unlikely value for the rest.
+    pub fn poisoned(layout: &Layout, allocate: Allocate) -> Self {
+        let (mut memory, start) = allocate(layout.span(), layout.misalignment);
+        memory.fill(poison(layout));
+        Self { memory, start, layout: layout.clone() }
+    }
+
+    /// Fills the elements and the gaps between them.
+    pub(super) fn fill(&mut self, values: Values, random: &mut Random) {
+        let dtype = self.layout.spec.dtype();
+        let span = &mut self.memory[self.start..][..self.layout.span()];
+        let (first, rest) = span.split_at_mut(span.len().min(PERIOD * dtype.size()));
+        for element in first.chunks_mut(dtype.size()) {
+            element.copy_from_slice(&values.draw(dtype, random).to_le_bytes()[..dtype.size()]);
+        }
+        for period in rest.chunks_mut(PERIOD * dtype.size()) {
+            period.copy_from_slice(&first[..period.len()]);
+        }
+    }
+
+    /// The bytes of the elements and of the gaps between them.
+    pub fn span(&self) -> &[u8] {
+        &self.memory[self.start..][..self.layout.span()]
+    }
+
+    pub fn margins_are_intact(&self) -> bool {
+        let (before, rest) = self.memory.split_at(self.start);
+        let poison = poison(&self.layout);
+        before.iter().chain(&rest[self.layout.span()..]).all(|&byte| byte == poison)
+    }
+
+    /// The elements in row-major order.
+    pub fn elements(&self) -> Vec<Scalar> {
+        let (dtype, span) = (self.layout.spec.dtype(), self.span());
+        let read = |offset: usize| {
+            let bytes = span[offset..offset + dtype.size()].iter();
+            Scalar::from_bits(dtype, bytes.rfold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+        };
+        self.layout.offsets().into_iter().map(read).collect()
+    }
+
+    pub fn view<A: Access>(&mut self) -> ViewBase<'_, oplane::Dynamic, A> {
+        let first = self.memory[self.start..].as_mut_ptr().wrapping_add(self.layout.origin());
+        // SAFETY: the layout's span lies in initialised memory, which is borrowed exclusively.
+        // Poisoned bools are only ever read as bytes.
+        unsafe { ViewBase::from_raw_parts(first, self.layout.spec.clone()) }.unwrap()
+    }
+}
+
+fn poison(layout: &Layout) -> u8 {
+    if layout.spec.dtype().is_float() { 0xff } else { 0xa5 }
+}

@@ -1,0 +1,271 @@
+//! One whole call: operator, layouts, values and options.
+
+use std::fmt;
+
+use oplane::backend::{CPU, Registry};
+use oplane::{
+    Add, Backward, Binary, Context, DType, Div, Mul, Operand, Output, Pass, Plan, Result,
+    RunOptions, Spec, Sub, View, ViewMut,
+};
+
+use super::erased::AnyOperator;
+use super::layout::Layout;
+use super::values::Values;
+use super::{Allocate, Buffer, Choices, Problem, Random};
+
+/// One entry of the built-in backend's table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Variant {
+    pub operator: &'static str,
+    pub pass: Pass,
+    pub input: DType,
+    pub output: DType,
+    pub rank: Option<usize>,
+}
+
+impl Variant {
+    pub fn registered() -> Vec<Self> {
+        let registry = Registry::new();
+        let entries = registry.entries().filter(|entry| entry.backend() == CPU);
+        let variants = entries.map(|entry| Self {
+            operator: entry.operator(),
+            pass: entry.pass(),
+            input: entry.input().unwrap(),
+            output: entry.output().unwrap(),
+            rank: entry.rank(),
+        });
+        variants.collect()
+    }
+
+    pub fn is_binary(self) -> bool {
+        matches!(self.operator, "Add" | "Sub" | "Mul" | "Div")
+    }
+
+    /// Whether each output element is one input element, converted at most.
+    pub fn only_moves(self) -> bool {
+        matches!(self.operator, "Concat" | "Split" | "Transpose" | "Cast")
+            || (self.operator == "Pad" && self.pass != Pass::Backward)
+    }
+
+    /// Whether results are sums of floats, whose order the backend chooses.
+    pub fn sums_floats(self) -> bool {
+        let sums = self.operator == "AvgPool" || self.pass == Pass::Backward;
+        sums && self.output.is_float() && !self.only_moves()
+    }
+
+    /// The ways in which the variant can run.
+    pub fn modes(self) -> &'static [Mode] {
+        use Mode::*;
+        match self.pass {
+            Pass::Forward if self.is_binary() && self.input == self.output => &[Forward, InPlace],
+            Pass::Forward => &[Forward],
+            Pass::Backward if self.is_binary() => &[Overwrite, Accumulate, OneOperand],
+            Pass::Backward => &[Overwrite, Accumulate],
+            Pass::Tile => &[Tile],
+            other => panic!("no cases are generated for {other:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Forward,
+    InPlace,
+    Tile,
+    Overwrite,
+    Accumulate,
+    /// One gradient of a binary operator, overwritten or accumulated.
+    OneOperand,
+}
+
+pub struct Case {
+    pub variant: Variant,
+    pub op: Box<dyn AnyOperator>,
+    /// Every planned input, even one that is in place.
+    pub inputs: Vec<Layout>,
+    pub outputs: Vec<Layout>,
+    pub accumulate: bool,
+    pub in_place: Option<usize>,
+    /// Whether the outputs are handed over as uninitialised memory.
+    write_only: bool,
+    values: Values,
+    seed: u64,
+    pub allocate: Allocate,
+}
+
+impl Case {
+    /// A case whose main tensor has about `elements` elements.
+    pub fn generate(
+        choices: &mut Choices<'_>,
+        variant: Variant,
+        mode: Mode,
+        elements: usize,
+    ) -> Self {
+        // An empty output has no box.
+        let elements = elements.max(usize::from(mode == Mode::Tile));
+        let (strided, seed) = (choices.one_in(2), choices.word(2));
+        let (values, write_only) = (values(choices, variant), choices.one_in(2));
+        let accumulate =
+            mode == Mode::Accumulate || (mode == Mode::OneOperand && choices.one_in(2));
+        let problem = Problem::generate(choices, variant, elements);
+        let (op, input_shapes, output_shapes) = signature(choices, variant, mode, problem);
+        let mut lay_out = |dtype, shape: &[usize], is_input| {
+            let layout = Layout::contiguous(choices, dtype, shape);
+            if strided && !choices.one_in(3) { layout.strided(choices, is_input) } else { layout }
+        };
+        let outputs = output_shapes.iter().enumerate().map(|(output, shape)| {
+            let is_indices = variant.operator == "MaxPool" && output == 1;
+            lay_out(if is_indices { DType::I64 } else { variant.output }, shape, false)
+        });
+        let outputs: Vec<_> = outputs.collect();
+        let mut inputs: Vec<_> =
+            input_shapes.iter().map(|shape| lay_out(variant.input, shape, true)).collect();
+        let in_place = (mode == Mode::InPlace).then(|| {
+            let broadcast = input_shapes.iter().position(|shape| *shape != output_shapes[0]);
+            let aliased = broadcast.map_or_else(|| choices.below(2), |input| 1 - input);
+            inputs[aliased] = outputs[0].clone();
+            aliased
+        });
+        let write_only = write_only && !accumulate && in_place.is_none();
+        let allocate = Buffer::WITH_MARGINS;
+        Self {
+            variant,
+            op,
+            inputs,
+            outputs,
+            accumulate,
+            in_place,
+            write_only,
+            values,
+            seed,
+            allocate,
+        }
+    }
+
+    /// The bytes that the call reads and writes.
+    pub fn bytes_moved(&self) -> usize {
+        let bytes = |layout: &Layout| layout.spec.len() * layout.spec.dtype().size();
+        self.inputs.iter().chain(&self.outputs).map(bytes).sum()
+    }
+
+    pub fn plan(&self, context: &Context) -> Result<Plan> {
+        let specs = |layouts: &[Layout]| -> Vec<Spec> {
+            layouts.iter().map(|layout| layout.spec.clone()).collect()
+        };
+        self.op.plan(context, &specs(&self.inputs), &specs(&self.outputs))
+    }
+
+    /// The inputs that a run is given, with the same values every time.
+    pub fn input_buffers(&self) -> Vec<Buffer> {
+        let mut random = Random(self.seed);
+        let given = self.inputs.iter().enumerate().filter(|(i, _)| Some(*i) != self.in_place);
+        given.map(|(_, layout)| self.buffer(layout, Some(&mut random))).collect()
+    }
+
+    /// The outputs before a run: poison, unless the run reads them.
+    pub fn output_buffers(&self) -> Vec<Buffer> {
+        let is_read = self.accumulate || self.in_place.is_some();
+        let mut random = is_read.then_some(Random(!self.seed));
+        self.outputs.iter().map(|layout| self.buffer(layout, random.as_mut())).collect()
+    }
+
+    fn buffer(&self, layout: &Layout, random: Option<&mut Random>) -> Buffer {
+        let mut buffer = Buffer::poisoned(layout, self.allocate);
+        random.into_iter().for_each(|random| buffer.fill(self.values, random));
+        buffer
+    }
+
+    /// Hands `run` the views and the options of one call, and returns the outputs.
+    pub fn call(
+        &self,
+        inputs: &mut [Buffer],
+        scratch_bytes: usize,
+        run: impl FnOnce(&[View<'_>], &mut [Output<'_>], RunOptions<'_>) -> Result<()>,
+    ) -> Result<Vec<Buffer>> {
+        let mut outputs = self.output_buffers();
+        // Scratch has no particular alignment or contents.
+        let spec = Spec::new(DType::U8, [scratch_bytes])?;
+        let mut scratch = Buffer::poisoned(&Layout { spec, misalignment: 1 }, self.allocate);
+        let mut scratch_view: ViewMut<'_, u8> = scratch.view().typed()?;
+        let options = RunOptions::new().scratch(scratch_view.as_mut_slice().unwrap());
+        let options = self.in_place.into_iter().fold(options, RunOptions::in_place);
+        let views = outputs.iter_mut().map(|buffer| match self.write_only {
+            true => buffer.view(),
+            false => Output::from(buffer.view::<oplane::access::ReadWrite>()),
+        });
+        let inputs: Vec<_> = inputs.iter_mut().map(Buffer::view).collect();
+        run(&inputs, &mut views.collect::<Vec<_>>(), options.accumulate(self.accumulate))?;
+        assert!(scratch.margins_are_intact(), "written outside the scratch memory");
+        Ok(outputs)
+    }
+
+    pub fn run(&self, plan: &Plan, inputs: &mut [Buffer]) -> Result<Vec<Buffer>> {
+        self.call(inputs, plan.scratch_bytes(), |inputs, outputs, options| {
+            plan.run_with(inputs, outputs, options)
+        })
+    }
+}
+
+type Shapes = Vec<Vec<usize>>;
+
+/// The operator that `mode` makes of a problem, and the shapes of its inputs and outputs.
+fn signature(
+    choices: &mut Choices<'_>,
+    variant: Variant,
+    mode: Mode,
+    problem: Problem,
+) -> (Box<dyn AnyOperator>, Shapes, Shapes) {
+    if mode == Mode::Tile {
+        let (output, region) = problem.output_box(choices);
+        let outputs = if variant.operator == "MaxPool" { problem.outputs.len() } else { 1 };
+        let outputs = vec![region.size().to_vec(); outputs];
+        let (op, fields) = problem.op.tile(&problem.input_shapes(), output, region).unwrap();
+        return (op, fields.iter().map(|field| field.size().to_vec()).collect(), outputs);
+    }
+    let Problem { op, inputs, outputs: mut gradients } = problem;
+    if variant.pass == Pass::Forward {
+        return (op, inputs, gradients);
+    }
+    if variant.is_binary() || variant.operator == "MaxPool" {
+        gradients.extend(inputs.clone());
+    }
+    if mode != Mode::OneOperand {
+        return (op.backward(), gradients, inputs);
+    }
+    fn only<O: Binary>(operand: Operand) -> Box<dyn AnyOperator> {
+        Box::new(Backward::new(O::default()).only(operand))
+    }
+    let only = match variant.operator {
+        "Add" => only::<Add>,
+        "Sub" => only::<Sub>,
+        "Mul" => only::<Mul>,
+        _ => only::<Div>,
+    };
+    let side = choices.below(2);
+    (only([Operand::Left, Operand::Right][side]), gradients, vec![inputs[side].clone()])
+}
+
+/// The bound on sums holds short of overflow, so their terms stay within range.
+fn values(choices: &mut Choices<'_>, variant: Variant) -> Values {
+    let sums = variant.sums_floats();
+    // Dividing by a subnormal overflows.
+    let subnormals = !(sums && variant.operator == "Div");
+    match choices.below(8) {
+        0..=2 => Values::Ordinary,
+        3 => Values::Few,
+        4 => Values::Special { one_in: 300, subnormals },
+        5 => Values::Special { one_in: choices.pick(&[12, 3, 1]), subnormals },
+        6 if !variant.input.is_float() => Values::Extremes,
+        _ if sums && variant.input.is_float() => Values::Ordinary,
+        _ => Values::Bits,
+    }
+}
+
+impl fmt::Debug for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { op, inputs, outputs, accumulate, in_place, write_only, values, seed, .. } = self;
+        write!(f, "{op:?}\n  inputs {inputs:?}\n  outputs {outputs:?}\n  ")?;
+        write!(f, "accumulate {accumulate}, in place {in_place:?}, write-only {write_only}, ")?;
+        write!(f, "values {values:?} from seed {seed}")
+    }
+}

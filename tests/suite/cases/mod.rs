@@ -1,0 +1,22 @@
+//! Generated calls of every operator, and the checks on their results.
+//!
+//! The property tests, the fuzz targets and the cross-target program all compile this module, so it
+//! uses only `oplane` and `std`, and one string of bytes gives the same case on every target.
+
+mod buffer;
+mod case;
+mod choices;
+mod compare;
+mod erased;
+mod executors;
+mod layout;
+mod problem;
+mod shapes;
+mod values;
+
+pub use buffer::{Allocate, Buffer};
+pub use case::{Case, Mode, Variant};
+pub use choices::{Choices, Random};
+pub use compare::Verdict;
+pub use executors::{Reversed, Threads};
+pub use problem::Problem;

@@ -1,0 +1,213 @@
+//! Valid attributes and shapes for each operator.
+
+use oplane::{
+    Add, AvgPool, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Pad, PadMode, Padding,
+    Pass, Pool, Region, Rounding, Scalar, Split, Sub, Transpose,
+};
+
+use super::erased::AnyForward;
+use super::shapes::{parts, rank, shape};
+use super::{Choices, Variant};
+
+/// A forward operator with the shapes of its inputs and outputs.
+#[derive(Debug)]
+pub struct Problem {
+    pub op: Box<dyn AnyForward>,
+    pub inputs: Vec<Vec<usize>>,
+    pub outputs: Vec<Vec<usize>>,
+}
+
+impl Problem {
+    /// A problem whose main tensor has about `elements` elements.
+    pub fn generate(choices: &mut Choices<'_>, variant: Variant, elements: usize) -> Self {
+        let joins = matches!(variant.operator, "Concat" | "Split");
+        let rank = match variant.rank {
+            Some(pooled) => pooled + 2,
+            None => rank(choices, joins.into(), elements),
+        };
+        let main = shape(choices, rank, elements);
+        match variant.operator {
+            "Cast" => Self::new(Cast, vec![main]),
+            "Transpose" => Self::new(transpose(choices, rank), vec![main]),
+            "Pad" => pad(choices, variant, &main),
+            "Concat" => concat(choices, &main),
+            "Split" => Self::new(split(choices, &main), vec![main]),
+            "Add" => Self::new(Add, operands(choices, &main)),
+            "Sub" => Self::new(Sub, operands(choices, &main)),
+            "Mul" => Self::new(Mul, operands(choices, &main)),
+            "Div" => Self::new(Div, operands(choices, &main)),
+            "AvgPool" => Self::new(avg_pool(choices, &main), vec![main]),
+            "MaxPool" => Self::new(max_pool(choices, variant.pass, &main), vec![main]),
+            other => panic!("no cases are generated for {other}"),
+        }
+    }
+
+    pub fn new(op: impl Forward, inputs: Vec<Vec<usize>>) -> Self {
+        let mut problem = Self { op: Box::new(op), inputs, outputs: Vec::new() };
+        let outputs = problem.op.shapes_for(&problem.input_shapes());
+        problem.outputs = outputs.unwrap_or_else(|error| panic!("{problem:?}: {error}"));
+        problem
+    }
+
+    pub fn input_shapes(&self) -> Vec<&[usize]> {
+        self.inputs.iter().map(Vec::as_slice).collect()
+    }
+
+    /// One of the outputs that have elements, and a box of it.
+    pub fn output_box(&self, choices: &mut Choices<'_>) -> (usize, Region) {
+        let filled = (0..self.outputs.len()).filter(|&output| !self.outputs[output].contains(&0));
+        let output = choices.pick(&filled.collect::<Vec<_>>());
+        let ranges = self.outputs[output].iter().map(|&len| {
+            let start = choices.below(2) * choices.below(len);
+            start..len - choices.below(2) * choices.below(len - start)
+        });
+        (output, ranges.collect())
+    }
+}
+
+fn transpose(choices: &mut Choices<'_>, rank: usize) -> Transpose {
+    if choices.one_in(4) {
+        return Transpose::reversed();
+    }
+    let perm = choices.permutation(rank).into_iter().map(|axis| choices.signed_axis(axis, rank));
+    Transpose::new(perm.collect::<Vec<_>>())
+}
+
+fn concat(choices: &mut Choices<'_>, whole: &[usize]) -> Problem {
+    let axis = whole.len() - 1 - choices.below(whole.len());
+    let part = |size| [&whole[..axis], &[size], &whole[axis + 1..]].concat();
+    let inputs = parts(choices, whole[axis]).into_iter().map(part).collect();
+    Problem::new(Concat::new(choices.signed_axis(axis, whole.len())), inputs)
+}
+
+fn split(choices: &mut Choices<'_>, whole: &[usize]) -> Split {
+    let axis = whole.len() - 1 - choices.below(whole.len());
+    let (sizes, axis) = (parts(choices, whole[axis]), choices.signed_axis(axis, whole.len()));
+    if choices.one_in(4) { Split::even(axis, sizes.len()) } else { Split::new(axis, sizes) }
+}
+
+/// Two shapes that broadcast to `output`.
+fn operands(choices: &mut Choices<'_>, output: &[usize]) -> Vec<Vec<usize>> {
+    let mut operands = vec![output.to_vec(); 2];
+    let sides: &[usize] = choices.pick(&[&[][..], &[1], &[1], &[1], &[0], &[0], &[0, 1]]);
+    let scalar = choices.one_in(8);
+    for (axis, _) in output.iter().enumerate() {
+        if !sides.is_empty() && (scalar || choices.one_in(2)) {
+            operands[choices.pick(sides)][axis] = 1;
+        }
+    }
+    let shorter = &mut operands[choices.below(2)];
+    shorter.drain(..shorter.iter().take_while(|&&len| len == 1).count());
+    operands
+}
+
+/// Works back from the output, which is the tensor that padding can make huge.
+fn pad(choices: &mut Choices<'_>, variant: Variant, output: &[usize]) -> Problem {
+    use PadMode::*;
+    let mode = choices.pick(&[Constant, Edge, Reflect, Symmetric, Wrap]);
+    let (mut input, mut pads, mut crops_left) = (Vec::new(), Vec::new(), 2);
+    for &padded in output {
+        let mut pair = |most: usize| [0; 2].map(|_| choices.between(0, most) as isize);
+        let ([a, b], [c, d]) = (pair(3), pair(padded / 2));
+        let (before, after) = match choices.below(12) {
+            0..=3 => (0, 0),
+            4 | 5 => (1, 1),
+            6 | 7 => (a, b),
+            8 => (c, d),
+            // So little is kept that it repeats many times.
+            9 => (c, padded as isize - c - 1 - a - b),
+            _ if crops_left == 0 => (a, 0),
+            _ => choices.pick(&[(-a, b), (a, -b), (-a, -b), (-c, d), (c, -d)]),
+        };
+        crops_left -= i32::from(before.min(after) < 0);
+        let pair = Pad::new([(before, after)]).mode(mode);
+        let len = usize::try_from(padded as isize - before - after).ok();
+        let len = len.filter(|&len| pair.output_shapes(&[&[len]]).is_ok());
+        input.push(len.unwrap_or(padded));
+        pads.push(if len.is_some() { (before, after) } else { (0, 0) });
+    }
+    let op = if choices.one_in(6) {
+        let axes = choices.permutation(pads.len()).into_iter().filter(|&axis| pads[axis] != (0, 0));
+        let (axes, pairs): (Vec<_>, Vec<_>) =
+            axes.map(|axis| (choices.signed_axis(axis, pads.len()), pads[axis])).unzip();
+        Pad::new(pairs).axes(axes)
+    } else {
+        Pad::new(pads)
+    };
+    let value = Scalar::from_bits(variant.output, choices.word(8) * choices.below(2) as u64);
+    Problem::new(op.mode(mode).value(value), vec![input])
+}
+
+fn avg_pool(choices: &mut Choices<'_>, input: &[usize]) -> AvgPool {
+    use Rounding::*;
+    let rounding = choices.pick(&[HalfAwayFromZero, HalfToEven, TowardZero, Down]);
+    pool(choices, input).count_include_pad(choices.one_in(2)).rounding(rounding)
+}
+
+fn max_pool(choices: &mut Choices<'_>, pass: Pass, input: &[usize]) -> MaxPool {
+    let op: MaxPool = pool(choices, input);
+    if pass != Pass::Backward && choices.one_in(4) {
+        return op.indices(choices.pick(&[IndexOrder::RowMajor, IndexOrder::ColumnMajor]));
+    }
+    op
+}
+
+fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize]) -> Pool<R> {
+    let channels_last = choices.one_in(2);
+    let pooled = if channels_last { &input[1..input.len() - 1] } else { &input[2..] };
+    let has_elements = !pooled.contains(&0);
+    if has_elements && choices.one_in(8) {
+        return Pool::global().channels_last(channels_last);
+    }
+    // How many taps per input element the slow reference can afford.
+    let mut overlap = (60_000 / input.iter().product::<usize>().max(1)).clamp(9, 200);
+    let usual = [(2, 2, 0), (3, 1, 1), (3, 2, 1), (3, 2, 0), (3, 1, 0), (2, 1, 0), (5, 3, 2)];
+    let usual = choices.one_in(3).then(|| choices.pick(&usual));
+    let (mut kernels, mut strides, mut dilations, mut pads) = (vec![], vec![], vec![], vec![]);
+    for &len in pooled.iter().rev() {
+        let (kernel, stride, dilation, (before, after)) = match usual {
+            Some((kernel, stride, pad)) => (kernel, stride, 1, (pad, pad)),
+            None => window(choices, len),
+        };
+        let before = before.max(usize::from(len == 0));
+        let padded = len + before + after;
+        let kernel = kernel.min((padded - 1) / dilation + 1);
+        let taps = |stride: usize| ((padded - (kernel - 1) * dilation - 1) / stride + 1) * kernel;
+        let cost = |stride| taps(stride).div_ceil(len.max(1));
+        let stride = (stride..padded).find(|&stride| cost(stride) <= overlap).unwrap_or(padded);
+        overlap = (overlap / cost(stride)).max(1);
+        kernels.insert(0, kernel);
+        strides.insert(0, stride);
+        dilations.insert(0, dilation);
+        pads.insert(0, (before, after));
+    }
+    let same_taps = pooled.iter().zip(&kernels).zip(&strides);
+    let same_taps =
+        same_taps.map(|((len, kernel), &stride)| (len.div_ceil(stride) * kernel) as u64);
+    let same_is_affordable = same_taps.fold(1, u64::saturating_mul)
+        <= 12 * pooled.iter().map(|&len| len as u64).product::<u64>();
+    let op = Pool::new(kernels).strides(strides).dilations(dilations).pads(pads);
+    let op = op.channels_last(channels_last).ceil_mode(has_elements && choices.one_in(3));
+    if has_elements && same_is_affordable && choices.one_in(5) {
+        return op.auto_pad(choices.pick(&[Padding::SameUpper, Padding::SameLower]));
+    }
+    op
+}
+
+/// The kernel, stride, dilation and pads of one axis.
+fn window(choices: &mut Choices<'_>, len: usize) -> (usize, usize, usize, (usize, usize)) {
+    let kernel = match choices.below(8) {
+        0..=3 => choices.between(1, 4),
+        4 => choices.between(5, 16),
+        5 => choices.between(121, 300),
+        6 => choices.between(1, len),
+        _ => len.max(1),
+    };
+    let any_stride = choices.between(4, 20);
+    let stride = choices.pick(&[1, 1, 1, 2, 2, 3, 4, kernel, any_stride]);
+    let dilation = choices.pick(&[1, 1, 1, 1, 1, 2, 3, 7]);
+    let most = choices.pick(&[0, 0, 0, 1, 2, kernel.min(len), (kernel * dilation).min(300) + 3]);
+    // Pads on a short axis multiply the work, so they stay in proportion.
+    let most = most.min(len + 4);
+    (kernel, stride, dilation, (choices.between(0, most), choices.between(0, most)))
+}

@@ -1,0 +1,120 @@
+//! Every registered variant against the reference, on every tier and with several thread counts.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use oplane::{Context, DType};
+
+use crate::cases::{Case, Choices, Mode, Threads, Variant};
+use crate::property::{every_form, for_all, for_cases, small};
+
+/// Bytes moved from which work is split between threads, and from which stores stream, with room
+/// to spare.
+const SPLIT: usize = 640 << 10;
+const STREAMED: usize = 34 << 20;
+
+fn forms_of(operator: &str) -> Vec<(Variant, Mode)> {
+    every_form().filter(|(variant, _)| variant.operator == operator).collect()
+}
+
+/// Half of the time in f32, which has the most kernel strategies.
+fn any_form(choices: &mut Choices<'_>, forms: &[(Variant, Mode)]) -> (Variant, Mode) {
+    let any_pair = choices.one_in(2);
+    let in_f32 = |variant: Variant| (variant.input, variant.output) == (DType::F32, DType::F32);
+    choices.pick(&Vec::from_iter(forms.iter().copied().filter(|form| any_pair || in_f32(form.0))))
+}
+
+fn against_the_reference(operator: &str, mode: Mode) {
+    let forms = Vec::from_iter(forms_of(operator).into_iter().filter(|form| form.1 == mode));
+    assert!(!forms.is_empty(), "{operator} has no variant for {mode:?}");
+    let generate = |choices: &mut Choices<'_>, size| {
+        let (variant, mode) = any_form(choices, &forms);
+        Case::generate(choices, variant, mode, size)
+    };
+    for_all((operator, mode), 300, small(), generate, Case::check);
+    for &form in &forms {
+        let exercised = Cell::new(false);
+        for_cases(form, 120usize.div_ceil(forms.len()).max(3), 40..1500usize, |case| {
+            exercised.set(exercised.get() || case.outputs.iter().any(|out| !out.spec.is_empty()));
+            case.check()
+        });
+        assert!(exercised.get(), "{form:?} was never exercised");
+    }
+    for_all((operator, mode, "medium"), 8, 5_000..20_000usize, generate, Case::check);
+    for_all((operator, mode, "large"), 3, 20_000..200_000usize, generate, Case::check);
+}
+
+/// A case that moves at least `bytes`, and not many times more.
+pub fn moving(choices: &mut Choices<'_>, forms: &[(Variant, Mode)], bytes: usize) -> Case {
+    let mut random = crate::cases::Random(choices.word(8));
+    let mut candidates = std::iter::repeat_with(|| {
+        let bytes_of_choices = random.bytes();
+        let choices = &mut Choices::new(&bytes_of_choices);
+        let (variant, mode) = any_form(choices, forms);
+        Case::generate(choices, variant, mode, bytes / variant.input.size() * 3 / 4)
+    });
+    candidates.find(|case| (bytes..2 * bytes).contains(&case.bytes_moved())).unwrap()
+}
+
+/// Sizes at which the reference is too slow, so the scalar tier on one thread stands in for it.
+fn against_the_scalar_tier(operator: &str, bytes: usize, count: usize) {
+    let forms = forms_of(operator);
+    let generate = |choices: &mut Choices<'_>, bytes| moving(choices, &forms, bytes);
+    for_all((operator, bytes), count, bytes..bytes + (2 << 20), generate, |case| {
+        let mut inputs = case.input_buffers();
+        let (_, scalar) = case.check_tiers(&mut inputs)?;
+        let threaded = Context::builder().executor(Threads(3)).build();
+        let (plan, found) = case.run_on(&threaded, &mut inputs)?;
+        case.check_same(&found, &scalar).map_err(|difference| {
+            format!("on threads, {difference} from the scalar tier\n  {plan}")
+        })
+    });
+}
+
+macro_rules! operators {
+    ($($module:ident: $operator:literal $(, $test:ident: $mode:ident)*;)+) => {
+        const OPERATORS: &[&str] = &[$($operator),+];
+        $(mod $module {
+            use super::*;
+
+            operators!(@modes $operator, forward: Forward, tile: Tile, backward: Overwrite,
+                backward_accumulating: Accumulate $(, $test: $mode)*);
+
+            #[test]
+            fn split_between_threads() {
+                against_the_scalar_tier($operator, SPLIT, 16);
+            }
+
+            #[test]
+            fn streamed() {
+                against_the_scalar_tier($operator, STREAMED, 2);
+            }
+        })+
+    };
+    (@modes $operator:literal $(, $test:ident: $mode:ident)+) => {$(
+        #[test]
+        fn $test() {
+            against_the_reference($operator, Mode::$mode);
+        }
+    )+};
+}
+
+operators! {
+    pad: "Pad";
+    concat: "Concat";
+    split: "Split";
+    transpose: "Transpose";
+    cast: "Cast";
+    avg_pool: "AvgPool";
+    max_pool: "MaxPool";
+    add: "Add", in_place: InPlace, backward_of_one_operand: OneOperand;
+    sub: "Sub", in_place: InPlace, backward_of_one_operand: OneOperand;
+    mul: "Mul", in_place: InPlace, backward_of_one_operand: OneOperand;
+    div: "Div", in_place: InPlace, backward_of_one_operand: OneOperand;
+}
+
+#[test]
+fn every_registered_operator_has_its_tests() {
+    let registered: BTreeSet<_> = every_form().map(|(variant, _)| variant.operator).collect();
+    assert_eq!(registered, OPERATORS.iter().copied().collect());
+}

@@ -1,0 +1,13 @@
+//! The tests of the public interface, in one program so that it is linked once.
+//!
+//! | Variable | Effect on the generated tests |
+//! |---|---|
+//! | `OPLANE_TEST_SCALE` | multiplies the number of cases; 1 by default, and may be a fraction |
+//! | `OPLANE_TEST_SEED` | chooses other cases; 0 by default |
+//! | `OPLANE_TEST_TRACE` | if set, prints each case before it runs, to find one that crashes |
+
+#![cfg(all(feature = "integers", feature = "half", feature = "double"))]
+
+mod cases;
+mod differential;
+mod property;
