@@ -1,0 +1,94 @@
+//! A case with its buffers allocated.
+
+use std::hint::black_box;
+
+use oplane::{Context, DType, Output, Plan, Spec, View};
+
+use super::operator::{AnyOperator, operator};
+use super::{Buffer, Case, Result};
+
+/// The operators whose backward pass is given the forward inputs, and whether it needs their values.
+const GIVEN_INPUTS: [(&str, bool); 5] =
+    [("add", false), ("sub", false), ("mul", true), ("div", true), ("max_pool", true)];
+
+pub struct Workload {
+    op: Box<dyn AnyOperator>,
+    pub inputs: Vec<Buffer>,
+    pub outputs: Vec<Buffer>,
+    /// What one call must read and write.
+    pub bytes_moved: usize,
+    offset: usize,
+}
+
+impl Workload {
+    pub fn new(case: &Case) -> Result<Self> {
+        let ((op, output_shapes), (dtype, out_dtype)) = (operator(case)?, case.dtypes()?);
+        let mut seeds = 0..;
+        let mut buffers = |dtype, shapes: &[Vec<usize>]| -> Result<Vec<Buffer>> {
+            let buffer = |(shape, seed)| Buffer::new(Spec::new(dtype, shape)?, case.offset, seed);
+            shapes.iter().zip(&mut seeds).map(buffer).collect()
+        };
+        let bytes = |buffers: &[Buffer]| buffers.iter().map(|b| b.bytes().len()).sum::<usize>();
+        let mut inputs = buffers(dtype, &case.shapes)?;
+        let mut outputs = buffers(out_dtype, &output_shapes)?;
+        let mut bytes_moved = bytes(&inputs) + bytes(&outputs);
+        if case.is_backward() {
+            (inputs, outputs) = (outputs, inputs);
+            if let Some((_, read)) = GIVEN_INPUTS.iter().find(|(op, _)| *op == case.forward_op()) {
+                inputs.extend(buffers(dtype, &case.shapes)?);
+                bytes_moved += if *read { bytes(&inputs[1..]) } else { 0 };
+            }
+        }
+        Ok(Self { op, inputs, outputs, bytes_moved, offset: case.offset })
+    }
+
+    pub fn plan(&self, context: &Context) -> Result<Plan> {
+        let specs = |buffers: &[Buffer]| buffers.iter().map(Buffer::spec).collect::<Vec<_>>();
+        self.op.plan(context, &specs(&self.inputs), &specs(&self.outputs))
+    }
+
+    /// One [`Context::run`], which plans on every call, for each of `contexts` by number.
+    pub fn calls<'a>(&'a mut self, contexts: &'a [Context]) -> impl FnMut(usize) + 'a {
+        let inputs: Vec<View<'_>> = self.inputs.iter().map(Buffer::view).collect();
+        let mut outputs: Vec<Output<'_>> =
+            self.outputs.iter_mut().map(|buffer| buffer.view_mut().into()).collect();
+        let op = &*self.op;
+        move |context| op.run(&contexts[context], black_box(&inputs), black_box(&mut outputs))
+    }
+
+    /// One [`Context::run`], which plans on every call.
+    pub fn call<'a>(&'a mut self, context: &'a Context) -> impl FnMut() + 'a {
+        let mut calls = self.calls(std::slice::from_ref(context));
+        move || calls(0)
+    }
+
+    /// The yardstick: a `memcpy` that reads and writes as many bytes in all as the case does.
+    pub fn copy(&self) -> Result<impl FnMut() + use<>> {
+        let buffer = || Buffer::new(Spec::new(DType::U8, [self.bytes_moved / 2])?, self.offset, 0);
+        let (source, mut target) = (buffer()?, buffer()?);
+        Ok(move || black_box(&mut target).copy_from(black_box(&source)))
+    }
+
+    /// Fails unless `context` and the reference agree, but for the rounding of sums.
+    pub fn check(&mut self, context: &Context) -> Result<()> {
+        let values =
+            |outputs: &[Buffer]| -> Vec<_> { outputs.iter().flat_map(Buffer::values).collect() };
+        self.call(context)();
+        let found = values(&self.outputs);
+        self.call(&Context::reference())();
+        for (index, (found, expected)) in found.into_iter().zip(values(&self.outputs)).enumerate() {
+            let tolerance = match found.dtype() {
+                DType::BF16 => 1e-2,
+                DType::F16 => 2e-3,
+                DType::F32 => 2e-5,
+                DType::F64 => 2e-13,
+                _ => 0.0,
+            };
+            let error = (found.to_f64() / expected.to_f64() - 1.0).abs();
+            if !(found == expected || error < tolerance) {
+                return Err(format!("element {index} is {found:?}, expected {expected:?}").into());
+            }
+        }
+        Ok(())
+    }
+}
