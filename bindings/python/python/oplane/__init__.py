@@ -1,0 +1,15 @@
+"""SIMD tensor kernels for NumPy arrays, forward and backward.
+
+Arrays are NumPy's (bfloat16 through ``ml_dtypes``) or any CPU DLPack producer's, and are read in
+place with any strides. An operator's inputs share one dtype.
+
+``out`` receives the result and is returned; without it the result is a new NumPy array. The output
+dtype is ``out``'s, else ``dtype``, else the input's. A backward function overwrites ``out``, or
+adds to it with ``accumulate=True``.
+
+Bad values raise ``ValueError``, unsupported dtypes ``TypeError``, and a failed allocation
+``MemoryError``. A call that raises has written nothing.
+"""
+
+from ._native import *
+from ._native import __all__ as __all__

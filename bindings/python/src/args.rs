@@ -1,0 +1,132 @@
+//! Python values as attributes.
+
+use oplane::{Scalar, View};
+use pyo3::exceptions::PyOverflowError;
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+use smallvec::SmallVec;
+
+use crate::array::{array, copy_of, view};
+use crate::error::{wrong_type, wrong_value};
+
+/// Off the heap for any usual rank or number of tensors.
+pub type List<T> = SmallVec<[T; 8]>;
+
+/// A required argument.
+pub type Arg<'a, 'py> = &'a Bound<'py, PyAny>;
+
+/// An argument that may be `None`.
+pub type Optional<'a, 'py> = Option<Arg<'a, 'py>>;
+
+/// Visits the items of the sequence `name`.
+#[inline]
+fn for_each<'py>(
+    object: Arg<'_, 'py>,
+    name: &str,
+    mut visit: impl FnMut(Arg<'_, 'py>) -> PyResult<()>,
+) -> PyResult<()> {
+    if let Ok(list) = object.cast::<PyList>() {
+        return list.iter().try_for_each(|item| visit(&item));
+    }
+    let tuple = object.cast::<PyTuple>().cloned().or_else(|_| to_tuple(object, name))?;
+    tuple.iter_borrowed().try_for_each(|item| visit(&item))
+}
+
+#[cold]
+fn to_tuple<'py>(object: Arg<'_, 'py>, name: &str) -> PyResult<Bound<'py, PyTuple>> {
+    if !is_sequence(object) {
+        return Err(wrong_type(name, object, "a sequence"));
+    }
+    Ok(object.py().get_type::<PyTuple>().call1((object,))?.cast_into()?)
+}
+
+/// Unlike `collections.abc.Sequence`, this counts arrays, except those of rank 0.
+pub fn is_sequence(object: Arg<'_, '_>) -> bool {
+    // SAFETY: the object is live, and the check cannot fail.
+    let indexable = unsafe { pyo3::ffi::PySequence_Check(object.as_ptr()) } != 0;
+    indexable && object.len().is_ok()
+}
+
+/// Converts each item of the sequence `name`.
+#[inline]
+pub fn each<'py, T>(
+    object: Arg<'_, 'py>,
+    name: &str,
+    mut convert: impl FnMut(Arg<'_, 'py>) -> PyResult<T>,
+) -> PyResult<List<T>> {
+    let mut items = List::new();
+    for_each(object, name, |item| convert(item).map(|item| items.push(item)))?;
+    Ok(items)
+}
+
+/// An integer, for which being out of range is a `ValueError` like any other bad value.
+#[inline]
+pub fn integer<T: TryFrom<i64>>(object: Arg<'_, '_>, name: &str) -> PyResult<T> {
+    let value = match object.extract::<i64>() {
+        Ok(value) => T::try_from(value).ok(),
+        Err(error) if error.is_instance_of::<PyOverflowError>(object.py()) => None,
+        Err(_) => return Err(wrong_type(name, object, "an integer")),
+    };
+    value.ok_or_else(|| {
+        let kind = if T::try_from(-1).is_ok() { "an" } else { "a non-negative" };
+        wrong_value(name, object, format_args!("{kind} integer that fits {} bits", isize::BITS))
+    })
+}
+
+#[inline]
+pub fn integers<T: TryFrom<i64>>(object: Arg<'_, '_>, name: &str) -> PyResult<List<T>> {
+    each(object, name, |item| integer(item, name))
+}
+
+/// The `(before, after)` pairs of the argument `pads`.
+pub fn pairs<T: TryFrom<i64> + Copy + Default>(pads: Arg<'_, '_>) -> PyResult<List<(T, T)>> {
+    each(pads, "pads", |pair| {
+        let (mut amounts, mut count) = ([T::default(); 2], 0);
+        if is_sequence(pair) {
+            for_each(pair, "pads", |amount| {
+                amounts[count % 2] = integer(amount, "pads")?;
+                count += 1;
+                Ok(())
+            })?;
+        }
+        if count != 2 {
+            return Err(wrong_value("pads", pair, "one (before, after) pair per axis"));
+        }
+        Ok(amounts.into())
+    })
+}
+
+pub fn axis(object: Arg<'_, '_>) -> PyResult<isize> {
+    integer(object, "axis")
+}
+
+/// Takes ONNX's 0 and 1 as well as bools.
+pub fn flag(object: Arg<'_, '_>) -> PyResult<bool> {
+    object.is_truthy()
+}
+
+/// The value that `options` gives to the string `found`, the argument `name`.
+pub fn choice<T: Copy>(found: &str, name: &str, options: &[(&str, T)]) -> PyResult<T> {
+    options.iter().find(|(option, _)| *option == found).map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<_> = options.iter().map(|(option, _)| option).collect();
+        wrong_value(name, format_args!("{found:?}"), format_args!("one of {names:?}"))
+    })
+}
+
+/// The argument `value`, without rounding: integers stay integers, and NumPy scalars keep their bits.
+pub fn fill_value(object: Arg<'_, '_>) -> PyResult<Scalar> {
+    if object.is_instance_of::<PyInt>() {
+        let signed = object.extract::<i64>().map(Scalar::from);
+        return signed
+            .or_else(|_| object.extract::<u64>().map(Scalar::from))
+            .map_err(|_| wrong_value("value", object, "a float, or an integer that fits 64 bits"));
+    }
+    if let Ok(float) = object.cast::<PyFloat>() {
+        return Ok(float.value().into());
+    }
+    let not_a_number = || wrong_type("value", object, "one number");
+    let copy = copy_of(&array(object, "value").map_err(|_| not_a_number())?)?;
+    // SAFETY: a copy is plain.
+    let view: View<'_> = unsafe { view(&copy) }?;
+    view.scalar([]).map_err(|_| wrong_value("value", "an array with axes", "one number"))
+}

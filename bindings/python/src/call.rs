@@ -1,0 +1,153 @@
+//! What all the operators' functions share: `out`, `dtype`, `accumulate` and the result.
+
+use numpy::PyUntypedArrayMethods;
+use oplane::{Backward, Forward};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+
+use crate::args::{List, Optional};
+use crate::array::{Array, array, arrays, check_writable, empty};
+use crate::dtype::{descr_for, native};
+use crate::error::{raise, wrong_type, wrong_value};
+use crate::run::{Run, Runnable};
+
+/// An array or a sequence of arrays.
+pub type Returned<'py> = PyResult<Bound<'py, PyAny>>;
+
+/// What a function returns, and so what its `out` must be.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Returns {
+    #[default]
+    Array,
+    Arrays,
+    /// An array, and another of `i64`.
+    WithIndices,
+}
+
+/// Where a call's results go.
+#[derive(Default)]
+pub struct Call<'a, 'py> {
+    pub out: Optional<'a, 'py>,
+    pub dtype: Optional<'a, 'py>,
+    pub accumulate: bool,
+    pub returns: Returns,
+    /// Whether the operator can write over an input.
+    pub in_place: bool,
+}
+
+impl<'a, 'py> Call<'a, 'py> {
+    /// A forward call that returns one array.
+    pub fn new(out: Optional<'a, 'py>, dtype: Optional<'a, 'py>) -> Self {
+        Self { out, dtype, ..Self::default() }
+    }
+
+    /// A backward call that returns one array.
+    pub fn gradient(out: Optional<'a, 'py>, accumulate: bool) -> Self {
+        Self { out, accumulate, ..Self::default() }
+    }
+
+    pub fn returning(self, returns: Returns) -> Self {
+        Self { returns, ..self }
+    }
+
+    pub fn forward(&self, op: &impl Forward, inputs: &[Array<'py>]) -> Returned<'py> {
+        let outputs = match self.given_outputs()? {
+            Some(outputs) => outputs,
+            None => self.new_outputs(inputs, &output_shapes(op, inputs)?)?,
+        };
+        self.finish(op, inputs, outputs)
+    }
+
+    /// `shapes` are those of the gradients to compute.
+    pub fn backward(
+        &self,
+        op: &Backward<impl Forward>,
+        inputs: &[Array<'py>],
+        shapes: &[List<usize>],
+    ) -> Returned<'py> {
+        let outputs = match self.given_outputs()? {
+            Some(outputs) => check_shapes(&outputs, shapes).map(|()| outputs)?,
+            None => self.new_outputs(inputs, shapes)?,
+        };
+        self.finish(op, inputs, outputs)
+    }
+
+    fn given_outputs(&self) -> PyResult<Option<List<Array<'py>>>> {
+        let Some(out) = self.out else { return Ok(None) };
+        let mut outputs = List::new();
+        if self.returns == Returns::Array {
+            outputs.push(array(out, "out")?);
+        } else {
+            outputs = arrays(several(out)?, "out")?;
+        }
+        outputs.iter().try_for_each(check_writable)?;
+        Ok(Some(outputs))
+    }
+
+    fn new_outputs(
+        &self,
+        inputs: &[Array<'py>],
+        shapes: &[impl AsRef<[usize]>],
+    ) -> PyResult<List<Array<'py>>> {
+        if self.accumulate {
+            return Err(PyValueError::new_err("accumulate=True needs an out to add to"));
+        }
+        let descr = self.dtype.map_or_else(|| native(inputs[0].dtype()), descr_for)?;
+        let outputs = shapes.iter().enumerate().map(|(index, shape)| {
+            let is_indices = self.returns == Returns::WithIndices && index == 1;
+            let descr = if is_indices { numpy::dtype::<i64>(descr.py()) } else { descr.clone() };
+            empty(descr, shape.as_ref())
+        });
+        outputs.collect()
+    }
+
+    fn finish(
+        &self,
+        op: &dyn Runnable,
+        inputs: &[Array<'py>],
+        mut outputs: List<Array<'py>>,
+    ) -> Returned<'py> {
+        let py = inputs[0].py();
+        let run = Run { op, accumulate: self.accumulate, in_place: self.in_place };
+        // SAFETY: the outputs are new, or were checked to be writable.
+        unsafe { run.on(py, inputs, &outputs) }?;
+        Ok(match (self.out, self.returns) {
+            (Some(out), _) => out.clone(),
+            (None, Returns::Array) => outputs.remove(0).into_any(),
+            (None, _) => PyTuple::new(py, outputs)?.into_any(),
+        })
+    }
+}
+
+/// The `out` of a function with several results. One array is refused, where it could pass for a
+/// sequence of its rows.
+pub fn several<'a, 'py>(out: &'a Bound<'py, PyAny>) -> PyResult<&'a Bound<'py, PyAny>> {
+    if out.is_instance_of::<PyTuple>() || out.is_instance_of::<PyList>() {
+        return Ok(out);
+    }
+    Err(wrong_type("out", out, "a tuple or a list with one array per result"))
+}
+
+pub fn output_shapes(op: &impl Forward, inputs: &[Array<'_>]) -> PyResult<Vec<Vec<usize>>> {
+    let shapes: List<_> = inputs.iter().map(|input| input.shape()).collect();
+    op.output_shapes(&shapes).map_err(raise)
+}
+
+pub fn shape_of(array: &Array<'_>) -> List<usize> {
+    List::from_slice(array.shape())
+}
+
+fn check_shapes(outputs: &[Array<'_>], shapes: &[List<usize>]) -> PyResult<()> {
+    if outputs.len() != shapes.len() {
+        return Err(wrong_value("out", format_args!("{} arrays", outputs.len()), shapes.len()));
+    }
+    match outputs.iter().zip(shapes).find(|(output, shape)| output.shape() != &shape[..]) {
+        Some((output, shape)) => Err(wrong_value(
+            "out",
+            format_args!("shape {:?}", output.shape()),
+            format_args!("the input's shape {shape:?}"),
+        )),
+        None => Ok(()),
+    }
+}

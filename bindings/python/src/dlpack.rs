@@ -1,0 +1,136 @@
+//! DLPack tensors as NumPy arrays. `numpy.from_dlpack` would do, but for bfloat16.
+
+use std::{ffi::c_void, slice};
+
+use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods, npyffi::PY_ARRAY_API};
+use oplane::MAX_RANK;
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
+use pyo3::types::{IntoPyDict, PyCapsule, PyString};
+use pyo3::{intern, prelude::*};
+
+use crate::args::List;
+use crate::array::{Array, Borrowed, new_array};
+use crate::dtype::{Descr, descr_for, unsupported};
+use crate::error::{wrong_type, wrong_value};
+
+/// The CPU, and the host memory that CUDA and ROCm pin.
+const HOST_DEVICES: [i32; 3] = [1, 3, 11];
+const READ_ONLY: u64 = 1;
+const IS_COPIED: u64 = 2;
+
+/// `DLTensor`, which is also how the unversioned `DLManagedTensor` starts.
+#[repr(C)]
+struct Tensor {
+    data: *mut u8,
+    device_type: i32,
+    device_id: i32,
+    rank: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+/// `DLManagedTensorVersioned`.
+#[repr(C)]
+struct Versioned {
+    major: u32,
+    minor: u32,
+    manager: *mut c_void,
+    deleter: *mut c_void,
+    flags: u64,
+    tensor: Tensor,
+}
+
+/// An array over the memory of `producer`, the argument `name`.
+pub fn import<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'py>> {
+    let (py, capsule) = (producer.py(), export(producer, name)?);
+    let (tensor, writable) = open(&capsule, name)?;
+    if !HOST_DEVICES.contains(&tensor.device_type) {
+        let found = format_args!("a tensor on DLPack device type {}", tensor.device_type);
+        return Err(wrong_value(name, found, "one on the CPU"));
+    }
+    let descr = descr(py, tensor)?;
+    let malformed = || wrong_value(name, "a malformed DLPack tensor", "a valid shape and data");
+    let (shape, strides) = layout(tensor, descr.itemsize()).ok_or_else(malformed)?;
+    // An empty tensor may have no data, and is then given some.
+    let memory = (!shape.contains(&0)).then(|| Borrowed {
+        first: tensor.data.wrapping_add(tensor.byte_offset as usize),
+        strides: strides.as_deref(),
+        writable,
+    });
+    if memory.is_some() && tensor.data.is_null() {
+        return Err(malformed());
+    }
+    // SAFETY: the capsule owns the memory, and the array takes over the capsule. Since the capsule
+    // is never marked as used, its own destructor releases the tensor.
+    unsafe {
+        let array = new_array(descr, &shape, memory)?;
+        if PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), capsule.into_ptr()) < 0 {
+            return Err(PyErr::fetch(py));
+        }
+        Ok(array)
+    }
+}
+
+fn export<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyCapsule>> {
+    let py = producer.py();
+    let (method, version) = (intern!(py, "__dlpack__"), [("max_version", (1, 0))]);
+    let capsule = match producer.call_method(method, (), Some(&version.into_py_dict(py)?)) {
+        // Producers from before DLPack 1.0 do not know the keyword.
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => producer.call_method0(method),
+        capsule => capsule,
+    };
+    let capsule = capsule.map_err(|error| match error.is_instance_of::<PyBufferError>(py) {
+        true => PyValueError::new_err(format!("{name}: {}", error.value(py))),
+        false => error,
+    })?;
+    capsule.cast().cloned().map_err(|_| wrong_type(name, &capsule, "a capsule from __dlpack__"))
+}
+
+/// The tensor, and whether writing to it is allowed and reaches the producer.
+fn open<'a>(capsule: &'a Bound<'_, PyCapsule>, name: &str) -> PyResult<(&'a Tensor, bool)> {
+    let Ok(versioned) = capsule.pointer_checked(Some(c"dltensor_versioned")) else {
+        // SAFETY: a capsule of this name holds a `DLManagedTensor`.
+        return Ok((unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast().as_ref() }, false));
+    };
+    // SAFETY: every version starts with its major number.
+    let major: u32 = unsafe { versioned.cast().read() };
+    if major != 1 {
+        return Err(wrong_value(name, format_args!("DLPack version {major}"), "version 1"));
+    }
+    // SAFETY: this is the layout of version 1.
+    let Versioned { tensor, flags, .. } = unsafe { versioned.cast().as_ref() };
+    Ok((tensor, flags & (READ_ONLY | IS_COPIED) == 0))
+}
+
+fn descr<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Descr<'py>> {
+    let name = match (tensor.code, tensor.bits, tensor.lanes) {
+        (0, bits @ (8 | 16 | 32 | 64), 1) => format!("int{bits}"),
+        (1, bits @ (8 | 16 | 32 | 64), 1) => format!("uint{bits}"),
+        (2, bits @ (16 | 32 | 64), 1) => format!("float{bits}"),
+        (4, 16, 1) => "bfloat16".into(),
+        (6, 8, 1) => "bool".into(),
+        other => return Err(unsupported(format_args!("{other:?} (DLPack code, bits, lanes)"))),
+    };
+    descr_for(&PyString::new(py, &name))
+}
+
+/// The shape, and the strides in bytes unless they are left out as row-major.
+fn layout(tensor: &Tensor, size: usize) -> Option<(List<usize>, Option<List<isize>>)> {
+    let rank = usize::try_from(tensor.rank).ok().filter(|&rank| rank <= MAX_RANK)?;
+    let list = |values: *const i64| match rank {
+        0 => Some(&[][..]),
+        // SAFETY: a list that is there has one value per axis.
+        _ => (!values.is_null()).then(|| unsafe { slice::from_raw_parts(values, rank) }),
+    };
+    let shape = list(tensor.shape)?.iter().map(|&len| len.try_into().ok());
+    let in_bytes = |&stride| isize::try_from(stride).ok()?.checked_mul(size as isize);
+    let strides = match list(tensor.strides) {
+        Some(strides) => Some(strides.iter().map(in_bytes).collect::<Option<_>>()?),
+        None => None,
+    };
+    Some((shape.collect::<Option<_>>()?, strides))
+}

@@ -1,0 +1,46 @@
+//! The native module of the `oplane` Python package.
+
+mod args;
+mod array;
+mod call;
+mod dlpack;
+mod dtype;
+mod error;
+mod ops;
+mod run;
+mod threads;
+
+use pyo3::prelude::*;
+
+/// The instruction set in use: "scalar", "portable", "avx2" or "avx512".
+///
+/// It is the best that the machine has, unless the environment variable ``OPLANE_TIER`` caps it.
+#[pyfunction]
+fn tier() -> PyResult<String> {
+    Ok(oplane::Context::new().tier().map_err(error::raise)?.to_string())
+}
+
+// Reading an array's header, and forking safely beside `threads`, both rely on the GIL.
+#[pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::ops::binary::{
+        add, add_backward, div, div_backward, mul, mul_backward, sub, sub_backward,
+    };
+    #[pymodule_export]
+    use crate::ops::movement::{
+        cast, cast_backward, concat, concat_backward, pad, pad_backward, split, split_backward,
+        transpose, transpose_backward,
+    };
+    #[pymodule_export]
+    use crate::ops::pool::{
+        avg_pool, avg_pool_backward, global_avg_pool, global_avg_pool_backward, global_max_pool,
+        global_max_pool_backward, max_pool, max_pool_backward,
+    };
+    #[pymodule_export]
+    use crate::{threads::set_num_threads, tier};
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "Python's name")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

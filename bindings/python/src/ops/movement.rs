@@ -1,0 +1,200 @@
+//! The operators that move elements: Transpose, Concat, Split, Pad and Cast.
+
+use numpy::PyUntypedArrayMethods;
+use oplane::{Backward, Cast, Concat, Pad, PadMode, Scalar, Split, Transpose};
+use pyo3::prelude::*;
+
+use crate::args::{
+    self, Arg, List, Optional, choice, each, fill_value, flag, integer, integers, is_sequence,
+    pairs,
+};
+use crate::array::{Array, array, arrays};
+use crate::call::{Call, Returned, Returns, output_shapes, shape_of};
+use crate::error::{raise, wrong_value};
+
+/// Reorders the axes: axis ``i`` of the result is axis ``perm[i]`` of ``x``.
+///
+/// No ``perm`` reverses them. Unlike NumPy's, the result is a copy and not a view.
+#[pyfunction]
+#[pyo3(signature = (x, perm=None, *, out=None, dtype=None))]
+pub fn transpose<'py>(
+    x: Arg<'_, 'py>,
+    perm: Optional<'_, 'py>,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    Call::new(out, dtype).forward(&transpose_op(perm)?, &[array(x, "x")?])
+}
+
+/// The gradient of ``transpose(x, perm)``.
+#[pyfunction]
+#[pyo3(signature = (grad, perm=None, *, out=None, accumulate=false))]
+pub fn transpose_backward<'py>(
+    grad: Arg<'_, 'py>,
+    perm: Optional<'_, 'py>,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let (op, grad) = (transpose_op(perm)?, array(grad, "grad")?);
+    let mut shape = shape_of(&grad);
+    for (axis, &len) in op.permutation(shape.len()).map_err(raise)?.into_iter().zip(grad.shape()) {
+        shape[axis] = len;
+    }
+    Call::gradient(out, accumulate).backward(&Backward::new(op), &[grad], &[shape])
+}
+
+fn transpose_op(perm: Optional<'_, '_>) -> PyResult<Transpose> {
+    perm.map_or(Ok(Transpose::reversed()), |perm| integers(perm, "perm").map(Transpose::new))
+}
+
+/// Joins a sequence of arrays along ``axis``.
+///
+/// They share a dtype, a rank and the length of every other axis, even where one is empty.
+#[pyfunction]
+#[pyo3(signature = (xs, axis=0, *, out=None, dtype=None))]
+pub fn concat<'py>(
+    xs: Arg<'_, 'py>,
+    #[pyo3(from_py_with = args::axis)] axis: isize,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    Call::new(out, dtype).forward(&Concat::new(axis), &at_least_one(xs, "xs")?)
+}
+
+/// The gradients of ``concat(xs, axis)``, one for each of ``input_shapes``.
+///
+/// ``out`` is a tuple or a list with one array per input.
+#[pyfunction]
+#[pyo3(signature = (grad, input_shapes, axis=0, *, out=None, accumulate=false))]
+pub fn concat_backward<'py>(
+    grad: Arg<'_, 'py>,
+    input_shapes: Arg<'_, 'py>,
+    #[pyo3(from_py_with = args::axis)] axis: isize,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let shapes = each(input_shapes, "input_shapes", |shape| integers(shape, "input_shapes"))?;
+    let call = Call::gradient(out, accumulate).returning(Returns::Arrays);
+    call.backward(&Backward::new(Concat::new(axis)), &[array(grad, "grad")?], &shapes)
+}
+
+/// Cuts ``x`` along ``axis`` into a tuple of copies.
+///
+/// ``sizes`` gives the length of each part (not the indices to cut at). An integer ``n`` asks for
+/// ``n`` parts of ``ceil(length / n)`` each, while the axis lasts. ``out`` is a tuple or a list
+/// with one array per part.
+#[pyfunction]
+#[pyo3(signature = (x, sizes, axis=0, *, out=None, dtype=None))]
+pub fn split<'py>(
+    x: Arg<'_, 'py>,
+    sizes: Arg<'_, 'py>,
+    #[pyo3(from_py_with = args::axis)] axis: isize,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let op = match is_sequence(sizes) {
+        true => Split::new(axis, integers(sizes, "sizes")?),
+        false => Split::even(axis, integer(sizes, "sizes")?),
+    };
+    Call::new(out, dtype).returning(Returns::Arrays).forward(&op, &[array(x, "x")?])
+}
+
+/// The gradient of ``split(x, sizes, axis)``, from the gradient of each part.
+#[pyfunction]
+#[pyo3(signature = (grads, axis=0, *, out=None, accumulate=false))]
+pub fn split_backward<'py>(
+    grads: Arg<'_, 'py>,
+    #[pyo3(from_py_with = args::axis)] axis: isize,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let (join, grads) = (Concat::new(axis), at_least_one(grads, "grads")?);
+    let shape = List::from_vec(output_shapes(&join, &grads)?.remove(0));
+    let joined = join.axis(shape.len()).map_err(raise)?;
+    let sizes: List<_> = grads.iter().map(|grad| grad.shape()[joined]).collect();
+    Call::gradient(out, accumulate).backward(
+        &Backward::new(Split::new(axis, sizes)),
+        &grads,
+        &[shape],
+    )
+}
+
+fn at_least_one<'py>(object: Arg<'_, 'py>, name: &str) -> PyResult<List<Array<'py>>> {
+    let arrays = arrays(object, name)?;
+    if arrays.is_empty() { Err(wrong_value(name, "no arrays", "at least one")) } else { Ok(arrays) }
+}
+
+/// Pads each axis by its ``(before, after)`` pair in ``pads``. A negative amount crops first.
+///
+/// ``mode`` is "constant", "edge", "reflect", "symmetric" or "wrap", as in ``numpy.pad``. The
+/// constant ``value`` is rounded to a float output, and must be exact in any other.
+#[pyfunction]
+#[pyo3(signature = (x, pads, mode="constant", value=Scalar::from(0u8), *, out=None, dtype=None))]
+#[pyo3(text_signature = "(x, pads, mode='constant', value=0, *, out=None, dtype=None)")]
+pub fn pad<'py>(
+    x: Arg<'_, 'py>,
+    pads: Arg<'_, 'py>,
+    mode: &str,
+    #[pyo3(from_py_with = fill_value)] value: Scalar,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    Call::new(out, dtype).forward(&pad_op(pads, mode)?.value(value), &[array(x, "x")?])
+}
+
+/// The gradient of ``pad(x, pads, mode)``, for an ``x`` of shape ``input_shape``.
+#[pyfunction]
+#[pyo3(signature = (grad, input_shape, pads, mode="constant", *, out=None, accumulate=false))]
+pub fn pad_backward<'py>(
+    grad: Arg<'_, 'py>,
+    input_shape: Arg<'_, 'py>,
+    pads: Arg<'_, 'py>,
+    mode: &str,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let (op, shape) = (Backward::new(pad_op(pads, mode)?), integers(input_shape, "input_shape")?);
+    Call::gradient(out, accumulate).backward(&op, &[array(grad, "grad")?], &[shape])
+}
+
+fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<Pad> {
+    const MODES: &[(&str, PadMode)] = &[
+        ("constant", PadMode::Constant),
+        ("edge", PadMode::Edge),
+        ("reflect", PadMode::Reflect),
+        ("symmetric", PadMode::Symmetric),
+        ("wrap", PadMode::Wrap),
+    ];
+    Ok(Pad::new(pairs(pads)?).mode(choice(mode, "mode", MODES)?))
+}
+
+/// Converts each element to the output's dtype, rounding floats to nearest with ties to even.
+///
+/// With one dtype on both sides it copies the bits.
+#[pyfunction]
+#[pyo3(signature = (x, dtype=None, *, out=None))]
+pub fn cast<'py>(
+    x: Arg<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+    out: Optional<'_, 'py>,
+) -> Returned<'py> {
+    Call::new(out, dtype).forward(&Cast, &[array(x, "x")?])
+}
+
+/// The gradient of ``cast(x, ...)``, for an ``x`` of the float dtype ``dtype``, or else ``out``'s.
+#[pyfunction]
+#[pyo3(signature = (grad, dtype=None, *, out=None, accumulate=false))]
+pub fn cast_backward<'py>(
+    grad: Arg<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let grad = array(grad, "grad")?;
+    let shape = shape_of(&grad);
+    Call { dtype, ..Call::gradient(out, accumulate) }.backward(
+        &Backward::new(Cast),
+        &[grad],
+        &[shape],
+    )
+}

@@ -1,0 +1,237 @@
+//! Average and maximum pooling.
+#![expect(clippy::too_many_arguments, reason = "they are the Python functions' parameters")]
+
+use oplane::{AvgPool, Backward, IndexOrder, MaxPool, Padding, Pool};
+use pyo3::{prelude::*, types::PyString};
+
+use crate::args::{Arg, Optional, choice, flag, integers, pairs};
+use crate::array::array;
+use crate::call::{Call, Returned, Returns, shape_of};
+
+/// The mean of each window, over the 1 to 4 axes that ``kernel`` has lengths for.
+///
+/// ``x`` is ``(batch, channels, *pooled)``, or ``(batch, *pooled, channels)`` with
+/// ``channels_last``. ``strides`` and ``dilations`` default to 1. ``pads`` is one
+/// ``(before, after)`` pair per pooled axis, "same_upper" or "same_lower". ``ceil_mode`` rounds the
+/// number of windows up, and ``count_include_pad`` counts the padding in each divisor. An integer
+/// mean rounds half away from zero.
+#[pyfunction]
+#[pyo3(signature = (
+    x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, count_include_pad=false,
+    channels_last=false, *, out=None, dtype=None
+))]
+pub fn avg_pool<'py>(
+    x: Arg<'_, 'py>,
+    kernel: Arg<'_, 'py>,
+    strides: Optional<'_, 'py>,
+    pads: Optional<'_, 'py>,
+    dilations: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] ceil_mode: bool,
+    #[pyo3(from_py_with = flag)] count_include_pad: bool,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let op: AvgPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    Call::new(out, dtype).forward(&op.count_include_pad(count_include_pad), &[array(x, "x")?])
+}
+
+/// The gradient of ``avg_pool(x, kernel, ...)``, for an ``x`` of shape ``input_shape``.
+#[pyfunction]
+#[pyo3(signature = (
+    grad, input_shape, kernel, strides=None, pads=None, dilations=None, ceil_mode=false,
+    count_include_pad=false, channels_last=false, *, out=None, accumulate=false
+))]
+pub fn avg_pool_backward<'py>(
+    grad: Arg<'_, 'py>,
+    input_shape: Arg<'_, 'py>,
+    kernel: Arg<'_, 'py>,
+    strides: Optional<'_, 'py>,
+    pads: Optional<'_, 'py>,
+    dilations: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] ceil_mode: bool,
+    #[pyo3(from_py_with = flag)] count_include_pad: bool,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let op: AvgPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    mean_gradient(
+        op.count_include_pad(count_include_pad),
+        grad,
+        input_shape,
+        Call::gradient(out, accumulate),
+    )
+}
+
+/// The mean over every axis but batch and channels. The pooled axes stay, with length 1.
+#[pyfunction]
+#[pyo3(signature = (x, channels_last=false, *, out=None, dtype=None))]
+pub fn global_avg_pool<'py>(
+    x: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    Call::new(out, dtype)
+        .forward(&AvgPool::global().channels_last(channels_last), &[array(x, "x")?])
+}
+
+/// The gradient of ``global_avg_pool(x, channels_last)``, for an ``x`` of shape ``input_shape``.
+#[pyfunction]
+#[pyo3(signature = (grad, input_shape, channels_last=false, *, out=None, accumulate=false))]
+pub fn global_avg_pool_backward<'py>(
+    grad: Arg<'_, 'py>,
+    input_shape: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let op = AvgPool::global().channels_last(channels_last);
+    mean_gradient(op, grad, input_shape, Call::gradient(out, accumulate))
+}
+
+/// The maximum of each window. The windows are described as for ``avg_pool``.
+///
+/// NaN propagates, and padding is never picked. With ``return_indices`` the result, and ``out``, is
+/// a pair ``(values, indices)``. The int64 indices are positions in the flattened ``x``; an
+/// ``index_order`` of "column_major" counts as if the pooled axes were reversed.
+#[pyfunction]
+#[pyo3(signature = (
+    x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, channels_last=false, *,
+    return_indices=false, index_order="row_major", out=None, dtype=None
+))]
+pub fn max_pool<'py>(
+    x: Arg<'_, 'py>,
+    kernel: Arg<'_, 'py>,
+    strides: Optional<'_, 'py>,
+    pads: Optional<'_, 'py>,
+    dilations: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] ceil_mode: bool,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    #[pyo3(from_py_with = flag)] return_indices: bool,
+    index_order: &str,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let op = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype))
+}
+
+/// The gradient of ``max_pool(x, kernel, ...)``, which goes to the first maximum of each window.
+#[pyfunction]
+#[pyo3(signature = (
+    grad, x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, channels_last=false,
+    *, out=None, accumulate=false
+))]
+pub fn max_pool_backward<'py>(
+    grad: Arg<'_, 'py>,
+    x: Arg<'_, 'py>,
+    kernel: Arg<'_, 'py>,
+    strides: Optional<'_, 'py>,
+    pads: Optional<'_, 'py>,
+    dilations: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] ceil_mode: bool,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let op = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    maximum_gradient(op, grad, x, Call::gradient(out, accumulate))
+}
+
+/// The maximum over every axis but batch and channels. The pooled axes stay, with length 1.
+///
+/// The indices are as for ``max_pool``.
+#[pyfunction]
+#[pyo3(signature = (
+    x, channels_last=false, *, return_indices=false, index_order="row_major", out=None, dtype=None
+))]
+pub fn global_max_pool<'py>(
+    x: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    #[pyo3(from_py_with = flag)] return_indices: bool,
+    index_order: &str,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let op = MaxPool::global().channels_last(channels_last);
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype))
+}
+
+/// The gradient of ``global_max_pool(x, channels_last)``, which goes to the first maximum.
+#[pyfunction]
+#[pyo3(signature = (grad, x, channels_last=false, *, out=None, accumulate=false))]
+pub fn global_max_pool_backward<'py>(
+    grad: Arg<'_, 'py>,
+    x: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let op = MaxPool::global().channels_last(channels_last);
+    maximum_gradient(op, grad, x, Call::gradient(out, accumulate))
+}
+
+fn windows<R: Default>(
+    kernel: Arg<'_, '_>,
+    strides: Optional<'_, '_>,
+    pads: Optional<'_, '_>,
+    dilations: Optional<'_, '_>,
+    ceil_mode: bool,
+    channels_last: bool,
+) -> PyResult<Pool<R>> {
+    const SAME: &[(&str, Padding)] =
+        &[("same_upper", Padding::SameUpper), ("same_lower", Padding::SameLower)];
+    let mut op = Pool::new(integers(kernel, "kernel")?);
+    if let Some(strides) = strides {
+        op = op.strides(integers(strides, "strides")?);
+    }
+    if let Some(dilations) = dilations {
+        op = op.dilations(integers(dilations, "dilations")?);
+    }
+    if let Some(pads) = pads {
+        op = match pads.cast::<PyString>() {
+            Ok(name) => op.auto_pad(choice(name.to_str()?, "pads", SAME)?),
+            Err(_) => op.pads(pairs(pads)?),
+        };
+    }
+    Ok(op.ceil_mode(ceil_mode).channels_last(channels_last))
+}
+
+fn mean_gradient<'py>(
+    op: AvgPool,
+    grad: Arg<'_, 'py>,
+    input_shape: Arg<'_, 'py>,
+    call: Call<'_, 'py>,
+) -> Returned<'py> {
+    let shape = integers(input_shape, "input_shape")?;
+    call.backward(&Backward::new(op), &[array(grad, "grad")?], &[shape])
+}
+
+fn maximum<'py>(
+    op: MaxPool,
+    x: Arg<'_, 'py>,
+    return_indices: bool,
+    index_order: &str,
+    call: Call<'_, 'py>,
+) -> Returned<'py> {
+    const ORDERS: &[(&str, IndexOrder)] =
+        &[("row_major", IndexOrder::RowMajor), ("column_major", IndexOrder::ColumnMajor)];
+    let (order, inputs) = (choice(index_order, "index_order", ORDERS)?, [array(x, "x")?]);
+    if return_indices {
+        call.returning(Returns::WithIndices).forward(&op.indices(order), &inputs)
+    } else {
+        call.forward(&op, &inputs)
+    }
+}
+
+fn maximum_gradient<'py>(
+    op: MaxPool,
+    grad: Arg<'_, 'py>,
+    x: Arg<'_, 'py>,
+    call: Call<'_, 'py>,
+) -> Returned<'py> {
+    let inputs = [array(grad, "grad")?, array(x, "x")?];
+    call.backward(&Backward::new(op), &inputs, &[shape_of(&inputs[1])])
+}
