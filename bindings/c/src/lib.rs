@@ -1,0 +1,18 @@
+//! The C interface of oplane. cbindgen turns these items and their comments into `include/oplane.h`.
+
+mod attrs;
+mod dlpack;
+mod foreign;
+mod op;
+mod parallel;
+mod plan;
+mod run;
+mod status;
+
+pub use {attrs::*, dlpack::*, op::*, parallel::*, plan::*, run::*, status::*};
+
+/// The library's version, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn oplane_version() -> *const std::ffi::c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

@@ -1,0 +1,247 @@
+//! Operators as opaque handles, and their shape inference.
+
+use oplane::{Add, Backward, Binary, Cast, Context, Div, Forward, Mul, Operand, Plan, Spec, Sub};
+
+use crate::attrs::*;
+use crate::dlpack::{DLTensor, convert_each};
+use crate::foreign::{
+    Growable, array, borrow, check_count, check_pointer, choice, create, destroy,
+};
+use crate::status::{OplaneStatus, Result, ensure, guard};
+
+/// Which computation of an operator a plan is for.
+pub type OplanePass = i32;
+
+/// The outputs, from the inputs.
+pub const OPLANE_FORWARD: OplanePass = 0;
+/// The gradient of each input, from the gradient of each output. Add, Sub, Mul, Div and max pooling
+/// take their one gradient followed by the forward inputs.
+pub const OPLANE_BACKWARD: OplanePass = 1;
+/// Only the gradient of the first operand of Add, Sub, Mul or Div.
+pub const OPLANE_BACKWARD_LEFT: OplanePass = 2;
+/// Only the gradient of the second operand of Add, Sub, Mul or Div.
+pub const OPLANE_BACKWARD_RIGHT: OplanePass = 3;
+
+/// An operator with its attributes, which it has copied. It is immutable.
+pub struct OplaneOp {
+    infer: Box<Infer>,
+    passes: Vec<(OplanePass, Box<Planner>)>,
+}
+
+// The Rust operators are types, where C needs values.
+type Infer = dyn Fn(&[&[usize]]) -> oplane::Result<Vec<Vec<usize>>> + Send + Sync;
+type Planner = dyn Fn(&Context, &[Spec], &[Spec]) -> oplane::Result<Plan> + Send + Sync;
+
+fn planner(op: impl oplane::Operator) -> Box<Planner> {
+    Box::new(move |context, inputs, outputs| context.plan(&op, inputs, outputs))
+}
+
+impl OplaneOp {
+    fn new(op: impl Forward) -> Self {
+        let passes = vec![
+            (OPLANE_FORWARD, planner(op.clone())),
+            (OPLANE_BACKWARD, planner(Backward::new(op.clone()))),
+        ];
+        Self { passes, infer: Box::new(move |inputs| op.output_shapes(inputs)) }
+    }
+
+    fn binary(op: impl Binary) -> Self {
+        let mut handle = Self::new(op);
+        handle.passes.extend([
+            (OPLANE_BACKWARD_LEFT, planner(Backward::new(op).only(Operand::Left))),
+            (OPLANE_BACKWARD_RIGHT, planner(Backward::new(op).only(Operand::Right))),
+        ]);
+        handle
+    }
+
+    pub(crate) fn planner(&self, pass: OplanePass) -> Result<&Planner> {
+        let passes: Vec<_> = self.passes.iter().map(|(pass, plan)| (*pass, &**plan)).collect();
+        choice(pass, "pass", &passes)
+    }
+}
+
+/// Makes a Pad.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_pad(
+    attrs: *const OplanePadAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_operator().map(OplaneOp::new)) }
+}
+
+/// Makes a Concat.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_concat(
+    attrs: *const OplaneConcatAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_operator().map(OplaneOp::new)) }
+}
+
+/// Makes a Split.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_split(
+    attrs: *const OplaneSplitAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_operator().map(OplaneOp::new)) }
+}
+
+/// Makes a Transpose.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_transpose(
+    attrs: *const OplaneTransposeAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_operator().map(OplaneOp::new)) }
+}
+
+/// Makes an average pooling.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_avg_pool(
+    attrs: *const OplanePoolAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_avg_pool().map(OplaneOp::new)) }
+}
+
+/// Makes a max pooling.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_max_pool(
+    attrs: *const OplanePoolAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_max_pool().map(OplaneOp::new)) }
+}
+
+/// Makes a Cast, which converts to the output's dtype. With one dtype on both sides it copies.
+///
+/// # Safety
+/// `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_cast(result: *mut *mut OplaneOp) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Ok(OplaneOp::new(Cast))) }
+}
+
+/// Makes `a + b`, with NumPy's broadcasting.
+///
+/// # Safety
+/// `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_add(result: *mut *mut OplaneOp) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Ok(OplaneOp::binary(Add))) }
+}
+
+/// Makes `a - b`, with NumPy's broadcasting.
+///
+/// # Safety
+/// `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_sub(result: *mut *mut OplaneOp) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Ok(OplaneOp::binary(Sub))) }
+}
+
+/// Makes `a * b`, with NumPy's broadcasting.
+///
+/// # Safety
+/// `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_mul(result: *mut *mut OplaneOp) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Ok(OplaneOp::binary(Mul))) }
+}
+
+/// Makes `a / b`, with NumPy's broadcasting.
+///
+/// # Safety
+/// `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_div(result: *mut *mut OplaneOp) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    unsafe { create(result, || Ok(OplaneOp::binary(Div))) }
+}
+
+/// Frees an operator. Its plans stay valid. Null is ignored.
+///
+/// # Safety
+/// `op` must not be used again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_destroy(op: *mut OplaneOp) {
+    // SAFETY: the caller's contract.
+    unsafe { destroy(op) }
+}
+
+/// Sets the `ndim` and `shape` of each forward output, from those of the inputs. No other field is
+/// read or written. On entry, an output's `ndim` says how many lengths its `shape` has room for; no
+/// output has a greater rank than every input.
+///
+/// # Safety
+/// `op` must be live, each array must have its count of tensors, and each shape `ndim` entries.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_infer_shapes(
+    op: *const OplaneOp,
+    inputs: *const DLTensor,
+    input_count: usize,
+    outputs: *mut DLTensor,
+    output_count: usize,
+) -> OplaneStatus {
+    guard(|| {
+        // SAFETY: the caller's contract.
+        let (op, lengths) = unsafe {
+            let inputs = array(inputs, input_count, "inputs")?;
+            (borrow(op, "op")?, convert_each(inputs, "input", |input| input.lengths())?)
+        };
+        let shapes = (op.infer)(&lengths.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        check_count(output_count, shapes.len(), "outputs")?;
+        // SAFETY: the caller's contract.
+        let rooms = unsafe { array(outputs, output_count, "outputs") }?.iter().zip(&shapes);
+        for (index, (output, shape)) in rooms.enumerate() {
+            check_room(output, shape.len())
+                .map_err(|failure| failure.within(format_args!("output {index}")))?;
+        }
+        for (index, shape) in shapes.iter().enumerate() {
+            // SAFETY: the output exists, and its shape has room.
+            unsafe {
+                let output = outputs.add(index);
+                (*output).ndim = shape.len() as i32;
+                for (axis, &len) in shape.iter().enumerate() {
+                    (*output).shape.add(axis).write(len as i64);
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+fn check_room(output: &DLTensor, rank: usize) -> Result<()> {
+    let room = output.ndim;
+    ensure!(room >= rank as i32, OPLANE_ERROR_SHAPE, "ndim is {room}, expected room for {rank}");
+    if rank == 0 { Ok(()) } else { check_pointer(output.shape, "shape") }
+}

@@ -1,0 +1,122 @@
+//! Running a plan on the caller's memory.
+
+use std::{ffi::c_void, slice};
+
+use oplane::{DType, Output, Plan, RunOptions, Spec, View, ViewMut, check_disjoint};
+
+use crate::dlpack::{DLTensor, Few, convert_each};
+use crate::foreign::{Growable, array, borrow, check_count, check_pointer};
+use crate::plan::OplanePlan;
+use crate::status::{Failure, OplaneStatus, Result, ensure, guard};
+
+/// The options of `oplane_plan_run`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct OplaneRunOptions {
+    /// `sizeof(OplaneRunOptions)`.
+    pub struct_size: usize,
+    /// Memory for this run alone, with any alignment and contents.
+    pub scratch: *mut c_void,
+    /// The size of `scratch`: at least `oplane_plan_scratch_bytes`.
+    pub scratch_bytes: usize,
+    /// `OPLANE_RUN_` constants, joined with `|`.
+    pub flags: u64,
+}
+
+/// Makes a backward pass add to its outputs, where the default overwrites every element.
+pub const OPLANE_RUN_ACCUMULATE: u64 = 1;
+
+// SAFETY: integers and a pointer, with the size first and no padding last.
+unsafe impl Growable for OplaneRunOptions {}
+
+/// Computes the outputs. The tensors must have the planned dtypes, shapes and strides. No output may
+/// overlap another tensor, except that the forward output of Add, Sub, Mul or Div may be exactly one
+/// of its inputs. Null `options` stands for the defaults.
+///
+/// # Safety
+/// `plan` must be live, each array must have its count of tensors, and each tensor must describe
+/// memory that exists. During the run nothing else may write to it, nor read the outputs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_plan_run(
+    plan: *const OplanePlan,
+    inputs: *const DLTensor,
+    input_count: usize,
+    outputs: *const DLTensor,
+    output_count: usize,
+    options: *const OplaneRunOptions,
+) -> OplaneStatus {
+    // SAFETY: the caller's contract.
+    guard(|| unsafe {
+        let plan = &borrow(plan, "plan")?.plan;
+        check_count(input_count, plan.inputs().len(), "inputs")?;
+        check_count(output_count, plan.outputs().len(), "outputs")?;
+        let inputs = array(inputs, input_count, "inputs")?;
+        let outputs = array(outputs, output_count, "outputs")?;
+        run(plan, inputs, outputs, Growable::read_or_default(options, "options")?)
+    })
+}
+
+/// # Safety
+/// As [`oplane_plan_run`], and the counts must be the plan's.
+unsafe fn run(
+    plan: &Plan,
+    inputs: &[DLTensor],
+    outputs: &[DLTensor],
+    lent: OplaneRunOptions,
+) -> Result<()> {
+    let (flags, accumulate) = (lent.flags, lent.flags & OPLANE_RUN_ACCUMULATE != 0);
+    ensure!(flags & !OPLANE_RUN_ACCUMULATE == 0, OPLANE_ERROR_ARGUMENT, "unknown flags {flags:#x}");
+    // SAFETY: the memory exists, and no view is read or written before overlaps are ruled out.
+    let mut views: Few<View<'_>> = convert_each(inputs, "input", |input| unsafe { input.view() })?;
+    let first_output = outputs[0].first()?.cast_const();
+    let in_place = plan.in_place_inputs().find(|&input| {
+        views[input].as_ptr() == first_output && views[input].spec() == plan.inputs()[input]
+    });
+    // SAFETY: as for the inputs. An output that is accumulated into or is an input holds values.
+    let mut targets: Few<Output<'_>> = convert_each(outputs, "output", |output| unsafe {
+        if accumulate || in_place.is_some() {
+            output.view().map(|view: ViewMut<'_>| view.into())
+        } else {
+            output.view()
+        }
+    })?;
+    let mut options = RunOptions::new().accumulate(accumulate);
+    if let Some(input) = in_place {
+        views.remove(input);
+        options = options.in_place(input);
+        check_disjoint(&views, &targets).map_err(|_| {
+            let message = "an output that is written in place overlaps the other input";
+            Failure::new(crate::OPLANE_ERROR_LAYOUT, message)
+        })?;
+    } else {
+        check_disjoint(&views, &targets)?;
+    }
+    // The plan reports a shortfall. What is lent beyond its need is never touched.
+    let bytes = lent.scratch_bytes.min(plan.scratch_bytes());
+    if bytes > 0 {
+        // SAFETY: the caller lends at least `bytes`.
+        options =
+            options.scratch(unsafe { scratch(lent.scratch.cast(), bytes, &views, &mut targets) }?);
+    }
+    Ok(plan.run_with(&views, &mut targets, options)?)
+}
+
+/// Borrows the scratch memory, once it is known to be apart from every tensor.
+///
+/// # Safety
+/// `first` must be null, or the first of `bytes` that only this run uses for `'a`.
+unsafe fn scratch<'a>(
+    first: *mut u8,
+    bytes: usize,
+    inputs: &[View<'a>],
+    outputs: &mut Few<Output<'a>>,
+) -> Result<&'a mut [u8]> {
+    check_pointer(first, "scratch")?;
+    // SAFETY: the view is only compared.
+    outputs.push(unsafe { Output::from_raw_parts(first, Spec::new(DType::U8, [bytes])?) }?);
+    let apart = check_disjoint(inputs, outputs).is_ok();
+    outputs.pop();
+    ensure!(apart, OPLANE_ERROR_LAYOUT, "the scratch memory overlaps a tensor");
+    // SAFETY: the caller's contract, and no view reaches these bytes.
+    Ok(unsafe { slice::from_raw_parts_mut(first, bytes) })
+}

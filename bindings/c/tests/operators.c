@@ -1,0 +1,237 @@
+// Every operator, pass and attribute reaches the kernel that it names.
+#include "support.h"
+
+static float room[2][16];
+static OplaneOp *op;
+
+static DLTensor out(int slot, int64_t *shape, size_t rank) {
+  memset(room[slot], 0xff, sizeof room[slot]);
+  return f32(room[slot], shape, rank);
+}
+
+// Frees the previous operator, and gives the place for the next.
+static OplaneOp **next(void) {
+  oplane_op_destroy(op);
+  return &op;
+}
+
+// Runs the operator on one input, into an output of the inferred shape.
+static DLTensor apply(DLTensor x) {
+  static int64_t shape[4];
+  DLTensor y = out(0, shape, 4);
+  y.dtype = x.dtype;
+  OK(oplane_op_infer_shapes(op, &x, 1, &y, 1));
+  OK(run(op, OPLANE_FORWARD, &x, 1, &y, 1));
+  return y;
+}
+
+static void pad_modes(void) {
+  const struct {
+    int32_t mode;
+    float y[7], dx[3];
+  } cases[] = {{OPLANE_PAD_CONSTANT, {0, 0, 1, 2, 3, 0, 0}, {1, 1, 1}},
+               {OPLANE_PAD_EDGE, {1, 1, 1, 2, 3, 3, 3}, {3, 1, 3}},
+               {OPLANE_PAD_REFLECT, {3, 2, 1, 2, 3, 2, 1}, {2, 3, 2}},
+               {OPLANE_PAD_SYMMETRIC, {2, 1, 1, 2, 3, 3, 2}, {2, 3, 2}},
+               {OPLANE_PAD_WRAP, {2, 3, 1, 2, 3, 1, 2}, {2, 3, 2}}};
+  for (size_t i = 0; i < 5; i++) {
+    OK(oplane_op_pad(STRUCT(OplanePadAttrs, .count = 1, .before = INTS(2), .after = INTS(2),
+                            .mode = cases[i].mode), next()));
+    HOLDS(apply(f32(FLOATS(1, 2, 3), SHAPE(3))), cases[i].y);
+    DLTensor dy = f32(FLOATS(1, 1, 1, 1, 1, 1, 1), SHAPE(7)), dx = out(0, SHAPE(3));
+    OK(run(op, OPLANE_BACKWARD, &dy, 1, &dx, 1));
+    HOLDS(dx, cases[i].dx);
+  }
+}
+
+static void pad_axes_crop_and_exact_value(void) {
+  const int64_t fill = (1LL << 53) + 1;
+  OK(oplane_op_pad(STRUCT(OplanePadAttrs, .count = 1, .before = INTS(-1), .after = INTS(1),
+                          .axes = INTS(-1), .value = &fill, .value_dtype = I64), next()));
+  HOLDS(apply(tensor(I64, INTS(1, 2, 3, 4), SHAPE(2, 2))), INTS(2, fill, 4, fill));
+}
+
+static void concat_and_split(void) {
+  DLTensor whole = f32(FLOATS(1, 2, 3, 4, 5, 6), SHAPE(2, 3)), joined = out(0, SHAPE(2, 3));
+  DLTensor parts[] = {f32(FLOATS(1, 2, 4, 5), SHAPE(2, 2)), f32(FLOATS(3, 6), SHAPE(2, 1))};
+  OK(oplane_op_concat(STRUCT(OplaneConcatAttrs, .axis = -1), next()));
+  OK(run(op, OPLANE_FORWARD, parts, 2, &joined, 1));
+  HOLDS(joined, FLOATS(1, 2, 3, 4, 5, 6));
+  DLTensor cut[] = {out(0, SHAPE(2, 2)), out(1, SHAPE(2, 1))};
+  OK(run(op, OPLANE_BACKWARD, &whole, 1, cut, 2));
+  HOLDS(cut[0], FLOATS(1, 2, 4, 5));
+  HOLDS(cut[1], FLOATS(3, 6));
+
+  OK(oplane_op_split(STRUCT(OplaneSplitAttrs, .axis = 1, .count = 2, .sizes = INTS(1, 2)), next()));
+  OK(oplane_op_infer_shapes(op, &whole, 1, cut, 2));
+  OK(run(op, OPLANE_FORWARD, &whole, 1, cut, 2));
+  HOLDS(cut[0], FLOATS(1, 4));
+  HOLDS(cut[1], FLOATS(2, 3, 5, 6));
+  OK(oplane_op_split(STRUCT(OplaneSplitAttrs, .axis = 1, .count = 2), next()));
+  OK(run(op, OPLANE_BACKWARD, parts, 2, &joined, 1));
+  HOLDS(joined, FLOATS(1, 2, 3, 4, 5, 6));
+}
+
+static void transpose(void) {
+  DLTensor x = f32(FLOATS(1, 2, 3, 4, 5, 6), SHAPE(1, 2, 3));
+  OK(oplane_op_transpose(STRUCT(OplaneTransposeAttrs, .perm = NULL), next()));
+  CHECK(memcmp(apply(x).shape, INTS(3, 2, 1), 3 * sizeof(int64_t)) == 0);
+  OK(oplane_op_transpose(STRUCT(OplaneTransposeAttrs, .count = 3, .perm = INTS(-1, 0, 1)), next()));
+  DLTensor y = apply(x), dx = out(1, SHAPE(1, 2, 3));
+  CHECK(y.ndim == 3);
+  HOLDS(y, FLOATS(1, 4, 2, 5, 3, 6));
+  OK(run(op, OPLANE_BACKWARD, &y, 1, &dx, 1));
+  HOLDS(dx, FLOATS(1, 2, 3, 4, 5, 6));
+}
+
+#define AVG_POOL(...) OK(oplane_op_avg_pool(STRUCT(OplanePoolAttrs, __VA_ARGS__), next()))
+
+static void avg_pool(void) {
+  float data[] = {1, 2, 3, 4, 5};
+  AVG_POOL(.count = 1, .kernel = INTS(3), .strides = INTS(2), .before = INTS(1), .after = INTS(1),
+           .ceil_mode = 1, .count_include_pad = 1);
+  HOLDS(apply(f32(data, SHAPE(1, 1, 4))), FLOATS(1, 3, 2));
+  AVG_POOL(.count = 1, .kernel = INTS(3), .dilations = INTS(2),
+           .auto_pad = OPLANE_AUTO_PAD_SAME_UPPER);
+  HOLDS(apply(f32(data, SHAPE(1, 1, 5))), FLOATS(2, 3, 3, 3, 4));
+  AVG_POOL(.count = 1, .kernel = INTS(2), .auto_pad = OPLANE_AUTO_PAD_SAME_LOWER);
+  HOLDS(apply(f32(data, SHAPE(1, 1, 3))), FLOATS(1, 1.5, 2.5));
+  AVG_POOL(.channels_last = 1);
+  HOLDS(apply(f32(data, SHAPE(1, 2, 2))), FLOATS(2, 3));
+  DLTensor dx = out(0, SHAPE(1, 2, 2));
+  OK(run(op, OPLANE_BACKWARD, TENSORS(f32(FLOATS(2, 6), SHAPE(1, 1, 2))), &dx, 1));
+  HOLDS(dx, FLOATS(1, 3, 1, 3));
+
+  const int64_t means[][3] = {[OPLANE_ROUND_HALF_AWAY_FROM_ZERO] = {3, 4, -3},
+                              [OPLANE_ROUND_HALF_TO_EVEN] = {2, 4, -2},
+                              [OPLANE_ROUND_TOWARD_ZERO] = {2, 3, -2},
+                              [OPLANE_ROUND_DOWN] = {2, 3, -3}};
+  for (int32_t rounding = 0; rounding < 4; rounding++) {
+    AVG_POOL(.rounding = rounding);
+    HOLDS(apply(tensor(I64, INTS(2, 3, 3, 4, -2, -3), SHAPE(1, 3, 2))), means[rounding]);
+  }
+}
+
+static void max_pool(void) {
+  DLTensor x = f32(FLOATS(1, 9, 2, 3, 4, 5), SHAPE(1, 1, 2, 3));
+  DLTensor y = out(0, SHAPE(1, 1, 1, 2)), at = tensor(I64, INTS(0, 0), SHAPE(1, 1, 1, 2));
+  OplanePoolAttrs *attrs = STRUCT(OplanePoolAttrs, .count = 2, .kernel = INTS(2, 2));
+  OK(oplane_op_max_pool(attrs, next()));
+  HOLDS(apply(x), FLOATS(9, 9));
+  attrs->indices = OPLANE_INDICES_ROW_MAJOR;
+  OK(oplane_op_max_pool(attrs, next()));
+  OK(run(op, OPLANE_FORWARD, &x, 1, TENSORS(y, at)));
+  HOLDS(at, INTS(1, 1));
+  attrs->indices = OPLANE_INDICES_COLUMN_MAJOR;
+  OK(oplane_op_max_pool(attrs, next()));
+  OK(run(op, OPLANE_FORWARD, &x, 1, TENSORS(y, at)));
+  HOLDS(at, INTS(2, 2));
+  DLTensor dx = out(1, SHAPE(1, 1, 2, 3));
+  OK(run(op, OPLANE_BACKWARD, TENSORS(y, x), &dx, 1));
+  HOLDS(dx, FLOATS(0, 18, 0, 0, 0, 0));
+}
+
+static void arithmetic(void) {
+  const struct {
+    OplaneStatus (*make)(OplaneOp **);
+    float y[2], da[2], db[1];
+  } cases[] = {{oplane_op_add, {6, 10}, {1, 3}, {4}},
+               {oplane_op_sub, {2, 6}, {1, 3}, {-4}},
+               {oplane_op_mul, {8, 16}, {2, 6}, {28}},
+               {oplane_op_div, {2, 4}, {0.5, 1.5}, {-7}}};
+  for (size_t i = 0; i < 4; i++) {
+    DLTensor a = f32(FLOATS(4, 8), SHAPE(2)), b = f32(FLOATS(2), NULL, 0);
+    DLTensor dy = f32(FLOATS(1, 3), SHAPE(2)), wide = out(0, SHAPE(2)), narrow = out(1, NULL, 0);
+    OK(cases[i].make(next()));
+    OK(run(op, OPLANE_BACKWARD, TENSORS(dy, a, b), TENSORS(wide, narrow)));
+    HOLDS(wide, cases[i].da);
+    HOLDS(narrow, cases[i].db);
+    OK(run(op, OPLANE_FORWARD, TENSORS(a, b), &wide, 1));
+    HOLDS(wide, cases[i].y);
+    OK(run(op, OPLANE_BACKWARD_LEFT, TENSORS(dy, a, b), &wide, 1));
+    HOLDS(wide, cases[i].da);
+    OK(run(op, OPLANE_BACKWARD_RIGHT, TENSORS(dy, a, b), TENSORS(out(1, NULL, 0))));
+    HOLDS(narrow, cases[i].db);
+  }
+}
+
+static void in_place_over_either_operand(void) {
+  DLTensor a = f32(FLOATS(5, 7), SHAPE(2)), b = f32(FLOATS(1, 2), SHAPE(2));
+  OK(oplane_op_sub(next()));
+  OK(run(op, OPLANE_FORWARD, TENSORS(a, b), &a, 1));
+  HOLDS(a, FLOATS(4, 5));
+  OK(run(op, OPLANE_FORWARD, TENSORS(a, b), &b, 1));
+  HOLDS(b, FLOATS(3, 3));
+}
+
+static void cast(void) {
+  DLTensor y = out(0, SHAPE(2)), dx = tensor((DLDataType){kDLFloat, 16, 1}, room[1], SHAPE(2));
+  OK(oplane_op_cast(next()));
+  DLTensor x = tensor((DLDataType){kDLUInt, 8, 1}, (uint8_t[]){1, 255}, SHAPE(2));
+  OK(run(op, OPLANE_FORWARD, &x, 1, &y, 1));
+  HOLDS(y, FLOATS(1, 255));
+  OK(run(op, OPLANE_BACKWARD, &y, 1, &dx, 1));
+  HOLDS(dx, ((uint16_t[]){0x3c00, 0x5bf8}));
+}
+
+static void every_dtype(void) {
+  // DLPack before 0.8 has no name for code 6, bool.
+  const struct {
+    DLDataType dtype;
+    const char *pair;
+  } cases[] = {{{kDLInt, 8, 1}, " i8 -> i8"},       {{kDLInt, 16, 1}, " i16 -> i16"},
+               {{kDLInt, 32, 1}, " i32 -> i32"},    {{kDLInt, 64, 1}, " i64 -> i64"},
+               {{kDLUInt, 8, 1}, " u8 -> u8"},      {{kDLUInt, 16, 1}, " u16 -> u16"},
+               {{kDLUInt, 32, 1}, " u32 -> u32"},   {{kDLUInt, 64, 1}, " u64 -> u64"},
+               {{kDLFloat, 16, 1}, " f16 -> f16"},  {{kDLFloat, 32, 1}, " f32 -> f32"},
+               {{kDLFloat, 64, 1}, " f64 -> f64"},  {{kDLBfloat, 16, 1}, " bf16 -> bf16"},
+               {{6, 8, 1}, " bool -> bool"}};
+  OK(oplane_op_cast(next()));
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    DLTensor x = tensor(cases[i].dtype, NULL, SHAPE(3));
+    OplanePlan *plan;
+    OK(oplane_plan_create(op, OPLANE_FORWARD, &x, 1, &x, 1, NULL, &plan));
+    CHECK(strstr(oplane_plan_describe(plan), cases[i].pair) != NULL);
+    oplane_plan_destroy(plan);
+  }
+}
+
+static void strides_offsets_and_empty_tensors(void) {
+  float data[] = {1, 0, 2, 0, 3, 0};
+  DLTensor reversed = f32(data, SHAPE(3)), gaps = reversed;
+  reversed.strides = INTS(-2), reversed.byte_offset = 4 * sizeof(float);
+  gaps.strides = INTS(2), gaps.byte_offset = sizeof(float);
+  OK(oplane_op_cast(next()));
+  OK(run(op, OPLANE_FORWARD, &reversed, 1, &gaps, 1));
+  HOLDS(gaps, FLOATS(1, 3, 2, 2, 3, 1));
+  DLTensor empty = f32(NULL, SHAPE(0, 3));
+  OK(run(op, OPLANE_FORWARD, &empty, 1, &empty, 1));
+}
+
+static void many_inputs(void) {
+  enum { COUNT = 10000 };
+  static DLTensor inputs[COUNT];
+  static float x[COUNT], y[COUNT];
+  int64_t one = 1;
+  for (int i = 0; i < COUNT; i++) x[i] = (float)i, inputs[i] = f32(&x[i], &one, 1);
+  DLTensor joined = f32(y, SHAPE(COUNT));
+  OK(oplane_op_concat(STRUCT(OplaneConcatAttrs, .axis = 0), next()));
+  OK(run(op, OPLANE_FORWARD, inputs, COUNT, &joined, 1));
+  HOLDS(joined, x);
+}
+
+int main(void) {
+  RUN_TEST(pad_modes);
+  RUN_TEST(pad_axes_crop_and_exact_value);
+  RUN_TEST(concat_and_split);
+  RUN_TEST(transpose);
+  RUN_TEST(avg_pool);
+  RUN_TEST(max_pool);
+  RUN_TEST(arithmetic);
+  RUN_TEST(in_place_over_either_operand);
+  RUN_TEST(cast);
+  RUN_TEST(every_dtype);
+  RUN_TEST(strides_offsets_and_empty_tensors);
+  RUN_TEST(many_inputs);
+  oplane_op_destroy(op);
+}
