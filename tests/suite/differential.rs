@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use oplane::{Context, DType};
 
-use crate::cases::{Case, Choices, Mode, Threads, Variant};
+use crate::cases::{Case, Choices, Mode, Random, Threads, Variant};
 use crate::property::{every_form, for_all, for_cases, small};
 
 /// Bytes moved from which work is split between threads, and from which stores stream, with room
@@ -46,7 +46,7 @@ fn against_the_reference(operator: &str, mode: Mode) {
 
 /// A case that moves at least `bytes`, and not many times more.
 pub fn moving(choices: &mut Choices<'_>, forms: &[(Variant, Mode)], bytes: usize) -> Case {
-    let mut random = crate::cases::Random(choices.word(8));
+    let mut random = Random(choices.word(8));
     let mut candidates = std::iter::repeat_with(|| {
         let bytes_of_choices = random.bytes();
         let choices = &mut Choices::new(&bytes_of_choices);
@@ -61,10 +61,10 @@ fn against_the_scalar_tier(operator: &str, bytes: usize, count: usize) {
     let forms = forms_of(operator);
     let generate = |choices: &mut Choices<'_>, bytes| moving(choices, &forms, bytes);
     for_all((operator, bytes), count, bytes..bytes + (2 << 20), generate, |case| {
-        let mut inputs = case.input_buffers();
-        let (_, scalar) = case.check_tiers(&mut inputs)?;
+        let inputs = case.input_buffers();
+        let (_, scalar) = case.check_tiers(&inputs)?;
         let threaded = Context::builder().executor(Threads(3)).build();
-        let (plan, found) = case.run_on(&threaded, &mut inputs)?;
+        let (plan, found) = case.run_on(&threaded, &inputs)?;
         case.check_same(&found, &scalar).map_err(|difference| {
             format!("on threads, {difference} from the scalar tier\n  {plan}")
         })

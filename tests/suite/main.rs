@@ -8,6 +8,18 @@
 
 #![cfg(all(feature = "integers", feature = "half", feature = "double"))]
 
+mod accounting;
+mod adjoint;
+mod allocation;
 mod cases;
 mod differential;
+mod errors;
+mod examples;
+mod fields;
+mod guard_pages;
+mod huge;
 mod property;
+mod registry;
+mod support;
+mod threads;
+mod views;

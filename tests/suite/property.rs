@@ -5,10 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::{env, str::FromStr};
 
+use oplane::{DType, Pass};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 
-use crate::cases::{Case, Choices, Mode, Variant, Verdict};
+use crate::cases::{Buffer, Case, Choices, Mode, Problem, Random, Variant, Verdict};
 
 fn setting<T: FromStr<Err: Debug>>(name: &str, default: T) -> T {
     env::var(name).map_or(default, |text| text.parse().expect(name))
@@ -69,4 +70,45 @@ pub fn for_cases(
 pub fn every_form() -> impl Iterator<Item = (Variant, Mode)> {
     let forms = |variant: Variant| variant.modes().iter().map(move |&mode| (variant, mode));
     Variant::registered().into_iter().flat_map(forms)
+}
+
+/// Runs `count` checks that make their own choices, and panic if they fail.
+pub fn for_bytes(count: usize, check: fn(&mut Choices<'_>)) {
+    let bytes =
+        |choices: &mut Choices<'_>, _| Vec::from_iter((0..96).map(|_| choices.word(1) as u8));
+    for_all("bytes", count, Just(0), bytes, |bytes| {
+        check(&mut Choices::new(bytes));
+        Ok(())
+    });
+}
+
+/// Checks `count` problems of each operator, with random `f64` inputs from 1 to 2.
+pub fn for_problems(
+    count: usize,
+    check: impl Fn(&str, &Problem, &[Buffer], &mut Random) -> Verdict,
+) {
+    // Any dtype holds a fill value that was made for `u8`.
+    let is_chosen =
+        |v: &Variant| v.pass == Pass::Forward && (v.input, v.output) == (DType::U8, DType::U8);
+    for variant in Variant::registered().into_iter().filter(is_chosen) {
+        let generate = |choices: &mut Choices<'_>, size| {
+            // As for a backward pass, MaxPool has no indices.
+            (
+                Problem::generate(choices, Variant { pass: Pass::Backward, ..variant }, size),
+                choices.word(2),
+            )
+        };
+        for_all(variant, count, 1..1200usize, generate, |(problem, seed)| {
+            let mut random = Random(*seed);
+            let inputs = random_tensors(&problem.inputs, &mut random);
+            check(variant.operator, problem, &inputs, &mut random)
+        });
+    }
+}
+
+/// Tensors of `f64` from 1 to 2.
+pub fn random_tensors(shapes: &[Vec<usize>], random: &mut Random) -> Vec<Buffer> {
+    let mut values =
+        std::iter::repeat_with(|| f64::from_bits(1f64.to_bits() | random.word() >> 12));
+    shapes.iter().map(|shape| Buffer::holding(DType::F64, shape, &mut values)).collect()
 }

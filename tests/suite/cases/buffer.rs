@@ -2,7 +2,7 @@
 
 use std::ops::DerefMut;
 
-use oplane::{Scalar, ViewBase, access::Access};
+use oplane::{DType, Dynamic, Scalar, Spec, View, ViewBase, access::Writable};
 
 use super::Random;
 use super::layout::Layout;
@@ -61,6 +61,27 @@ impl Buffer {
         before.iter().chain(&rest[self.layout.span()..]).all(|&byte| byte == poison)
     }
 
+    /// A contiguous tensor of poison.
+    pub fn blank(dtype: DType, shape: &[usize]) -> Self {
+        let layout = Layout { spec: Spec::new(dtype, shape).unwrap(), misalignment: 0 };
+        Self::poisoned(&layout, Self::WITH_MARGINS)
+    }
+
+    /// A contiguous tensor of these elements, cast to `dtype`.
+    pub fn holding(
+        dtype: DType,
+        shape: &[usize],
+        elements: impl IntoIterator<Item: Into<Scalar>>,
+    ) -> Self {
+        let (mut buffer, mut elements) = (Self::blank(dtype, shape), elements.into_iter());
+        for bytes in buffer.memory[buffer.start..][..buffer.layout.span()].chunks_mut(dtype.size())
+        {
+            let bits = elements.next().unwrap().into().cast(dtype).unwrap().to_bits();
+            bytes.copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+        }
+        buffer
+    }
+
     /// The elements in row-major order.
     pub fn elements(&self) -> Vec<Scalar> {
         let (dtype, span) = (self.layout.spec.dtype(), self.span());
@@ -71,7 +92,13 @@ impl Buffer {
         self.layout.offsets().into_iter().map(read).collect()
     }
 
-    pub fn view<A: Access>(&mut self) -> ViewBase<'_, oplane::Dynamic, A> {
+    pub fn view(&self) -> View<'_> {
+        let first = self.span().as_ptr().wrapping_add(self.layout.origin()).cast_mut();
+        // SAFETY: the layout's span lies in initialised memory, which is borrowed.
+        unsafe { View::from_raw_parts(first, self.layout.spec.clone()) }.unwrap()
+    }
+
+    pub fn view_mut<A: Writable>(&mut self) -> ViewBase<'_, Dynamic, A> {
         let first = self.memory[self.start..].as_mut_ptr().wrapping_add(self.layout.origin());
         // SAFETY: the layout's span lies in initialised memory, which is borrowed exclusively.
         // Poisoned bools are only ever read as bytes.

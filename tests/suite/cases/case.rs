@@ -178,7 +178,7 @@ impl Case {
     /// Hands `run` the views and the options of one call, and returns the outputs.
     pub fn call(
         &self,
-        inputs: &mut [Buffer],
+        inputs: &[Buffer],
         scratch_bytes: usize,
         run: impl FnOnce(&[View<'_>], &mut [Output<'_>], RunOptions<'_>) -> Result<()>,
     ) -> Result<Vec<Buffer>> {
@@ -186,20 +186,20 @@ impl Case {
         // Scratch has no particular alignment or contents.
         let spec = Spec::new(DType::U8, [scratch_bytes])?;
         let mut scratch = Buffer::poisoned(&Layout { spec, misalignment: 1 }, self.allocate);
-        let mut scratch_view: ViewMut<'_, u8> = scratch.view().typed()?;
+        let mut scratch_view: ViewMut<'_, u8> = scratch.view_mut().typed()?;
         let options = RunOptions::new().scratch(scratch_view.as_mut_slice().unwrap());
         let options = self.in_place.into_iter().fold(options, RunOptions::in_place);
         let views = outputs.iter_mut().map(|buffer| match self.write_only {
-            true => buffer.view(),
-            false => Output::from(buffer.view::<oplane::access::ReadWrite>()),
+            true => buffer.view_mut(),
+            false => Output::from(buffer.view_mut::<oplane::access::ReadWrite>()),
         });
-        let inputs: Vec<_> = inputs.iter_mut().map(Buffer::view).collect();
+        let inputs: Vec<_> = inputs.iter().map(Buffer::view).collect();
         run(&inputs, &mut views.collect::<Vec<_>>(), options.accumulate(self.accumulate))?;
         assert!(scratch.margins_are_intact(), "written outside the scratch memory");
         Ok(outputs)
     }
 
-    pub fn run(&self, plan: &Plan, inputs: &mut [Buffer]) -> Result<Vec<Buffer>> {
+    pub fn run(&self, plan: &Plan, inputs: &[Buffer]) -> Result<Vec<Buffer>> {
         self.call(inputs, plan.scratch_bytes(), |inputs, outputs, options| {
             plan.run_with(inputs, outputs, options)
         })

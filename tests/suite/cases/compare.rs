@@ -17,10 +17,15 @@ const NEVER_SPLIT: usize = 128 << 10;
 impl Case {
     /// Checks the scalar tier against the reference, and all else against the scalar tier.
     pub fn check(&self) -> Verdict {
-        let mut inputs = self.input_buffers();
-        let (plan, scalar) = self.check_tiers(&mut inputs)?;
-        let (_, expected) = self.run_on(&REFERENCE, &mut inputs)?;
-        let bounds = LazyCell::new(|| self.sum_bounds(&inputs));
+        let inputs = self.input_buffers();
+        let (plan, scalar) = self.check_tiers(&inputs)?;
+        self.check_against_reference(&inputs, &scalar)
+            .map_err(|difference| format!("{difference} from the reference\n  {plan}"))
+    }
+
+    pub fn check_against_reference(&self, inputs: &[Buffer], found: &[Buffer]) -> Verdict {
+        let (_, expected) = self.run_on(&REFERENCE, inputs)?;
+        let bounds = LazyCell::new(|| self.sum_bounds(inputs));
         // The reference sums every gradient, and a sum or a maximum may give either zero.
         let any_zero = self.variant.pass == Pass::Backward || self.variant.operator == "MaxPool";
         let agree = |output: usize, element: usize, found: Scalar, expected: Scalar| {
@@ -33,13 +38,12 @@ impl Case {
             }
             self.same_bits(found, expected)
         };
-        self.compare(&scalar, &expected, agree)
-            .map_err(|difference| format!("{difference} from the reference\n  {plan}"))
+        self.compare(found, &expected, agree)
     }
 
     /// Checks that every tier and thread count, planned or not, gives the bits of the scalar tier,
     /// whose plan and outputs it returns.
-    pub fn check_tiers(&self, inputs: &mut [Buffer]) -> Verdict<(Plan, Vec<Buffer>)> {
+    pub fn check_tiers(&self, inputs: &[Buffer]) -> Verdict<(Plan, Vec<Buffer>)> {
         let on = |tier| Context::builder().tier(tier);
         let (scalar_plan, scalar) = self.run_on(&on(Tier::Scalar).build(), inputs)?;
         let mut contexts: Vec<_> = Tier::available()[1..].iter().map(|&tier| on(tier)).collect();
@@ -62,7 +66,7 @@ impl Case {
         Ok((scalar_plan, scalar))
     }
 
-    pub fn run_on(&self, context: &Context, inputs: &mut [Buffer]) -> Verdict<(Plan, Vec<Buffer>)> {
+    pub fn run_on(&self, context: &Context, inputs: &[Buffer]) -> Verdict<(Plan, Vec<Buffer>)> {
         let failed = |error| format!("{error}\n  {context:?}");
         let plan = self.plan(context).map_err(failed)?;
         let outputs = self.run(&plan, inputs).map_err(failed)?;

@@ -1,0 +1,174 @@
+//! Runs allocate nothing, plans stay small, and an allocation that fails is an error.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use oplane::WriteMode::{Accumulate, Overwrite};
+use oplane::{
+    AvgPool, Backward, Context, Forward, MaxPool, Mul, Pad, PadMode, Result, Split, Tensor,
+    Transpose, View,
+};
+
+use crate::cases::{Case, Reversed};
+use crate::property::{every_form, for_cases, small};
+use crate::support::{assert_refused, f32_spec};
+
+// Per thread, since tests run side by side.
+thread_local! {
+    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
+    static CAP: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+struct Metered;
+
+// SAFETY: every request goes to the system allocator, or fails.
+unsafe impl GlobalAlloc for Metered {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() > CAP.get() {
+            return std::ptr::null_mut();
+        }
+        ALLOCATED.set(ALLOCATED.get().wrapping_add(layout.size()));
+        // SAFETY: the caller's contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the memory came from `alloc`.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Metered = Metered;
+
+/// How many bytes `work` allocates on this thread.
+pub fn allocated_by<T>(work: impl FnOnce() -> Result<T>) -> usize {
+    // The first look at the environment allocates, once per process.
+    Context::new().tier().unwrap();
+    let before = ALLOCATED.get();
+    work().unwrap();
+    ALLOCATED.get().wrapping_sub(before)
+}
+
+fn runs_without_allocating(case: &Case) -> crate::cases::Verdict {
+    // Only shapes up to rank 8 stay off the heap.
+    if case.inputs.iter().chain(&case.outputs).any(|layout| layout.spec.rank() > 8) {
+        return Ok(());
+    }
+    let context = Context::builder().executor(Reversed(2)).build();
+    let (plan, inputs) = (case.plan(&context).unwrap(), case.input_buffers());
+    for planned in [true, false] {
+        let mut bytes = 0;
+        let outputs = case.call(&inputs, plan.scratch_bytes(), |inputs, outputs, options| {
+            bytes = allocated_by(|| match planned {
+                true => plan.run_with(inputs, outputs, options),
+                false => case.op.run(&context, inputs, outputs, options),
+            });
+            Ok(())
+        });
+        if outputs.is_err() || bytes > 0 {
+            return Err(format!("allocated {bytes} bytes (planned: {planned})\n  {plan}"));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn no_variant_allocates_while_it_runs() {
+    for form in every_form() {
+        for_cases(form, 4, small(), runs_without_allocating);
+        if form.0.input == oplane::DType::F32 {
+            for_cases(form, 1, 100_000..200_000usize, runs_without_allocating);
+        }
+    }
+}
+
+#[test]
+fn the_into_forms_allocate_nothing() -> Result<()> {
+    let zeros = |shape: [usize; 3]| Tensor::<f32>::zeros(shape);
+    let (x, gain, both) = (zeros([2, 8, 8])?, zeros([1, 8, 1])?, zeros([4, 8, 8])?);
+    let (mut y, mut z, mut joined, mut dgain) = (x.clone(), x.clone(), both.clone(), gain.clone());
+    let bytes = allocated_by(|| {
+        let pad = Pad::new([(0, 0), (1, -1), (-2, 2)]).mode(PadMode::Reflect);
+        let (mean, max) = (AvgPool::new([3]).pads([(1, 1)]), MaxPool::new([3]).pads([(1, 1)]));
+        let (halves, pair) = (Split::even(0, 2), [x.view(), x.view()]);
+        oplane::cast_into(&x, &mut y)?;
+        oplane::transpose_into(&x, [0, 2, 1], &mut y)?;
+        oplane::pad_into(&x, &pad, &mut y)?;
+        oplane::concat_into(&pair, 0, &mut joined)?;
+        oplane::split_into(&both, &halves, &mut [y.view_mut(), z.view_mut()])?;
+        oplane::avg_pool_into(&x, &mean, &mut y)?;
+        oplane::max_pool_into(&x, &max, &mut y)?;
+        oplane::add_into(&x, &gain, &mut y)?;
+        oplane::sub_into(&x, &gain, &mut y)?;
+        oplane::mul_into(&x, &gain, &mut y)?;
+        oplane::div_into(&x, &gain, &mut y)?;
+        oplane::mul_in_place(y.view_mut(), &gain)?;
+        [Overwrite, Accumulate].into_iter().try_for_each(|mode| {
+            oplane::cast_backward_into(&x, &mut y, mode)?;
+            oplane::transpose_backward_into(&x, [0, 2, 1], &mut y, mode)?;
+            oplane::pad_backward_into(&x, &pad, &mut y, mode)?;
+            oplane::concat_backward_into(&both, 0, &mut [y.view_mut(), z.view_mut()], mode)?;
+            oplane::split_backward_into(&pair, &halves, &mut joined, mode)?;
+            oplane::avg_pool_backward_into(&x, &mean, &mut y, mode)?;
+            oplane::max_pool_backward_into(&x, &x, &max, &mut y, mode)?;
+            let (da, db) = (y.view_mut().into(), dgain.view_mut().into());
+            oplane::mul_backward_into(&x, &x, &gain, Some(da), Some(db), mode)?;
+            oplane::div_backward_into(&x, &x, &gain, None, Some(dgain.view_mut().into()), mode)
+        })
+    });
+    assert_eq!(bytes, 0);
+    Ok(())
+}
+
+#[test]
+fn a_plan_does_not_grow_with_its_tensors() {
+    fn check(op: impl Forward) {
+        let bytes = |len| {
+            let shape = [2, 3, len, len];
+            let (x, y) = ([f32_spec(&shape)], [f32_spec(&op.output_shapes(&[&shape]).unwrap()[0])]);
+            allocated_by(|| Context::new().plan(&op, &x, &y))
+        };
+        let (small, large) = (bytes(100), bytes(8000));
+        assert!(large <= small + 4096, "{op:?} grows from {small} to {large} bytes");
+    }
+    check(Pad::new([(0, 0), (0, 0), (3, 3), (900, 900)]).mode(PadMode::Reflect));
+    check(AvgPool::new([3, 3]).pads([(1, 1); 2]));
+    check(MaxPool::global());
+    check(Transpose::reversed());
+}
+
+#[test]
+fn an_impossible_size_is_an_error() -> Result<()> {
+    const LONG: usize = 1 << 14;
+    let one = View::new(&[1f32], [1, 1, 1])?;
+    let (column, row) =
+        (one.clone().broadcast([1, LONG, 1])?, one.clone().broadcast([1, 1, LONG])?);
+    let plane = one.clone().broadcast([1, LONG, LONG])?;
+    let pad = Pad::new([(0, 0), (0, LONG as isize), (0, LONG as isize)]);
+    let mut sums = Tensor::<f32>::zeros([1, LONG * 8, 1])?;
+    let gradient = one.clone().broadcast(sums.shape())?;
+    CAP.set(1 << 20);
+    let results: [Result<Tensor<f32>>; 9] = [
+        Tensor::zeros(plane.shape()),
+        oplane::cast(&plane),
+        oplane::transpose(&plane, [2, 1, 0]),
+        oplane::concat(&[plane.clone(), plane.clone()], 0),
+        oplane::pad(&one, &pad),
+        oplane::mul(&column, &row),
+        oplane::avg_pool(&plane, &AvgPool::new([2])),
+        oplane::avg_pool_backward(&column, plane.shape(), &AvgPool::global()),
+        oplane::split(&plane, &Split::even(1, 2)).map(|mut parts| parts.remove(0)),
+    ];
+    let copy = plane.to_vec();
+    let inputs = [gradient.clone().into(), gradient.into(), one.into()];
+    let da = Backward::new(Mul).only(oplane::Operand::Left);
+    let reference = Context::reference().run(&da, &inputs, &mut [sums.view_mut().into()]);
+    CAP.set(usize::MAX);
+    for result in
+        results.map(|result| result.map(drop)).into_iter().chain([copy.map(drop), reference])
+    {
+        assert_refused(result, "Memory", &["cannot allocate"]);
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Every variant with its buffers flush against pages that fault when touched.
+//!
+//! A failure here kills the process. `OPLANE_TEST_TRACE=1` shows the case that did it.
+
+#![cfg(unix)]
+
+use std::ops::{Deref, DerefMut};
+
+use libc::{MAP_ANON, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
+use oplane::Spec;
+
+use crate::cases::{Allocate, Case, Choices, Layout};
+use crate::property::{every_form, for_all, small};
+use crate::support::tiers;
+
+fn page() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// # Safety
+/// The pages must belong to a [`Guarded`], and no reference to them may be live while they are shut.
+unsafe fn set_open(address: usize, bytes: usize, open: bool) {
+    let access = if open { PROT_READ | PROT_WRITE } else { PROT_NONE };
+    // SAFETY: the caller's contract.
+    assert_eq!(unsafe { libc::mprotect(address as *mut _, bytes, access) }, 0);
+}
+
+/// Whole pages between two that are shut.
+struct Guarded {
+    address: usize,
+    len: usize,
+}
+
+impl Guarded {
+    fn new(bytes: usize) -> Self {
+        let len = bytes.max(1).next_multiple_of(page());
+        let (anywhere, flags) = (std::ptr::null_mut(), MAP_PRIVATE | MAP_ANON);
+        // SAFETY: this maps new memory.
+        let mapping = unsafe { libc::mmap(anywhere, len + 2 * page(), PROT_NONE, flags, -1, 0) };
+        assert_ne!(mapping, libc::MAP_FAILED);
+        let address = mapping as usize + page();
+        // SAFETY: the pages are in the new mapping.
+        unsafe { set_open(address, len, true) };
+        Self { address, len }
+    }
+}
+
+impl Deref for Guarded {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the pages are open, initialised and owned.
+        unsafe { std::slice::from_raw_parts(self.address as *const u8, self.len) }
+    }
+}
+
+impl DerefMut for Guarded {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.address as *mut u8, self.len) }
+    }
+}
+
+impl Drop for Guarded {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `new` made, and nothing borrows it.
+        unsafe { libc::munmap((self.address - page()) as *mut _, self.len + 2 * page()) };
+    }
+}
+
+const AT_THE_START: Allocate = |span, _| (Box::new(Guarded::new(span)), 0);
+const AT_THE_END: Allocate = |span, _| {
+    let memory = Guarded::new(span);
+    let start = memory.len - span;
+    (Box::new(memory), start)
+};
+
+fn every_variant(allocate: Allocate) {
+    for (variant, mode) in every_form() {
+        let generate = |choices: &mut Choices<'_>, size| {
+            let mut case = Case::generate(choices, variant, mode, size);
+            case.allocate = allocate;
+            case
+        };
+        for_all((variant, mode, "guarded"), 4, small(), generate, |case| {
+            case.check_tiers(&case.input_buffers()).map(drop)
+        });
+    }
+}
+
+#[test]
+fn nothing_before_a_buffer_is_touched() {
+    every_variant(AT_THE_START);
+}
+
+#[test]
+fn nothing_behind_a_buffer_is_touched() {
+    every_variant(AT_THE_END);
+}
+
+/// Puts each of the first few rows or planes on a page of its own, with an unused page in between.
+fn spread_over_pages(layout: &mut Layout) {
+    let (dtype, shape) = (layout.spec.dtype(), layout.spec.shape());
+    let count = |axes: &[usize]| axes.iter().product::<usize>();
+    let outer = (0..shape.len()).rfind(|&outer| count(&shape[..outer]) <= 24).unwrap_or(0);
+    let fits = count(&shape[outer..]) * dtype.size() <= page();
+    let stride = |axis: usize| match fits && axis < outer {
+        true => count(&shape[axis + 1..outer]) * 2 * page() / dtype.size(),
+        false => count(&shape[axis + 1..]),
+    };
+    let strides: Vec<_> = (0..shape.len()).map(|axis| stride(axis) as isize).collect();
+    layout.spec = Spec::strided(dtype, shape, strides).unwrap();
+}
+
+/// Another thread may own the gaps of a view, so even reading them is a data race.
+#[test]
+fn the_gaps_between_rows_are_not_even_read() {
+    for (variant, mode) in every_form() {
+        let generate = |choices: &mut Choices<'_>, size| {
+            let allocate = choices.pick(&[AT_THE_END, AT_THE_START]);
+            let mut case = Case::generate(choices, variant, mode, size);
+            case.inputs.iter_mut().chain(&mut case.outputs).for_each(spread_over_pages);
+            case.allocate = allocate;
+            case
+        };
+        for_all((variant, mode, "gaps"), 2, 2..500usize, generate, |case| {
+            let inputs = case.input_buffers();
+            for context in tiers() {
+                let plan = case.plan(&context).unwrap();
+                let outputs =
+                    case.call(&inputs, plan.scratch_bytes(), |inputs, outputs, options| {
+                        let read = inputs.iter().map(|view| (view.as_ptr(), view.spec()));
+                        let views =
+                            read.chain(outputs.iter().map(|view| (view.as_ptr(), view.spec())));
+                        let gaps: Vec<_> =
+                            views.flat_map(|(first, spec)| gap_pages(first, spec)).collect();
+                        // SAFETY: the pages are inside the case's buffers, which only views point to.
+                        let set = |open| {
+                            gaps.iter().for_each(|&gap| unsafe { set_open(gap, page(), open) })
+                        };
+                        set(false);
+                        let result = plan.run_with(inputs, outputs, options);
+                        set(true);
+                        result
+                    });
+                outputs.map_err(|error| error.to_string())?;
+            }
+            Ok(())
+        });
+    }
+}
+
+/// The pages between the rows of a view that was spread over pages.
+fn gap_pages(first: *const u8, spec: Spec) -> impl Iterator<Item = usize> {
+    let span = if spec.is_contiguous() { 0 } else { Layout { spec, misalignment: 0 }.span() };
+    let first_page = first.addr() / page() * page();
+    (first_page + page()..first_page + span).step_by(2 * page()).filter(move |_| span > page())
+}

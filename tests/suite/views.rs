@@ -1,0 +1,148 @@
+//! Making views, and the one-call functions on the views that users hold.
+
+use std::mem::MaybeUninit;
+
+use oplane::{
+    AvgPool, DType, MaxPool, Output, Pad, PadMode, Result, Spec, Split, Tensor, View, ViewMut,
+    WriteMode, check_disjoint,
+};
+
+use crate::cases::check_extreme_view;
+use crate::property::for_bytes;
+use crate::support::assert_refused;
+
+const SIX: [f32; 6] = [1., 2., 3., 4., 5., 6.];
+
+#[test]
+fn layout_changes_pick_the_right_elements() -> Result<()> {
+    let matrix = || View::new(&SIX, [2, 3]);
+    assert_eq!(matrix()?.slice(-1, 1..3)?.to_vec()?, [2., 3., 5., 6.]);
+    assert_eq!(matrix()?.step_by(1, 2)?.reverse(0)?.to_vec()?, [4., 6., 1., 3.]);
+    assert_eq!(matrix()?.permute([1, 0])?.to_vec()?, [1., 4., 2., 5., 3., 6.]);
+    assert_eq!(matrix()?.slice(1, 0..1)?.broadcast([2, 2])?.to_vec()?, [1., 1., 4., 4.]);
+    assert_eq!(View::strided(&SIX, 5, [2, 2], [-1, -3])?.to_vec()?, [6., 3., 5., 2.]);
+    assert_eq!(matrix()?.slice(0, 1..2)?.as_slice(), Some(&SIX[3..]));
+    assert_eq!(matrix()?.reverse(1)?.as_slice(), None);
+    Ok(())
+}
+
+#[test]
+fn bad_views_name_the_cause() -> Result<()> {
+    assert_refused(View::new(&SIX, [2, 2]), "Shape", &["4 elements", "6"]);
+    assert_refused(View::strided(&SIX, 1, [2, 3], [3, 1]), "Layout", &["outside", "6 elements"]);
+    assert_refused(View::strided(&SIX, 0, [2], [-1]), "Layout", &["outside"]);
+    assert_refused(View::strided(&SIX, 0, [2, 3], [1]), "Layout", &["1 strides", "expected 2"]);
+    assert_refused(View::strided(&SIX, 0, [3], [isize::MIN]), "Layout", &["overflow"]);
+    for strides in [[0, 1], [1, 1], [2, -1]] {
+        assert_refused(ViewMut::strided(&mut [0; 9], 2, [2, 3], strides), "Layout", &["overlap"]);
+    }
+    let matrix = || View::new(&SIX, [2, 3]);
+    assert_refused(matrix()?.slice(1, 2..4), "Argument", &["axis 1", "length 3"]);
+    assert_refused(matrix()?.reverse(2), "Argument", &["axis 2"]);
+    assert_refused(matrix()?.step_by(0, 0), "Argument", &["step"]);
+    assert_refused(matrix()?.broadcast([2, 6]), "Shape", &["[2, 3]", "[2, 6]"]);
+    assert_refused(matrix()?.get([0, 3]), "Argument", &["[0, 3]"]);
+    assert_refused(matrix()?.into_dynamic().typed::<i32>(), "DType", &["f32", "i32"]);
+    Ok(())
+}
+
+#[test]
+fn extreme_shapes_and_strides_stay_inside_the_buffer() {
+    for_bytes(40_000, check_extreme_view);
+}
+
+#[test]
+fn raw_views_are_checked_for_null_alignment_and_overlap() -> Result<()> {
+    let mut data = [0f32; 16];
+    let base = data.as_mut_ptr().cast::<u8>();
+    let spec = Spec::strided(DType::F32, [2, 2], [4, 1])?;
+    // SAFETY: each view that is made lies inside `data`, and none is read or written.
+    let input = |first| unsafe { View::from_raw_parts(first, spec.clone()) };
+    // SAFETY: as above.
+    let output = |byte| unsafe { Output::from_raw_parts(base.wrapping_add(byte), spec.clone()) };
+    assert_refused(input(std::ptr::null_mut()), "Layout", &["null"]);
+    assert_refused(output(2), "Layout", &["aligned"]);
+    check_disjoint(&[input(base)?], &[output(8)?, output(32)?])?;
+    assert_refused(
+        check_disjoint(&[input(base)?], &[output(4)?]),
+        "Layout",
+        &["output 0", "input 0"],
+    );
+    assert_refused(
+        check_disjoint(&[], &[output(16)?, output(0)?]),
+        "Layout",
+        &["output 0", "output 1"],
+    );
+    Ok(())
+}
+
+#[test]
+fn producers_write_their_slices_of_a_concatenation_at_once() -> Result<()> {
+    let (x, mut joined) = (View::new(&SIX, [2, 3])?, [MaybeUninit::<f32>::uninit(); 12]);
+    let (left, right) = Output::uninit(&mut joined, [2, 6])?.split_at(1, 3)?;
+    std::thread::scope(|scope| {
+        let squares = scope.spawn(|| oplane::mul_into(&x, &x, left));
+        oplane::cast_into(&x, right.reverse(1)?).and(squares.join().unwrap())
+    })?;
+    // SAFETY: both calls succeeded, and their outputs cover the array.
+    let joined = joined.map(|element| unsafe { element.assume_init() });
+    assert_eq!(joined, [1., 4., 9., 3., 2., 1., 16., 25., 36., 6., 5., 4.]);
+    Ok(())
+}
+
+#[track_caller]
+fn holds(tensor: Tensor<f32>, shape: &[usize], elements: &[f32]) {
+    assert_eq!((tensor.shape(), tensor.as_slice()), (shape, elements));
+}
+
+#[test]
+fn one_call_movement() -> Result<()> {
+    let (x, wrap) =
+        (View::new(&SIX, [1, 2, 3])?, Pad::new([(-1, 0)]).axes([2]).mode(PadMode::Wrap));
+    holds(oplane::cast(View::new(&[-1i8, 2], [2])?)?, &[2], &[-1., 2.]);
+    holds(oplane::cast_backward(View::new(&[0.5f64], [])?)?, &[], &[0.5]);
+    let columns: Tensor<f32> = oplane::transpose(&x, [2, 0, 1])?;
+    holds(oplane::transpose_backward(&columns, [2, 0, 1])?, x.shape(), &SIX);
+    holds(columns, &[3, 1, 2], &[1., 4., 2., 5., 3., 6.]);
+    let cropped: Tensor<f32> = oplane::pad(&x, &wrap)?;
+    holds(oplane::pad_backward(&cropped, x.shape(), &wrap)?, x.shape(), &[0., 2., 3., 0., 5., 6.]);
+    let cut = Split::new(2, [1, 2]);
+    let parts: Vec<Tensor<f32>> = oplane::split(&x, &cut)?;
+    assert_eq!(oplane::concat_backward(&x, &[&[1, 2, 1], &[1, 2, 2]], 2)?, parts);
+    let parts = [parts[0].view(), parts[1].view()];
+    holds(oplane::concat(&parts, -1)?, x.shape(), &SIX);
+    holds(oplane::split_backward(&parts, x.shape(), &cut)?, x.shape(), &SIX);
+    Ok(())
+}
+
+#[test]
+fn one_call_pooling() -> Result<()> {
+    let (x, grad) = (View::new(&SIX, [1, 2, 3])?, View::new(&[3f32, 6.], [1, 2, 1])?);
+    let (mean, max) = (AvgPool::new([3]), MaxPool::global());
+    holds(oplane::avg_pool(&x, &mean)?, grad.shape(), &[2., 5.]);
+    holds(oplane::max_pool(&x, &max)?, grad.shape(), &[3., 6.]);
+    holds(
+        oplane::avg_pool_backward(&grad, x.shape(), &mean)?,
+        x.shape(),
+        &[1., 1., 1., 2., 2., 2.],
+    );
+    holds(oplane::max_pool_backward(&grad, &x, &max)?, x.shape(), &[0., 0., 3., 0., 0., 6.]);
+    Ok(())
+}
+
+#[test]
+fn one_call_arithmetic() -> Result<()> {
+    let (a, b) = (View::new(&[4f32, 8.], [2])?, View::new(&[2f32], [])?);
+    holds(oplane::add(&a, &b)?, &[2], &[6., 10.]);
+    holds(oplane::sub(&b, &a)?, &[2], &[-2., -6.]);
+    holds(oplane::mul(&a, &b)?, &[2], &[8., 16.]);
+    let mut quotient: Tensor<f32> = oplane::div(&a, &b)?;
+    oplane::sub_in_place(quotient.view_mut(), &a)?;
+    holds(quotient, &[2], &[-2., -4.]);
+    let (da, mut db) = oplane::div_backward(&a, &a, &b)?;
+    holds(da, &[2], &[2., 4.]);
+    oplane::mul_backward_into(&a, &a, &b, None, Some(db.view_mut().into()), WriteMode::Accumulate)?;
+    assert_refused(oplane::mul_in_place(db.view_mut(), &a), "Shape", &["Mul", "[2]"]);
+    holds(db, &[], &[-20. + 80.]);
+    Ok(())
+}
