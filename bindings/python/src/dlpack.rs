@@ -77,6 +77,11 @@ pub fn import<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'
 
 fn export<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyCapsule>> {
     let py = producer.py();
+    // PyTorch negates some views lazily, and exports their memory without saying so.
+    let is_negated = producer.getattr_opt(intern!(py, "is_neg"))?;
+    if is_negated.map_or(Ok(false), |method| method.call0()?.is_truthy())? {
+        return Err(wrong_value(name, "a lazily negated tensor", "its resolve_neg()"));
+    }
     let (method, version) = (intern!(py, "__dlpack__"), [("max_version", (1, 0))]);
     let capsule = match producer.call_method(method, (), Some(&version.into_py_dict(py)?)) {
         // Producers from before DLPack 1.0 do not know the keyword.

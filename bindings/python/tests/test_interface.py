@@ -1,0 +1,61 @@
+"""The names, stubs, docstrings and manual agree with the module."""
+
+import doctest
+import importlib.metadata
+import pathlib
+import subprocess
+import sys
+
+import oplane
+from support import EXAMPLES
+
+TYPED_USE = """
+from typing import Any
+
+import numpy as np
+import oplane
+from numpy.typing import NDArray
+from typing_extensions import assert_type
+
+x = np.ones((1, 1, 4), np.float32)
+assert_type(oplane.pad(x, [(0, 0), (0, 0), (1, 1)], "edge"), NDArray[Any])
+assert_type(oplane.split(x, 2), tuple[NDArray[Any], ...])
+assert_type(oplane.max_pool(x, [2], return_indices=True), tuple[NDArray[Any], NDArray[Any]])
+da, db = oplane.mul_backward(x, x, np.float32(2), out=(x, None))
+assert_type(db, None)
+oplane.pad(x, [(1, 1)], "mirror")  # type: ignore[arg-type]
+"""
+
+
+def run_module(folder, *args):
+    result = subprocess.run(
+        [sys.executable, "-m", *args], cwd=folder, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_function_has_a_docstring_and_an_example():
+    functions = set(oplane.__all__) - {"__version__"}
+    assert functions == {example.name for example in EXAMPLES} | {"set_num_threads", "tier"}
+    assert all(getattr(oplane, name).__doc__ for name in functions)
+
+
+def test_the_version_is_the_packages():
+    assert oplane.__version__ == importlib.metadata.version("oplane")
+
+
+def test_the_stubs_match_the_module(tmp_path):
+    run_module(tmp_path, "mypy.stubtest", "oplane")
+
+
+def test_the_stubs_type_a_users_code(tmp_path):
+    run_module(tmp_path, "mypy", "--strict", "-c", TYPED_USE)
+
+
+def test_the_manuals_examples():
+    manual = pathlib.Path(__file__).parents[3] / "docs" / "python.md"
+    text = manual.read_text().replace("```", "\n")
+    examples = doctest.DocTestParser().get_doctest(text, {}, manual.name, str(manual), 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted
+    assert not failed
