@@ -32,7 +32,7 @@ pub fn operator(case: &Case) -> Result<Shaped> {
         "transpose" => shaped(Transpose::new(&case.perm), case),
         "concat" => shaped(Concat::new(axis), case),
         "split" => shaped(Split::new(axis, &case.sizes), case),
-        "pad" => shaped(Pad::new(&case.pads).mode(pad_mode(case)?).value(1u8), case),
+        "pad" => shaped(Pad::new(&case.pads).mode(pad_mode(case)?), case),
         "cast" => shaped(Cast, case),
         "add" => shaped(Add, case),
         "sub" => shaped(Sub, case),
