@@ -14,6 +14,17 @@ pub const MAX_RANK: usize = 64;
 /// One value per axis, off the heap up to rank 8.
 pub(crate) type Dims<T = usize> = SmallVec<[T; 8]>;
 
+/// Every view pays for this twice, and `from_elem` is an outlined loop.
+#[inline]
+fn zeros<T: Copy + Default>(rank: usize) -> Dims<T> {
+    let inline = [T::default(); 8];
+    if rank <= inline.len() {
+        Dims::from_buf_and_len(inline, rank)
+    } else {
+        Dims::from_elem(T::default(), rank)
+    }
+}
+
 /// What a plan knows about a tensor: its dtype, shape and strides.
 ///
 /// Strides count elements, and may be negative or zero. A stride that never takes effect (on an
@@ -55,7 +66,7 @@ impl Spec {
         check_rank(rank)?;
         let given = strides.map_or(rank, <[isize]>::len);
         ensure!(given == rank, Layout, "{given} strides for shape {shape:?}, expected {rank}");
-        let (mut own_shape, mut own_strides) = (Dims::from_elem(0, rank), Dims::from_elem(0, rank));
+        let (mut own_shape, mut own_strides) = (zeros(rank), zeros(rank));
         let is_empty = shape.contains(&0);
         let (mut len, mut reach) = (1usize, 0usize);
         for (axis, (own_len, stride)) in

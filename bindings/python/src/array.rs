@@ -142,7 +142,7 @@ pub fn is_plain(array: &Array<'_>) -> bool {
 /// # Safety
 /// The array must be [plain](is_plain), and writable if `A` is. Before a writable view is used, it
 /// must be known to be disjoint from the call's other views.
-#[inline]
+#[inline(always)]
 pub unsafe fn view<'a, A: Access>(array: &'a Array<'_>) -> PyResult<ViewBase<'a, Dynamic, A>> {
     let dtype = dtype_of(&array.dtype())?;
     let spec = if array.is_c_contiguous() {
@@ -152,9 +152,10 @@ pub unsafe fn view<'a, A: Access>(array: &'a Array<'_>) -> PyResult<ViewBase<'a,
         let strides: List<_> = array.strides().iter().map(|stride| stride / size).collect();
         Spec::strided(dtype, array.shape(), strides)
     };
+    let spec = spec.map_err(raise)?;
     // SAFETY: the array keeps its memory alive. As with NumPy's own functions, other threads must
     // leave it alone during a call.
-    spec.and_then(|spec| unsafe { ViewBase::from_raw_parts(data(array), spec) }).map_err(raise)
+    unsafe { ViewBase::from_raw_parts(data(array), spec) }.map_err(raise)
 }
 
 /// Refuses outputs that may share bytes, with each other or within one, however they are aligned.

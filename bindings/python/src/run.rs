@@ -117,7 +117,7 @@ impl Run<'_> {
 
 /// # Safety
 /// As [`view`]. An output that `is_read` must hold values.
-#[inline]
+#[inline(always)]
 unsafe fn output<'a>(array: &'a Array<'_>, is_read: bool) -> PyResult<Output<'a>> {
     // SAFETY: the caller's contract.
     unsafe { if is_read { view(array).map(|view: ViewMut<'_>| view.into()) } else { view(array) } }
