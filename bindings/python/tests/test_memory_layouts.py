@@ -37,7 +37,7 @@ LAYOUTS = {
     "gaps": lambda x: np.repeat(x, 3, -1)[..., 1::3],
     "unaligned": unaligned,
     "record_field": record_field,
-    "byte_swapped": lambda x: x.byteswap().view(x.dtype.newbyteorder()),
+    "byte_swapped": lambda x: x.view(f"u{x.itemsize}").byteswap().view(x.dtype.newbyteorder()),
 }
 every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 two_dtypes = pytest.mark.parametrize("dtype", ["f4", BF16], ids=str)
