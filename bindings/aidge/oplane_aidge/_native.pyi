@@ -1,0 +1,6 @@
+import aidge_core
+
+def refusal(op: aidge_core.Operator, /) -> str | None: ...
+
+# How many plans the operator has made, and how many of its runs fell back to the stock kernel.
+def counters(op: aidge_core.Operator, /) -> tuple[int, int]: ...

@@ -1,0 +1,22 @@
+// Turns an Aidge operator, as it stands, into calls to oplane. Everything here may throw Unsupported.
+#pragma once
+
+#include <aidge/operator/OperatorTensor.hpp>
+
+#include "call.hpp"
+
+namespace oplane_aidge {
+
+// Throws unless oplane can run the operator. It allocates no tensor, and judges by attributes and
+// dtypes alone while the shapes are unknown.
+void probe(const Aidge::OperatorTensor &op, const Attributes &attributes);
+
+Call forwardCall(const Aidge::OperatorTensor &op, const Attributes &attributes);
+
+// The calls that add to the inputs' gradients: one, unless a tensor is an input more than once.
+std::vector<Call> backwardCalls(const Aidge::OperatorTensor &op, const Attributes &attributes);
+
+// The inputs that hold data, as opposed to attributes.
+std::vector<Aidge::Tensor *> dataInputs(const Aidge::OperatorTensor &op);
+
+}  // namespace oplane_aidge
