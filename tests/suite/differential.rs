@@ -31,7 +31,7 @@ fn against_the_reference(operator: &str, mode: Mode) {
         let (variant, mode) = any_form(choices, &forms);
         Case::generate(choices, variant, mode, size)
     };
-    for_all((operator, mode), 300, small(), generate, Case::check);
+    for_all((operator, mode), 800, small(), generate, Case::check);
     for &form in &forms {
         let exercised = Cell::new(false);
         for_cases(form, 120usize.div_ceil(forms.len()).max(3), 40..1500usize, |case| {
@@ -40,8 +40,8 @@ fn against_the_reference(operator: &str, mode: Mode) {
         });
         assert!(exercised.get(), "{form:?} was never exercised");
     }
-    for_all((operator, mode, "medium"), 8, 5_000..20_000usize, generate, Case::check);
-    for_all((operator, mode, "large"), 3, 20_000..200_000usize, generate, Case::check);
+    for_all((operator, mode, "medium"), 24, 5_000..20_000usize, generate, Case::check);
+    for_all((operator, mode, "large"), 8, 20_000..200_000usize, generate, Case::check);
 }
 
 /// A case that moves at least `bytes`, and not many times more.

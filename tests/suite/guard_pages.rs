@@ -7,7 +7,7 @@
 use std::ops::{Deref, DerefMut};
 
 use libc::{MAP_ANON, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
-use oplane::Spec;
+use oplane::{Output, Plan, Result, RunOptions, Spec, View};
 
 use crate::cases::{Allocate, Case, Choices, Layout};
 use crate::property::{every_form, for_all, small};
@@ -130,25 +130,31 @@ fn the_gaps_between_rows_are_not_even_read() {
                 let plan = case.plan(&context).unwrap();
                 let outputs =
                     case.call(&inputs, plan.scratch_bytes(), |inputs, outputs, options| {
-                        let read = inputs.iter().map(|view| (view.as_ptr(), view.spec()));
-                        let views =
-                            read.chain(outputs.iter().map(|view| (view.as_ptr(), view.spec())));
-                        let gaps: Vec<_> =
-                            views.flat_map(|(first, spec)| gap_pages(first, spec)).collect();
-                        // SAFETY: the pages are inside the case's buffers, which only views point to.
-                        let set = |open| {
-                            gaps.iter().for_each(|&gap| unsafe { set_open(gap, page(), open) })
-                        };
-                        set(false);
-                        let result = plan.run_with(inputs, outputs, options);
-                        set(true);
-                        result
+                        run_with_gaps_shut(&plan, inputs, outputs, options)
                     });
                 outputs.map_err(|error| error.to_string())?;
             }
             Ok(())
         });
     }
+}
+
+/// The views must be over [`Guarded`] buffers.
+fn run_with_gaps_shut(
+    plan: &Plan,
+    inputs: &[View<'_>],
+    outputs: &mut [Output<'_>],
+    options: RunOptions<'_>,
+) -> Result<()> {
+    let read = inputs.iter().map(|view| (view.as_ptr(), view.spec()));
+    let views = read.chain(outputs.iter().map(|view| (view.as_ptr(), view.spec())));
+    let gaps: Vec<_> = views.flat_map(|(first, spec)| gap_pages(first, spec)).collect();
+    // SAFETY: the pages are inside the views' buffers, and hold none of their elements.
+    let set = |open| gaps.iter().for_each(|&gap| unsafe { set_open(gap, page(), open) });
+    set(false);
+    let result = plan.run_with(inputs, outputs, options);
+    set(true);
+    result
 }
 
 /// The pages between the rows of a view that was spread over pages.
