@@ -17,11 +17,14 @@ fn forms_of(operator: &str) -> Vec<(Variant, Mode)> {
     every_form().filter(|(variant, _)| variant.operator == operator).collect()
 }
 
-/// Half of the time in f32, which has the most kernel strategies.
+/// Favours f32 and two pooled axes, which have the most kernel strategies.
 fn any_form(choices: &mut Choices<'_>, forms: &[(Variant, Mode)]) -> (Variant, Mode) {
-    let any_pair = choices.one_in(2);
-    let in_f32 = |variant: Variant| (variant.input, variant.output) == (DType::F32, DType::F32);
-    choices.pick(&Vec::from_iter(forms.iter().copied().filter(|form| any_pair || in_f32(form.0))))
+    let (any_pair, any_rank) = (choices.one_in(2), !choices.one_in(3));
+    let candidates = forms.iter().copied().filter(|(variant, _)| {
+        (any_pair || (variant.input, variant.output) == (DType::F32, DType::F32))
+            && (any_rank || variant.rank.is_none_or(|rank| rank == 2))
+    });
+    choices.pick(&candidates.collect::<Vec<_>>())
 }
 
 fn against_the_reference(operator: &str, mode: Mode) {
@@ -40,7 +43,9 @@ fn against_the_reference(operator: &str, mode: Mode) {
         });
         assert!(exercised.get(), "{form:?} was never exercised");
     }
-    for_all((operator, mode, "medium"), 24, 5_000..20_000usize, generate, Case::check);
+    // Pooling has the most axes, so it needs more elements before any of them is long.
+    let medium = if operator.ends_with("Pool") { 100 } else { 24 };
+    for_all((operator, mode, "medium"), medium, 5_000..20_000usize, generate, Case::check);
     for_all((operator, mode, "large"), 8, 20_000..200_000usize, generate, Case::check);
 }
 

@@ -6,7 +6,7 @@ use oplane::{
 };
 
 use super::erased::AnyForward;
-use super::shapes::{parts, rank, shape};
+use super::shapes::{parts, planes, rank, shape};
 use super::{Choices, Variant};
 
 /// A forward operator with the shapes of its inputs and outputs.
@@ -20,11 +20,16 @@ pub struct Problem {
 impl Problem {
     /// A problem whose main tensor has about `elements` elements.
     pub fn generate(choices: &mut Choices<'_>, variant: Variant, elements: usize) -> Self {
+        if let Some(pooled) = variant.rank {
+            let channels_last = choices.one_in(2);
+            let input = planes(choices, pooled, channels_last, elements);
+            return match variant.operator {
+                "AvgPool" => Self::new(avg_pool(choices, &input, channels_last), vec![input]),
+                _ => Self::new(max_pool(choices, variant.pass, &input, channels_last), vec![input]),
+            };
+        }
         let joins = matches!(variant.operator, "Concat" | "Split");
-        let rank = match variant.rank {
-            Some(pooled) => pooled + 2,
-            None => rank(choices, joins.into(), elements),
-        };
+        let rank = rank(choices, joins.into(), elements);
         let main = shape(choices, rank, elements);
         match variant.operator {
             "Cast" => Self::new(Cast, vec![main]),
@@ -36,8 +41,6 @@ impl Problem {
             "Sub" => Self::new(Sub, operands(choices, &main)),
             "Mul" => Self::new(Mul, operands(choices, &main)),
             "Div" => Self::new(Div, operands(choices, &main)),
-            "AvgPool" => Self::new(avg_pool(choices, &main), vec![main]),
-            "MaxPool" => Self::new(max_pool(choices, variant.pass, &main), vec![main]),
             other => panic!("no cases are generated for {other}"),
         }
     }
@@ -69,7 +72,11 @@ fn transpose(choices: &mut Choices<'_>, rank: usize) -> Transpose {
     if choices.one_in(4) {
         return Transpose::reversed();
     }
-    let perm = choices.permutation(rank).into_iter().map(|axis| choices.signed_axis(axis, rank));
+    let mut perm = choices.permutation(rank);
+    if perm.is_sorted() && rank > 1 && !choices.one_in(8) {
+        perm.swap(rank - 2, rank - 1);
+    }
+    let perm = perm.into_iter().map(|axis| choices.signed_axis(axis, rank));
     Transpose::new(perm.collect::<Vec<_>>())
 }
 
@@ -138,22 +145,26 @@ fn pad(choices: &mut Choices<'_>, variant: Variant, output: &[usize]) -> Problem
     Problem::new(op.mode(mode).value(value), vec![input])
 }
 
-fn avg_pool(choices: &mut Choices<'_>, input: &[usize]) -> AvgPool {
+fn avg_pool(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> AvgPool {
     use Rounding::*;
     let rounding = choices.pick(&[HalfAwayFromZero, HalfToEven, TowardZero, Down]);
-    pool(choices, input).count_include_pad(choices.one_in(2)).rounding(rounding)
+    pool(choices, input, channels_last).count_include_pad(choices.one_in(2)).rounding(rounding)
 }
 
-fn max_pool(choices: &mut Choices<'_>, pass: Pass, input: &[usize]) -> MaxPool {
-    let op: MaxPool = pool(choices, input);
+fn max_pool(
+    choices: &mut Choices<'_>,
+    pass: Pass,
+    input: &[usize],
+    channels_last: bool,
+) -> MaxPool {
+    let op: MaxPool = pool(choices, input, channels_last);
     if pass != Pass::Backward && choices.one_in(4) {
         return op.indices(choices.pick(&[IndexOrder::RowMajor, IndexOrder::ColumnMajor]));
     }
     op
 }
 
-fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize]) -> Pool<R> {
-    let channels_last = choices.one_in(2);
+fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> Pool<R> {
     let pooled = if channels_last { &input[1..input.len() - 1] } else { &input[2..] };
     let has_elements = !pooled.contains(&0);
     if has_elements && choices.one_in(8) {
@@ -162,7 +173,7 @@ fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize]) -> Pool<R> {
     // How many taps per input element the slow reference can afford.
     let mut overlap = (60_000 / input.iter().product::<usize>().max(1)).clamp(9, 200);
     let usual = [(2, 2, 0), (3, 1, 1), (3, 2, 1), (3, 2, 0), (3, 1, 0), (2, 1, 0), (5, 3, 2)];
-    let usual = choices.one_in(3).then(|| choices.pick(&usual));
+    let usual = choices.one_in(2).then(|| choices.pick(&usual));
     let (mut kernels, mut strides, mut dilations, mut pads) = (vec![], vec![], vec![], vec![]);
     for &len in pooled.iter().rev() {
         let (kernel, stride, dilation, (before, after)) = match usual {

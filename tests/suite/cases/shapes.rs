@@ -38,6 +38,29 @@ pub fn shape(choices: &mut Choices<'_>, rank: usize, elements: usize) -> Vec<usi
     shape
 }
 
+/// A shape to pool. Mostly it is like a layer's: a small batch of planes with sides of like length.
+pub fn planes(
+    choices: &mut Choices<'_>,
+    pooled: usize,
+    channels_last: bool,
+    elements: usize,
+) -> Vec<usize> {
+    if elements < 16 || choices.one_in(3) {
+        return shape(choices, pooled + 2, elements);
+    }
+    let batch = choices.pick(&[1, 1, 2, 3]);
+    let channels = length(choices, (elements / batch / 3usize.pow(pooled as u32)).max(1));
+    let (mut sides, mut left) = (Vec::new(), elements / batch / channels);
+    for others in (0..pooled).rev() {
+        let side = root(left, others + 1);
+        let side = if others == 0 { side } else { choices.between(side.div_ceil(2), side) };
+        sides.push(side);
+        left /= side;
+    }
+    sides.insert(if channels_last { pooled } else { 0 }, channels);
+    [vec![batch], sides].concat()
+}
+
 /// The `degree`-th root, rounded up.
 fn root(value: usize, degree: usize) -> usize {
     (1usize..).find(|base| base.saturating_pow(degree as u32) >= value).unwrap()
@@ -46,7 +69,7 @@ fn root(value: usize, degree: usize) -> usize {
 /// Mostly the ranks of real tensors, and now and then one whose shape is on the heap.
 pub fn rank(choices: &mut Choices<'_>, least: usize, elements: usize) -> usize {
     let scalar = elements == 1 && choices.one_in(2);
-    if scalar { least } else { choices.pick(&[1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 10]) }
+    if scalar { least } else { choices.pick(&[1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 3, 4, 4, 4, 5, 6, 10]) }
 }
 
 /// Sizes that add up to `len`: equal ones, or any, zeros included.
