@@ -1,6 +1,7 @@
 """Aidge's CPU backend, forward. It owns its tensors, so the inputs are copied in beforehand."""
 
 from collections.abc import Iterator
+from importlib import metadata
 from typing import Any
 
 import aidge_backend_cpu  # noqa: F401 (registers the kernels)
@@ -14,7 +15,7 @@ from reference import FILL, Array
 
 
 def version() -> str:
-    return str(aidge_core.__version__)
+    return metadata.version("aidge-core")
 
 
 def entries(case: Case, threads: int) -> Iterator[Entry]:
