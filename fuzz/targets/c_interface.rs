@@ -4,12 +4,15 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::LazyLock;
 
 use oplane_c::*;
 use oplane_fuzz::Choices;
 
 /// All tensors lie in one buffer of this many bytes, where they may overlap.
 const ARENA: usize = 1 << 15;
+static INITIAL: LazyLock<Vec<u8>> =
+    LazyLock::new(|| (0..ARENA).map(|at| (at % 251) as u8).collect());
 /// Every list has this many entries, so any count that the library accepts is honest.
 const LIST: usize = 64;
 
@@ -239,8 +242,7 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
     let operator = caller.operator(rank)?;
     let pass = caller.small(0, if operator.is_arithmetic { 3 } else { 1 }) as i32;
     let [mut inputs, mut outputs] = caller.tensors(&operator, rank, pass)?;
-    let initial = |byte: usize| (byte % 251) as u8;
-    let mut arena: Vec<u8> = (0..ARENA).map(initial).collect();
+    let mut arena = INITIAL.clone();
     let base = arena.as_mut_ptr().cast();
     for (slot, tensor) in inputs.iter_mut().chain(&mut outputs).enumerate() {
         caller.place(tensor, base, slot);
@@ -275,9 +277,9 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
         };
         // SAFETY: the plan is live, and every tensor with data lies inside the arena.
         if succeeded(unsafe { oplane_plan_run(plan, xs, x_count, ys, y_count, &options) }) {
-            written.into_iter().flatten().for_each(|byte| arena[byte] = initial(byte));
+            written.into_iter().flatten().for_each(|byte| arena[byte] = INITIAL[byte]);
         }
-        assert_eq!((0..ARENA).find(|&byte| arena[byte] != initial(byte)), None, "a stray write");
+        assert!(arena == *INITIAL, "a stray write");
     }
     // SAFETY: the plan is live, and is not used again.
     unsafe {

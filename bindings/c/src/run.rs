@@ -120,3 +120,61 @@ unsafe fn scratch<'a>(
     // SAFETY: the caller's contract, and no view reaches these bytes.
     Ok(unsafe { slice::from_raw_parts_mut(first, bytes) })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ptr::null_mut;
+
+    use oplane::backend::{Call, Kernel, Key, Registry};
+    use oplane::{Cast, Context};
+
+    use super::*;
+    use crate::{DLDataType, DLDevice, OPLANE_OK};
+    use crate::{OPLANE_ERROR_ARGUMENT, OPLANE_ERROR_LAYOUT, OPLANE_ERROR_MEMORY};
+
+    /// Which built-in plans need scratch memory may change, so this stands in for them.
+    struct FillsScratch;
+
+    impl Kernel for FillsScratch {
+        fn run(&self, call: &mut Call<'_>) -> oplane::Result<()> {
+            call.take_scratch().fill(7);
+            Ok(())
+        }
+
+        fn scratch_bytes(&self) -> usize {
+            2
+        }
+    }
+
+    #[test]
+    fn scratch_must_be_enough_and_apart_from_the_tensors() {
+        let mut registry = Registry::new();
+        registry.register("test", Key::new::<Cast>(), |_, _| Ok(FillsScratch));
+        let context = Context::builder().registry(registry).backend("test").build();
+        let scalar = [Spec::new(DType::U8, []).unwrap()];
+        let plan = context.plan(&Cast, &scalar, &scalar).unwrap();
+        let mut memory = [0u8; 7];
+        let data: *mut c_void = memory.as_mut_ptr().cast();
+        let tensor = |byte_offset| DLTensor {
+            data,
+            device: DLDevice { device_type: 1, device_id: 0 },
+            ndim: 0,
+            dtype: DLDataType { code: 1, bits: 8, lanes: 1 },
+            shape: null_mut(),
+            strides: null_mut(),
+            byte_offset,
+        };
+        let lend = |scratch, scratch_bytes| {
+            let options = OplaneRunOptions { scratch, scratch_bytes, ..Growable::zeroed() };
+            // SAFETY: the tensors, and any scratch, lie inside `memory`.
+            guard(|| unsafe { run(&plan, &[tensor(0)], &[tensor(3)], options) })
+        };
+        assert_eq!(lend(null_mut(), 0), OPLANE_ERROR_MEMORY);
+        assert_eq!(lend(null_mut(), 2), OPLANE_ERROR_ARGUMENT);
+        assert_eq!(lend(data.wrapping_byte_add(4), 1), OPLANE_ERROR_MEMORY);
+        assert_eq!(lend(data, 2), OPLANE_ERROR_LAYOUT);
+        assert_eq!(lend(data.wrapping_byte_add(2), 2), OPLANE_ERROR_LAYOUT);
+        assert_eq!(lend(data.wrapping_byte_add(4), 3), OPLANE_OK);
+        assert_eq!(memory, [0, 0, 0, 0, 7, 7, 0]);
+    }
+}
