@@ -21,12 +21,15 @@ impl Taps {
         let mut taps = Self { inside: output.iter().map(|&i| Vec::from([i])).collect(), padded: 1 };
         for window in windows {
             let start = output[window.axis] as i128 * window.stride as i128 - window.before as i128;
-            let positions =
-                (0..window.kernel).map(|tap| start + tap as i128 * window.dilation as i128);
-            let len = window.input_len as i128;
-            let inside = positions.clone().filter(|position| (0..len).contains(position));
-            taps.inside[window.axis] = inside.map(|position| position as usize).collect();
-            taps.padded *= positions.filter(|&p| p < len + window.after as i128).count() as i128;
+            let (len, dilation) = (window.input_len as i128, window.dilation as i128);
+            // Counted, not walked: a window can have billions of taps in the padding.
+            let taps_below = |end: i128| {
+                ((end - start + dilation - 1) / dilation).clamp(0, window.kernel as i128)
+            };
+            let inside = taps_below(0)..taps_below(len);
+            taps.inside[window.axis] =
+                inside.map(|tap| (start + tap * dilation) as usize).collect();
+            taps.padded *= taps_below(len + window.after as i128);
         }
         taps
     }
