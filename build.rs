@@ -5,7 +5,7 @@ mod variants;
 
 use std::{env, fs, path::Path};
 
-use variants::{Operator, Pair};
+use variants::{Kernel, Operator, Pair, TIERS, Variant};
 
 fn main() {
     println!("cargo::rerun-if-changed=kernels/variants.rs");
@@ -16,6 +16,7 @@ fn main() {
     }
     write("cpu_table.rs", &(definitions(&operators, "Builtin") + &registrations(&operators)));
     write("reference_table.rs", &definitions(&operators, "Reference"));
+    write("entries.rs", &lines(variants::kernels(), entries));
     write("dtypes.md", &dtype_table(&operators));
 }
 
@@ -28,12 +29,74 @@ fn has_feature(feature: &str) -> bool {
     env::var_os(format!("CARGO_FEATURE_{}", feature.to_uppercase())).is_some()
 }
 
+fn has_dtypes(dtypes: &[&str]) -> bool {
+    dtypes.iter().copied().filter_map(variants::feature_of).all(has_feature)
+}
+
 fn is_enabled(&(input, output): &Pair) -> bool {
-    [input, output].into_iter().filter_map(variants::feature_of).all(has_feature)
+    has_dtypes(&[input, output])
 }
 
 fn lines<T>(items: impl IntoIterator<Item = T>, line: impl FnMut(T) -> String) -> String {
     items.into_iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// A kernel's entry points, and the functions that look one up.
+fn entries(mut kernel: Kernel) -> String {
+    let is_x86 = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64");
+    kernel.tiers.end = kernel.tiers.end.min(if is_x86 { TIERS.len() } else { 2 });
+    kernel.variants.retain(|variant| has_dtypes(&variant.dtypes));
+    let Kernel { name, signature: (pointers, arguments), key, ref variants, .. } = kernel;
+    // A module for each variant lets the compiler work on several at once.
+    let modules = lines(variants, |variant| {
+        let points = lines(kernel.tiers.clone(), |tier| entry_point(&kernel, variant, tier));
+        format!("mod {} {{ use super::*; {points} }}", module(name, variant))
+    });
+    let arms = lines(variants, |variant| {
+        let choices = lines(kernel.tiers.clone(), |tier| {
+            let (simd, is_last) = (TIERS[tier].0, tier + 1 == kernel.tiers.end);
+            let level =
+                if is_last { "_".into() } else { format!("level if level <= Level::{simd}") };
+            format!("{level} => {}::{},", module(name, variant), simd.to_lowercase())
+        });
+        format!("{} => match isa.level() {{ {choices} }},", variant.key)
+    });
+    let keys: Vec<_> = variants.iter().map(|variant| &variant.key[..]).collect();
+    format!(
+        "{modules}
+        #[inline]
+        #[allow(unreachable_patterns, unused_variables, clippy::match_single_binding)]
+        pub fn {name}(isa: Isa, key: {key}) -> Entry<{pointers}, {arguments}> {{
+            match key {{ {arms} _ => unreachable!(\"no {name} kernel for {{key:?}}\") }}
+        }}
+        #[allow(dead_code)]
+        pub fn has_{name}(key: {key}) -> bool {{ matches!(key, {}) }}",
+        keys.join(" | ")
+    )
+}
+
+/// A name that tells the variants apart in a profile.
+fn module(kernel: &str, variant: &Variant) -> String {
+    let constant = variant.constant.iter().filter_map(|constant| constant.rsplit(':').next());
+    let parts: Vec<_> = [kernel].into_iter().chain(constant).chain(variant.types.clone()).collect();
+    parts.join("_").to_lowercase()
+}
+
+fn entry_point(kernel: &Kernel, variant: &Variant, tier: usize) -> String {
+    let (Kernel { body, signature: (pointers, arguments), .. }, (simd, features)) =
+        (kernel, TIERS[tier]);
+    let (attribute, token) = match features {
+        "" => (String::new(), ""),
+        _ => (format!("#[target_feature(enable = \"{features}\")]"), "::enabled()"),
+    };
+    let constant = variant.constant.iter().map(|constant| format!("{{ {constant} as u8 }},"));
+    let generics = constant.collect::<String>() + &variant.types.join(",");
+    format!(
+        "{attribute} pub unsafe fn {}(ptrs: [Ptr; {pointers}], arguments: &{arguments}) {{
+            unsafe {{ crate::kernels::{body}::<_, {generics}>(simd::{simd}{token}, ptrs, arguments) }}
+        }}",
+        simd.to_lowercase()
+    )
 }
 
 /// A function from any operator to its implementation of a backend's trait.

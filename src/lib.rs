@@ -60,6 +60,8 @@ pub mod backend;
 mod cpu;
 mod error;
 mod flow;
+#[path = "../kernels/mod.rs"]
+mod kernels;
 mod ops;
 mod plan;
 mod reference;

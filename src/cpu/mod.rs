@@ -1,66 +1,72 @@
-//! The built-in backend. It has no kernels yet, so it runs the reference.
-#![allow(warnings)]
+//! The built-in backend: it turns a validated call into [`Work`] for one of the kernels' engines.
 
-use crate::backend::{Call, Kernel, Pattern, Request, tier::Tier};
+mod binary;
+mod job;
+mod movement;
+mod pad;
+mod pool;
+mod tier;
+mod work;
+
+use alloc::boxed::Box;
+
+pub(crate) use job::{Job, Place};
+pub(crate) use tier::allowed_tier;
+use work::Work;
+
+use crate::backend::{Kernel, Pattern, Request};
 use crate::error::{Error, Result};
 use crate::ops::{self, Definition, OperatorId, Pass};
 use crate::tensor::{DType, Specs};
-use alloc::boxed::Box;
 
-trait Builtin {}
-impl<T> Builtin for T {}
+/// An operator that the built-in backend runs.
+trait Builtin {
+    /// The work of a valid call that has some output element. `None` only if it was not valid.
+    fn work(&self, task: &job::Task<'_>) -> Option<Work>;
+}
+
+/// What one operator is registered for.
 struct Row {
     name: &'static str,
     forward: &'static [(DType, DType)],
     backward: &'static [(DType, DType)],
+    /// Empty for any rank.
     ranks: &'static [usize],
 }
+
+impl Row {
+    #[inline]
+    fn pairs(&self, pass: Pass) -> &'static [(DType, DType)] {
+        if pass == Pass::Backward { self.backward } else { self.forward }
+    }
+}
+
 include!(concat!(env!("OUT_DIR"), "/cpu_table.rs"));
 
+/// Every key that the backend is registered under.
 pub(crate) fn variants() -> impl Iterator<Item = Pattern> {
-    ROWS.iter().flat_map(|row| {
-        [Pass::Forward, Pass::Backward, Pass::Tile].into_iter().flat_map(move |pass| {
-            let pairs = if pass == Pass::Backward { row.backward } else { row.forward };
-            pairs.iter().flat_map(move |&(i, o)| {
-                row.ranks.iter().copied().map(Some).chain(row.ranks.is_empty().then_some(None)).map(
-                    move |rank| Pattern {
-                        id: OperatorId { name: row.name, pass },
-                        input: Some(i),
-                        output: Some(o),
-                        rank,
-                        priority: 0,
-                    },
-                )
+    let passes = ROWS
+        .iter()
+        .flat_map(|row| [Pass::Forward, Pass::Backward, Pass::Tile].map(|pass| (row, pass)));
+    passes.flat_map(|(row, pass)| {
+        let id = OperatorId { name: row.name, pass };
+        row.pairs(pass).iter().flat_map(move |&(input, output)| {
+            let ranks =
+                row.ranks.iter().copied().map(Some).chain(row.ranks.is_empty().then_some(None));
+            ranks.map(move |rank| Pattern {
+                id,
+                input: Some(input),
+                output: Some(output),
+                rank,
+                priority: 0,
             })
         })
     })
 }
+
 pub(crate) fn plan(request: &Request<'_>) -> Result<Box<dyn Kernel>> {
-    let (id, i, o) = (request.op.id(), request.inputs[0].dtype(), request.outputs[0].dtype());
-    let row = row_of(id.name).unwrap();
-    let pairs = if id.pass == Pass::Backward { row.backward } else { row.forward };
-    if pairs.contains(&(i, o)) {
-        crate::reference::plan(request)
-    } else {
-        Err(Error::backend("no pair"))
-    }
-}
-pub(crate) fn allowed_tier() -> Result<Tier> {
-    Ok(Tier::Scalar)
-}
-impl Tier {
-    /// The tiers that this machine has, from the narrowest up, whatever `OPLANE_TIER` says.
-    pub fn available() -> &'static [Tier] {
-        &[Tier::Scalar]
-    }
-}
-pub(crate) struct Job;
-impl Job {
-    pub(crate) fn new(_: &dyn Definition, _: Specs<'_>, _: Specs<'_>, _: Tier) -> Option<Self> {
-        None
-    }
-    pub(crate) fn scratch_bytes(&self) -> usize {
-        0
-    }
-    pub(crate) unsafe fn run(&self, _: &mut Call<'_>) {}
+    let (inputs, outputs) = (Specs::Planned(request.inputs), Specs::Planned(request.outputs));
+    let job = Job::new(&**request.op, inputs, outputs, request.tier);
+    let job = job.ok_or_else(|| Error::backend("no kernel for this dtype pair"))?;
+    Ok(Box::new(job::Planned::new(job, request)))
 }

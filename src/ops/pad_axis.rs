@@ -56,11 +56,6 @@ impl PadAxis {
         })
     }
 
-    /// An axis that is neither padded nor cropped.
-    pub(crate) fn plain(len: usize) -> Self {
-        Self { mode: PadMode::Constant, first_kept: 0, kept: len, before: 0, padded: len }
-    }
-
     /// The outputs that are the kept input itself.
     pub(crate) fn interior(&self) -> Range<usize> {
         self.before..self.before + self.kept

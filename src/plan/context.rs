@@ -196,8 +196,8 @@ impl Context {
 
     /// Plans and runs in one call, for shapes that keep changing.
     ///
-    /// On the built-in backend this allocates nothing, unless the call needs
-    /// [scratch memory](Plan::scratch_bytes) and none is lent.
+    /// On the built-in backend this allocates nothing. If another one needs
+    /// [scratch memory](Plan::scratch_bytes) and none is lent, it is allocated.
     ///
     /// # Errors
     /// As [`Self::plan`] and [`Plan::run`].
@@ -271,10 +271,7 @@ impl Context {
         let (input_specs, output_specs) = (Specs::Viewed(all_inputs), Specs::Viewed(outputs));
         if self.registry.is_none() {
             op.check(input_specs, output_specs).map_err(within)?;
-            let job = cpu::Job::new(op, input_specs, output_specs, self.tier()?);
-            if let Some(job) =
-                job.as_ref().filter(|job| job.scratch_bytes() <= options.scratch.len())
-            {
+            if let Some(job) = &cpu::Job::new(op, input_specs, output_specs, self.tier()?) {
                 let (is_backward, executor) =
                     (op.id().pass == Pass::Backward, self.executor.as_deref());
                 // SAFETY: the caller's contract.

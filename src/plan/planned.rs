@@ -122,8 +122,7 @@ impl Plan {
 
     /// How much memory a run must [lend](RunOptions::scratch).
     ///
-    /// In the built-in backend only chains need any, and a [`MaxPool`](crate::MaxPool) backward pass
-    /// over large planes that cannot be summed in the output itself.
+    /// In the built-in backend only chains need any.
     pub fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes
     }

@@ -1,0 +1,163 @@
+//! What a kernel may use: an instruction set, streaming stores and threads.
+
+use core::ops::Range;
+
+use super::simd::{self, Portable};
+use super::{Nest, PerAxis};
+
+/// The tiers, from the narrowest up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Scalar,
+    Portable,
+    Avx2,
+    Avx512,
+}
+
+/// A tier that the CPU has. It comes from [`Isa::detect`], and can only be narrowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Isa(Level);
+
+impl Isa {
+    pub const SCALAR: Self = Self(Level::Scalar);
+
+    #[inline]
+    pub fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if simd::Avx2::detect().is_some() {
+            return Self(if simd::Avx512::detect().is_some() {
+                Level::Avx512
+            } else {
+                Level::Avx2
+            });
+        }
+        Self(Level::Portable)
+    }
+
+    #[inline]
+    pub fn level(self) -> Level {
+        self.0
+    }
+
+    #[inline]
+    pub fn capped(self, cap: Level) -> Self {
+        Self(self.0.min(cap))
+    }
+
+    /// The widest tier whose vectors fit in a row of `bytes`. Kernels need at least one whole vector,
+    /// and end each row with one that overlaps the one before.
+    #[inline]
+    pub fn fitting(self, bytes: usize) -> Self {
+        self.capped(match bytes {
+            ..16 => Level::Scalar,
+            16..32 => Level::Portable,
+            32..64 => Level::Avx2,
+            _ => Level::Avx512,
+        })
+    }
+
+    /// The lanes of `size` bytes in a vector.
+    pub fn lanes(self, size: usize) -> usize {
+        ([0, 16, 32, 64][self.0 as usize] / size).max(1)
+    }
+
+    /// The bytes that one lookup instruction chooses from, if there is one.
+    pub fn lookup_bytes(self) -> Option<usize> {
+        match self.0 {
+            Level::Scalar => None,
+            Level::Portable => Portable::HAS_LOOKUP.then_some(16),
+            Level::Avx2 => Some(16),
+            Level::Avx512 => Some(64),
+        }
+    }
+}
+
+/// Runs each of a number of tasks exactly once, and returns when all are done.
+pub type Spread<'a> = &'a (dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Sync);
+
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    pub isa: Isa,
+    /// Whether the output is too large to stay in the caches, and is not read again.
+    pub stream: bool,
+    /// The bytes that the whole job moves, which tell how much preparation pays.
+    pub bytes: usize,
+    /// How many tasks the work is worth.
+    pub tasks: usize,
+    pub spread: Spread<'a>,
+}
+
+impl Machine<'_> {
+    /// One thread, for a job that moves `bytes`.
+    #[inline]
+    pub fn new(isa: Isa, bytes: usize) -> Self {
+        Self {
+            isa,
+            stream: false,
+            bytes,
+            tasks: 1,
+            spread: &|tasks, task| (0..tasks).for_each(task),
+        }
+    }
+
+    /// One thread, and stores that stay in the cache.
+    #[inline]
+    pub fn cached(self) -> Self {
+        Self { stream: false, tasks: 1, ..self }
+    }
+
+    /// Shares `0..len` between tasks, each of which gets one thread's machine.
+    pub fn share(self, len: usize, work: &(dyn Fn(Self, Range<usize>) + Sync)) {
+        let tasks = self.tasks.min(len);
+        if tasks <= 1 {
+            return work(Self { tasks: 1, ..self }, 0..len);
+        }
+        // Long shares start at whole cache lines.
+        let grain = if len >= 256 * tasks { 64 } else { 1 };
+        let start = |task: usize| match task {
+            _ if task == tasks => len,
+            _ => (len / tasks * task + (len % tasks).min(task)) / grain * grain,
+        };
+        (self.spread)(tasks, &|task| {
+            work(Self { tasks: 1, ..self }, start(task)..start(task + 1));
+            if self.stream {
+                simd::fence();
+            }
+        });
+    }
+
+    /// The axis to share out: the outermost that divides about evenly, or else the longest.
+    fn axis_to_share(self, lens: impl Iterator<Item = usize> + Clone) -> Option<usize> {
+        let even = lens.clone().position(|len| len >= 4 * self.tasks || len % self.tasks == 0);
+        even.or_else(|| lens.enumerate().max_by_key(|&(_, len)| len).map(|(axis, _)| axis))
+    }
+
+    /// Gives each task a slice of `nest`.
+    #[inline]
+    pub fn share_nest<const N: usize>(
+        self,
+        nest: &Nest<N>,
+        work: &(dyn Fn(Self, &Nest<N>) + Sync),
+    ) {
+        let lens = nest.axes.iter().map(|axis| axis.len);
+        match (self.tasks > 1).then(|| self.axis_to_share(lens)).flatten() {
+            None => work(self, nest),
+            Some(axis) => self.share(nest.axes[axis].len, &|machine, range| {
+                work(machine, &nest.narrowed(axis, range));
+            }),
+        }
+    }
+
+    /// Gives each task a slice of a box, whose axes are listed from the outermost in.
+    pub fn share_box(self, ranges: &[Range<usize>], work: &(dyn Fn(Self, &[Range<usize>]) + Sync)) {
+        match (self.tasks > 1).then(|| self.axis_to_share(ranges.iter().map(Range::len))).flatten()
+        {
+            None => work(self, ranges),
+            Some(axis) => self.share(ranges[axis].len(), &|machine, range| {
+                let (mut slice, start) = (PerAxis::from(ranges), ranges[axis].start);
+                slice[axis] = start + range.start..start + range.end;
+                work(machine, &slice);
+            }),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The address type of the kernels.
+
+/// An address in a tensor or a buffer. Arithmetic wraps, so only reads and writes are unsafe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ptr(*mut u8);
+
+// SAFETY: an address gives no safe access to memory.
+unsafe impl Send for Ptr {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Ptr {}
+
+impl Ptr {
+    pub const NULL: Self = Self(core::ptr::null_mut());
+
+    #[inline(always)]
+    pub fn new<T>(pointer: *const T) -> Self {
+        Self(pointer.cast_mut().cast())
+    }
+
+    #[inline(always)]
+    pub fn cast<T>(self) -> *mut T {
+        self.0.cast()
+    }
+
+    #[inline(always)]
+    pub fn offset(self, bytes: isize) -> Self {
+        Self(self.0.wrapping_offset(bytes))
+    }
+
+    /// The address `count` strides further on.
+    #[inline(always)]
+    pub fn step(self, count: usize, stride: isize) -> Self {
+        self.offset((count as isize).wrapping_mul(stride))
+    }
+
+    #[inline(always)]
+    pub fn element<T>(self, index: usize) -> Self {
+        self.step(index, size_of::<T>() as isize)
+    }
+
+    /// The bytes from [`Self::NULL`] to here, for a loop that counts along with the addresses.
+    #[inline(always)]
+    pub fn position(self) -> isize {
+        self.0.addr() as isize
+    }
+
+    /// The bytes from here to the next multiple of `alignment`, a power of two.
+    #[inline(always)]
+    pub fn gap_to(self, alignment: usize) -> usize {
+        self.0.addr().wrapping_neg() & (alignment - 1)
+    }
+
+    /// # Safety
+    /// A valid `T` must be readable here. It needs no alignment.
+    #[inline(always)]
+    pub unsafe fn read<T>(self) -> T {
+        // SAFETY: the caller's contract.
+        unsafe { self.cast::<T>().read_unaligned() }
+    }
+
+    /// # Safety
+    /// A `T` must be writable here. It needs no alignment.
+    #[inline(always)]
+    pub unsafe fn write<T>(self, value: T) {
+        // SAFETY: the caller's contract.
+        unsafe { self.cast::<T>().write_unaligned(value) }
+    }
+}

@@ -1,0 +1,100 @@
+//! The vector loop that reduces each contiguous row to one value.
+
+use core::convert::identity;
+
+use crate::kernels::Ptr;
+use crate::kernels::simd::{Lane, Op, Simd};
+
+/// The width in which rows are reduced on every tier, so that the order of a sum is the same on all.
+pub const LOGICAL_BYTES: usize = 32;
+
+/// The independent accumulators of a long row.
+const CHAINS: usize = 4;
+
+/// One logical vector, in as many real ones as it takes.
+type Logical<S> = [<S as Simd>::Vector; 8];
+
+/// Reduces `rows` rows of `len` elements, which lie back to back, into as many elements.
+///
+/// # Safety
+/// Both sides must be valid, and a row hold [`LOGICAL_BYTES`]. No vector may be wider than that.
+#[inline(always)]
+pub unsafe fn fold_rows<S: Simd, const OP: u8, T: Lane>(
+    simd: S,
+    [to, from]: [Ptr; 2],
+    &(rows, len): &(usize, usize),
+) {
+    let (op, lanes, width) =
+        (const { Op::from_code(OP) }, S::lanes::<T>(), LOGICAL_BYTES / size_of::<T>());
+    let (parts, blank) = (width / lanes, [simd.splat(0u8); 8]);
+    let combine = identity(
+        #[inline(always)]
+        |mut a: Logical<S>, b: Logical<S>| {
+            (0..parts).for_each(
+                #[inline(always)]
+                |part| a[part] = simd.apply::<T>(op, b[part], a[part]),
+            );
+            a
+        },
+    );
+    // SAFETY: the caller's contract, and each load ends within its row or within `masks`.
+    unsafe {
+        let load = identity(
+            #[inline(always)]
+            |from: Ptr, index: usize| {
+                let mut vectors = blank;
+                (0..parts).for_each(
+                    #[inline(always)]
+                    |part| vectors[part] = simd.load::<T>(from.element::<T>(index + part * lanes)),
+                );
+                vectors
+            },
+        );
+        // The last load overlaps the one before, and must count only its new lanes.
+        let masks: [T; 16] =
+            core::array::from_fn(|lane| T::from_word(if lane < width { 0 } else { u64::MAX }));
+        let (whole, new_lanes) = (len / width * width, load(Ptr::new(&masks), len % width));
+        for row in 0..rows {
+            let from = from.element::<T>(row * len);
+            let (mut total, mut index) = (load(from, 0), width);
+            if len >= CHAINS * width {
+                let mut chains =
+                    [total, load(from, width), load(from, 2 * width), load(from, 3 * width)];
+                index = CHAINS * width;
+                while index + CHAINS * width <= len {
+                    for chain in &mut chains {
+                        *chain = combine(*chain, load(from, index));
+                        index += width;
+                    }
+                }
+                total = combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+            }
+            while index < whole {
+                total = combine(total, load(from, index));
+                index += width;
+            }
+            if whole < len {
+                let with_last = combine(total, load(from, len - width));
+                (0..parts).for_each(
+                    #[inline(always)]
+                    |part| total[part] = simd.select(new_lanes[part], with_last[part], total[part]),
+                );
+            }
+            // Each round folds the upper half onto the lower.
+            for round in (0..width.ilog2()).rev() {
+                let half = 1 << round;
+                for part in 0..(half / lanes).max(1) {
+                    let upper = match half >= lanes {
+                        true => total[part + half / lanes],
+                        false => simd.build::<T>(
+                            #[inline(always)]
+                            |lane| simd.lane(total[0], lane ^ half),
+                        ),
+                    };
+                    total[part] = simd.apply::<T>(op, upper, total[part]);
+                }
+            }
+            to.element::<T>(row).write(simd.lane::<T>(total[0], 0));
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! One call's work, and the share of the machine that it gets.
+
+use alloc::{format, string::String};
+
+use super::{Work, definition_of, row_of};
+use crate::backend::executor::{MAX_TASKS, run_tasks};
+use crate::backend::{Call, Kernel, Request, tier::Tier};
+use crate::error::Result;
+use crate::kernels::simd::{Ty, fence};
+use crate::kernels::{Isa, Machine};
+use crate::ops::{Definition, Pass};
+use crate::tensor::{DType, Region, Spec, Specs};
+
+/// A job that moves more than this would not stay in the last-level cache, so its stores bypass it.
+const STREAMING_BYTES: usize = 32 << 20;
+
+/// Waking a thread takes about as long as moving this much.
+const LEAST_SHARED_BYTES: usize = 1 << 20;
+const LEAST_TASK_BYTES: usize = 128 << 10;
+
+/// Several tasks for each thread, so that one that starts late does less.
+const TASKS_PER_THREAD: usize = 4;
+
+/// Where a tile of an operator with one input lies.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    /// The shape of the whole input.
+    pub(crate) shape: &'a [usize],
+    pub(crate) field: &'a Region,
+    pub(crate) region: &'a Region,
+}
+
+/// A valid call, without its memory.
+pub(super) struct Task<'a> {
+    pub(super) is_backward: bool,
+    pub(super) only_gradient: Option<usize>,
+    pub(super) inputs: Specs<'a>,
+    pub(super) outputs: Specs<'a>,
+    pub(super) place: Option<Place<'a>>,
+    pub(super) machine: Machine<'a>,
+}
+
+impl Task<'_> {
+    /// The shape of the operator's whole first input, whichever the pass.
+    pub(super) fn input_shape(&self) -> &[usize] {
+        let own = if self.is_backward { self.outputs } else { self.inputs }.get(0).shape();
+        self.place.map_or(own, |place| place.shape)
+    }
+
+    /// Whether no run can stream or use threads, so that everything can be prepared now.
+    #[inline]
+    pub(super) fn is_small(&self) -> bool {
+        self.machine.bytes < LEAST_SHARED_BYTES
+    }
+}
+
+#[inline]
+pub(super) fn lane_type(spec: &Spec) -> Ty {
+    match spec.dtype() {
+        DType::Bool | DType::U8 => Ty::U8,
+        DType::I8 => Ty::I8,
+        DType::U16 => Ty::U16,
+        DType::I16 => Ty::I16,
+        DType::U32 => Ty::U32,
+        DType::I32 => Ty::I32,
+        DType::U64 => Ty::U64,
+        DType::I64 => Ty::I64,
+        DType::F16 => Ty::F16,
+        DType::BF16 => Ty::BF16,
+        DType::F32 => Ty::F32,
+        DType::F64 => Ty::F64,
+    }
+}
+
+/// A call that is ready to run. Making one allocates nothing.
+pub(crate) struct Job {
+    work: Work,
+    isa: Isa,
+    /// What is read and written.
+    bytes: usize,
+}
+
+impl Job {
+    /// For a call that `op` has checked. `None` if there is no variant for its dtype pair.
+    #[inline]
+    pub(crate) fn new(
+        op: &dyn Definition,
+        inputs: Specs<'_>,
+        outputs: Specs<'_>,
+        tier: Tier,
+    ) -> Option<Self> {
+        let place = op.placement().map(|placement| Place {
+            shape: placement.inputs[0].shape(),
+            field: &placement.fields[0],
+            region: &placement.region,
+        });
+        Self::placed(op, inputs, outputs, place, tier)
+    }
+
+    /// As [`Self::new`], for the tile at `place` if there is one. The specs are then the tile's.
+    pub(crate) fn placed(
+        op: &dyn Definition,
+        inputs: Specs<'_>,
+        outputs: Specs<'_>,
+        place: Option<Place<'_>>,
+        tier: Tier,
+    ) -> Option<Self> {
+        let (id, pair) = (op.id(), (inputs.get(0).dtype(), outputs.get(0).dtype()));
+        row_of(id.name)?.pairs(id.pass).contains(&pair).then_some(())?;
+        let bytes = |specs: Specs<'_>| specs.iter().map(Spec::bytes).fold(0, usize::saturating_add);
+        let (isa, written) = (tier.isa(), bytes(outputs));
+        let (is_backward, bytes) =
+            (id.pass == Pass::Backward, written.saturating_add(bytes(inputs)));
+        let (only_gradient, machine) = (op.only_gradient(), Machine::new(isa, bytes));
+        let task = Task { is_backward, only_gradient, inputs, outputs, place, machine };
+        let work = if written == 0 { Work::Nothing } else { definition_of(op)?.work(&task)? };
+        Some(Self { work, isa, bytes })
+    }
+
+    #[inline]
+    fn tasks(&self, threads: impl FnOnce() -> usize) -> usize {
+        match (self.bytes >= LEAST_SHARED_BYTES).then(threads) {
+            None | Some(..2) => 1,
+            Some(threads) => threads
+                .saturating_mul(TASKS_PER_THREAD)
+                .min(self.bytes / LEAST_TASK_BYTES)
+                .min(MAX_TASKS),
+        }
+    }
+
+    /// Writes every element of the outputs.
+    ///
+    /// # Safety
+    /// The call's views must have the specs that the job was made for.
+    #[inline]
+    pub(crate) unsafe fn run(&self, call: &mut Call<'_>) {
+        call.covered = true;
+        let executor = call.executor;
+        let machine = Machine {
+            stream: self.bytes > STREAMING_BYTES && !call.accumulate && call.in_place.is_none(),
+            tasks: self.tasks(|| executor.map_or(1, |executor| executor.threads())),
+            spread: &|tasks, task| run_tasks(executor, tasks, task),
+            ..Machine::new(self.isa, self.bytes)
+        };
+        // SAFETY: the caller's contract, and the fence follows.
+        unsafe { self.work.run(machine, call) };
+        if machine.stream {
+            fence();
+        }
+    }
+}
+
+/// A job as the kernel of a plan.
+pub(super) struct Planned {
+    job: Job,
+    tier: Tier,
+    threads: usize,
+}
+
+impl Planned {
+    pub(super) fn new(job: Job, request: &Request<'_>) -> Self {
+        Self { job, tier: request.tier, threads: request.threads }
+    }
+}
+
+impl Kernel for Planned {
+    fn run(&self, call: &mut Call<'_>) -> Result<()> {
+        // SAFETY: only the plan that owns this kernel can reach it, and that checks the views.
+        unsafe { self.job.run(call) };
+        Ok(())
+    }
+
+    fn name(&self) -> &str {
+        self.job.work.name(Machine::new(self.job.isa, self.job.bytes))
+    }
+
+    fn details(&self) -> String {
+        let tasks = self.job.tasks(|| self.threads);
+        format!("{}{tasks} task{}", self.job.work.shape(), if tasks == 1 { "" } else { "s" })
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        Some(self.tier)
+    }
+
+    fn runs_in_place(&self) -> bool {
+        true
+    }
+}

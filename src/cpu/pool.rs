@@ -1,0 +1,294 @@
+//! AvgPool and MaxPool, as runs along each axis.
+
+use core::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::job::Task;
+use super::work::Corners;
+use super::{Builtin, Work};
+use crate::kernels::pool::{self, Geometry, Statistic, Windows};
+use crate::kernels::runs::{Line, Run};
+use crate::ops::{AvgPool, IndexOrder, MaxPool, Pool, Rounding, Window};
+use crate::tensor::Dims;
+
+pub(super) enum Outcome {
+    Statistic(Statistic),
+    /// With what each axis's index counts for in an element's number.
+    MaxAndIndices(Dims<isize>),
+    MaxGradient,
+}
+
+pub(super) struct PoolWork {
+    axes: SmallVec<[(Forward, Backward); 4]>,
+    pub(super) corners: Corners,
+    pub(super) outcome: Outcome,
+}
+
+impl PoolWork {
+    fn new<R>(
+        pool: &Pool<R>,
+        task: &Task<'_>,
+        counts_padding: bool,
+        outcome: Outcome,
+    ) -> Option<Self> {
+        let forward = |window| Forward { window, counts_padding };
+        let axes = pool.resolve(task.input_shape()).ok()?.into_iter().map(forward);
+        Some(Self {
+            axes: axes.map(|axis| (axis, Backward(axis))).collect(),
+            corners: Corners::of(task),
+            outcome,
+        })
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.axes.len()
+    }
+
+    /// The windows of each axis of the tensors.
+    pub(super) fn windows(&self, is_backward: bool) -> Dims<Option<&dyn Windows>> {
+        let mut windows = Dims::from_elem(None, self.rank() + 2);
+        for (forward, backward) in &self.axes {
+            windows[forward.window.axis] =
+                Some::<&dyn Windows>(if is_backward { backward } else { forward });
+        }
+        windows
+    }
+}
+
+impl Builtin for AvgPool {
+    fn work(&self, task: &Task<'_>) -> Option<Work> {
+        let rounding = match self.rounding_mode() {
+            Rounding::HalfAwayFromZero => pool::Rounding::HalfAway,
+            Rounding::HalfToEven => pool::Rounding::HalfEven,
+            Rounding::TowardZero => pool::Rounding::TowardZero,
+            Rounding::Down => pool::Rounding::Down,
+        };
+        let statistic =
+            if task.is_backward { Statistic::Shares } else { Statistic::Mean(rounding) };
+        PoolWork::new(self, task, self.counts_padding(), Outcome::Statistic(statistic))
+            .map(Work::Pool)
+    }
+}
+
+impl Builtin for MaxPool {
+    fn work(&self, task: &Task<'_>) -> Option<Work> {
+        let mut work = PoolWork::new(self, task, false, Outcome::Statistic(Statistic::Max))?;
+        if task.is_backward {
+            work.outcome = Outcome::MaxGradient;
+        } else if let Some(order) = self.index_order() {
+            let shape = task.input_shape();
+            let mut axes: Dims = (0..shape.len()).collect();
+            if order == IndexOrder::ColumnMajor {
+                axes[work.axes[0].0.window.axis..][..work.rank()].reverse();
+            }
+            let (mut numbering, mut count) = (Dims::from_elem(0, shape.len()), 1);
+            for &axis in axes.iter().rev() {
+                numbering[axis] = count as isize;
+                count *= shape[axis];
+            }
+            work.outcome = Outcome::MaxAndIndices(numbering);
+        }
+        Some(Work::Pool(work))
+    }
+}
+
+/// An axis whose outputs are the windows.
+#[derive(Clone, Copy)]
+struct Forward {
+    window: Window,
+    counts_padding: bool,
+}
+
+impl Forward {
+    /// The windows that lie wholly on the input.
+    fn interior(&self) -> Range<usize> {
+        let window = &self.window;
+        window.first_reaching(0, 0)
+            ..window.first_reaching(window.kernel - 1, window.input_len as i64)
+    }
+
+    /// The windows whose divisor is the whole kernel.
+    fn uniform(&self) -> Range<usize> {
+        let window = &self.window;
+        let padded_end = window.input_len as i64 + window.after as i64;
+        if self.counts_padding {
+            0..window.first_reaching(window.kernel - 1, padded_end)
+        } else {
+            self.interior()
+        }
+    }
+
+    /// What decides a window's run: its taps and its divisor, which an empty one has no use for.
+    fn kind(&self, output: usize) -> (Range<usize>, usize) {
+        let taps = self.window.taps(output);
+        if taps.is_empty() {
+            (0..0, 1)
+        } else {
+            (taps, self.window.count(output, self.counts_padding))
+        }
+    }
+}
+
+impl Line for Forward {
+    fn runs(&self, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
+        let (window, interior, mut first) = (&self.window, self.interior(), outputs.start);
+        while first < outputs.end {
+            let (taps, divisor) = self.kind(first);
+            let end = match interior.contains(&first) {
+                true => interior.end.min(outputs.end),
+                false => (first + 1..outputs.end)
+                    .find(|&next| self.kind(next) != (taps.clone(), divisor))
+                    .unwrap_or(outputs.end),
+            };
+            each(Run {
+                source: window.position(first, taps.start) as usize,
+                source_step: window.stride as isize,
+                taps: taps.len(),
+                tap_step: window.dilation as isize,
+                divisor,
+                ..Run::plain(first..end)
+            });
+            first = end;
+        }
+    }
+}
+
+impl Windows for Forward {
+    fn geometry(&self) -> Geometry {
+        let Window { input_len, output_len, kernel, stride, dilation, .. } = self.window;
+        let taps = kernel.min(input_len).max(1);
+        Geometry {
+            outputs: output_len,
+            sources: input_len,
+            taps,
+            divisor: if self.counts_padding { kernel } else { taps },
+            span: (kernel - 1).saturating_mul(dilation).saturating_add(1),
+            stride,
+            is_backward: false,
+        }
+    }
+
+    fn field(&self, outputs: Range<usize>) -> Range<usize> {
+        self.window.field(outputs)
+    }
+
+    fn source_divisor(&self, _: usize) -> usize {
+        1
+    }
+}
+
+/// An axis whose outputs are the input's elements, and whose sources are the windows that have them.
+struct Backward(Forward);
+
+impl Backward {
+    /// The windows that have one element are this far apart.
+    fn window_step(&self) -> usize {
+        let (mut a, mut b) = (self.0.window.stride, self.0.window.dilation);
+        while b != 0 {
+            (a, b) = (b, a % b);
+        }
+        self.0.window.dilation / a
+    }
+
+    /// The first window that has `element` as a tap, and how many do.
+    fn sources(&self, element: usize) -> (usize, usize) {
+        let (window, step, around) =
+            (&self.0.window, self.window_step(), self.field(element..element + 1));
+        let has_it = |&source: &usize| {
+            step == 1 && window.dilation == 1
+                || (element as i64 - window.position(source, 0)) % window.dilation as i64 == 0
+        };
+        around
+            .clone()
+            .take(step)
+            .find(has_it)
+            .map_or((0, 0), |first| (first, (around.end - first).div_ceil(step)))
+    }
+
+    /// The first element after `element` that may have other sources.
+    fn next_change(&self, element: usize) -> usize {
+        let (window, around) = (&self.0.window, self.field(element..element + 1));
+        if window.dilation > 1 {
+            return element + 1;
+        }
+        let joins = (around.end < window.output_len).then(|| window.position(around.end, 0));
+        let leaves = (!around.is_empty()).then(|| window.position(around.start, window.kernel));
+        joins.into_iter().chain(leaves).fold(window.input_len as i64, i64::min) as usize
+    }
+
+    /// Runs that each repeat one element's sources over its neighbours, and over `len` strides.
+    fn phases(&self, elements: Range<usize>, len: usize, each: &mut dyn FnMut(Run)) {
+        let (mut first, step, tap_step) =
+            (elements.start, self.0.window.stride, self.window_step() as isize);
+        while first < elements.end {
+            let ((source, taps), end) =
+                (self.sources(first), self.next_change(first).min(elements.end));
+            each(Run {
+                len,
+                step,
+                repeats: end - first,
+                period: 1,
+                source,
+                taps,
+                tap_step,
+                ..Run::plain(first..end)
+            });
+            first = end;
+        }
+    }
+}
+
+impl Line for Backward {
+    fn runs(&self, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
+        // Where only uniform windows reach, elements a stride apart are alike. That starts after the
+        // last tap of the window before them, at the start of a window if possible.
+        let (window, uniform) = (&self.0.window, self.0.uniform());
+        let clamp =
+            |position: i64| position.clamp(outputs.start as i64, outputs.end as i64) as usize;
+        let start =
+            clamp(window.position(uniform.start, window.kernel - 1) - window.stride as i64 + 1);
+        let start = self.next_start(start).min(outputs.end);
+        let strides = clamp(window.position(uniform.end, 0)).saturating_sub(start) / window.stride;
+        if strides < 2 {
+            return self.phases(outputs, 1, each);
+        }
+        self.phases(outputs.start..start, 1, each);
+        self.phases(start..start + window.stride, strides, each);
+        self.phases(start + strides * window.stride..outputs.end, 1, each);
+    }
+}
+
+impl Backward {
+    /// The first element from `element` on at which a window starts, so that no stride is cut in two.
+    fn next_start(&self, element: usize) -> usize {
+        let window = &self.0.window;
+        let past = (element as u64 + window.before as u64) % window.stride as u64;
+        element.saturating_add(if past == 0 { 0 } else { window.stride - past as usize })
+    }
+}
+
+impl Windows for Backward {
+    fn geometry(&self) -> Geometry {
+        let forward = self.0.geometry();
+        let taps =
+            ((forward.span - 1) / forward.stride / self.window_step() + 1).min(forward.outputs);
+        Geometry {
+            outputs: forward.sources,
+            sources: forward.outputs,
+            taps,
+            is_backward: true,
+            ..forward
+        }
+    }
+
+    fn field(&self, outputs: Range<usize>) -> Range<usize> {
+        let window = &self.0.window;
+        window.first_reaching(window.kernel - 1, outputs.start as i64)
+            ..window.first_reaching(0, outputs.end as i64)
+    }
+
+    fn source_divisor(&self, source: usize) -> usize {
+        self.0.window.count(source, self.0.counts_padding)
+    }
+}
