@@ -73,8 +73,8 @@ pub use error::{Error, Result};
 pub use flow::{Accounting, Chain, Step};
 pub use half::{bf16, f16};
 pub use ops::{
-    Add, AvgPool, Backward, Binary, Cast, Concat, Div, Forward, IndexOrder, MAX_DILATION, Max,
-    MaxPool, Mean, Mul, Operand, Operator, Pad, PadMode, Padding, Pass, Pool, Rounding, Split, Sub,
+    Add, AutoPad, AvgPool, Backward, Binary, Cast, Concat, Div, Forward, IndexOrder, MAX_DILATION,
+    Max, MaxPool, Mean, Mul, Operand, Operator, Pad, PadMode, Pass, Pool, Rounding, Split, Sub,
     Tile, Transpose, Window,
 };
 #[cfg(feature = "rayon")]

@@ -1,6 +1,6 @@
 //! Running tasks on the caller's threads.
 
-use alloc::sync::Arc;
+use alloc::{boxed::Box, sync::Arc};
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 /// A source of threads. Without one, everything runs on the calling thread.
@@ -35,15 +35,21 @@ pub trait Executor: Send + Sync {
     fn execute(&self, workers: usize, work: &(dyn Fn(usize) + Sync));
 }
 
-impl<E: Executor + ?Sized> Executor for Arc<E> {
-    fn threads(&self) -> usize {
-        (**self).threads()
-    }
+macro_rules! executors_behind {
+    ($($pointer:ty),+) => {$(
+        impl<E: Executor + ?Sized> Executor for $pointer {
+            fn threads(&self) -> usize {
+                (**self).threads()
+            }
 
-    fn execute(&self, workers: usize, work: &(dyn Fn(usize) + Sync)) {
-        (**self).execute(workers, work);
-    }
+            fn execute(&self, workers: usize, work: &(dyn Fn(usize) + Sync)) {
+                (**self).execute(workers, work);
+            }
+        }
+    )+};
 }
+
+executors_behind!(&E, Box<E>, Arc<E>);
 
 /// The most tasks in one [`run_tasks`], which keeps a bit for each.
 pub(crate) const MAX_TASKS: usize = usize::BITS as usize;

@@ -1,6 +1,6 @@
 //! What a backend is asked for, and what it answers with.
 
-use alloc::{string::String, sync::Arc};
+use alloc::{boxed::Box, string::String, sync::Arc};
 
 use super::{Call, tier::Tier};
 use crate::error::Result;
@@ -38,6 +38,33 @@ pub trait Kernel: Send + Sync + 'static {
     /// Whether the kernel of a [`Binary`](crate::Binary) operator honours [`Call::in_place`].
     fn runs_in_place(&self) -> bool {
         false
+    }
+}
+
+/// Lets one planner choose between kernels of different types.
+impl<K: Kernel + ?Sized> Kernel for Box<K> {
+    fn run(&self, call: &mut Call<'_>) -> Result<()> {
+        (**self).run(call)
+    }
+
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn details(&self) -> String {
+        (**self).details()
+    }
+
+    fn tier(&self) -> Option<Tier> {
+        (**self).tier()
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        (**self).scratch_bytes()
+    }
+
+    fn runs_in_place(&self) -> bool {
+        (**self).runs_in_place()
     }
 }
 

@@ -9,14 +9,14 @@ use crate::tensor::DType;
 ///
 /// Candidates are tried in one total order: an exact input dtype first, then an exact output dtype,
 /// then an exact rank, then the higher priority, then the later registration.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key<O = ()> {
     pub(super) pattern: Pattern,
     operator: PhantomData<fn(O)>,
 }
 
 /// A key with its operator as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pattern {
     pub(crate) id: OperatorId,
     pub(crate) input: Option<DType>,

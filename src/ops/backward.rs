@@ -25,7 +25,7 @@ use crate::tensor::{Spec, Specs};
 /// assert_eq!(db.as_slice(), [3.0, 3.0, 3.0]);
 /// # Ok::<(), oplane::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Backward<O> {
     forward: O,
     only: Option<Operand>,

@@ -12,7 +12,8 @@ use crate::tensor::{Dims, Region, Spec, Specs};
 ///
 /// Planning fails if two lengths on an axis differ and neither is 1, or if the dtypes differ. The
 /// trait is sealed.
-pub trait Binary: Forward + Copy + Default + sealed::Kind {}
+#[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
+pub trait Binary: Forward + Copy + Default + Kind {}
 
 /// `a * b`. See [`Binary`] for what the four arithmetic operators share.
 ///
@@ -44,17 +45,15 @@ pub struct Div;
 
 /// Which of the four operators a type is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arithmetic {
+pub(crate) enum Arithmetic {
     Add,
     Sub,
     Mul,
     Div,
 }
 
-mod sealed {
-    pub trait Kind: core::any::Any + core::fmt::Debug + Send + Sync {
-        const KIND: super::Arithmetic;
-    }
+pub(crate) trait Kind: core::any::Any + core::fmt::Debug + Send + Sync {
+    const KIND: Arithmetic;
 }
 
 macro_rules! binary_operators {
@@ -63,7 +62,7 @@ macro_rules! binary_operators {
 
         impl Binary for $operator {}
 
-        impl sealed::Kind for $operator {
+        impl Kind for $operator {
             const KIND: Arithmetic = Arithmetic::$operator;
         }
     )+};
@@ -71,7 +70,7 @@ macro_rules! binary_operators {
 
 binary_operators!(Add, Sub, Mul, Div);
 
-impl<O: sealed::Kind> Rules for O {
+impl<O: Kind> Rules for O {
     #[inline]
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {
         let [a, b] = inputs.exactly("input")?.map(Spec::shape);

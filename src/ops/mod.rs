@@ -23,7 +23,7 @@ pub use pool::{AvgPool, IndexOrder, Max, MaxPool, Mean, Pool, Rounding};
 pub use split::Split;
 pub use tile::Tile;
 pub use transpose::Transpose;
-pub use window::{MAX_DILATION, Padding, Window};
+pub use window::{AutoPad, MAX_DILATION, Window};
 
 pub(crate) use binary::Arithmetic;
 pub(crate) use operator::{Definition, OperatorId, Rules};

@@ -21,6 +21,7 @@ pub enum Pass {
 
 /// Anything that can be planned: a [`Forward`] operator, its [`Backward`](super::Backward) pass, or
 /// a [`Tile`](super::Tile) of it. The trait is sealed.
+#[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
 pub trait Operator: Definition + Clone {
     /// The operator's name, as in messages and in the registry.
     const NAME: &'static str;
@@ -29,6 +30,7 @@ pub trait Operator: Definition + Clone {
 }
 
 /// An operator in the forward direction. The trait is sealed.
+#[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
 pub trait Forward: Operator + Rules {
     /// The shape of each output, for inputs of the given shapes.
     ///
@@ -95,7 +97,7 @@ fn checked_fields(
 
 /// An operator's name and pass, which key the registry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct OperatorId {
+pub(crate) struct OperatorId {
     pub(crate) pass: Pass,
     pub(crate) name: &'static str,
 }
@@ -118,7 +120,7 @@ impl fmt::Display for OperatorId {
 }
 
 /// What planning needs from anything that it plans.
-pub trait Definition: Any + fmt::Debug + Send + Sync {
+pub(crate) trait Definition: Any + fmt::Debug + Send + Sync {
     fn id(&self) -> OperatorId;
 
     /// Validates a call. On success there is an input and an output, and the inputs share a dtype.
@@ -150,7 +152,7 @@ pub(super) type EachShape<'a> = &'a mut dyn FnMut(&[usize]) -> Result<()>;
 pub(super) type EachField<'a> = &'a mut dyn FnMut(Region);
 
 /// The rules of one forward operator. Results go to callbacks, so that nothing is allocated.
-pub trait Rules: Any + fmt::Debug + Send + Sync {
+pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
     /// Validates the attributes and the input shapes, and infers the output shapes.
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()>;
 

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use smallvec::SmallVec;
 
 use super::operator::{EachField, EachShape, forward_operator};
-use super::{Padding, Rules, Window};
+use super::{AutoPad, Rules, Window};
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Dims, Region, Specs};
 
@@ -52,7 +52,8 @@ pub type MaxPool = Pool<Max>;
 /// `floor((length + before + after - (kernel - 1) * dilation - 1) / stride) + 1` outputs.
 ///
 /// Planning fails if a kernel, stride or dilation is 0, if a list's length or the input's rank does
-/// not match the kernel, if an axis would have no output, or if a window has over 2^62 taps.
+/// not match the kernel, if an axis would have no output, if a dilation is above
+/// [`MAX_DILATION`](super::MAX_DILATION), or if a window has over 2^62 taps.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pool<R> {
     /// `None` pools each whole axis.
@@ -60,7 +61,7 @@ pub struct Pool<R> {
     strides: Option<PerAxis>,
     dilations: Option<PerAxis>,
     pads: Option<PerAxis<(usize, usize)>>,
-    same: Option<Padding>,
+    same: Option<AutoPad>,
     ceil_mode: bool,
     channels_last: bool,
     reduction: R,
@@ -147,7 +148,7 @@ impl<R> Pool<R> {
 
     /// Pads automatically, in place of any explicit pads. Ceil mode then has no effect.
     #[must_use]
-    pub fn auto_pad(self, padding: Padding) -> Self {
+    pub fn auto_pad(self, padding: AutoPad) -> Self {
         Self { same: Some(padding), pads: None, ..self }
     }
 
@@ -255,7 +256,7 @@ impl MaxPool {
 forward_operator!(AvgPool, MaxPool);
 
 /// How the two poolings' signatures differ.
-pub trait Reduction: core::any::Any + core::fmt::Debug + Send + Sync {
+trait Reduction: core::any::Any + core::fmt::Debug + Send + Sync {
     const BACKWARD_READS_INPUT: bool;
 
     fn outputs(&self) -> usize;

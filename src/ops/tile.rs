@@ -25,15 +25,15 @@ use crate::tensor::{Region, Spec, Specs};
 /// assert_eq!(y.as_slice(), [4.0, 3.0, 2.0]);
 /// # Ok::<(), oplane::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tile<O> {
     op: O,
     placement: Placement,
 }
 
 /// Where a tile lies in the whole computation.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placement {
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Placement {
     /// The whole inputs. Only their shapes mean anything.
     pub(crate) inputs: Vec<Spec>,
     pub(crate) fields: Vec<Region>,

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::error::{Result, ensure};
 
-/// The largest dilation of a pooling kernel.
+/// The largest dilation of a pooling kernel. Later versions may raise it.
 pub const MAX_DILATION: usize = 1 << 24;
 
 /// Keeps every position that a window can name inside an `i64`.
@@ -14,7 +14,7 @@ const MAX_EXTENT: u128 = 1 << 60;
 /// outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Padding {
+pub enum AutoPad {
     /// An odd amount puts its extra element at the end.
     SameUpper,
     /// An odd amount puts its extra element at the start.
@@ -47,7 +47,7 @@ pub struct Window {
 
 impl Window {
     /// Validates the attributes, applies automatic padding and counts the windows.
-    pub(super) fn resolved(mut self, same: Option<Padding>, ceil_mode: bool) -> Result<Self> {
+    pub(super) fn resolved(mut self, same: Option<AutoPad>, ceil_mode: bool) -> Result<Self> {
         let Self { input_len, kernel, stride, dilation, .. } = self;
         for (name, value) in [("kernel", kernel), ("stride", stride), ("dilation", dilation)] {
             ensure!(value > 0, Argument, "the {name} is 0, expected at least 1");
@@ -64,7 +64,7 @@ impl Window {
             let last_start = input_len.div_ceil(stride).saturating_sub(1) * stride;
             let total = (last_start as u128 + span).saturating_sub(input_len as u128);
             let total = usize::try_from(total).map_err(|_| too_long())?;
-            self.before = if same == Padding::SameUpper { total / 2 } else { total - total / 2 };
+            self.before = if same == AutoPad::SameUpper { total / 2 } else { total - total / 2 };
             self.after = total - self.before;
             ensure!(input_len > 0, Shape, "\"same\" padding leaves no output for length 0");
         }

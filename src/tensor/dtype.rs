@@ -78,9 +78,8 @@ impl fmt::Display for DType {
 }
 
 /// A Rust type that a tensor can hold. The trait is sealed.
-pub trait Element:
-    Copy + Default + PartialEq + fmt::Debug + Send + Sync + 'static + sealed::Bits
-{
+#[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
+pub trait Element: Copy + Default + PartialEq + fmt::Debug + Send + Sync + 'static + Bits {
     /// This type as a value.
     const DTYPE: DType;
 }
@@ -89,12 +88,10 @@ pub trait Element:
 #[derive(Clone, Copy, Debug)]
 pub enum Dynamic {}
 
-pub(super) mod sealed {
-    /// An element's bits, in the low end of a word.
-    pub trait Bits {
-        fn to_word(self) -> u64;
-        fn from_word(word: u64) -> Self;
-    }
+/// An element's bits, in the low end of a word.
+pub(super) trait Bits {
+    fn to_word(self) -> u64;
+    fn from_word(word: u64) -> Self;
 }
 
 macro_rules! elements {
@@ -103,7 +100,7 @@ macro_rules! elements {
             const DTYPE: DType = DType::$dtype;
         }
 
-        impl sealed::Bits for $element {
+        impl Bits for $element {
             fn to_word(self) -> u64 {
                 bytemuck::cast::<Self, $bits>(self).into()
             }

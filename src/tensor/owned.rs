@@ -6,7 +6,7 @@ use super::{Element, IntoOutput, IntoView, Output, RawView, Spec, View, ViewMut}
 use crate::error::{Result, error};
 
 /// A contiguous, row-major tensor that owns its elements.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tensor<T> {
     spec: Spec,
     data: Vec<T>,

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{DType, RawView};
 use crate::error::{Result, ensure, error};
 
-/// The most axes that a tensor can have.
+/// The most axes that a tensor can have. Later versions may raise it.
 pub const MAX_RANK: usize = 64;
 
 /// One value per axis, off the heap up to rank 8.
@@ -203,7 +203,7 @@ impl fmt::Debug for Spec {
 
 /// The specs of a call's inputs or outputs, borrowed from wherever the caller has them.
 #[derive(Clone, Copy, Debug)]
-pub enum Specs<'a> {
+pub(crate) enum Specs<'a> {
     Planned(&'a [Spec]),
     Viewed(&'a [RawView]),
 }

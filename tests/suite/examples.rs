@@ -6,8 +6,8 @@ use std::iter::repeat;
 use oplane::DType::{self, *};
 use oplane::PadMode::*;
 use oplane::{
-    Add, AvgPool, Backward, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Operand,
-    Operator, Pad, Padding, Pass, Rounding, RunOptions, Scalar, Split, Sub, Transpose,
+    Add, AutoPad, AvgPool, Backward, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Operand,
+    Operator, Pad, Pass, Rounding, RunOptions, Scalar, Split, Sub, Transpose,
 };
 
 use crate::cases::{AnyOperator, Buffer};
@@ -167,12 +167,12 @@ fn ceil_mode() {
 #[test]
 fn same_padding_counts_the_dilation_and_is_never_negative() {
     let x = [1., 2., 3., 4., 5.];
-    let dilated = AvgPool::new([3]).dilations([2]).auto_pad(Padding::SameUpper);
+    let dilated = AvgPool::new([3]).dilations([2]).auto_pad(AutoPad::SameUpper);
     check_means(NUMBERS, dilated, &x, &[2., 3., 3., 3., 4.]);
     let same = |kernel, padding| AvgPool::new([kernel]).auto_pad(padding);
-    check_means(&FLOATS, same(2, Padding::SameUpper), &x, &[1.5, 2.5, 3.5, 4.5, 5.]);
-    check_means(&FLOATS, same(2, Padding::SameLower), &x, &[1., 1.5, 2.5, 3.5, 4.5]);
-    check_means(NUMBERS, same(1, Padding::SameLower).strides([3]), &x, &[1., 4.]);
+    check_means(&FLOATS, same(2, AutoPad::SameUpper), &x, &[1.5, 2.5, 3.5, 4.5, 5.]);
+    check_means(&FLOATS, same(2, AutoPad::SameLower), &x, &[1., 1.5, 2.5, 3.5, 4.5]);
+    check_means(NUMBERS, same(1, AutoPad::SameLower).strides([3]), &x, &[1., 4.]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use oplane::{AvgPool, Concat, IndexOrder, MAX_RANK, MaxPool, Pad, PadMode, Padding, Pool};
+use oplane::{AutoPad, AvgPool, Concat, IndexOrder, MAX_RANK, MaxPool, Pad, PadMode, Pool};
 use oplane::{Rounding, Scalar, Split, Transpose};
 
 use crate::DLDataType;
@@ -288,8 +288,8 @@ impl OplanePoolAttrs {
     unsafe fn windows<R: Default>(&self) -> Result<Pool<R>> {
         let paddings = [
             (OPLANE_AUTO_PAD_NONE, None),
-            (OPLANE_AUTO_PAD_SAME_UPPER, Some(Padding::SameUpper)),
-            (OPLANE_AUTO_PAD_SAME_LOWER, Some(Padding::SameLower)),
+            (OPLANE_AUTO_PAD_SAME_UPPER, Some(AutoPad::SameUpper)),
+            (OPLANE_AUTO_PAD_SAME_LOWER, Some(AutoPad::SameLower)),
         ];
         let same = choice(self.auto_pad, "auto_pad", &paddings)?;
         // SAFETY: the caller's contract.

@@ -18,6 +18,7 @@ use crate::tensor::{Element, IntoOutput, IntoView, Specs, Tensor, View, ViewBase
 
 /// What a backward pass does with the values that its outputs hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum WriteMode {
     /// Replaces them, writing every element.
     #[default]

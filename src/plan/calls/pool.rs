@@ -65,8 +65,6 @@ pub fn max_pool_backward<'g, 'x, T: Element>(
 }
 
 /// The gradient of [`MaxPool`] for the input `x`, into `dx`.
-///
-/// This is the one `_into` form that may allocate: see [`Plan::scratch_bytes`](crate::Plan::scratch_bytes).
 pub fn max_pool_backward_into<'g, 'x, 'o, T: Element>(
     grad: impl IntoView<'g, Element = T>,
     x: impl IntoView<'x, Element = T>,

@@ -37,45 +37,45 @@ pub mod access {
     pub enum Write {}
 
     /// Any of the three kinds of access. The trait is sealed.
-    pub trait Access: super::sealed::Access {}
+    #[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
+    pub trait Access: super::Rights {}
 
-    /// An access that allows reading.
+    /// An access that allows reading. The trait is sealed.
     pub trait Readable: Access {}
 
-    /// An access that allows writing.
+    /// An access that allows writing. The trait is sealed.
     pub trait Writable: Access {}
 
-    impl<A: super::sealed::Access> Access for A {}
+    impl Access for Read {}
+    impl Access for ReadWrite {}
+    impl Access for Write {}
     impl Readable for Read {}
     impl Readable for ReadWrite {}
     impl Writable for ReadWrite {}
     impl Writable for Write {}
 }
 
-mod sealed {
-    use super::access::{Read, ReadWrite, Write};
+/// An access as values.
+trait Rights {
+    const READS: bool = true;
+    const WRITES: bool = true;
+}
 
-    pub trait Access {
-        const READS: bool = true;
-        const WRITES: bool = true;
-    }
+impl Rights for access::Read {
+    const WRITES: bool = false;
+}
 
-    impl Access for Read {
-        const WRITES: bool = false;
-    }
+impl Rights for access::ReadWrite {}
 
-    impl Access for ReadWrite {}
-
-    impl Access for Write {
-        const READS: bool = false;
-    }
+impl Rights for access::Write {
+    const READS: bool = false;
 }
 
 /// A view with its lifetime, element type and access forgotten.
 ///
 /// It holds a pointer because strided views interleave: a slice over one's span would alias another.
 #[derive(Clone, Debug)]
-pub struct RawView {
+pub(crate) struct RawView {
     /// The element whose index is all zeros.
     pub(crate) ptr: *mut u8,
     pub(crate) spec: Spec,

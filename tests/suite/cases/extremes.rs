@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use oplane::{
-    AvgPool, Cast, Concat, Context, DType, Div, MaxPool, Mul, Output, Pad, PadMode, Padding, Pool,
+    AutoPad, AvgPool, Cast, Concat, Context, DType, Div, MaxPool, Mul, Output, Pad, PadMode, Pool,
     Region, Result, RunOptions, Spec, Split, Tier, Transpose, View, ViewBase, ViewMut,
     access::Readable,
 };
@@ -108,7 +108,7 @@ fn pool<R: Default>(choices: &mut Choices<'_>, pooled: usize) -> Pool<R> {
             0 => op.strides(list(choices, pooled, size)),
             1 => op.pads(list(choices, pooled, |choices| (size(choices), size(choices)))),
             2 => op.dilations(list(choices, pooled, size)),
-            3 => op.auto_pad(choices.pick(&[Padding::SameUpper, Padding::SameLower])),
+            3 => op.auto_pad(choices.pick(&[AutoPad::SameUpper, AutoPad::SameLower])),
             4 => op.ceil_mode(true),
             _ => op.channels_last(true),
         };

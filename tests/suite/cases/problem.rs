@@ -1,7 +1,7 @@
 //! Valid attributes and shapes for each operator.
 
 use oplane::{
-    Add, AvgPool, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Pad, PadMode, Padding,
+    Add, AutoPad, AvgPool, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Pad, PadMode,
     Pass, Pool, Region, Rounding, Scalar, Split, Sub, Transpose,
 };
 
@@ -200,7 +200,7 @@ fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize], channels_last: b
     let op = Pool::new(kernels).strides(strides).dilations(dilations).pads(pads);
     let op = op.channels_last(channels_last).ceil_mode(has_elements && choices.one_in(3));
     if has_elements && same_is_affordable && choices.one_in(5) {
-        return op.auto_pad(choices.pick(&[Padding::SameUpper, Padding::SameLower]));
+        return op.auto_pad(choices.pick(&[AutoPad::SameUpper, AutoPad::SameLower]));
     }
     op
 }

@@ -1,7 +1,7 @@
 //! Average and maximum pooling.
 #![expect(clippy::too_many_arguments, reason = "they are the Python functions' parameters")]
 
-use oplane::{AvgPool, Backward, IndexOrder, MaxPool, Padding, Pool};
+use oplane::{AutoPad, AvgPool, Backward, IndexOrder, MaxPool, Pool};
 use pyo3::{prelude::*, types::PyString};
 
 use crate::args::{Arg, Optional, choice, flag, integers, pairs};
@@ -181,8 +181,8 @@ fn windows<R: Default>(
     ceil_mode: bool,
     channels_last: bool,
 ) -> PyResult<Pool<R>> {
-    const SAME: &[(&str, Padding)] =
-        &[("same_upper", Padding::SameUpper), ("same_lower", Padding::SameLower)];
+    const SAME: &[(&str, AutoPad)] =
+        &[("same_upper", AutoPad::SameUpper), ("same_lower", AutoPad::SameLower)];
     let mut op = Pool::new(integers(kernel, "kernel")?);
     if let Some(strides) = strides {
         op = op.strides(integers(strides, "strides")?);
