@@ -85,3 +85,17 @@ pub use tensor::{
     DType, Dynamic, Element, IntoOutput, IntoView, MAX_RANK, Output, Region, Scalar, Spec, Tensor,
     View, ViewBase, ViewMut, access, check_disjoint,
 };
+
+/// Runs the manual's snippets as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/backends.md")]
+    mod backends {}
+    #[cfg(feature = "ndarray")]
+    #[doc = include_str!("../docs/ndarray.md")]
+    mod ndarray {}
+    #[doc = include_str!("../docs/operators.md")]
+    mod operators {}
+}
