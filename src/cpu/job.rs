@@ -28,6 +28,8 @@ pub(crate) struct Place<'a> {
     pub(crate) shape: &'a [usize],
     pub(crate) field: &'a Region,
     pub(crate) region: &'a Region,
+    /// What all the tiles move between them, if their results are not read again soon; else 0.
+    pub(crate) total_bytes: usize,
 }
 
 /// A valid call, without its memory.
@@ -50,7 +52,7 @@ impl Task<'_> {
     /// Whether no run can stream or use threads, so that everything can be prepared now.
     #[inline]
     pub(super) fn is_small(&self) -> bool {
-        self.machine.bytes < LEAST_SHARED_BYTES
+        self.machine.bytes < LEAST_SHARED_BYTES && !self.machine.stream
     }
 }
 
@@ -78,6 +80,7 @@ pub(crate) struct Job {
     isa: Isa,
     /// What is read and written.
     bytes: usize,
+    may_stream: bool,
 }
 
 impl Job {
@@ -93,6 +96,7 @@ impl Job {
             shape: placement.inputs[0].shape(),
             field: &placement.fields[0],
             region: &placement.region,
+            total_bytes: 0,
         });
         Self::placed(op, inputs, outputs, place, tier)
     }
@@ -111,10 +115,12 @@ impl Job {
         let (isa, written) = (tier.isa(), bytes(outputs));
         let (is_backward, bytes) =
             (id.pass == Pass::Backward, written.saturating_add(bytes(inputs)));
-        let (only_gradient, machine) = (op.only_gradient(), Machine::new(isa, bytes));
+        let may_stream = bytes.max(place.map_or(0, |place| place.total_bytes)) > STREAMING_BYTES;
+        let machine = Machine { stream: may_stream, ..Machine::new(isa, bytes) };
+        let only_gradient = op.only_gradient();
         let task = Task { is_backward, only_gradient, inputs, outputs, place, machine };
         let work = if written == 0 { Work::Nothing } else { definition_of(op)?.work(&task)? };
-        Some(Self { work, isa, bytes })
+        Some(Self { work, isa, bytes, may_stream })
     }
 
     #[inline]
@@ -137,7 +143,7 @@ impl Job {
         call.covered = true;
         let executor = call.executor;
         let machine = Machine {
-            stream: self.bytes > STREAMING_BYTES && !call.accumulate && call.in_place.is_none(),
+            stream: self.may_stream && !call.accumulate && call.in_place.is_none(),
             tasks: self.tasks(|| executor.map_or(1, |executor| executor.threads())),
             spread: &|tasks, task| run_tasks(executor, tasks, task),
             ..Machine::new(self.isa, self.bytes)
