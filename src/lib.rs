@@ -93,6 +93,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/backends.md")]
     mod backends {}
+    #[doc = include_str!("../docs/chains.md")]
+    mod chains {}
     #[cfg(feature = "ndarray")]
     #[doc = include_str!("../docs/ndarray.md")]
     mod ndarray {}

@@ -1,6 +1,7 @@
 //! What a backend is asked for, and what it answers with.
 
 use alloc::{boxed::Box, string::String, sync::Arc};
+use core::any::Any;
 
 use super::{Call, tier::Tier};
 use crate::error::Result;
@@ -8,7 +9,7 @@ use crate::ops::Definition;
 use crate::tensor::Spec;
 
 /// Computes one planned operator. One kernel may run on many threads at once.
-pub trait Kernel: Send + Sync + 'static {
+pub trait Kernel: Any + Send + Sync {
     /// Computes the outputs. The call's views have exactly the specs that were planned.
     ///
     /// # Errors

@@ -9,6 +9,7 @@ mod tier;
 mod work;
 
 use alloc::boxed::Box;
+use core::any::Any;
 
 pub(crate) use job::{Job, Place};
 pub(crate) use tier::allowed_tier;
@@ -69,4 +70,9 @@ pub(crate) fn plan(request: &Request<'_>) -> Result<Box<dyn Kernel>> {
     let job = Job::new(&**request.op, inputs, outputs, request.tier);
     let job = job.ok_or_else(|| Error::backend("no kernel for this dtype pair"))?;
     Ok(Box::new(job::Planned::new(job, request)))
+}
+
+/// Whether [`plan`] made `kernel`. The backend's name cannot tell, since anyone may register under it.
+pub(crate) fn made(kernel: &dyn Kernel) -> bool {
+    (kernel as &dyn Any).is::<job::Planned>()
 }

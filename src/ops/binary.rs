@@ -105,6 +105,11 @@ impl<O: Kind> Rules for O {
         Ok(())
     }
 
+    fn largest_field(&self, inputs: Specs<'_>, input: usize, size: &[usize]) -> Result<Dims> {
+        let shape = inputs.get(input).shape();
+        Ok(shape.iter().zip(&size[size.len() - shape.len()..]).map(|(&a, &b)| a.min(b)).collect())
+    }
+
     fn backward_reads_inputs(&self) -> bool {
         true
     }

@@ -3,7 +3,7 @@
 use super::Rules;
 use super::operator::{EachField, EachShape, forward_operator};
 use crate::error::Result;
-use crate::tensor::{Region, Specs};
+use crate::tensor::{Dims, Region, Specs};
 
 /// Converts each element to the output's dtype, rounding floats to nearest with ties to even.
 ///
@@ -29,5 +29,9 @@ impl Rules for Cast {
     fn fields(&self, _: Specs<'_>, _: usize, region: &Region, each: EachField<'_>) -> Result<()> {
         each(region.clone());
         Ok(())
+    }
+
+    fn largest_field(&self, _: Specs<'_>, _: usize, size: &[usize]) -> Result<Dims> {
+        Ok(size.into())
     }
 }

@@ -86,4 +86,8 @@ impl Rules for Concat {
         }
         Ok(())
     }
+
+    fn largest_field(&self, inputs: Specs<'_>, input: usize, size: &[usize]) -> Result<Dims> {
+        Ok(inputs.get(input).shape().iter().zip(size).map(|(&a, &b)| a.min(b)).collect())
+    }
 }

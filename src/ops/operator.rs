@@ -5,7 +5,7 @@ use core::{any::Any, fmt};
 
 use super::Placement;
 use crate::error::{Result, ensure, error};
-use crate::tensor::{DType, Region, Spec, Specs};
+use crate::tensor::{DType, Dims, Region, Spec, Specs};
 
 /// Which computation of an operator is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -164,6 +164,12 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
         region: &Region,
         each: EachField<'_>,
     ) -> Result<()>;
+
+    /// A size that no field in input number `input` exceeds, wherever a non-empty box of `size` lies
+    /// in the first output. It must not shrink as `size` grows.
+    fn largest_field(&self, inputs: Specs<'_>, input: usize, _size: &[usize]) -> Result<Dims> {
+        Ok(inputs.get(input).shape().into())
+    }
 
     /// Validates the shapes of a call.
     fn check_shapes(&self, inputs: Specs<'_>, outputs: Specs<'_>, role: &str) -> Result<()> {

@@ -139,6 +139,11 @@ impl Rules for Pad {
         Ok(())
     }
 
+    fn largest_field(&self, inputs: Specs<'_>, _: usize, size: &[usize]) -> Result<Dims> {
+        let axes = self.resolve(inputs.get(0).shape())?;
+        Ok(axes.iter().zip(size).map(|(axis, &outputs)| axis.longest_field(outputs)).collect())
+    }
+
     fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
         if self.mode == PadMode::Constant {
             self.value.cast(outputs.get(0).dtype()).map_err(|error| error.within("value"))?;

@@ -117,6 +117,13 @@ impl PadAxis {
         })
     }
 
+    /// No [field](Self::field) of this many outputs is longer.
+    pub(super) fn longest_field(&self, outputs: usize) -> usize {
+        // Neighbouring outputs read neighbouring inputs, except across a wrap's seam.
+        let has_seam = self.mode == PadMode::Wrap && self.padded > self.kept && outputs > 1;
+        if has_seam { self.kept } else { outputs.min(self.kept) }
+    }
+
     /// The smallest range of the input that `outputs` read.
     pub(crate) fn field(&self, outputs: Range<usize>) -> Range<usize> {
         let ranges = self.segments(outputs).filter_map(|segment| {

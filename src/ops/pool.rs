@@ -303,6 +303,14 @@ impl<R: Reduction> Rules for Pool<R> {
         Ok(())
     }
 
+    fn largest_field(&self, inputs: Specs<'_>, _: usize, size: &[usize]) -> Result<Dims> {
+        let mut field = Dims::from_slice(size);
+        for window in self.resolve(inputs.get(0).shape())? {
+            field[window.axis] = window.longest_field(size[window.axis]);
+        }
+        Ok(field)
+    }
+
     fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
         if let Some(found) = outputs.iter().nth(1).map(|indices| indices.dtype()) {
             ensure!(found == DType::I64, DType, "the indices are {found}, expected i64");

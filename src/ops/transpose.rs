@@ -72,4 +72,12 @@ impl Rules for Transpose {
         each(field);
         Ok(())
     }
+
+    fn largest_field(&self, _: Specs<'_>, _: usize, size: &[usize]) -> Result<Dims> {
+        let mut field = Dims::from_slice(size);
+        for (source, &len) in self.resolve(size.len())?.into_iter().zip(size) {
+            field[source] = len;
+        }
+        Ok(field)
+    }
 }

@@ -124,6 +124,12 @@ impl Window {
         window.min(self.output_len as u64) as usize
     }
 
+    /// No [field](Self::field) of this many windows, at least one, is longer.
+    pub(super) fn longest_field(&self, windows: usize) -> usize {
+        let reach = self.position(windows - 1, self.kernel - 1) - self.position(0, 0);
+        (reach + 1).min(self.input_len as i64) as usize
+    }
+
     /// The smallest range of the input that `windows` read.
     pub(crate) fn field(&self, windows: Range<usize>) -> Range<usize> {
         let (len, last_tap) = (self.input_len as i64, self.kernel - 1);

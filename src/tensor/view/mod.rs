@@ -144,10 +144,6 @@ impl<T, A> ViewBase<'_, T, A> {
         Self { raw, marker: PhantomData }
     }
 
-    pub(crate) fn raw(&self) -> &RawView {
-        &self.raw
-    }
-
     pub(crate) fn raw_slice(views: &[Self]) -> &[RawView] {
         // SAFETY: a view is a transparent wrapper of a raw view.
         unsafe { core::slice::from_raw_parts(views.as_ptr().cast(), views.len()) }

@@ -1,6 +1,0 @@
-/// x
-#[derive(Debug)]
-pub struct Chain;
-/// x
-#[derive(Debug)]
-pub struct Step;

@@ -1,0 +1,129 @@
+//! An estimate of how long a stage takes, in the time of moving one byte within L2.
+
+use super::link::Link;
+use crate::error::Result;
+use crate::tensor::{Dims, Spec};
+
+/// What a tile may touch, its fields and its output included, and still stay in L2.
+pub(super) const TILE_BYTES: f64 = (768 << 10) as f64;
+
+/// Roughly what one core can keep in the last-level cache.
+const LAST_LEVEL_BYTES: f64 = (16 << 20) as f64;
+
+/// Finding a step's fields, preparing its job and starting it.
+const JOB: f64 = (48 << 10) as f64;
+
+/// Starting another run of neighbouring elements: in a kernel's loops, and in the prefetcher.
+const ROW: f64 = 128.0;
+const DISTANT_ROW: f64 = 768.0;
+
+/// Some operators take several times as long as moving their bytes, so recomputing counts for more.
+const RECOMPUTING: f64 = 2.0;
+
+pub(super) struct Estimate {
+    /// What does not depend on where the intermediates are.
+    pub(super) work: f64,
+    /// The bytes of intermediates that are written and read back, over all tiles.
+    exchanged: f64,
+    /// The bytes that one tile touches.
+    pub(super) footprint: f64,
+}
+
+impl Estimate {
+    pub(super) fn total(&self) -> f64 {
+        self.work + self.exchanged * distance(self.footprint)
+    }
+}
+
+/// The extra cost of each byte, in a working set of this size.
+fn distance(working_set: f64) -> f64 {
+    match working_set {
+        ..=TILE_BYTES => 0.0,
+        ..=LAST_LEVEL_BYTES => 1.0,
+        _ => 2.0,
+    }
+}
+
+/// The cost of a link that runs whole.
+pub(super) fn whole(link: &Link) -> f64 {
+    let moved = moved(link);
+    moved * (1.0 + distance(moved))
+}
+
+/// The cost of links that run in tiles. `sizes` has the largest tile of each link's output.
+pub(super) fn tiled(links: &[Link], sizes: &[Dims]) -> Result<Estimate> {
+    let last = links.len() - 1;
+    let output = links[last].output();
+    let axes = || output.shape().iter().zip(&sizes[last]);
+    let jobs: f64 = axes().map(|(&len, &size)| len.div_ceil(size) as f64).product();
+    // The last tile on an axis may be smaller than the others.
+    let tiles = output.len() as f64 / elements(&sizes[last]);
+    let (mut work, mut exchanged, mut widest_pair) = (0.0, 0.0, 0f64);
+    let mut outside = Outside::default();
+    outside.add(output, &sizes[last]);
+    for (index, (link, size)) in links.iter().zip(sizes).enumerate() {
+        let repeats = tiles * elements(size) / link.output().len() as f64;
+        work += jobs * JOB + moved(link) * repeats + (repeats - 1.0).max(0.0) * redoing(link)?;
+        for (input, spec) in link.inputs().iter().enumerate() {
+            if index == 0 || input != link.position {
+                outside.add(spec, &link.largest_field(input, size)?);
+            }
+        }
+        if index < last {
+            let read =
+                index.checked_sub(1).map_or(0.0, |before| bytes(link.value(), &sizes[before]));
+            widest_pair = widest_pair.max(read + bytes(link.output(), size));
+            exchanged += 2.0 * tiles * bytes(link.output(), size);
+            work += tiles * rows(link.output(), size) * ROW;
+        }
+    }
+    let distance = distance(outside.bytes + widest_pair);
+    work += outside.bytes * distance + tiles * outside.rows * DISTANT_ROW;
+    Ok(Estimate { work, exchanged, footprint: widest_pair + outside.tile_bytes })
+}
+
+/// The tensors that a stage reads and writes in place, as opposed to its intermediates.
+#[derive(Default)]
+struct Outside {
+    bytes: f64,
+    /// What one tile touches of them, and in how many runs.
+    tile_bytes: f64,
+    rows: f64,
+}
+
+impl Outside {
+    fn add(&mut self, spec: &Spec, size: &[usize]) {
+        self.bytes += spec.bytes() as f64;
+        self.tile_bytes += bytes(spec, size);
+        self.rows += rows(spec, size);
+    }
+}
+
+fn moved(link: &Link) -> f64 {
+    link.inputs().iter().chain([link.output()]).map(|spec| spec.bytes() as f64).sum()
+}
+
+/// What computing a link's output a second time costs, beyond moving its bytes.
+fn redoing(link: &Link) -> Result<f64> {
+    let element = Dims::from_elem(1, link.output().rank());
+    let window = link.largest_field(link.position, &element)?;
+    let taps: f64 = window.iter().map(|&len| (len - 1) as f64).sum();
+    Ok(moved(link) * (RECOMPUTING - 1.0) + link.output().bytes() as f64 * taps)
+}
+
+fn elements(size: &[usize]) -> f64 {
+    size.iter().map(|&len| len as f64).product()
+}
+
+fn bytes(spec: &Spec, size: &[usize]) -> f64 {
+    elements(size) * spec.dtype().size() as f64
+}
+
+/// Into how many runs a box of `size` cuts the order in which a tensor lies in memory.
+fn rows(spec: &Spec, size: &[usize]) -> f64 {
+    let pitch = |axis: usize| spec.strides()[axis].unsigned_abs();
+    let is_cut = |&axis: &usize| size[axis] < spec.shape()[axis] && pitch(axis) > 0;
+    let Some(innermost_cut) = (0..size.len()).filter(is_cut).map(pitch).min() else { return 1.0 };
+    let outer = (0..size.len()).filter(|&axis| pitch(axis) > innermost_cut);
+    outer.map(|axis| size[axis] as f64).product()
+}

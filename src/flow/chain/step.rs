@@ -1,0 +1,77 @@
+//! One operator of a chain, as the caller describes it.
+
+use alloc::{sync::Arc, vec::Vec};
+
+use crate::error::{Result, ensure};
+use crate::ops::{Definition, Forward};
+use crate::tensor::{DType, Spec, Specs};
+
+/// An operator in a [`Chain`](crate::Chain). It must have one output.
+///
+/// ```
+/// use oplane::{DType, Spec, Step, Sub};
+///
+/// // The side input minus the chained value.
+/// let complement = Step::new(Sub).side_inputs([Spec::new(DType::F32, [])?]).position(1);
+/// # Ok::<(), oplane::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Step {
+    pub(super) op: Arc<dyn Definition>,
+    pub(super) dtype: Option<DType>,
+    pub(super) side_inputs: Vec<Spec>,
+    pub(super) position: usize,
+}
+
+impl Step {
+    /// Applies `op` to the chained value alone.
+    pub fn new(op: impl Forward) -> Self {
+        Self { op: Arc::new(op), dtype: None, side_inputs: Vec::new(), position: 0 }
+    }
+
+    /// Sets the result's dtype. The default is the inputs', or for the last step the planned output's.
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Sets the operator's inputs other than the chained value. Each becomes an input of the plan.
+    pub fn side_inputs(self, specs: impl IntoIterator<Item = Spec>) -> Self {
+        Self { side_inputs: specs.into_iter().collect(), ..self }
+    }
+
+    /// Puts the chained value after this many of the side inputs. The default is 0.
+    pub fn position(self, position: usize) -> Self {
+        Self { position, ..self }
+    }
+
+    /// The operator's inputs, with the chained `value` in its place.
+    pub(super) fn inputs(&self, value: Spec) -> Result<Vec<Spec>> {
+        let (position, most) = (self.position, self.side_inputs.len());
+        ensure!(
+            position <= most,
+            Argument,
+            "the position is {position}, expected at most {most}, the number of side inputs"
+        );
+        let mut inputs = self.side_inputs.clone();
+        inputs.insert(position, value);
+        Ok(inputs)
+    }
+
+    /// The result, as a contiguous tensor.
+    pub(super) fn output(&self, inputs: &[Spec]) -> Result<Spec> {
+        let dtype = self.dtype.unwrap_or(inputs[self.position].dtype());
+        let output = self.op.rules().shapes(Specs::Planned(inputs)).and_then(|shapes| {
+            let found = shapes.len();
+            ensure!(found == 1, Argument, "found {found} outputs, but a step must have 1");
+            Spec::new(dtype, &shapes[0])
+        });
+        output.map_err(|error| error.within(self.op.id()))
+    }
+}
+
+impl<O: Forward> From<O> for Step {
+    fn from(op: O) -> Self {
+        Self::new(op)
+    }
+}
