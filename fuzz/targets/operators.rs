@@ -3,13 +3,9 @@
 
 use std::sync::LazyLock;
 
-use oplane_fuzz::{Allocate, Case, Choices, Variant};
+use oplane_fuzz::{Buffer, Case, Choices, Variant};
 
 static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(Variant::registered);
-
-/// No margins, so that the sanitizer sees the first byte past either end. Its allocator aligns to
-/// more than any element needs.
-const EXACT: Allocate = |span, _| (Box::new(vec![0u8; span]), 0);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let choices = &mut Choices::new(bytes);
@@ -17,6 +13,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mode, most) = (choices.pick(variant.modes()), choices.pick(&[16, 64, 256, 1024, 4096]));
     let elements = choices.below(most);
     let mut case = Case::generate(choices, variant, mode, elements);
-    case.allocate = EXACT;
+    case.allocate = Buffer::EXACT;
     case.check().unwrap_or_else(|difference| panic!("{difference}\n  {case:?}"));
 });

@@ -12,6 +12,7 @@ mod accounting;
 mod adjoint;
 mod allocation;
 mod cases;
+mod chains;
 mod differential;
 mod errors;
 mod examples;

@@ -30,6 +30,11 @@ impl Buffer {
         (Box::new(memory), start)
     };
 
+    /// No margins, so that a sanitizer sees the first byte past either end. Its allocator aligns to
+    /// more than any element needs.
+    #[allow(dead_code, reason = "only the fuzz targets use it")]
+    pub const EXACT: Allocate = |span, _| (Box::new(vec![0u8; span]), 0);
+
     /// Every byte is poison: a NaN for floats, and an unlikely value for the rest.
     pub fn poisoned(layout: &Layout, allocate: Allocate) -> Self {
         let (mut memory, start) = allocate(layout.span(), layout.misalignment);
@@ -90,6 +95,15 @@ impl Buffer {
             Scalar::from_bits(dtype, bytes.rfold(0, |bits, &byte| bits << 8 | u64::from(byte)))
         };
         self.layout.offsets().into_iter().map(read).collect()
+    }
+
+    /// The first byte between the elements that differs from `other`'s, which has the same layout.
+    pub fn first_differing_gap(&self, other: &Self) -> Option<usize> {
+        let (mut gaps, size) = (self.span().to_vec(), self.layout.spec.dtype().size());
+        for offset in self.layout.offsets() {
+            gaps[offset..offset + size].copy_from_slice(&other.span()[offset..][..size]);
+        }
+        gaps.iter().zip(other.span()).position(|(a, b)| a != b)
     }
 
     pub fn view(&self) -> View<'_> {

@@ -14,6 +14,15 @@ static REFERENCE: LazyLock<Context> = LazyLock::new(Context::reference);
 /// Calls that move fewer bytes than this are far from being split between threads.
 const NEVER_SPLIT: usize = 128 << 10;
 
+/// A sum's error as a share of its terms' magnitudes, and what underflow may add to that.
+pub(super) fn sum_tolerance(input: DType, output: DType) -> (f64, f64) {
+    // Each of up to 2^12 terms that underflow may lose half of the least subnormal.
+    match [input, output].contains(&DType::F64) {
+        true => (1e-13, f64::from_bits(1 << 11)),
+        false => (1e-5, f32::from_bits(1 << 11).into()),
+    }
+}
+
 impl Case {
     /// Checks the scalar tier against the reference, and all else against the scalar tier.
     pub fn check(&self) -> Verdict {
@@ -112,11 +121,7 @@ impl Case {
                     b.to_bits()
                 ));
             }
-            let (mut gaps, size) = (found.span().to_vec(), found.layout.spec.dtype().size());
-            for offset in found.layout.offsets() {
-                gaps[offset..offset + size].copy_from_slice(&expected.span()[offset..][..size]);
-            }
-            if let Some(byte) = gaps.iter().zip(expected.span()).position(|(a, b)| a != b) {
+            if let Some(byte) = found.first_differing_gap(expected) {
                 return Err(format!("output {output} differs in the gap at byte {byte}"));
             }
         }
@@ -125,12 +130,7 @@ impl Case {
 
     /// For each output element, the results that a sum within the documented bound can round to.
     fn sum_bounds(&self, inputs: &[Buffer]) -> Vec<Vec<std::ops::RangeInclusive<f64>>> {
-        let in_double = [self.variant.input, self.variant.output].contains(&DType::F64);
-        // Each of up to 2^12 terms that underflow may lose half of the least subnormal.
-        let (relative, underflow) = match in_double {
-            true => (1e-13, f64::from_bits(1 << 11)),
-            false => (1e-5, f32::from_bits(1 << 11).into()),
-        };
+        let (relative, underflow) = sum_tolerance(self.variant.input, self.variant.output);
         let exact = self.in_double(inputs, |_, value| value);
         // The second input of MaxPool's backward pass chooses the terms, and is not one of them.
         let chooses = |input| self.variant.operator == "MaxPool" && input == 1;

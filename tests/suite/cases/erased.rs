@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 
 use oplane::{
-    Backward, Context, Forward, Operator, Output, Plan, Region, Result, RunOptions, Spec, Tile,
-    View,
+    Backward, Context, Forward, Operator, Output, Plan, Region, Result, RunOptions, Spec, Step,
+    Tile, View,
 };
 
 /// Any [`Operator`].
@@ -42,6 +42,8 @@ pub trait AnyForward: AnyOperator {
 
     fn backward(&self) -> Box<dyn AnyOperator>;
 
+    fn step(&self) -> Step;
+
     /// A tile and its receptive fields.
     fn tile(
         &self,
@@ -58,6 +60,10 @@ impl<O: Forward> AnyForward for O {
 
     fn backward(&self) -> Box<dyn AnyOperator> {
         Box::new(Backward::new(self.clone()))
+    }
+
+    fn step(&self) -> Step {
+        Step::new(self.clone())
     }
 
     fn tile(

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use oplane::{
-    AutoPad, AvgPool, Cast, Concat, Context, DType, Div, MaxPool, Mul, Output, Pad, PadMode, Pool,
-    Region, Result, RunOptions, Spec, Split, Tier, Transpose, View, ViewBase, ViewMut,
+    AutoPad, AvgPool, Cast, Chain, Concat, Context, DType, Div, MaxPool, Mul, Output, Pad, PadMode,
+    Pool, Region, Result, RunOptions, Spec, Split, Tier, Transpose, View, ViewBase, ViewMut,
     access::Readable,
 };
 
@@ -164,6 +164,26 @@ pub fn check_extreme_operator(choices: &mut Choices<'_>) {
     }
     let fields: Vec<_> = fields.iter().map(|field| field.size().to_vec()).collect();
     plan_and_run(&*tile, dtype, &fields, &[region.size().to_vec()]);
+}
+
+/// Plans an operator between two others. Exactly the caps from the least one up must be met.
+pub fn check_extreme_chain(choices: &mut Choices<'_>) {
+    let (op, shapes, _) = operator(choices);
+    let dtype = choices.pick(&[DType::F32, DType::U8, DType::F64]);
+    let specs: Result<Vec<_>> = shapes.iter().map(|shape| Spec::new(dtype, shape)).collect();
+    let Ok(mut sides) = specs else { return };
+    let input = sides.remove(0);
+    let position = if choices.one_in(8) { size(choices) } else { 0 };
+    let step = op.step().side_inputs(sides).position(position);
+    let last = if choices.one_in(2) { step.clone() } else { Transpose::reversed().into() };
+    let (chain, context) = (Chain::new(input).then(Cast).then(step).then(last), Context::new());
+    let Ok(output) = chain.output_spec() else { return };
+    let Ok(least) = chain.least_scratch_bytes(&context, output.clone()) else { return };
+    for cap in [size(choices), least.saturating_sub(1), least, usize::MAX] {
+        let plan = chain.clone().max_scratch_bytes(cap).plan(&context, output.clone());
+        let is_met = plan.as_ref().map(|plan| plan.scratch_bytes() <= cap).ok();
+        assert_eq!(is_met, (cap >= least).then_some(true), "{chain:?} under {cap}: {plan:?}");
+    }
 }
 
 fn plan_and_run(op: &dyn AnyOperator, dtype: DType, inputs: &[Vec<usize>], outputs: &[Vec<usize>]) {

@@ -5,6 +5,8 @@
 
 mod buffer;
 mod case;
+mod chain;
+mod chain_check;
 mod choices;
 mod compare;
 mod erased;
@@ -17,10 +19,11 @@ mod values;
 
 pub use buffer::{Allocate, Buffer};
 pub use case::{Case, Mode, Variant};
+pub use chain::ChainCase;
 pub use choices::{Choices, Random};
 pub use compare::Verdict;
 pub use erased::{AnyForward, AnyOperator};
 pub use executors::{Reversed, Threads};
-pub use extremes::{check_extreme_operator, check_extreme_view};
+pub use extremes::{check_extreme_chain, check_extreme_operator, check_extreme_view};
 pub use layout::Layout;
 pub use problem::Problem;

@@ -68,7 +68,7 @@ impl Problem {
     }
 }
 
-fn transpose(choices: &mut Choices<'_>, rank: usize) -> Transpose {
+pub(super) fn transpose(choices: &mut Choices<'_>, rank: usize) -> Transpose {
     if choices.one_in(4) {
         return Transpose::reversed();
     }
@@ -145,13 +145,13 @@ fn pad(choices: &mut Choices<'_>, variant: Variant, output: &[usize]) -> Problem
     Problem::new(op.mode(mode).value(value), vec![input])
 }
 
-fn avg_pool(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> AvgPool {
+pub(super) fn avg_pool(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> AvgPool {
     use Rounding::*;
     let rounding = choices.pick(&[HalfAwayFromZero, HalfToEven, TowardZero, Down]);
     pool(choices, input, channels_last).count_include_pad(choices.one_in(2)).rounding(rounding)
 }
 
-fn max_pool(
+pub(super) fn max_pool(
     choices: &mut Choices<'_>,
     pass: Pass,
     input: &[usize],
