@@ -2,6 +2,7 @@
 
 #[path = "../cases/mod.rs"]
 mod cases;
+mod chain;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod tiny;
@@ -23,6 +24,7 @@ fn main() -> Result<()> {
 
     let mut harness = Harness::from_args("operators");
     tiny::measure(&mut harness)?;
+    chain::measure(&mut harness)?;
     for cases in &operators {
         measure(&mut harness, cases, &tiers)?;
     }
