@@ -162,14 +162,9 @@ impl Spec {
 }
 
 impl Clone for Spec {
-    // A copy of fixed size, where `SmallVec::clone` pushes element by element. A chain's run clones
-    // a few specs for each step.
+    // `from_slice` is one copy, where `SmallVec::clone` pushes element by element.
     #[inline]
     fn clone(&self) -> Self {
-        if !self.shape.spilled() && !self.strides.spilled() {
-            // SAFETY: off the heap, a spec holds only plain values, so the copy shares nothing.
-            return unsafe { core::ptr::read(self) };
-        }
         Self {
             shape: Dims::from_slice(&self.shape),
             strides: Dims::from_slice(&self.strides),
