@@ -47,11 +47,17 @@ def clean(result):
     return [y.astype(y.dtype.type) for y in as_list(result)]
 
 
+def powers_of_two(x):
+    """A layout may change the order of a sum, and these give the same bits in any order."""
+    exponents = np.random.default_rng(x.size).integers(-2, 3, x.shape)
+    return np.copysign(2.0**exponents, x.astype("f8")).astype(x.dtype)
+
+
 @every_function
 @every_layout
 @two_dtypes
 def test_inputs_and_outputs(example, layout, dtype):
-    inputs = example.inputs(dtype)
+    inputs = [powers_of_two(x) for x in example.inputs(dtype)]
     expected = example(inputs)
     assert_same(example([layout(x) for x in inputs]), expected)
     out = like(expected, lambda y: layout(np.full_like(y, 77)))
