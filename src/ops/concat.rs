@@ -90,4 +90,12 @@ impl Rules for Concat {
     fn largest_field(&self, inputs: Specs<'_>, input: usize, size: &[usize]) -> Result<Dims> {
         Ok(inputs.get(input).shape().iter().zip(size).map(|(&a, &b)| a.min(b)).collect())
     }
+
+    fn copied_box(&self, inputs: Specs<'_>, input: usize) -> Result<Option<Region>> {
+        let shape = inputs.get(input).shape();
+        let (axis, mut copied) = (self.axis(shape.len())?, Region::whole(shape));
+        let start: usize = inputs.iter().take(input).map(|before| before.shape()[axis]).sum();
+        copied.set_range(axis, start..start + shape[axis]);
+        Ok(Some(copied))
+    }
 }

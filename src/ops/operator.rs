@@ -171,6 +171,11 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
         Ok(inputs.get(input).shape().into())
     }
 
+    /// The box of the first output that is a plain copy of a box of input number `input`, if any is.
+    fn copied_box(&self, _inputs: Specs<'_>, _input: usize) -> Result<Option<Region>> {
+        Ok(None)
+    }
+
     /// Validates the shapes of a call.
     fn check_shapes(&self, inputs: Specs<'_>, outputs: Specs<'_>, role: &str) -> Result<()> {
         let mut count = 0;

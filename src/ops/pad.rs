@@ -144,6 +144,10 @@ impl Rules for Pad {
         Ok(axes.iter().zip(size).map(|(axis, &outputs)| axis.longest_field(outputs)).collect())
     }
 
+    fn copied_box(&self, inputs: Specs<'_>, _: usize) -> Result<Option<Region>> {
+        Ok(Some(self.resolve(inputs.get(0).shape())?.iter().map(PadAxis::interior).collect()))
+    }
+
     fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
         if self.mode == PadMode::Constant {
             self.value.cast(outputs.get(0).dtype()).map_err(|error| error.within("value"))?;

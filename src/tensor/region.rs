@@ -57,6 +57,19 @@ impl Region {
         (self.first[axis], self.size[axis]) = (range.start, range.len());
     }
 
+    /// The part of this box that lies in `other`, which has the same rank.
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
+        let ranges = (0..self.size.len()).map(|axis| (self.range(axis), other.range(axis)));
+        ranges.map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
+    }
+
+    /// This box, counted from the first element of `outer`. An empty one may lie outside that.
+    pub(crate) fn relative_to(&self, outer: &Self) -> Self {
+        let offset = |(&own, &outer): (&usize, _)| if self.is_empty() { 0 } else { own - outer };
+        let first = self.first.iter().zip(&outer.first).map(offset).collect();
+        Self { first, size: Dims::from_slice(&self.size) }
+    }
+
     pub(crate) fn check_within(&self, shape: &[usize]) -> Result<()> {
         let (rank, expected) = (self.size.len(), shape.len());
         ensure!(rank == expected, Argument, "the box has {rank} axes, expected {expected}");

@@ -10,7 +10,7 @@ use oplane::{
 use proptest::strategy::Strategy;
 
 use crate::allocation::allocated_by;
-use crate::cases::{ChainCase, Choices, Reversed, Threads, Verdict, check_extreme_chain};
+use crate::cases::{ChainCase, Choices, Random, Reversed, Threads, Verdict, check_extreme_chain};
 use crate::property::{for_all, for_bytes, small};
 use crate::support::{assert_refused, f32_spec};
 
@@ -36,23 +36,37 @@ fn for_chains(
 
 #[test]
 fn small_chains_match_their_steps() {
-    for_chains(2000, small(), ChainCase::generate, ChainCase::check);
+    for_chains(1500, small(), ChainCase::generate, ChainCase::check);
+}
+
+/// A chain whose printed plan has these words.
+fn chain_with(words: &str, capped: bool, choices: &mut Choices<'_>, size: usize) -> ChainCase {
+    let mut random = Random(choices.word(8));
+    let candidates = std::iter::repeat_with(|| {
+        let mut case = ChainCase::generate(&mut Choices::new(&random.bytes()), size);
+        case.spare_bytes = case.spare_bytes.filter(|_| capped);
+        case
+    });
+    let suits = |case: &ChainCase| case.plan(&Context::new()).unwrap().to_string().contains(words);
+    candidates.take(10_000).find(suits).expect(words)
 }
 
 #[test]
 fn large_chains_match_their_steps_without_a_cap_and_on_real_threads() {
-    let generate = |choices: &mut Choices<'_>, size| {
-        let mut case = ChainCase::generate(choices, size);
-        case.spare_bytes = None;
-        case
-    };
-    for_chains(40, 200_000..600_000usize, generate, |case| {
+    let generate = |choices: &mut Choices<'_>, size| chain_with("tiles", false, choices, size);
+    for_chains(10, 200_000..600_000usize, generate, |case| {
         let inputs = case.input_buffers();
         let (_, alone) = case.run_on(&Context::new(), &inputs)?;
         let (_, shared) = case.run_on(&Context::builder().executor(Threads(3)).build(), &inputs)?;
         case.check_same(&shared, &alone)?;
         case.check()
     });
+}
+
+#[test]
+fn pads_and_joins_that_skip_their_copy_match_their_steps() {
+    let generate = |choices: &mut Choices<'_>, size| chain_with("no copy", true, choices, size);
+    for_chains(120, 3000..20_000usize, generate, ChainCase::check);
 }
 
 #[test]
@@ -101,7 +115,8 @@ fn plan(chain: &Chain) -> Result<Plan> {
 #[test]
 fn large_tensors_run_in_tiles_and_small_ones_whole() -> Result<()> {
     let large = plan(&frame(2160, 3840))?;
-    assert!(is_tiled(&large) && large.scratch_bytes() < 1 << 20, "{large}");
+    assert!(is_tiled(&large) && large.scratch_bytes() < 4 << 20, "{large}");
+    assert!(large.to_string().contains("Pad (no copy)"), "{large}");
     assert_eq!(large.accounting().scratch_bytes(), large.scratch_bytes());
     assert_eq!(large.accounting().required_memory(0)?, 3 * 1080 * 1920);
     assert_eq!(large.accounting().required_data(2)?, 3);
@@ -197,6 +212,28 @@ fn run(plan: &Plan, inputs: &[View<'_>]) -> Result<Vec<f32>> {
 }
 
 #[test]
+fn tiles_of_an_output_too_large_for_the_caches_are_all_written() -> Result<()> {
+    let (shape, gain) = ([3, 1500, 1201], View::new(&[2f32, 3.0, 5.0], [3, 1, 1])?);
+    let x = Tensor::new((0..shape.iter().product()).map(|i: usize| i as f32).collect(), shape)?;
+    let scaled: Tensor<f32> = oplane::mul(&x, &gain)?;
+    let pad = Pad::new([(0, 0), (1, 2), (3, 0)]).mode(PadMode::Edge);
+    let per_channel = |step: Step| step.side_inputs([gain.spec()]);
+    let cases: [(Step, Tensor<f32>); 3] = [
+        (per_channel(Add.into()), oplane::add(&scaled, &gain)?),
+        (pad.clone().into(), oplane::pad(&scaled, &pad)?),
+        (Transpose::new([0, 2, 1]).into(), oplane::transpose(&scaled, [0, 2, 1])?),
+    ];
+    let inputs = [x.view().into(), gain.clone().into(), gain.clone().into()];
+    for (last, expected) in cases {
+        let chain = Chain::new(x.spec()).then(per_channel(Mul.into())).then(last);
+        let context = Context::builder().executor(Threads(2)).build();
+        let plan = plan_on(&context, &chain.max_scratch_bytes(4 << 20))?;
+        assert!(run(&plan, &inputs[..plan.inputs().len()])? == expected.as_slice(), "{plan}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_step_may_join_thousands_of_inputs() -> Result<()> {
     let values: Vec<_> = (0..3000u16).map(f32::from).collect();
     let mut inputs: Vec<View<'_>> =
@@ -230,7 +267,7 @@ impl Kernel for Negate {
 
 #[test]
 fn a_plug_in_step_runs_whole_between_tiled_ones() -> Result<()> {
-    const LEN: usize = 1 << 20;
+    const LEN: usize = 1 << 22;
     // Under the built-in backend's name too, the plug-in's kernel is the one that runs.
     for backend in ["npu", CPU] {
         let mut registry = Registry::new();

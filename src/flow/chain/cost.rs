@@ -1,46 +1,64 @@
 //! An estimate of how long a stage takes, in the time of moving one byte within L2.
 
 use super::link::Link;
+use super::slot::Target;
 use crate::error::Result;
 use crate::tensor::{Dims, Spec};
 
-/// What a tile may touch, its fields and its output included, and still stay in L2.
-pub(super) const TILE_BYTES: f64 = (768 << 10) as f64;
+/// What a tile's intermediates may take at one time, and still stay in L2.
+const L2_BYTES: f64 = (1 << 20) as f64;
 
 /// Roughly what one core can keep in the last-level cache.
 const LAST_LEVEL_BYTES: f64 = (16 << 20) as f64;
 
+/// The extra cost of a byte in the last-level cache, which on some CPUs is nearly as fast as L2.
+const LAST_LEVEL: f64 = 0.3;
+
+/// The extra cost of a byte in memory.
+const MEMORY: f64 = 2.0;
+
 /// Finding a step's fields, preparing its job and starting it.
-const JOB: f64 = (48 << 10) as f64;
+const JOB: f64 = (128 << 10) as f64;
 
 /// Starting another run of neighbouring elements: in a kernel's loops, and in the prefetcher.
-const ROW: f64 = 128.0;
-const DISTANT_ROW: f64 = 768.0;
+const ROW: f64 = 512.0;
+const DISTANT_ROW: f64 = 2048.0;
 
 /// Some operators take several times as long as moving their bytes, so recomputing counts for more.
 const RECOMPUTING: f64 = 2.0;
 
+#[derive(Clone)]
 pub(super) struct Estimate {
     /// What does not depend on where the intermediates are.
     pub(super) work: f64,
     /// The bytes of intermediates that are written and read back, over all tiles.
     exchanged: f64,
-    /// The bytes that one tile touches.
-    pub(super) footprint: f64,
+    /// The most bytes of intermediates that one tile uses at a time.
+    footprint: f64,
 }
 
 impl Estimate {
+    pub(super) fn stays_in_l2(&self) -> bool {
+        self.footprint <= L2_BYTES
+    }
+
     pub(super) fn total(&self) -> f64 {
-        self.work + self.exchanged * distance(self.footprint)
+        // Every thread has a tile, so the cache that they share holds less of each.
+        let distance = match self.footprint / L2_BYTES {
+            ..=1.0 => 0.0,
+            ..=4.0 => MEMORY / 2.0,
+            _ => MEMORY,
+        };
+        self.work + self.exchanged * distance
     }
 }
 
 /// The extra cost of each byte, in a working set of this size.
 fn distance(working_set: f64) -> f64 {
     match working_set {
-        ..=TILE_BYTES => 0.0,
-        ..=LAST_LEVEL_BYTES => 1.0,
-        _ => 2.0,
+        ..=L2_BYTES => 0.0,
+        ..=LAST_LEVEL_BYTES => LAST_LEVEL,
+        _ => MEMORY,
     }
 }
 
@@ -51,7 +69,7 @@ pub(super) fn whole(link: &Link) -> f64 {
 }
 
 /// The cost of links that run in tiles. `sizes` has the largest tile of each link's output.
-pub(super) fn tiled(links: &[Link], sizes: &[Dims]) -> Result<Estimate> {
+pub(super) fn tiled(links: &[Link], sizes: &[Dims], targets: &[Target]) -> Result<Estimate> {
     let last = links.len() - 1;
     let output = links[last].output();
     let axes = || output.shape().iter().zip(&sizes[last]);
@@ -63,38 +81,41 @@ pub(super) fn tiled(links: &[Link], sizes: &[Dims]) -> Result<Estimate> {
     outside.add(output, &sizes[last]);
     for (index, (link, size)) in links.iter().zip(sizes).enumerate() {
         let repeats = tiles * elements(size) / link.output().len() as f64;
-        work += jobs * JOB + moved(link) * repeats + (repeats - 1.0).max(0.0) * redoing(link)?;
+        let computing = moved(link) * repeats + (repeats - 1.0).max(0.0) * redoing(link)?;
+        let uncopied = match targets[index] {
+            Target::Around => 2.0 * tiles * bytes(link.value(), &sizes[index - 1]),
+            Target::Apart | Target::InPlace => 0.0,
+        };
+        work += jobs * JOB + (computing - uncopied).max(0.0);
         for (input, spec) in link.inputs().iter().enumerate() {
             if index == 0 || input != link.position {
                 outside.add(spec, &link.largest_field(input, size)?);
             }
         }
         if index < last {
-            let read =
-                index.checked_sub(1).map_or(0.0, |before| bytes(link.value(), &sizes[before]));
+            let needs_both = index > 0 && targets[index] == Target::Apart;
+            let read = if needs_both { bytes(link.value(), &sizes[index - 1]) } else { 0.0 };
             widest_pair = widest_pair.max(read + bytes(link.output(), size));
-            exchanged += 2.0 * tiles * bytes(link.output(), size);
+            exchanged += 2.0 * tiles * bytes(link.output(), size) - uncopied;
             work += tiles * rows(link.output(), size) * ROW;
         }
     }
     let distance = distance(outside.bytes + widest_pair);
     work += outside.bytes * distance + tiles * outside.rows * DISTANT_ROW;
-    Ok(Estimate { work, exchanged, footprint: widest_pair + outside.tile_bytes })
+    Ok(Estimate { work, exchanged, footprint: widest_pair })
 }
 
 /// The tensors that a stage reads and writes in place, as opposed to its intermediates.
 #[derive(Default)]
 struct Outside {
     bytes: f64,
-    /// What one tile touches of them, and in how many runs.
-    tile_bytes: f64,
+    /// In how many runs one tile touches them.
     rows: f64,
 }
 
 impl Outside {
     fn add(&mut self, spec: &Spec, size: &[usize]) {
         self.bytes += spec.bytes() as f64;
-        self.tile_bytes += bytes(spec, size);
         self.rows += rows(spec, size);
     }
 }

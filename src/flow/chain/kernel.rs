@@ -4,7 +4,7 @@
 //! between its input and its output.
 
 use alloc::{format, string::String, vec::Vec};
-use core::{mem, slice};
+use core::slice;
 
 use super::link::Link;
 use super::schedule::{self, Choice};
@@ -36,16 +36,23 @@ pub(super) fn without_slack(cap: usize) -> usize {
 /// The memory of one run of a stage.
 ///
 /// # Safety of running a stage
-/// The views must have the planned specs. The inputs and the value must be readable, and the output
+/// All tensors must have the planned specs. The inputs and the value must be readable, and the output
 /// writable and apart from all else. The scratch memory must be as large as the stage asks for.
 pub(super) struct Operands<'a> {
     /// All inputs of the chain.
     pub(super) inputs: &'a [RawView],
-    pub(super) value: &'a RawView,
-    pub(super) output: &'a RawView,
+    /// The chained value that the stage reads.
+    pub(super) value: *mut u8,
+    pub(super) output: *mut u8,
+    pub(super) output_is_initialised: bool,
     /// It starts at a line.
     pub(super) scratch: &'a mut [u8],
     pub(super) executor: Option<&'a dyn Executor>,
+}
+
+/// A view of a tensor that is initialised.
+pub(super) fn view(ptr: *mut u8, spec: &Spec) -> RawView {
+    RawView { ptr, spec: spec.clone(), initialised: true }
 }
 
 pub(super) struct Stages {
@@ -107,23 +114,22 @@ impl Kernel for Stages {
     fn run(&self, call: &mut Call<'_>) -> Result<()> {
         let lent = call.take_scratch().as_mut_ptr();
         let base = lent.wrapping_add(lent.addr().wrapping_neg() % LINE);
-        let (mut even, mut odd) = (None, None);
-        let (mut read, mut written) = (&mut even, &mut odd);
+        let mut value = call.inputs[0].ptr;
         for Stage { runner, result, own_offset } in &self.stages {
-            *written = result.as_ref().map(|(offset, spec)| RawView {
-                ptr: base.wrapping_add(*offset),
-                spec: spec.clone(),
+            let (output, output_is_initialised) = match result {
                 // Scratch bytes are valid for every other dtype, so a plug-in needs no zeros.
-                initialised: spec.dtype() != DType::Bool,
-            });
+                Some((offset, spec)) => (base.wrapping_add(*offset), spec.dtype() != DType::Bool),
+                None => (call.outputs[0].ptr, call.outputs[0].initialised),
+            };
             // SAFETY: the plan has checked the views and the size of the scratch memory, in which
             // the stage's value, own memory and result lie apart. The stage before wrote the value.
             unsafe {
                 let own = base.wrapping_add(*own_offset);
                 let operands = Operands {
                     inputs: call.inputs,
-                    value: read.as_ref().unwrap_or(&call.inputs[0]),
-                    output: written.as_ref().unwrap_or(&call.outputs[0]),
+                    value,
+                    output,
+                    output_is_initialised,
                     scratch: slice::from_raw_parts_mut(own, runner.scratch_bytes()),
                     executor: call.executor,
                 };
@@ -132,7 +138,7 @@ impl Kernel for Stages {
                     Runner::Tiled(tiled) => tiled.run(operands)?,
                 }
             }
-            mem::swap(&mut read, &mut written);
+            value = output;
         }
         call.covered = true;
         Ok(())

@@ -11,7 +11,7 @@ use crate::cpu;
 use crate::error::{Result, ensure};
 use crate::ops::Definition;
 use crate::plan::{Context, Plan};
-use crate::tensor::{Dims, RawView, Spec, Specs};
+use crate::tensor::{Dims, RawView, Region, Spec, Specs};
 
 /// The most inputs whose views a run gathers on the stack.
 pub(super) const MAX_GATHERED: usize = 32;
@@ -26,6 +26,8 @@ pub(super) struct Link {
     pub(super) position: usize,
     /// Where the other inputs stand among the chain's.
     pub(super) side_inputs: Range<usize>,
+    /// The box of the output that is the chained value unchanged, if there is one.
+    pub(super) copied_box: Option<Region>,
 }
 
 impl Link {
@@ -42,9 +44,13 @@ impl Link {
         let output = chain_output.cloned().unwrap_or(contiguous);
         let (found, expected) = (output.dtype(), step.dtype.unwrap_or(output.dtype()));
         ensure!(found == expected, DType, "the output is {found}, but the step gives {expected}");
+        let plan = context.plan_shared(step.op.clone(), inputs, [output].into())?;
+        let copied_box =
+            step.op.rules().copied_box(Specs::Planned(plan.inputs()), step.position)?;
         Ok(Self {
             op: step.op.clone(),
-            plan: context.plan_shared(step.op.clone(), inputs, [output].into())?,
+            plan,
+            copied_box: copied_box.filter(|_| found == value.dtype()),
             position: step.position,
             side_inputs: first_side_input..first_side_input + step.side_inputs.len(),
         })
@@ -85,6 +91,17 @@ impl Link {
     /// Whether the result may be written over the chained value.
     pub(super) fn can_run_in_place(&self) -> bool {
         self.plan.in_place_inputs().any(|input| input == self.position)
+    }
+
+    /// The box of the chained value that `region` of the output depends on.
+    pub(super) fn field(&self, region: &Region) -> Result<Region> {
+        let (mut inputs, mut found) = (0.., Region::default());
+        self.op.rules().fields(self.inputs(), 0, region, &mut |field| {
+            if inputs.next() == Some(self.position) {
+                found = field;
+            }
+        })?;
+        Ok(found)
     }
 
     /// A size that holds the field in an input of any box of `size`, and is not empty.

@@ -2,13 +2,16 @@
 //!
 //! Each [`Step`] is planned whole, as a [`link`]. The [`schedule`] groups the links into stages: a
 //! link that runs [`whole`], or several that run [`tiled`], in tiles that [`tiling`] sizes by their
-//! [`cost`]. The [`kernel`] runs the stages in the caller's scratch memory.
+//! [`cost`]. A [`tile`] keeps its intermediates in a [`slot`]. The [`kernel`] runs the stages in the
+//! caller's scratch memory.
 
 mod cost;
 mod kernel;
 mod link;
 mod schedule;
+mod slot;
 mod step;
+mod tile;
 mod tiled;
 mod tiling;
 mod whole;

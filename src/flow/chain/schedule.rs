@@ -66,7 +66,7 @@ pub(super) fn least_scratch_bytes(links: &[Link]) -> Result<usize> {
         for stage in stages_ending_at(links, end) {
             let own = match &links[stage.clone()] {
                 [link] => link.scratch_bytes(),
-                several => Tiling::finest(several)?.slot_bytes,
+                several => Tiling::finest(several)?.slot.bytes(),
             };
             let needed = kept_bytes(links, &stage).saturating_add(own);
             least[end] = least[end].min(needed.max(least[stage.start]));
@@ -90,7 +90,7 @@ fn priced(links: &[Link], stage: Range<usize>, room: usize) -> Result<Option<(f6
     let priced = match &links[stage.clone()] {
         [link] => (link.scratch_bytes() <= room).then(|| (cost::whole(link), None)),
         several => Tiling::cheapest(several, room)?
-            .map(|tiling| (tiling.cost * TILING_HANDICAP, Some(tiling))),
+            .map(|tiling| (tiling.estimate.total() * TILING_HANDICAP, Some(tiling))),
     };
     Ok(priced.map(|(cost, tiling)| (cost, Choice { links: stage, tiling, kept_bytes })))
 }

@@ -1,11 +1,8 @@
-//! The size of a stage's tiles, and where a tile's intermediates are kept.
+//! The size of a stage's tiles.
 
-use alloc::vec::Vec;
-use core::ops::Range;
-
-use super::cost::{self, Estimate, TILE_BYTES};
-use super::kernel::whole_lines;
+use super::cost::{self, Estimate};
 use super::link::Link;
+use super::slot::Slot;
 use crate::error::Result;
 use crate::tensor::Dims;
 
@@ -15,70 +12,92 @@ use crate::tensor::Dims;
 pub(super) struct Tiling {
     /// The size of a tile of the last link's output.
     pub(super) size: Dims,
-    /// Where each link but the last writes, in the slot that a thread has.
-    pub(super) buffers: Vec<Range<usize>>,
-    pub(super) slot_bytes: usize,
-    pub(super) cost: f64,
+    pub(super) slot: Slot,
+    pub(super) estimate: Estimate,
 }
 
 impl Tiling {
     /// Tiles of one element, which need the least memory.
     pub(super) fn finest(links: &[Link]) -> Result<Self> {
         let rank = links[links.len() - 1].output().rank();
-        Ok(Self::with_size(links, Dims::from_elem(1, rank))?.0)
+        Search { links, room: 0 }.tiling(Dims::from_elem(1, rank))
     }
 
     /// The cheapest tiling found whose slot fits `room`. There is one if the finest fits.
-    ///
-    /// Starting from the whole output, it keeps halving the axis whose cut adds the least work.
     pub(super) fn cheapest(links: &[Link], room: usize) -> Result<Option<Self>> {
-        let whole = links[links.len() - 1].output().shape().into();
-        let (mut next, mut best) = (Some(Self::with_size(links, whole)?), None::<Self>);
-        while let Some((tiling, estimate)) = next.take() {
-            let fits = tiling.slot_bytes <= room;
-            if fits && best.as_ref().is_none_or(|best| tiling.cost < best.cost) {
-                best = Some(tiling.clone());
-            }
+        let search = Search { links, room };
+        let (mut next, mut best) = (Some(search.tiling(search.shape().into())?), None::<Self>);
+        while let Some(tiling) = next.take() {
+            let least = best.as_ref().map_or(f64::INFINITY, |best| best.estimate.total());
             // Further cuts could only add work.
-            let is_past_best = best.as_ref().is_some_and(|best| estimate.work > best.cost);
-            if is_past_best || (fits && estimate.footprint <= TILE_BYTES) {
-                break;
+            if !search.is_small(&tiling) && tiling.estimate.work <= least {
+                next = search.cut(&tiling)?;
             }
-            for axis in (0..tiling.size.len()).filter(|&axis| tiling.size[axis] > 1) {
-                let mut size = tiling.size.clone();
-                size[axis] = size[axis].div_ceil(2);
-                let halved = Self::with_size(links, size)?;
-                if next.as_ref().is_none_or(|(_, least)| halved.1.work < least.work) {
-                    next = Some(halved);
-                }
+            if tiling.slot.bytes() <= room && tiling.estimate.total() < least {
+                best = Some(tiling);
             }
         }
         Ok(best)
     }
-
-    fn with_size(links: &[Link], size: Dims) -> Result<(Self, Estimate)> {
-        let mut sizes = alloc::vec![size.clone(); links.len()];
-        for (index, link) in links.iter().enumerate().skip(1).rev() {
-            sizes[index - 1] = link.largest_field(link.position, &sizes[index])?;
-        }
-        let (buffers, slot_bytes) = lay_out(&links[..links.len() - 1], &sizes);
-        let estimate = cost::tiled(links, &sizes)?;
-        Ok((Self { size, buffers, slot_bytes, cost: estimate.total() }, estimate))
-    }
 }
 
-/// The buffer for each link's output, and the slot's size. A link writes over the value that it
-/// reads if it can, and otherwise to the other one of two buffers.
-fn lay_out(links: &[Link], sizes: &[Dims]) -> (Vec<Range<usize>>, usize) {
-    let (mut buffers, mut buffer, mut capacities) = (Vec::new(), 0, [0; 2]);
-    for (index, (link, size)) in links.iter().zip(sizes).enumerate() {
-        if index > 0 && !link.can_run_in_place() {
-            buffer = 1 - buffer;
-        }
-        let bytes = size.iter().product::<usize>() * link.output().dtype().size();
-        capacities[buffer] = whole_lines(bytes).max(capacities[buffer]);
-        buffers.push(buffer);
+struct Search<'a> {
+    links: &'a [Link],
+    room: usize,
+}
+
+impl Search<'_> {
+    fn shape(&self) -> &[usize] {
+        self.links[self.links.len() - 1].output().shape()
     }
-    let ends = [0, capacities[0], capacities[0].saturating_add(capacities[1])];
-    (buffers.into_iter().map(|buffer| ends[buffer]..ends[buffer + 1]).collect(), ends[2])
+
+    fn is_small(&self, tiling: &Tiling) -> bool {
+        tiling.slot.bytes() <= self.room && tiling.estimate.stays_in_l2()
+    }
+
+    /// Halves the tiles along the axis where that adds the least work. `None` if they are the finest.
+    fn cut(&self, tiling: &Tiling) -> Result<Option<Tiling>> {
+        let mut best = None::<(usize, Tiling)>;
+        for axis in (0..tiling.size.len()).filter(|&axis| tiling.size[axis] > 1) {
+            let halved = self.resized(tiling, axis, tiling.size[axis].div_ceil(2))?;
+            if best.as_ref().is_none_or(|(_, best)| halved.estimate.work < best.estimate.work) {
+                best = Some((axis, halved));
+            }
+        }
+        match best {
+            Some((axis, halved)) if self.is_small(&halved) => {
+                self.lengthened(&halved, axis, tiling.size[axis]).map(Some)
+            }
+            _ => Ok(best.map(|(_, halved)| halved)),
+        }
+    }
+
+    /// The fewest tiles along `axis` that are still small, since each one costs its jobs.
+    fn lengthened(&self, small: &Tiling, axis: usize, mut too_long: usize) -> Result<Tiling> {
+        let mut longest = small.clone();
+        while longest.size[axis] + 1 < too_long {
+            match self.resized(small, axis, too_long.midpoint(longest.size[axis]))? {
+                longer if self.is_small(&longer) => longest = longer,
+                longer => too_long = longer.size[axis],
+            }
+        }
+        // As many tiles, but of like size.
+        let len = self.shape()[axis];
+        self.resized(small, axis, len.div_ceil(len.div_ceil(longest.size[axis])))
+    }
+
+    fn resized(&self, tiling: &Tiling, axis: usize, len: usize) -> Result<Tiling> {
+        let mut size = tiling.size.clone();
+        size[axis] = len;
+        self.tiling(size)
+    }
+
+    fn tiling(&self, size: Dims) -> Result<Tiling> {
+        let mut sizes = alloc::vec![size.clone(); self.links.len()];
+        for (index, link) in self.links.iter().enumerate().skip(1).rev() {
+            sizes[index - 1] = link.largest_field(link.position, &sizes[index])?;
+        }
+        let slot = Slot::new(self.links, &sizes, self.room);
+        Ok(Tiling { size, estimate: cost::tiled(self.links, &sizes, &slot.targets)?, slot })
+    }
 }

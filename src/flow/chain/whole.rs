@@ -1,10 +1,10 @@
 //! A stage of one link, which its own kernel runs on whole tensors.
 
 use alloc::vec::Vec;
-use core::{any::Any, fmt, ops::Range, slice};
+use core::{any::Any, fmt, mem::MaybeUninit, ops::Range, ptr, slice};
 
-use super::kernel::Operands;
-use super::link::{Gathered, Link, MAX_GATHERED};
+use super::kernel::{Operands, view};
+use super::link::{Link, MAX_GATHERED};
 use crate::backend::{Call, executor::Executor};
 use crate::error::Result;
 use crate::ops::Concat;
@@ -13,6 +13,8 @@ use crate::tensor::{RawView, Region, Spec};
 
 pub(super) struct Whole {
     link: Link,
+    /// The link's inputs and then its output, with no addresses yet.
+    views: Vec<RawView>,
     /// If there are any, they run in place of the link.
     parts: Vec<Part>,
 }
@@ -33,7 +35,9 @@ impl Whole {
             }
             _ => Vec::new(),
         };
-        Ok(Self { link: link.clone(), parts })
+        let specs = link.inputs().iter().chain([link.output()]);
+        let views = specs.map(|spec| view(ptr::null_mut(), spec)).collect();
+        Ok(Self { link: link.clone(), views, parts })
     }
 
     pub(super) fn scratch_bytes(&self) -> usize {
@@ -44,28 +48,56 @@ impl Whole {
     /// See [`Operands`].
     #[inline]
     pub(super) unsafe fn run(&self, operands: Operands<'_>) -> Result<()> {
-        let Operands { inputs, value, output, scratch, executor } = operands;
-        let Link { plan, position, side_inputs, .. } = &self.link;
-        // SAFETY: the caller's contract, and every list below is in the order that was planned.
-        let mut run = |plan: &Plan, inputs: &[RawView], output: &RawView| unsafe {
-            run_kernel(plan, inputs, output, scratch, executor)
-        };
-        match (&inputs[side_inputs.clone()], *position) {
-            ([], _) => run(plan, slice::from_ref(value), output),
-            ([side], 0) => run(plan, &[value.clone(), side.clone()], output),
-            ([side], _) => run(plan, &[side.clone(), value.clone()], output),
-            (sides, position) if self.parts.is_empty() => {
-                let (before, after) = sides.split_at(position);
-                let mut gathered = Gathered::new();
-                gathered.extend(before.iter().chain([value]).chain(after).cloned());
-                run(plan, &gathered, output)
+        // Cloning the views would take as long as a small step does.
+        let mut room = [const { MaybeUninit::<RawView>::uninit() }; MAX_GATHERED + 1];
+        let (copies, len) = (room.as_mut_ptr().cast::<RawView>(), self.views.len());
+        // SAFETY: the caller's contract. The copies fit their room, and their specs are neither
+        // changed nor dropped, so they may share any heap memory with the originals.
+        unsafe {
+            if len <= MAX_GATHERED + 1 {
+                copies.copy_from_nonoverlapping(self.views.as_ptr(), len);
+                self.run_through(slice::from_raw_parts_mut(copies, len), operands)
+            } else {
+                self.run_wide(operands)
             }
-            _ => self.parts.iter().try_for_each(|Part { plan, side_inputs, region }| {
-                let own =
-                    side_inputs.clone().map_or(slice::from_ref(value), |range| &inputs[range]);
-                run(plan, own, &output.region(region)?)
-            }),
         }
+    }
+
+    /// Points a copy of [`Self::views`] at the operands, and runs the link.
+    ///
+    /// # Safety
+    /// See [`Operands`].
+    #[inline]
+    unsafe fn run_through(&self, views: &mut [RawView], operands: Operands<'_>) -> Result<()> {
+        let Link { plan, position, side_inputs, .. } = &self.link;
+        let (inputs, output) = views.split_at_mut(side_inputs.len() + 1);
+        inputs[*position].ptr = operands.value;
+        for (index, side) in operands.inputs[side_inputs.clone()].iter().enumerate() {
+            inputs[index + usize::from(index >= *position)].ptr = side.ptr;
+        }
+        (output[0].ptr, output[0].initialised) = (operands.output, operands.output_is_initialised);
+        // SAFETY: the caller's contract, and the views are in the order that was planned.
+        unsafe { run_kernel(plan, inputs, &output[0], operands.scratch, operands.executor) }
+    }
+
+    /// Runs a link whose views do not fit the stack.
+    ///
+    /// # Safety
+    /// See [`Operands`].
+    #[inline(never)]
+    unsafe fn run_wide(&self, operands: Operands<'_>) -> Result<()> {
+        if self.parts.is_empty() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.run_through(&mut self.views.clone(), operands) };
+        }
+        let value = [view(operands.value, self.link.value())];
+        // The built-in backend only writes it.
+        let output = RawView { initialised: false, ..view(operands.output, self.link.output()) };
+        self.parts.iter().try_for_each(|Part { plan, side_inputs, region }| {
+            let inputs = side_inputs.clone().map_or(&value[..], |range| &operands.inputs[range]);
+            // SAFETY: the caller's contract, and the part was planned for these inputs and this box.
+            unsafe { run_kernel(plan, inputs, &output.region(region)?, &mut [], operands.executor) }
+        })
     }
 }
 
