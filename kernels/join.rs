@@ -1,7 +1,7 @@
 //! Copying between a tensor and the parts that lie end to end along one of its axes.
 
-use super::assemble::{Part, assemble, in_order};
-use super::strided::{Ranges, Strided, copy_or_add};
+use super::assemble::{Part, assemble};
+use super::strided::{Ranges, Strided, copy_or_add, in_order};
 use super::{Machine, Nest};
 
 /// Which way the elements go.
@@ -55,7 +55,7 @@ impl Join<'_> {
                         rows,
                         row,
                         tensors: self.directed([0, number + 1]),
-                        is_fill: false,
+                        fill: None,
                     });
                 }
             };

@@ -61,6 +61,11 @@ impl Isa {
         ([0, 16, 32, 64][self.0 as usize] / size).max(1)
     }
 
+    /// Whether one instruction can move the lanes of a vector about.
+    pub fn moves_lanes(self) -> bool {
+        self.lookup_bytes().is_some()
+    }
+
     /// The bytes that one lookup instruction chooses from, if there is one.
     pub fn lookup_bytes(self) -> Option<usize> {
         match self.0 {
@@ -80,6 +85,8 @@ pub struct Machine<'a> {
     pub isa: Isa,
     /// Whether the output is too large to stay in the caches, and is not read again.
     pub stream: bool,
+    /// Whether the output is about to be read again, so that no kernel may choose to stream it.
+    pub is_read_again: bool,
     /// The bytes that the whole job moves, which tell how much preparation pays.
     pub bytes: usize,
     /// How many tasks the work is worth.
@@ -94,6 +101,7 @@ impl Machine<'_> {
         Self {
             isa,
             stream: false,
+            is_read_again: false,
             bytes,
             tasks: 1,
             spread: &|tasks, task| (0..tasks).for_each(task),
@@ -103,7 +111,7 @@ impl Machine<'_> {
     /// One thread, and stores that stay in the cache.
     #[inline]
     pub fn cached(self) -> Self {
-        Self { stream: false, tasks: 1, ..self }
+        Self { stream: false, is_read_again: true, tasks: 1, ..self }
     }
 
     /// Shares `0..len` between tasks, each of which gets one thread's machine.

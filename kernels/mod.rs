@@ -25,7 +25,7 @@ pub mod simd;
 pub mod strided;
 mod transpose;
 
-use arena::{Arena, BLOCK_BYTES, Buffer};
+use arena::{Arena, BLOCK_BYTES, Buffer, Kept};
 pub use machine::{Isa, Level, Machine};
 pub use nest::{Axis, Nest, PerAxis};
 pub use ptr::Ptr;
@@ -40,6 +40,7 @@ mod entries {
     #[allow(unused_imports, reason = "a feature may drop every variant that uses them")]
     use half::{bf16, f16};
 
+    use super::assemble::vector::RowParts;
     use super::elementwise::vector::{Grid, Nudge};
     use super::pool::vector::{Combine, Taps};
     use super::shuffle::vector::Program;

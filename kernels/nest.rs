@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Ptr;
 
 /// One value per axis. There is room for a window's axes beside a tensor's.
-pub type PerAxis<T> = SmallVec<[T; 12]>;
+pub type PerAxis<T> = SmallVec<[T; 16]>;
 
 /// One loop: its length, and how many bytes each operand moves per step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,15 @@ impl<const N: usize> Axis<N> {
             *ptr = ptr.step(count, stride);
         }
         ptrs
+    }
+
+    /// Kept apart from its caller, so that what `visit` captures by value stays in registers.
+    #[inline(never)]
+    fn for_each(self, mut ptrs: [Ptr; N], visit: &mut impl FnMut([Ptr; N])) {
+        for _ in 0..self.len {
+            visit(ptrs);
+            ptrs = self.step(ptrs, 1);
+        }
     }
 
     /// The stride at which an outer axis would continue this one.
@@ -208,8 +217,8 @@ impl<const N: usize> Nest<N> {
     /// As [`Self::for_each`], with the innermost loop compiled around `visit`.
     #[inline(always)]
     pub fn for_each_element(&self, ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
-        let (inner, outer) = self.axes.split_last().unwrap_or((&Axis::UNIT, &[]));
-        let mut row = |ptrs| (0..inner.len).for_each(|index| visit(inner.step(ptrs, index)));
+        let (&inner, outer) = self.axes.split_last().unwrap_or((&Axis::UNIT, &[]));
+        let mut row = |ptrs| inner.for_each(ptrs, &mut visit);
         if outer.is_empty() {
             row(self.start(ptrs))
         } else {

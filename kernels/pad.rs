@@ -2,20 +2,22 @@
 
 use core::ops::Range;
 
-use super::assemble::{MAX_PARTS, Part, SHORT_PART_BYTES, assemble, in_order};
-use super::copy::copy;
+use super::assemble::{FILL_BYTES, MAX_PARTS, Part, assemble};
 use super::reduce::Fold;
 use super::runs::{Line, Run, for_each_piece, is_constant, output_loops, reduction_loops};
-use super::shuffle::MAX_ROW_BYTES;
-use super::simd::{Ty, WIDEST};
-use super::strided::{Boxes, Strided, copy_or_add, inner_box};
-use super::{BLOCK_BYTES, Buffer, Machine, Ptr};
+use super::shuffle::Shuffle;
+use super::simd::Ty;
+use super::strided::{Boxes, Strided, copy_or_add, in_order, inner_box, volume};
+use super::{Buffer, Machine, Ptr};
 
 /// The bytes of gradient that are finished at a time, borders and all, while they are in the cache.
-const GRADIENT_BOX_BYTES: usize = 64 << 10;
+const GRADIENT_BOX_BYTES: usize = 256 << 10;
 
-/// The most pieces that may add to an `f32` one after another, within the accuracy promised.
-const LONGEST_F32_CHAIN: usize = 64;
+/// The same, for sums that are wider than the gradient, and so are made in a buffer.
+const BUFFER_BYTES: usize = 128 << 10;
+
+/// The most pieces that may add to one sum in turn, within the accuracy promised.
+const LONGEST_CHAIN: usize = 64;
 
 pub struct Padding<'a> {
     pub output: Strided,
@@ -34,13 +36,13 @@ impl Padding<'_> {
     /// machine streams, a fence must follow.
     pub unsafe fn forward(&self, machine: Machine<'_>, fill: u64) {
         let (order, size) = (self.output.order(), self.output.ty.size());
-        let pattern = [self.output.ty.pattern(fill); WIDEST / 8];
+        let pattern = [self.output.ty.pattern(fill); FILL_BYTES / 8];
         let fill = Strided::constant(Ptr::new(&pattern), self.output.ty, order.len());
         let [output, source] =
             [&self.output, &self.source].map(|tensor| in_order(&tensor.strides, &order));
         let line = |place: usize| (self.line)(order[place]);
         machine.share_box(&in_order(self.ranges, &order), &|machine, ranges| {
-            let split = row_start(&line, ranges, size);
+            let split = row_start(machine, &line, ranges, size);
             let part = |outer: &[Run], inner: &[Run]| {
                 let is_fill = is_constant(outer) || is_constant(inner);
                 let (ptr, source) =
@@ -50,7 +52,7 @@ impl Padding<'_> {
                     rows: output_loops(outer, [&output, source]),
                     row: output_loops(inner, [&output[split..], &source[split..]]),
                     tensors: [0, 1 + usize::from(is_fill)],
-                    is_fill,
+                    fill: is_fill.then_some(pattern[0]),
                 }
             };
             for_each_piece(&line, &ranges[..split], &mut |outer| {
@@ -80,29 +82,77 @@ impl Padding<'_> {
             }
             overlaps
         };
-        let work = match (0..order.len()).map(overlaps).fold(1, usize::saturating_mul) {
+        let chain = (0..order.len()).map(overlaps).fold(1, usize::saturating_mul);
+        let work = if ty == Ty::F32 && chain > LONGEST_CHAIN { Ty::F64 } else { ty.working() };
+        let bytes = match chain {
             // SAFETY: the caller's contract.
-            1 => return unsafe { self.sum_pieces(machine, &self.output, self.ranges, adds) },
-            chain if ty == Ty::F32 && chain > LONGEST_F32_CHAIN => Ty::F64,
-            _ => ty.working(),
+            1 => {
+                return unsafe {
+                    self.sum_pieces(machine, &self.output, self.ranges, adds, &mut || ())
+                };
+            }
+            ..=LONGEST_CHAIN if work == ty => GRADIENT_BOX_BYTES,
+            ..=LONGEST_CHAIN => BUFFER_BYTES,
+            _ => BUFFER_BYTES / 2,
         };
-        let extents = inner_box(self.ranges, &order, GRADIENT_BOX_BYTES / work.size());
+        let extents = inner_box(self.ranges, &order, bytes / work.size());
         let boxes = Boxes { whole: self.ranges, extents: &extents, order: &order };
         machine.share(boxes.len(), &|machine, share| {
-            let mut buffer = Buffer::<GRADIENT_BOX_BYTES>::UNINIT;
+            let mut buffer = Buffer::<BUFFER_BYTES>::UNINIT;
             for ranges in share.map(|index| boxes.nth(index)) {
-                // SAFETY: the caller's contract; the boxes do not overlap, and each fits the buffer.
+                // SAFETY: the caller's contract; the boxes do not overlap, and each fits its buffer.
                 unsafe {
-                    if work == ty {
-                        self.sum_pieces(machine.cached(), &self.output, &ranges, adds);
+                    if bytes == GRADIENT_BOX_BYTES {
+                        self.sum_pieces(machine.cached(), &self.output, &ranges, adds, &mut || ());
                     } else {
-                        let sums = Strided::dense(buffer.ptr(), work, &ranges, &order);
-                        self.sum_pieces(machine.cached(), &sums, &ranges, false);
+                        let sums = self.sum_in_buffer(
+                            machine.cached(),
+                            buffer.ptr(),
+                            work,
+                            &ranges,
+                            chain,
+                        );
                         self.output.assign(machine, &sums, &ranges, adds);
                     }
                 }
             }
         });
+    }
+
+    /// A long chain of pieces is cut into short ones, whose sums are kept in the buffer's second half.
+    ///
+    /// # Safety
+    /// As [`Self::backward`]. The buffer must have room for the box, twice if the chain is long.
+    unsafe fn sum_in_buffer(
+        &self,
+        machine: Machine<'_>,
+        buffer: Ptr,
+        work: Ty,
+        ranges: &[Range<usize>],
+        chain: usize,
+    ) -> Strided {
+        let (order, bytes) = (self.output.order(), volume(ranges) * work.size());
+        let second = buffer.offset(bytes as isize);
+        let [totals, recent] =
+            [buffer, second].map(|first| Strided::dense(first, work, ranges, &order));
+        // SAFETY: the caller's contract.
+        unsafe {
+            if chain <= LONGEST_CHAIN {
+                self.sum_pieces(machine, &totals, ranges, false, &mut || ());
+                return totals;
+            }
+            buffer.cast::<u8>().write_bytes(0, 2 * bytes);
+            let mut pieces = 0;
+            self.sum_pieces(machine, &recent, ranges, true, &mut || {
+                pieces += 1;
+                if pieces % chain.isqrt() == 0 {
+                    totals.assign(machine, &recent, ranges, true);
+                    second.cast::<u8>().write_bytes(0, bytes);
+                }
+            });
+            totals.assign(machine, &recent, ranges, true);
+        }
+        totals
     }
 
     /// # Safety
@@ -113,42 +163,40 @@ impl Padding<'_> {
         sums: &Strided,
         ranges: &[Range<usize>],
         adds: bool,
+        after_each: &mut dyn FnMut(),
     ) {
-        let zero = Strided::constant(Ptr::new(&0u64), sums.ty, ranges.len());
+        let (strides, ptrs) =
+            ([&sums.strides[..], &self.source.strides], [sums.ptr, self.source.ptr]);
+        let types = [sums.ty, self.source.ty];
         for_each_piece(self.line, ranges, &mut |piece| {
             let adds = adds || piece.iter().any(|run| run.adds);
-            let (strides, ptrs) =
-                ([&sums.strides[..], &self.source.strides], [sums.ptr, self.source.ptr]);
-            let types = [sums.ty, self.source.ty];
             // SAFETY: the caller's contract, and the pieces that add come after the one that writes.
             unsafe {
                 if is_constant(piece) {
                     if !adds {
-                        let nest = output_loops(piece, [&sums.strides, &zero.strides]);
-                        copy(machine, nest, [sums.ty; 2], [sums.ptr, zero.ptr]);
+                        sums.fill(machine, piece, 0);
                     }
                 } else if piece.iter().all(|run| run.taps == 1) {
                     copy_or_add(machine, output_loops(piece, strides), types, ptrs, adds);
                 } else {
-                    Fold::sum(sums.ty, adds).of_tensor(
-                        machine,
-                        reduction_loops(piece, strides),
-                        types[1],
-                        ptrs,
-                    );
+                    let nest = reduction_loops(piece, strides);
+                    Fold::sum(sums.ty, adds).of_tensor(machine, nest, types[1], ptrs);
                 }
             }
+            after_each();
         });
     }
 }
 
-/// Where the axes of a row begin: at the innermost line, or at an outer one while rows stay small.
+/// Where the axes of a row begin: at the innermost line, or at an outer one if whole planes are small
+/// enough to shuffle.
 fn row_start<'a>(
+    machine: Machine<'_>,
     line: &dyn Fn(usize) -> Option<&'a dyn Line>,
     ranges: &[Range<usize>],
     size: usize,
 ) -> usize {
-    let (mut start, mut parts, mut bytes, mut row_bytes) = (0, 1, size, None);
+    let (mut start, mut parts, mut bytes) = (None, 1, size);
     for (place, range) in ranges.iter().enumerate().rev() {
         bytes *= range.len();
         let Some(line) = line(place) else { continue };
@@ -156,14 +204,11 @@ fn row_start<'a>(
         line.runs(range.clone(), &mut |run| {
             *if run.taps == 0 { &mut fills } else { &mut copies } += 1
         });
-        let is_short = row_bytes.is_some_and(|row_bytes| row_bytes < SHORT_PART_BYTES * parts);
         parts = parts * copies + fills;
-        // Short rows must stay small enough to shuffle.
-        let most_bytes = if is_short { MAX_ROW_BYTES / 2 } else { BLOCK_BYTES / 2 };
-        if row_bytes.is_some() && (bytes > most_bytes || parts > MAX_PARTS) {
+        if start.is_some() && (parts > MAX_PARTS || !Shuffle::pays_for_rows_of(machine, bytes)) {
             break;
         }
-        (start, row_bytes) = (place, Some(bytes));
+        start = Some(place);
     }
-    start
+    start.unwrap_or(0)
 }

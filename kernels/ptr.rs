@@ -1,5 +1,7 @@
 //! The address type of the kernels.
 
+use core::mem::MaybeUninit;
+
 /// An address in a tensor or a buffer. Arithmetic wraps, so only reads and writes are unsafe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ptr(*mut u8);
@@ -64,5 +66,37 @@ impl Ptr {
     pub unsafe fn write<T>(self, value: T) {
         // SAFETY: the caller's contract.
         unsafe { self.cast::<T>().write_unaligned(value) }
+    }
+
+    /// Copies the first `BYTES` of `len`, and the last too if `BOTH`.
+    ///
+    /// # Safety
+    /// `len` bytes, at least `BYTES`, must be writable here, and be readable at `from` and apart.
+    #[inline(always)]
+    pub unsafe fn copy_ends<const BYTES: usize, const BOTH: bool>(self, from: Self, len: usize) {
+        let last = (len - BYTES) as isize;
+        // SAFETY: the caller's contract.
+        unsafe {
+            self.write(from.read::<MaybeUninit<[u8; BYTES]>>());
+            if BOTH {
+                self.offset(last).write(from.offset(last).read::<MaybeUninit<[u8; BYTES]>>());
+            }
+        }
+    }
+
+    /// # Safety
+    /// `len` bytes, from 1 to 32, must be writable here, and be readable at `from` and apart.
+    #[inline(always)]
+    pub unsafe fn copy_short(self, from: Self, len: usize) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match len {
+                17.. => self.copy_ends::<16, true>(from, len),
+                9.. => self.copy_ends::<8, true>(from, len),
+                4.. => self.copy_ends::<4, true>(from, len),
+                2.. => self.copy_ends::<2, true>(from, len),
+                _ => self.copy_ends::<1, false>(from, len),
+            }
+        }
     }
 }

@@ -61,8 +61,12 @@ pub fn for_each_piece<'a>(
     ranges: &[Range<usize>],
     visit: &mut dyn FnMut(&[Run]),
 ) {
-    let mut runs: PerAxis<Run> = ranges.iter().cloned().map(Run::plain).collect();
-    choose_from(0, line, ranges, &mut runs, visit);
+    choose_from(0, line, ranges, &mut plain_piece(ranges), visit);
+}
+
+#[inline]
+pub fn plain_piece(ranges: &[Range<usize>]) -> PerAxis<Run> {
+    ranges.iter().cloned().map(Run::plain).collect()
 }
 
 fn choose_from<'a>(

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use super::copy::copy;
 use super::elementwise::accumulate;
+use super::runs::{Run, output_loops};
 use super::simd::Ty;
 use super::{Machine, Nest, PerAxis, Ptr};
 
@@ -45,6 +46,17 @@ impl Strided {
             order.insert(order.partition_point(is_outer), axis);
         }
         order
+    }
+
+    /// Writes the element in a [pattern](Ty::pattern) to the outputs of a piece.
+    ///
+    /// # Safety
+    /// They must be writable. If the machine streams, a fence must follow.
+    pub unsafe fn fill(&self, machine: Machine<'_>, piece: &[Run], pattern: u64) {
+        let value = Self::constant(Ptr::new(&pattern), self.ty, piece.len());
+        let nest = output_loops(piece, [&self.strides, &value.strides]);
+        // SAFETY: the caller's contract.
+        unsafe { copy(machine, nest, [self.ty; 2], [self.ptr, value.ptr]) }
     }
 
     /// Copies or adds the box `ranges` of `source` to the same box here.
@@ -129,4 +141,9 @@ pub fn inner_box(whole: &[Range<usize>], order: &[usize], capacity: usize) -> Pe
     let mut extents = in_order.clone();
     order.iter().zip(in_order).for_each(|(&axis, extent)| extents[axis] = extent);
     extents
+}
+
+/// Lists the values of `items` in `order`.
+pub fn in_order<T: Clone>(items: &[T], order: &[usize]) -> PerAxis<T> {
+    order.iter().map(|&axis| items[axis].clone()).collect()
 }

@@ -181,18 +181,18 @@ fn window_folds() -> Vec<Variant> {
     let sources: [(&str, &[&str]); 4] = [
         ("Sum", &["f32", "f64", "f16", "bf16", "u8", "i8"]),
         ("Max", &["f32", "f64", "f16", "bf16", "u8", "i8"]),
-        ("Weighted", &["f32", "f64"]),
+        ("Weighted", FLOATS),
         ("ArgMax", FLOATS),
     ];
-    let fold = |combine: &str, source| {
-        let work = if source == "f64" { "f64" } else { "f32" };
+    let fold = |combine: &str, source, work| {
         let key = format!("(Combine::{combine}, {}, {})", ty(source), ty(work));
         variant(key, Some(format!("Combine::{combine}")), &[source, work])
     };
-    sources
-        .into_iter()
-        .flat_map(|(combine, sources)| sources.iter().map(move |&source| fold(combine, source)))
-        .collect()
+    let in_floats = sources.into_iter().flat_map(|(combine, sources)| {
+        let work = |source| if source == "f64" { "f64" } else { "f32" };
+        sources.iter().map(move |&source| fold(combine, source, work(source)))
+    });
+    in_floats.chain(["u8", "i8"].map(|byte| fold("Max", byte, byte))).collect()
 }
 
 pub fn kernels() -> Vec<Kernel> {
@@ -205,9 +205,11 @@ pub fn kernels() -> Vec<Kernel> {
         variants,
     };
     let fills = by_width().into_iter().map(|fill| Variant { types: fill.types.repeat(3), ..fill });
+    let transpose = |name, body| kernel(name, body, (2, "Block"), "usize", 1..4, by_width());
     let nudges = ["f32", "f64"].map(|work| variant(ty(work), None, &[work]));
     vec![
         kernel("copy_cells", "copy::vector::copy_cells", (2, "Grid<2>"), "()", 0..4, only()),
+        kernel("copy_rows", "assemble::vector::copy_rows", (0, "RowParts"), "()", 0..4, only()),
         kernel(
             "fill",
             "elementwise::vector::convert",
@@ -240,14 +242,8 @@ pub fn kernels() -> Vec<Kernel> {
             0..4,
             nudges.into(),
         ),
-        kernel(
-            "transpose",
-            "transpose::vector::transpose",
-            (2, "Block"),
-            "usize",
-            1..4,
-            by_width(),
-        ),
+        transpose("transpose_lines", "transpose::vector::transpose_lines"),
+        transpose("transpose_sections", "transpose::vector::transpose_sections"),
         kernel("shuffle", "shuffle::vector::shuffle", (1, "Program"), "()", 1..4, only()),
         kernel(
             "fold_rows",

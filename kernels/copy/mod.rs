@@ -11,7 +11,7 @@ pub(super) use mover::Mover;
 
 use super::elementwise::{RowLayout, Sweep, TINY};
 use super::simd::Ty;
-use super::{Arena, BLOCK_BYTES, Machine, Nest, Ptr};
+use super::{Arena, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
 
 /// Copies operand 1 to operand 0, converting from `types[1]` to `types[0]`.
 ///
@@ -82,8 +82,8 @@ fn converts_directly(nest: &Nest<2>, types: [Ty; 2]) -> bool {
 
 /// A copy of one block. If it both rearranges and converts, it does one after the other in L1.
 pub struct Transfer {
-    first: Mover,
-    second: Option<(Mover, Ptr)>,
+    first: Kept<Mover>,
+    second: Option<(Kept<Mover>, Ptr)>,
 }
 
 impl Transfer {
@@ -121,9 +121,11 @@ impl Transfer {
     pub unsafe fn run(&self, [to, from]: [Ptr; 2]) {
         // SAFETY: the caller's contract, and the block fits the buffer.
         unsafe {
-            let Some((second, buffer)) = &self.second else { return self.first.run([to, from]) };
-            self.first.run([*buffer, from]);
-            second.run([to, *buffer]);
+            let Some((second, buffer)) = &self.second else {
+                return self.first.get().run([to, from]);
+            };
+            self.first.get().run([*buffer, from]);
+            second.get().run([to, *buffer]);
         }
     }
 }

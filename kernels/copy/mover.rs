@@ -4,7 +4,7 @@ use crate::kernels::elementwise::{Sweep, TINY};
 use crate::kernels::shuffle::Shuffle;
 use crate::kernels::simd::{SECTION, Ty};
 use crate::kernels::transpose::Tiles;
-use crate::kernels::{Arena, Machine, Nest, Ptr};
+use crate::kernels::{Arena, Kept, Machine, Nest, Ptr};
 
 /// A copy's loops, less an innermost one that is contiguous on both sides.
 #[derive(Clone, Debug)]
@@ -56,14 +56,22 @@ pub enum Mover {
 }
 
 impl Mover {
-    pub fn new(machine: Machine<'_>, mut nest: Nest<2>, types: [Ty; 2], arena: &mut Arena) -> Self {
+    /// For a block.
+    pub fn new(
+        machine: Machine<'_>,
+        mut nest: Nest<2>,
+        types: [Ty; 2],
+        arena: &mut Arena,
+    ) -> Kept<Self> {
         nest.follow(0);
         if types[0] != types[1] {
-            return Self::Sweep(Sweep::convert(machine, nest, types));
+            return arena.keep(Self::Sweep(Sweep::convert(machine, nest, types)));
         }
         let cells = Cells::new(nest, types[0].size());
-        Self::rearranging(machine, &cells, arena)
-            .unwrap_or_else(|| Self::Sweep(cells.sweep(machine)))
+        match Self::rearranging(machine, &cells, arena) {
+            Some(mover) => arena.keep(mover),
+            None => arena.keep(Self::Sweep(cells.sweep(machine))),
+        }
     }
 
     /// A kernel that moves several short cells per instruction, if one applies.
@@ -71,10 +79,13 @@ impl Mover {
         if cells.is_simple() {
             return None;
         }
-        Tiles::new(machine, cells).map(Self::Tiles).or_else(|| {
-            let (outer, shuffle) = Shuffle::for_copy(machine, cells, arena)?;
-            Some(Self::Shuffle(outer, shuffle))
-        })
+        match Tiles::new(machine, cells) {
+            Some(tiles) if !tiles.has_short_rows() => Some(Self::Tiles(tiles)),
+            tiles => match Shuffle::for_copy(machine, cells, arena) {
+                Some((outer, shuffle)) => Some(Self::Shuffle(outer, shuffle)),
+                None => tiles.map(Self::Tiles),
+            },
+        }
     }
 
     /// # Safety
@@ -87,7 +98,7 @@ impl Mover {
             match self {
                 Self::Sweep(sweep) => sweep.run(ptrs),
                 Self::Tiles(tiles) => tiles.run(ptrs),
-                Self::Shuffle(outer, shuffle) => outer.for_each(ptrs, |ptrs| shuffle.run(&[ptrs])),
+                Self::Shuffle(outer, shuffle) => outer.for_each(ptrs, |ptrs| shuffle.run(|_| ptrs)),
             }
         }
     }

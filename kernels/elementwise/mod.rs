@@ -16,7 +16,7 @@ pub use vector::Nudge;
 
 use super::copy::Transfer;
 use super::simd::{Op, Ty};
-use super::{Arena, BLOCK_BYTES, Machine, Nest, Ptr};
+use super::{Arena, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
 
 /// Up to this many elements, a scalar loop is done before staging could be set up.
 pub(super) const TINY: usize = 128;
@@ -95,7 +95,7 @@ pub unsafe fn accumulate(
 /// A [`Map`] prepared for one shape of block.
 struct Mapper {
     inputs: [Stage; 2],
-    sweep: Sweep<3>,
+    sweep: Kept<Sweep<3>>,
     output: Option<(Transfer, Ptr)>,
 }
 
@@ -105,7 +105,7 @@ impl Mapper {
         let out_is_scattered = block.row_layout(0, out, work) != RowLayout::Contiguous;
         if out_is_scattered && map.types == [work.working(); 3] {
             // Scattering a staged result would cost as much as computing it in place.
-            let sweep = Sweep::binary(machine.cached(), block, map.op, work);
+            let sweep = arena.keep(Sweep::binary(machine.cached(), block, map.op, work));
             return Self { inputs: [Stage::IN_PLACE; 2], sweep, output: None };
         }
         let a = Stage::new(machine, &mut block, 1, [work, a], Need::RowsOrScalars, arena);
@@ -120,7 +120,11 @@ impl Mapper {
             (Transfer::new(machine, nest, [out, work], arena), arena.buffer())
         });
         let machine = Machine { stream: machine.stream && in_place, ..machine };
-        Self { inputs: [a, b], sweep: Sweep::binary(machine, block, map.op, work), output }
+        Self {
+            inputs: [a, b],
+            sweep: arena.keep(Sweep::binary(machine, block, map.op, work)),
+            output,
+        }
     }
 
     /// # Safety
@@ -131,8 +135,10 @@ impl Mapper {
         // SAFETY: the caller's contract, and the block fits each buffer.
         unsafe {
             let (a, b) = (self.inputs[0].load(a), self.inputs[1].load(b));
-            let Some((transfer, buffer)) = &self.output else { return self.sweep.run([out, a, b]) };
-            self.sweep.run([*buffer, a, b]);
+            let Some((transfer, buffer)) = &self.output else {
+                return self.sweep.get().run([out, a, b]);
+            };
+            self.sweep.get().run([*buffer, a, b]);
             transfer.run([out, *buffer]);
         }
     }

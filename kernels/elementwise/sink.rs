@@ -7,7 +7,6 @@ use crate::kernels::{Arena, Machine, Nest, Ptr};
 
 pub struct Sink(Action);
 
-#[allow(clippy::large_enum_variant, reason = "a run must not allocate")]
 enum Action {
     Write(Transfer),
     Add(Mapper),

@@ -33,7 +33,7 @@ const VECTORS_WORTH_ALIGNING: usize = 12;
 /// Writes `len` elements of type `T`, a vector of `W`s at a time.
 ///
 /// The two ends overlap the middle. They are computed first and stored last, so `value` may read the
-/// row that is being written.
+/// row that is being written, unless it is streamed.
 ///
 /// # Safety
 /// The row must be writable and hold at least one vector. If `stream`, a fence must follow.
@@ -54,14 +54,18 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Lane>(
         if len >= VECTORS_WORTH_ALIGNING * lanes {
             index = row.gap_to(lanes * size) / size;
             if stream && T::TY == W::TY && row.gap_to(size) == 0 {
-                let starts_aligned = index == 0;
+                // Nothing may touch streamed bytes before the fence, so the ends go first.
+                if index > 0 {
+                    simd.store::<T>(row, head);
+                }
+                if (len - index) % lanes > 0 {
+                    simd.store::<T>(row.element::<T>(last), tail);
+                }
                 while index <= last {
                     simd.stream::<T>(row.element::<T>(index), value(index));
                     index += lanes;
                 }
-                if starts_aligned && index == len {
-                    return;
-                }
+                return;
             }
             while index + 3 * lanes <= last {
                 let values = [
@@ -154,8 +158,8 @@ pub unsafe fn binary<S: Simd, const OP: u8, T: Lane, W: Lane>(
 ) {
     // SAFETY: the caller's contract.
     unsafe {
-        // No tier can divide wide integers.
-        if const { OP == Op::Div as u8 && !T::TY.is_float() && size_of::<T>() > 2 } {
+        // No tier can divide 64-bit integers.
+        if const { OP == Op::Div as u8 && !T::TY.is_float() && size_of::<T>() == 8 } {
             return binary_rows::<Scalar, OP, T, W, false, false>(Scalar, ptrs, grid);
         }
         match grid.axes[2].strides {
@@ -228,13 +232,24 @@ pub struct Nudge {
     pub outward: f64,
 }
 
+impl Nudge {
+    #[inline(always)]
+    pub fn apply<S: Simd, W: Lane>(self, simd: S, value: S::Vector) -> S::Vector {
+        let (snap, upward) = (W::from_f64(self.snap), W::from_f64(self.upward));
+        let value = simd.apply::<W>(Op::Add, value, simd.splat(snap));
+        let value = simd.apply::<W>(Op::Sub, value, simd.splat(snap));
+        let sign = simd.bitwise(Bitwise::And, value, simd.splat(W::from_f64(-0.0)));
+        let outward = simd.bitwise(Bitwise::Xor, sign, simd.splat(W::from_f64(self.outward)));
+        simd.apply::<W>(Op::Add, value, simd.apply::<W>(Op::Add, outward, simd.splat(upward)))
+    }
+}
+
 /// Nudges a row of floats in place.
 ///
 /// # Safety
 /// The row must be readable and writable, and hold at least one vector.
 #[inline(always)]
 pub unsafe fn nudge<S: Simd, W: Lane>(simd: S, [row]: [Ptr; 1], &(len, by): &(usize, Nudge)) {
-    let [snap, upward, outward, sign] = [by.snap, by.upward, by.outward, -0.0].map(W::from_f64);
     // SAFETY: the caller's contract.
     unsafe {
         write_row::<S, W, W>(
@@ -243,21 +258,7 @@ pub unsafe fn nudge<S: Simd, W: Lane>(simd: S, [row]: [Ptr; 1], &(len, by): &(us
             len,
             false,
             #[inline(always)]
-            |index| {
-                let value = simd.apply::<W>(
-                    Op::Add,
-                    simd.load::<W>(row.element::<W>(index)),
-                    simd.splat(snap),
-                );
-                let value = simd.apply::<W>(Op::Sub, value, simd.splat(snap));
-                let sign = simd.bitwise(Bitwise::And, value, simd.splat(sign));
-                let outward = simd.bitwise(Bitwise::Xor, sign, simd.splat(outward));
-                simd.apply::<W>(
-                    Op::Add,
-                    value,
-                    simd.apply::<W>(Op::Add, outward, simd.splat(upward)),
-                )
-            },
+            |index| by.apply::<S, W>(simd, simd.load::<W>(row.element::<W>(index))),
         );
     }
 }

@@ -90,13 +90,14 @@ pub unsafe fn first_maximum(ty: Ty, taps: &Nest<2>, first: [Ptr; 2]) -> [Ptr; 2]
     /// As the enclosing function.
     unsafe fn find<T: Lane>(taps: &Nest<2>, first: [Ptr; 2]) -> [Ptr; 2] {
         // SAFETY: the caller's contract.
-        let read = |ptrs: [Ptr; 2]| (unsafe { ptrs[0].read::<T>() }, ptrs);
-        let mut best = read(first);
+        let read = |ptrs: [Ptr; 2]| unsafe { ptrs[0].read::<T>() };
+        let (mut best, mut winner) = (read(first), first);
         taps.for_each_element(first, |ptrs| {
-            let tap = read(ptrs);
-            best = core::hint::select_unpredictable(tap.0.beats(best.0), tap, best);
+            if read(ptrs).beats(best) {
+                (best, winner) = (read(ptrs), ptrs);
+            }
         });
-        best.1
+        winner
     }
     // SAFETY: the caller's contract.
     unsafe { with_type!(ty, find(taps, first)) }
@@ -149,7 +150,8 @@ impl Shares<'_> {
                     + self.sum(axis, middle..taps.end, from);
             }
             let share = |tap: usize| {
-                let from = from.step(tap, self.piece[axis].tap_step * self.strides[axis]);
+                let from =
+                    from.step(tap, self.piece[axis].tap_step.wrapping_mul(self.strides[axis]));
                 let inner =
                     self.piece.get(axis + 1).map(|inner| self.sum(axis + 1, 0..inner.taps, from));
                 inner.unwrap_or_else(|| self.read(from)) / (self.divisor)(axis, tap)

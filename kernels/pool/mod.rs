@@ -6,27 +6,27 @@
 
 mod argmax;
 mod exact;
+mod lookahead;
+mod pass;
 mod passes;
-mod piece;
 mod rounding;
 mod route;
+mod row;
 pub(super) mod vector;
 
 use core::ops::Range;
 
 use passes::Passes;
 pub use rounding::Rounding;
-pub use vector::Combine;
 
-use super::copy::copy;
 use super::elementwise::Nudge;
 use super::reduce::{Finish, Fold};
 use super::runs::{
     Line, Run, for_each_piece, is_constant, output_loops, reduction_loops, tap_loops,
 };
 use super::simd::{Op, Ty};
-use super::strided::{Ranges, Strided};
-use super::{Machine, Ptr};
+use super::strided::{Boxes, Ranges, Strided, copy_or_add, inner_box, volume};
+use super::{BLOCK_BYTES, Buffer, Machine};
 
 /// The sizes of one pooled axis, from which the route and the boxes are chosen.
 #[derive(Clone, Copy, Debug)]
@@ -37,19 +37,32 @@ pub struct Geometry {
     pub taps: usize,
     pub divisor: usize,
     /// The length of a forward window from its first tap to its last, and the distance between two.
-    pub span: usize,
+    pub span: u64,
     pub stride: usize,
+    /// The padding in front of the first forward window's input.
+    pub before: usize,
     pub is_backward: bool,
 }
 
 impl Geometry {
     /// No range of `outputs` has a longer field than this.
     fn field_len(&self, outputs: usize) -> usize {
+        let (last, stride) = (outputs as u64 - 1, self.stride as u64);
         let len = match self.is_backward {
-            true => (outputs - 1).saturating_add(self.span - 1) / self.stride + 1,
-            false => (outputs - 1).saturating_mul(self.stride).saturating_add(self.span),
+            true => last.saturating_add(self.span - 1) / stride + 1,
+            false => last.saturating_mul(stride).saturating_add(self.span),
         };
-        len.min(self.sources)
+        len.min(self.sources as u64) as usize
+    }
+
+    /// After how many outputs regular windows are alike again, and how far their sources have moved.
+    fn period(&self) -> [usize; 2] {
+        if self.is_backward { [self.stride, 1] } else { [1, self.stride] }
+    }
+
+    /// How far a source lies from the start of a forward window that has it.
+    fn place_in_window(&self, window: usize, source: usize) -> isize {
+        source.wrapping_add(self.before).wrapping_sub(window.wrapping_mul(self.stride)) as isize
     }
 }
 
@@ -59,6 +72,9 @@ pub trait Windows: Line {
 
     /// A range of sources that holds all the taps of `outputs`, and is readable if those are.
     fn field(&self, outputs: Range<usize>) -> Range<usize>;
+
+    /// The outputs that no border affects, whose taps and divisors repeat with the period.
+    fn regular(&self) -> Range<usize>;
 
     /// What a source is divided by before it is summed.
     fn source_divisor(&self, source: usize) -> usize;
@@ -102,14 +118,18 @@ impl<'a> Pooling<'a> {
     pub unsafe fn run(&self, machine: Machine<'_>, statistic: Statistic, adds: bool) {
         let order = self.order();
         let reduces = statistic != Statistic::Shares && self.is_reduction(&order);
-        let groups = self.groups(&order);
+        let rows = self.rows(&order, self.source.ty.working_with(self.output.ty));
+        let groups = self.groups(&order, rows);
         let arithmetic = self.arithmetic(statistic, adds, reduces || groups.len() == 1);
         // SAFETY: the caller's contract.
         unsafe {
             let Some(arithmetic) = arithmetic else {
                 return self.by_element(machine, statistic, adds);
             };
-            match (!reduces).then(|| Passes::new(self, arithmetic, groups, order)).flatten() {
+            if statistic == Statistic::Shares && self.geometries().all(|axis| axis.sources == 1) {
+                return self.by_broadcast(machine, arithmetic, &order);
+            }
+            match (!reduces).then(|| Passes::new(self, arithmetic, groups, rows, order)).flatten() {
                 Some(passes) => passes.run(machine),
                 None if statistic == Statistic::Shares => self.by_element(machine, statistic, adds),
                 None => self.by_reduction(machine, arithmetic),
@@ -139,7 +159,7 @@ impl<'a> Pooling<'a> {
 
     /// What a run's tap is divided by before it is summed.
     fn tap_divisor(&self, axis: usize, run: &Run, tap: usize) -> f64 {
-        let source = run.source.wrapping_add_signed(tap as isize * run.tap_step);
+        let source = run.source + tap * run.tap_step as usize;
         self.windows[axis].map_or(1.0, |windows| windows.source_divisor(source) as f64)
     }
 
@@ -178,20 +198,56 @@ impl<'a> Pooling<'a> {
         }
     }
 
+    /// Gives a piece of the output what a window with no taps gives, which adds nothing.
+    ///
     /// # Safety
-    /// The piece must be writable in `target`.
-    unsafe fn fill(
-        &self,
-        machine: Machine<'_>,
-        piece: &[Run],
-        target: &Strided,
-        statistic: Statistic,
-    ) {
-        let value = target.ty.pattern_of(self.empty_value(statistic));
-        let value = Strided::constant(Ptr::new(&value), target.ty, piece.len());
-        let nest = output_loops(piece, [&target.strides, &value.strides]);
-        // SAFETY: the caller's contract.
-        unsafe { copy(machine, nest, [target.ty; 2], [target.ptr, value.ptr]) }
+    /// The piece must be writable.
+    unsafe fn fill(&self, machine: Machine<'_>, piece: &[Run], statistic: Statistic, adds: bool) {
+        if !adds {
+            let value = self.output.ty.pattern_of(self.empty_value(statistic));
+            // SAFETY: the caller's contract.
+            unsafe { self.output.fill(machine, piece, value) }
+        }
+    }
+
+    /// The backward pass of one window per plane: each gradient is divided once, and then copied.
+    ///
+    /// # Safety
+    /// As [`Self::run`].
+    unsafe fn by_broadcast(&self, machine: Machine<'_>, arithmetic: Arithmetic, order: &[usize]) {
+        let (Arithmetic { statistic, work, adds, .. }, output) = (arithmetic, &self.output);
+        let divisors = self.windows.iter().flatten().map(|axis| axis.source_divisor(0) as f64);
+        let finish = Finish { divisor: divisors.product(), nudge: None };
+        machine.share_box(self.ranges, &|machine, whole| {
+            let (mut sources, mut buffer) = (Ranges::from(whole), Buffer::<BLOCK_BYTES>::UNINIT);
+            let pooled = || (0..whole.len()).filter(|&axis| self.windows[axis].is_some());
+            pooled().for_each(|axis| sources[axis] = 0..1);
+            let extents = inner_box(&sources, order, BLOCK_BYTES / work.size());
+            let (boxes, first) =
+                (Boxes { whole: &sources, extents: &extents, order }, buffer.ptr());
+            for mut ranges in (0..boxes.len()).map(|index| boxes.nth(index)) {
+                let shares = Strided::dense(first, work, &ranges, order);
+                // SAFETY: the caller's contract, and each box fits the buffer.
+                unsafe {
+                    shares.assign(machine.cached(), &self.source, &ranges, false);
+                    finish.apply(machine.isa, work, first, volume(&ranges));
+                    pooled().for_each(|axis| ranges[axis] = whole[axis].clone());
+                    for_each_piece(&|axis| self.line(axis), &ranges, &mut |piece| {
+                        if is_constant(piece) {
+                            return self.fill(machine, piece, statistic, adds);
+                        }
+                        let nest = output_loops(piece, [&output.strides, &shares.strides]);
+                        copy_or_add(
+                            machine,
+                            nest,
+                            [output.ty, work],
+                            [output.ptr, shares.ptr],
+                            adds,
+                        );
+                    });
+                }
+            }
+        });
     }
 
     /// # Safety
@@ -217,7 +273,7 @@ impl<'a> Pooling<'a> {
             // SAFETY: the caller's contract.
             unsafe {
                 if is_constant(piece) {
-                    return self.fill(machine, piece, output, statistic);
+                    return self.fill(machine, piece, statistic, adds);
                 }
                 let nest = reduction_loops(piece, [&output.strides, &source.strides]);
                 fold.of_tensor(machine, nest, source.ty, [output.ptr, source.ptr]);
@@ -236,8 +292,7 @@ impl<'a> Pooling<'a> {
                 // SAFETY: the caller's contract. Only 64-bit integers bring a maximum here.
                 unsafe {
                     match statistic {
-                        _ if is_constant(piece) && adds => {}
-                        _ if is_constant(piece) => self.fill(machine, piece, output, statistic),
+                        _ if is_constant(piece) => self.fill(machine, piece, statistic, adds),
                         Statistic::Mean(rounding) => {
                             let taps = tap_loops(piece, [strides]);
                             exact::means(

@@ -1,35 +1,44 @@
-//! Ordinary windows: box by box, in one pass or in one per axis.
+//! Ordinary windows: box by box, in one pass or in several.
 //!
-//! Windows are separable, so a large kernel costs the sum of its sides and not their product. Small
-//! planes are transposed on the way in and out, so that the lanes run across planes and every border
-//! is as fast as the interior.
+//! Windows are separable, so a large kernel costs the sum of its sides and not their product.
 
 use core::ops::Range;
 
-use super::piece::{Kernel, MAX_TAPS, TapTable};
-use super::route::{Group, LANES};
-use super::{Arithmetic, Combine, Pooling, Statistic};
+use super::lookahead::Lookahead;
+use super::pass::{MAX_TAPS, Pass};
+use super::route::{Group, RowAxes};
+use super::row::{RowTable, Storage};
+use super::vector::{Combine, Ends, unrolled};
+use super::{Arithmetic, Pooling, Statistic};
 use crate::kernels::blocks::even_part;
 use crate::kernels::reduce::Finish;
-use crate::kernels::runs::{Run, for_each_piece, is_constant, output_loops};
+use crate::kernels::runs::plain_piece;
 use crate::kernels::simd::Ty;
 use crate::kernels::strided::{Boxes, Strided, volume};
 use crate::kernels::{Buffer, Machine, PerAxis, Ptr, entries};
 
 /// The bytes in each of the two buffers that the passes take turns with.
-const BUFFER_BYTES: usize = 32 << 10;
+const BUFFER_BYTES: usize = 64 << 10;
 
 /// The most bytes that a box reads, so that its borders find them in the cache.
-const FIELD_BYTES: usize = 128 << 10;
+const FIELD_BYTES: usize = 256 << 10;
+
+/// A smaller job is near enough in the caches that fetching ahead costs more than it saves.
+const LEAST_FETCHED_BYTES: usize = 4 << 20;
+
+/// Up to this divisor, a sum of ones times the reciprocal is one, in `f32` and in `f64`.
+const LARGEST_RECIPROCAL: f64 = 40.0;
+
+/// How many times the loads of its windows a box may copy, between their dilated taps.
+const MOST_WASTE: f64 = 16.0;
 
 pub struct Passes<'a> {
     pooling: &'a Pooling<'a>,
     arithmetic: Arithmetic,
     combine: Combine,
     groups: PerAxis<Group>,
-    /// The order of the axes in the tensors, and in the buffers.
+    rows: Option<RowAxes>,
     order: PerAxis<usize>,
-    buffer_order: PerAxis<usize>,
     /// The type in which the source is copied to a buffer first, if it is.
     staged: Option<Ty>,
     writes_directly: bool,
@@ -40,45 +49,45 @@ impl<'a> Passes<'a> {
     /// `None` if the windows are too large for the tables or the buffers.
     pub fn new(
         pooling: &'a Pooling<'a>,
-        arithmetic: Arithmetic,
+        mut arithmetic: Arithmetic,
         groups: PerAxis<Group>,
+        rows: Option<RowAxes>,
         order: PerAxis<usize>,
     ) -> Option<Self> {
-        let taps = |group: Group| {
-            let axes = order.iter().filter(|&&axis| group >> axis & 1 == 1);
-            axes.filter_map(|&axis| pooling.geometry(axis))
-                .fold(1usize, |taps, axis| taps.saturating_mul(axis.taps))
-        };
-        groups.iter().all(|&group| taps(group) <= MAX_TAPS).then_some(())?;
+        pooling.geometries().all(|axis| axis.taps <= MAX_TAPS).then_some(())?;
         let combine = match arithmetic.statistic {
             Statistic::Mean(_) => Combine::Sum,
             Statistic::Max => Combine::Max,
             Statistic::Shares => Combine::Weighted,
         };
-        let (work, source) = (arithmetic.work, pooling.source.ty);
-        let inner_group = if combine == Combine::Weighted { groups[0] } else { *groups.last()? };
-        let across = pooling.axis_for_lanes(&order, inner_group);
-        let mut buffer_order = order.clone();
-        if let Some(place) = order.iter().position(|&axis| Some(axis) == across) {
-            buffer_order[place..].rotate_left(1);
+        let (output, source) = (pooling.output.ty, pooling.source.ty);
+        if rows.is_none() && output == source && entries::has_taps((combine, source, source)) {
+            arithmetic.work = source;
         }
-        let loads_source = entries::has_taps((combine, source, work));
-        let staged =
-            (across.is_some() || !loads_source).then_some(if loads_source { source } else { work });
-        let writes_directly = across.is_none() && pooling.output.ty == work && !arithmetic.adds;
-        let extents = PerAxis::from_elem(1, order.len());
+        let read = if entries::has_taps((combine, source, arithmetic.work)) {
+            source
+        } else {
+            arithmetic.work
+        };
+        let is_contiguous = |tensor| pooling.is_contiguous(tensor, &order, rows);
+        let staged = (read != source || !is_contiguous(&pooling.source)).then_some(read);
+        let stores_output = output == arithmetic.work || (output == read && groups.len() == 1);
+        let writes_directly = stores_output && !arithmetic.adds && is_contiguous(&pooling.output);
+        let extents = pooling.ranges.iter().map(Range::len).collect();
         let mut passes = Self {
             pooling,
             arithmetic,
             combine,
             groups,
+            rows,
             order,
-            buffer_order,
             staged,
             writes_directly,
             extents,
         };
-        passes.choose_extents(across)?;
+        if passes.fit() != (true, true) {
+            passes.choose_extents()?;
+        }
         Some(passes)
     }
 
@@ -101,30 +110,27 @@ impl<'a> Passes<'a> {
         (fits, field.max(bytes(pooled)) <= FIELD_BYTES)
     }
 
-    fn choose_extents(&mut self, across: Option<usize>) -> Option<()> {
-        let whole: PerAxis<usize> = self.pooling.ranges.iter().map(Range::len).collect();
-        let ones = core::mem::replace(&mut self.extents, whole);
-        if self.fit() == (true, true) {
-            return Some(());
+    fn choose_extents(&mut self) -> Option<()> {
+        let (order, cell_axes) = (self.order.clone(), self.rows.map_or(0, |rows| rows.cell_axes));
+        for axis in (0..order.len()).filter(|axis| cell_axes >> axis & 1 == 0) {
+            self.extents[axis] = 1;
         }
-        self.extents = ones;
         self.fit().0.then_some(())?;
-        // First enough for whole vectors, then a few rows of a staged field, then all that fits.
-        let inner = *self.buffer_order.last()?;
-        self.grow(inner, if across.is_some() { 2 * LANES } else { 8 * LANES });
-        let order = self.order.clone();
+        // First enough for whole vectors, then a few windows' worth of a copied field, then all that fits.
+        let is_buffered = self.staged.is_some() || self.groups.len() > 1;
+        self.grow(self.rows.map_or(*order.last()?, |rows| rows.axis), 64);
         for &axis in order.iter().rev() {
-            if self.staged.is_some() && self.pooling.geometry(axis).is_some() {
-                self.grow(axis, LANES / 2);
+            if let Some(geometry) = self.pooling.geometry(axis).filter(|_| is_buffered) {
+                self.grow(axis, geometry.field_len(1).min(8) * 2);
             }
         }
-        for &axis in order.iter().rev() {
-            self.grow(axis, usize::MAX);
-            if Some(axis) == across && self.extents[axis] > 2 * LANES {
-                self.extents[axis] -= self.extents[axis] % (2 * LANES);
-            }
-        }
-        Some(())
+        order.iter().rev().for_each(|&axis| self.grow(axis, usize::MAX));
+        let waste = order.iter().filter_map(|&axis| {
+            let (geometry, extent) = (self.pooling.geometry(axis)?, self.extents[axis]);
+            let needed = geometry.taps.max(geometry.period()[1]);
+            Some(geometry.field_len(extent) as f64 / extent as f64 / needed as f64)
+        });
+        (!is_buffered || waste.product::<f64>() <= MOST_WASTE).then_some(())
     }
 
     /// Lengthens the boxes on one axis, as far as `most` and the room allow.
@@ -152,51 +158,84 @@ impl<'a> Passes<'a> {
         let boxes =
             Boxes { whole: self.pooling.ranges, extents: &self.extents, order: &self.order };
         machine.share(boxes.len(), &|machine, share| {
-            let (mut first, mut second) =
-                (Buffer::<BUFFER_BYTES>::UNINIT, Buffer::<BUFFER_BYTES>::UNINIT);
+            let ([mut first, mut second], mut storage) =
+                ([Buffer::<BUFFER_BYTES>::UNINIT; 2], Storage::UNINIT);
+            let (buffers, mut table) = ([first.ptr(), second.ptr()], RowTable::new(&mut storage));
             for index in share {
                 // SAFETY: the caller's contract; the boxes do not overlap, and each fits the buffers.
-                unsafe { self.run_box(machine, &boxes.nth(index), [first.ptr(), second.ptr()]) };
+                unsafe { self.run_box(machine, &boxes.nth(index), buffers, &mut table) };
             }
         });
     }
 
     /// # Safety
     /// As [`Pooling::run`], and the box must have at most the chosen extents.
-    unsafe fn run_box(&self, machine: Machine<'_>, ranges: &[Range<usize>], mut buffers: [Ptr; 2]) {
-        let Self { pooling, arithmetic: Arithmetic { statistic, work, nudge, adds }, .. } = *self;
-        let mut held = pooling.field(ranges);
+    unsafe fn run_box(
+        &self,
+        machine: Machine<'_>,
+        ranges: &[Range<usize>],
+        mut buffers: [Ptr; 2],
+        table: &mut RowTable<'_>,
+    ) {
+        let Self {
+            pooling, combine, arithmetic: Arithmetic { statistic, work, nudge, adds }, ..
+        } = *self;
+        let (mut held, mut values) = (pooling.field(ranges), None);
         let mut next_buffer = |ty, ranges: &[Range<usize>]| {
             buffers.swap(0, 1);
-            (Strided::dense(buffers[0], ty, ranges, &self.buffer_order), buffers[0])
+            (Strided::dense(buffers[0], ty, ranges, &self.order), buffers[0])
         };
-        // If no window meets the source, one pass of fills is all there is.
-        let is_empty = volume(&held) == 0;
-        let groups = if is_empty { &[Group::MAX][..] } else { &self.groups };
-        let mut values = None;
-        // SAFETY: the caller's contract.
+        // SAFETY: the caller's contract, and `new` has checked the rows and the taps.
         unsafe {
-            if let Some(ty) = self.staged.filter(|_| !is_empty) {
+            if volume(&held) == 0 {
+                return pooling.fill(machine, &plain_piece(ranges), statistic, adds);
+            }
+            let steps =
+                volume(ranges) / machine.isa.lanes(work.size()) / unrolled(machine.isa.lanes(1));
+            let lookaheads =
+                &[(&pooling.output, ranges), (&pooling.source, &held)].map(|(tensor, ranges)| {
+                    if machine.bytes < LEAST_FETCHED_BYTES {
+                        Lookahead::none()
+                    } else {
+                        Lookahead::after(tensor, ranges, steps)
+                    }
+                });
+            if let Some(ty) = self.staged {
                 let (staged, _) = values.insert(next_buffer(ty, &held));
                 staged.assign(machine.cached(), &pooling.source, &held, false);
             }
-            for (pass, &group) in groups.iter().enumerate() {
-                let pools = |axis: usize| group >> axis & 1 == 1;
-                (0..held.len())
-                    .filter(|&axis| pools(axis))
-                    .for_each(|axis| held[axis] = ranges[axis].clone());
-                let is_direct = self.writes_directly && pass + 1 == groups.len();
+            for (number, &group) in self.groups.iter().enumerate() {
+                let mut divisor = 1.0;
+                for axis in (0..held.len()).filter(|axis| group >> axis & 1 == 1) {
+                    held[axis] = ranges[axis].clone();
+                    divisor *= pooling.geometry(axis).map_or(1.0, |axis| axis.divisor as f64);
+                }
+                let is_direct = self.writes_directly && number + 1 == self.groups.len();
                 let results = (!is_direct).then(|| next_buffer(work, &held));
                 let target = results.as_ref().map_or(&pooling.output, |results| &results.0);
                 let source = values.as_ref().map_or(&pooling.source, |values| &values.0);
-                for_each_piece(
-                    &|axis| pooling.line(axis).filter(|_| pools(axis)),
-                    &held,
-                    &mut |piece| match is_constant(piece) {
-                        true => pooling.fill(machine.cached(), piece, target, statistic),
-                        false => self.run_piece(machine, piece, group, target, source),
-                    },
-                );
+                let ends = Ends {
+                    empty: pooling.empty_value(statistic),
+                    divides: divisor > LARGEST_RECIPROCAL && nudge.is_none(),
+                    narrows: target.ty != work,
+                    nudge: nudge.filter(|_| is_direct),
+                };
+                let (isa, rows) =
+                    (machine.isa, self.rows.filter(|rows| group >> rows.axis & 1 == 1));
+                Pass {
+                    pooling,
+                    isa,
+                    combine,
+                    work,
+                    ends,
+                    group,
+                    rows,
+                    numbering: &[],
+                    target,
+                    source,
+                    lookaheads,
+                }
+                .run(&held, table);
                 values = results;
             }
             if let Some((values, first)) = values {
@@ -205,47 +244,4 @@ impl<'a> Passes<'a> {
             }
         }
     }
-
-    /// # Safety
-    /// The piece must be valid in both, and have taps.
-    unsafe fn run_piece(
-        &self,
-        machine: Machine<'_>,
-        piece: &[Run],
-        group: Group,
-        target: &Strided,
-        source: &Strided,
-    ) {
-        let (mut table, mut weights) = (TapTable::EMPTY, Ptr::NULL);
-        if self.combine == Combine::Weighted {
-            let divisors = table.fill(piece, 1.0, |divisor, axis, tap| match group >> axis & 1 {
-                1 => divisor * self.pooling.tap_divisor(axis, &piece[axis], tap),
-                _ => divisor,
-            });
-            weights = reciprocals(divisors, target.ty);
-        }
-        let kernel = Kernel {
-            combine: self.combine,
-            types: [target.ty, source.ty],
-            piece,
-            source_strides: &source.strides,
-            weights,
-            divides_exactly: self.arithmetic.nudge.is_none(),
-        };
-        let outputs = output_loops(piece, [&target.strides, &source.strides]);
-        // SAFETY: the caller's contract, and `new` has limited the taps.
-        unsafe { kernel.run(machine.isa, outputs, [target.ptr, source.ptr]) }
-    }
-}
-
-/// Overwrites the divisors with a dense table of their reciprocals, as `ty`.
-fn reciprocals(divisors: &mut [f64], ty: Ty) -> Ptr {
-    for index in 0..divisors.len() {
-        let weight = 1.0 / divisors[index];
-        match ty {
-            Ty::F32 => bytemuck::cast_slice_mut(divisors)[index] = weight as f32,
-            _ => divisors[index] = weight,
-        }
-    }
-    Ptr::new(divisors.as_ptr())
 }

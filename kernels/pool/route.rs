@@ -1,13 +1,27 @@
 //! Choosing how to pool. Whatever fixes the order of a sum depends on shapes and strides alone.
 
+use super::vector::CHAIN;
 use super::{Geometry, Pooling};
 use crate::kernels::PerAxis;
+use crate::kernels::simd::{Ty, WIDEST};
+use crate::kernels::strided::Strided;
 
-/// The lanes that the estimates assume, whatever the tier.
-pub const LANES: usize = 8;
+/// The loads that a pass of its own costs, for its stores and its buffer.
+const PASS_LOADS: f64 = 4.0;
+
+/// A window with rows this long is faster with the lanes along its taps.
+const LONG_WINDOW: usize = 16;
 
 /// A set of axes, as bits, that one pass pools.
 pub type Group = u32;
+
+/// The innermost pooled axis, and the plain ones inside it, which make up a pixel of `cell` elements.
+#[derive(Clone, Copy, Debug)]
+pub struct RowAxes {
+    pub axis: usize,
+    pub cell_axes: Group,
+    pub cell: usize,
+}
 
 impl Pooling<'_> {
     /// The axes from the outermost in memory to the innermost, with those of one element first.
@@ -36,82 +50,76 @@ impl Pooling<'_> {
     pub(super) fn is_reduction(&self, order: &[usize]) -> bool {
         let taps = self.geometries().fold(1usize, |taps, axis| taps.saturating_mul(axis.taps));
         let is_global = self.geometries().all(|axis| axis.outputs == 1);
-        let has_long_rows = |axis: Geometry| {
-            axis.taps >= 2 * LANES && (axis.outputs == 1 || axis.stride >= axis.taps)
+        let has_long_rows = |Geometry { taps, outputs, stride, .. }| {
+            (taps >= LONG_WINDOW && (outputs == 1 || stride >= taps))
+                || (taps > CHAIN && stride > 1)
         };
-        (is_global && taps >= LANES) || self.innermost(order).is_some_and(has_long_rows)
+        (is_global && 2 * taps >= LONG_WINDOW) || self.innermost(order).is_some_and(has_long_rows)
     }
 
-    /// The passes: one over all the pooled axes, or one for each if that loads less.
-    pub(super) fn groups(&self, order: &[usize]) -> PerAxis<Group> {
-        let pooled = || order.iter().filter_map(|&axis| Some((axis, self.geometry(axis)?)));
-        let (mut together, mut apart) = (1f64, 0f64);
-        for (axis, Geometry { taps, stride, is_backward, .. }) in pooled() {
-            let is_gathered = !is_backward && stride > 2 && Some(&axis) == order.last();
-            let loads = taps as f64 * if is_gathered { LANES as f64 } else { 1.0 };
-            together *= loads;
-            // Earlier passes work on more elements, and each costs a store and a load more.
-            apart =
-                apart * if is_backward { 1.0 / stride as f64 } else { stride as f64 } + loads + 2.0;
+    /// The rows, if their pixels are too short for the widest vectors and a table can pool them.
+    pub(super) fn rows(&self, order: &[usize], work: Ty) -> Option<RowAxes> {
+        let place = order.iter().rposition(|&axis| self.geometry(axis).is_some())?;
+        let (axis, inner) = (order[place], &order[place + 1..]);
+        let cell = inner.iter().map(|&axis| self.ranges[axis].len()).product();
+        let rows = RowAxes { axis, cell_axes: inner.iter().map(|axis| 1 << axis).sum(), cell };
+        let (windows, Geometry { taps, stride, outputs, .. }) =
+            (self.windows[axis]?, self.geometry(axis)?);
+        // Loading each tap is cheaper than moving its lanes, if few outputs are left to scalar code.
+        let loads_are_cheaper = stride == 1
+            && 2 * taps > LONG_WINDOW
+            && windows.regular().len() >= (outputs - outputs / 10).max(LONG_WINDOW);
+        (cell < WIDEST / work.size().max(4) && taps <= CHAIN && !loads_are_cheaper).then_some(rows)
+    }
+
+    /// Whether a tensor is contiguous along the rows, or else along the innermost axis.
+    pub(super) fn is_contiguous(
+        &self,
+        tensor: &Strided,
+        order: &[usize],
+        rows: Option<RowAxes>,
+    ) -> bool {
+        let mut expected = tensor.ty.size() as isize;
+        for &axis in order.iter().rev() {
+            let (len, is_last) =
+                (self.ranges[axis].len(), rows.is_none_or(|rows| rows.axis == axis));
+            if tensor.strides[axis] != expected && (is_last || len > 1) {
+                return false;
+            } else if is_last {
+                break;
+            }
+            expected *= len as isize;
         }
-        if together <= apart {
-            return PerAxis::from_elem(pooled().map(|(axis, _)| 1 << axis).sum(), 1);
+        true
+    }
+
+    /// The passes. From the innermost out, an axis shares the next one's unless its own loads less.
+    pub(super) fn groups(&self, order: &[usize], rows: Option<RowAxes>) -> PerAxis<Group> {
+        let (mut groups, mut loads, mut shrinking) = (PerAxis::<Group>::new(), 1.0, 1.0);
+        for (axis, geometry) in
+            order.iter().rev().filter_map(|&axis| Some((axis, self.geometry(axis)?)))
+        {
+            // A row's own taps are in its table, and cost no loads.
+            let is_row = rows.is_some_and(|rows| rows.axis == axis);
+            let (taps, stride) =
+                (if is_row { 1.0 } else { geometry.taps as f64 }, geometry.stride as f64);
+            let apart = match geometry.is_backward {
+                true => taps + (loads + PASS_LOADS) / stride,
+                false => (taps + PASS_LOADS) * shrinking + loads,
+            };
+            match groups.last_mut().filter(|_| taps * loads <= apart.min(CHAIN as f64)) {
+                Some(group) => (*group, loads) = (*group | 1 << axis, taps * loads),
+                None => {
+                    groups.push(1 << axis);
+                    (loads, shrinking) = (taps, 1.0);
+                }
+            }
+            shrinking *= if is_row { 1.0 } else { stride };
         }
-        let mut groups: PerAxis<Group> = pooled().map(|(axis, _)| 1 << axis).collect();
         // The inner axis is the awkward one, so it goes where the data is smallest.
-        if pooled().any(|(_, axis)| axis.is_backward) {
+        if !self.geometries().any(|axis| axis.is_backward) {
             groups.reverse();
         }
         groups
-    }
-
-    /// A plain axis to transpose into the lanes, if the rows are too short or too irregular for them.
-    pub(super) fn axis_for_lanes(&self, order: &[usize], last_group: Group) -> Option<usize> {
-        let inner = order.iter().rposition(|&axis| self.geometry(axis).is_some())?;
-        let cell: usize = order[inner + 1..].iter().map(|&axis| self.ranges[axis].len()).product();
-        let plain = order[..inner].iter().copied().filter(|&axis| self.geometry(axis).is_none());
-        let across = plain.max_by_key(|&axis| self.ranges[axis].len())?;
-        if cell >= LANES || self.ranges[across].len() < LANES {
-            return None;
-        }
-        let (axis, windows) = (order[inner], self.windows[order[inner]]?);
-        let outer = order[..inner]
-            .iter()
-            .filter_map(|&outer| Some((last_group >> outer & 1 == 1, self.geometry(outer)?)));
-        let (outer_taps, outer_sources) =
-            outer.fold((1.0, 1.0), |(taps, sources), (together, outer)| {
-                (
-                    taps * if together { outer.taps as f64 } else { 1.0 },
-                    sources * outer.sources as f64 / outer.outputs as f64,
-                )
-            });
-        // Rough cycles for one row of the output, each way.
-        let vectors = |len: usize| (len * cell) as f64 / LANES as f64;
-        let sources = windows.geometry().field_len(self.ranges[axis].len());
-        let (mut direct, mut transposed) =
-            (0.0, 2.2 * (outer_sources * vectors(sources) + vectors(self.ranges[axis].len())));
-        windows.runs(self.ranges[axis].clone(), &mut |run| {
-            let (taps, outputs) = (run.taps as f64 * outer_taps, run.len * run.repeats);
-            let (row, loads) = match (run.step, run.repeats, run.source_step) {
-                (1, 1, 1) => (run.len * cell, 1.0),
-                (1, 1, 2) if cell == 1 && run.taps > 1 => (run.len, 2.0),
-                (1, 1, 0) if cell == 1 => (run.len, 1.0),
-                _ if cell == 1 && run.period == 1 => (run.repeats, 1.0),
-                _ => (cell, 1.0),
-            };
-            let lanes = if row >= LANES { LANES } else { LANES / 2 };
-            direct += match row >= LANES / 2 {
-                true => {
-                    (outputs * cell / row * row.div_ceil(lanes)) as f64
-                        * (0.75 * loads * taps + 1.5)
-                }
-                false => {
-                    (outputs * cell) as f64
-                        * (0.6 * taps + if run.len == 1 || run.step > 1 { 1.2 } else { 0.2 })
-                }
-            };
-            transposed += vectors(outputs) * (0.55 * taps + 1.5);
-        });
-        (transposed < direct).then_some(across)
     }
 }

@@ -1,27 +1,34 @@
-//! The vector loop that combines a table of taps, for any number of pooled axes.
+//! The vector loops that combine a table of taps, for any number of pooled axes.
 
-use core::convert::identity;
-use core::mem::MaybeUninit;
+use core::hint::assert_unchecked;
+use core::marker::PhantomData;
 use core::ops::Range;
 
-use crate::kernels::elementwise::vector::splat_as;
-use crate::kernels::simd::{Lane, Op, Simd, WIDEST, load_as};
-use crate::kernels::{Axis, Ptr};
+use super::lookahead::Lookahead;
+use super::row::{Program, Step, Window};
+use crate::kernels::elementwise::Nudge;
+use crate::kernels::simd::{Bitwise, Lane, Op, Simd, WIDEST, load_as, store_as};
+use crate::kernels::{Axis, Buffer, Ptr};
 
-/// The vectors of outputs that share each read of the table.
-pub const UNROLL: usize = 4;
+const MOST_UNROLLED: usize = 8;
+
+/// The vectors of outputs that share each read of the tables, if a vector has `bytes`. Only the widest
+/// tier has the registers for the most.
+pub const fn unrolled(bytes: usize) -> usize {
+    if bytes == WIDEST { MOST_UNROLLED } else { MOST_UNROLLED / 2 }
+}
 
 /// The most taps that are added one after another.
-const CHAIN: usize = 32;
+pub const CHAIN: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Combine {
-    /// The sum, scaled.
+    /// The sum, over a divisor.
     Sum,
-    /// The sum of each tap times its weight.
+    /// The sum of each tap times its operand.
     Weighted,
     Max,
-    /// The number of the first maximum's tap, as an integer as wide as a lane.
+    /// The operand of the first maximum's tap, which is an integer as wide as a lane.
     ArgMax,
 }
 
@@ -30,16 +37,6 @@ impl Combine {
     const fn from_code(code: u8) -> Self {
         [Self::Sum, Self::Weighted, Self::Max, Self::ArgMax][code as usize]
     }
-}
-
-/// How the lanes of one vector lie in the source. Only scattered ones may be so in the output too.
-#[derive(Clone, Copy, Debug)]
-pub enum Lanes {
-    Contiguous,
-    /// Every second element, with those between them readable.
-    Alternate,
-    Broadcast,
-    Scattered([isize; 2]),
 }
 
 /// A loop that takes `unit` indices per step. Its last step overlaps the one before.
@@ -51,37 +48,53 @@ pub struct Walk {
 
 impl Walk {
     #[inline(always)]
-    fn for_each(self, ptrs: [Ptr; 2], mut visit: impl FnMut([Ptr; 2])) {
-        let (last, mut index) = (self.axis.len - self.unit, 0);
+    fn for_each(self, mut ptrs: [Ptr; 2], mut visit: impl FnMut([Ptr; 2])) {
+        let mut left = self.axis.len - self.unit;
         loop {
-            visit(self.axis.step(ptrs, index.min(last)));
-            if index >= last {
+            visit(ptrs);
+            if left == 0 {
                 return;
             }
-            index += self.unit;
+            let step = left.min(self.unit);
+            (ptrs, left) = (self.axis.step(ptrs, step), left - step);
         }
     }
+}
+
+/// How totals start, and how they become outputs.
+#[derive(Clone, Copy, Debug)]
+pub struct Ends {
+    /// What a window with no taps gives.
+    pub empty: f64,
+    /// Whether to divide a sum, where multiplying by the reciprocal would do.
+    pub divides: bool,
+    /// Whether the outputs have the source's type and not the working one, and how integers round.
+    pub narrows: bool,
+    pub nudge: Option<Nudge>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Taps {
     pub walks: [Walk; 3],
-    /// The bytes between the [`UNROLL`] vectors of a step.
+    /// The bytes between the [`unrolled`] places that a step of the walks stands for.
     pub gap: [isize; 2],
-    pub lanes: Lanes,
+    /// The target's and the source's [`Lookahead`]s.
+    pub lookaheads: Ptr,
     pub count: usize,
-    /// Tables with an `isize` and a `W` for each tap.
+    /// Tables with an `isize` and a [pattern](crate::kernels::simd::Ty::pattern) for each tap.
     pub offsets: Ptr,
-    pub weights: Ptr,
-    /// What a sum is divided by, or else multiplied by.
-    pub scale: f64,
-    pub divides: bool,
+    pub operands: Ptr,
+    pub divisor: f64,
+    pub ends: Ends,
+    /// What makes a row at each place. Without it, a place is one vector.
+    pub row: Option<Program>,
 }
 
-/// Combines `T`s into `W`s.
+/// Combines `T`s, working in `W`.
 ///
 /// # Safety
 /// The tables, every output and each of its taps must be valid, and the outputs apart from the taps.
+/// There must be a tap. A row's program must have been built for this tier and these types.
 #[inline(always)]
 pub unsafe fn taps<S: Simd, const COMBINE: u8, T: Lane, W: Lane>(
     simd: S,
@@ -89,137 +102,68 @@ pub unsafe fn taps<S: Simd, const COMBINE: u8, T: Lane, W: Lane>(
     taps: &Taps,
 ) {
     let (combine, taps) = (const { Combine::from_code(COMBINE) }, *taps);
-    let (body, lanes) =
-        (Body::<S, W> { simd, combine, taps, work: core::marker::PhantomData }, S::lanes::<W>());
-    // SAFETY: the caller's contract, which `taps.lanes` refines.
+    let empty = simd.splat(W::from_f64(taps.ends.empty));
+    let body = Body::<S, T, W> { simd, combine, taps, empty, types: PhantomData };
+    // SAFETY: the caller's contract.
     unsafe {
-        let load = identity(
-            #[inline(always)]
-            |from| load_as::<S, T, W>(simd, from),
-        );
-        let store = identity(
-            #[inline(always)]
-            |to, vector| simd.store::<W>(to, vector),
-        );
-        match taps.lanes {
-            _ if S::BYTES == 0 => body.run::<1>(ptrs, 0, load, store),
-            Lanes::Contiguous => body.run::<1>(ptrs, 0, load, store),
-            // The second load starts one element early, so that it ends at the last one needed.
-            Lanes::Alternate => {
-                body.run::<2>(ptrs, ((lanes - 1) * size_of::<T>()) as isize, load, store)
-            }
-            Lanes::Broadcast if combine == Combine::Weighted => {
-                body.run::<1>(
+        match taps.row {
+            Some(row) if const { size_of::<W>() >= 4 } => body.for_each_place(
+                ptrs,
+                #[inline(always)]
+                |ptrs| {
+                    for step in 0..row.steps {
+                        body.row_step(ptrs, &row, row.step(step));
+                    }
+                },
+            ),
+            _ => {
+                let scale = body.scale(simd.splat(W::from_f64(1.0)));
+                body.for_each_place(
                     ptrs,
-                    0,
                     #[inline(always)]
-                    |from| splat_as::<S, T, W>(simd, from),
-                    store,
-                );
-            }
-            Lanes::Broadcast | Lanes::Scattered(_) => {
-                let [to_step, from_step] = match taps.lanes {
-                    Lanes::Scattered(steps) => steps,
-                    _ => [size_of::<W>() as isize, 0],
-                };
-                let gather = identity(
-                    #[inline(always)]
-                    |from: Ptr| {
-                        let mut buffer = MaybeUninit::<[u8; WIDEST]>::uninit();
-                        let gathered = Ptr::new(buffer.as_mut_ptr());
-                        for lane in 0..lanes {
-                            gathered
-                                .element::<T>(lane)
-                                .write(from.step(lane, from_step).read::<T>());
-                        }
-                        load(gathered)
-                    },
-                );
-                body.run::<1>(
-                    ptrs,
-                    0,
-                    gather,
-                    #[inline(always)]
-                    |to, vector| {
-                        if to_step == size_of::<W>() as isize {
-                            return store(to, vector);
-                        }
-                        for lane in 0..lanes {
-                            to.step(lane, to_step).write(simd.lane::<W>(vector, lane));
-                        }
-                    },
+                    |[to, from]| body.store(to, body.whole_window(from), scale, S::lanes::<W>()),
                 );
             }
         }
     }
 }
 
-struct Body<S, W> {
+type Vectors<S> = [<S as Simd>::Vector; MOST_UNROLLED];
+
+/// What the taps so far come to, and for [`Combine::ArgMax`] whose they are.
+struct Totals<S: Simd> {
+    values: Vectors<S>,
+    winners: Vectors<S>,
+}
+
+/// # Safety of its methods
+/// As [`taps`], for the addresses that they are given.
+struct Body<S: Simd, T, W> {
     simd: S,
     combine: Combine,
     taps: Taps,
-    work: core::marker::PhantomData<W>,
+    empty: S::Vector,
+    types: PhantomData<(T, W)>,
 }
 
-impl<S: Simd, W: Lane> Body<S, W> {
-    /// Each vector of outputs comes from `LOADS` vectors of each tap, `second` bytes apart.
-    ///
-    /// # Safety
-    /// As [`taps`], for what `load` and `store` touch.
+impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
+    const UNROLLED: usize = unrolled(S::BYTES);
+
     #[inline(always)]
-    unsafe fn run<const LOADS: usize>(
-        &self,
-        ptrs: [Ptr; 2],
-        second: isize,
-        load: impl Fn(Ptr) -> S::Vector + Copy,
-        store: impl Fn(Ptr, S::Vector),
-    ) {
-        let Self { simd, combine, taps: Taps { walks, gap, count, scale, divides, .. }, .. } =
-            *self;
-        let scale = simd.splat(W::from_f64(scale));
-        let chain = if matches!(combine, Combine::Sum | Combine::Weighted) { CHAIN } else { count };
-        let step = identity(
-            #[inline(always)]
-            |[to, from]: [Ptr; 2]| {
-                let (mut totals, mut first) = ([scale; UNROLL], 0);
-                loop {
-                    // SAFETY: the caller's contract.
-                    let more = unsafe {
-                        self.chain::<LOADS>(from, second, first..count.min(first + chain), load)
-                    };
-                    for (total, more) in totals.iter_mut().zip(more) {
-                        *total =
-                            if first == 0 { more } else { simd.apply::<W>(Op::Add, *total, more) };
-                    }
-                    first += chain;
-                    if first >= count {
-                        break;
-                    }
-                }
-                for (index, total) in totals.into_iter().enumerate() {
-                    store(
-                        to.step(index, gap[0]),
-                        match combine {
-                            Combine::Sum if divides => simd.apply::<W>(Op::Div, total, scale),
-                            Combine::Sum => simd.apply::<W>(Op::Mul, total, scale),
-                            _ => total,
-                        },
-                    );
-                }
-            },
-        );
-        walks[0].for_each(
+    fn for_each_place(&self, ptrs: [Ptr; 2], visit: impl Fn([Ptr; 2])) {
+        let [planes, rows, columns] = self.taps.walks;
+        planes.for_each(
             ptrs,
             #[inline(always)]
             |ptrs| {
-                walks[1].for_each(
+                rows.for_each(
                     ptrs,
                     #[inline(always)]
                     |ptrs| {
-                        walks[2].for_each(
+                        columns.for_each(
                             ptrs,
                             #[inline(always)]
-                            |ptrs| step(ptrs),
+                            |ptrs| visit(ptrs),
                         )
                     },
                 );
@@ -227,64 +171,276 @@ impl<S: Simd, W: Lane> Body<S, W> {
         );
     }
 
-    /// Combines a non-empty range of the taps.
+    /// Combines all the taps. A long sum is made of short chains.
     ///
     /// # Safety
-    /// As [`Self::run`].
+    /// See the type.
     #[inline(always)]
-    unsafe fn chain<const LOADS: usize>(
-        &self,
-        from: Ptr,
-        second: isize,
-        range: Range<usize>,
-        load: impl Fn(Ptr) -> S::Vector,
-    ) -> [S::Vector; UNROLL] {
-        let Self { simd, combine, taps: Taps { gap, offsets, weights, .. }, .. } = *self;
-        let zeros = [[simd.splat(0u8); LOADS]; UNROLL];
-        let read = identity(
-            #[inline(always)]
-            |tap: usize| {
-                // SAFETY: the caller's contract.
-                let (from, mut values) =
-                    (from.offset(unsafe { offsets.element::<isize>(tap).read() }), zeros);
-                for (index, parts) in values.iter_mut().enumerate() {
-                    for (part, value) in parts.iter_mut().enumerate() {
-                        *value = load(from.step(index, gap[1]).step(part, second));
-                        if combine == Combine::Weighted {
-                            // SAFETY: the caller's contract.
-                            let weight =
-                                simd.splat::<W>(unsafe { weights.element::<W>(tap).read() });
-                            *value = simd.apply::<W>(Op::Mul, *value, weight);
+    unsafe fn whole_window(&self, from: Ptr) -> Vectors<S> {
+        let Self { simd, combine, taps: Taps { count, .. }, .. } = *self;
+        let is_sum = matches!(combine, Combine::Sum | Combine::Weighted);
+        let (mut totals, mut done) = ([self.empty; MOST_UNROLLED], 0);
+        loop {
+            let end = if is_sum { count.min(done + CHAIN) } else { count };
+            // SAFETY: the caller's contract.
+            let chain = unsafe { self.chain(from, done..end, S::lanes::<W>()) };
+            if end - done == count {
+                return self.results(chain);
+            }
+            for (total, value) in totals[..Self::UNROLLED].iter_mut().zip(chain.values) {
+                *total = simd.apply::<W>(Op::Add, *total, value);
+            }
+            if end == count {
+                return totals;
+            }
+            done = end;
+        }
+    }
+
+    /// Makes one vector of the row, again and again along it. Each window of the source is first
+    /// combined over the table's taps, and its lanes are then moved to the outputs that they serve.
+    ///
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn row_step(&self, [to, from]: [Ptr; 2], row: &Program, step: Step) {
+        let Self { simd, combine, taps: Taps { count, .. }, .. } = *self;
+        let to_size = if self.narrows() { size_of::<T>() } else { size_of::<W>() } as isize;
+        let (mut to, mut from) = (to.step(step.output, to_size), from);
+        // The first maximum is the first in row-major order, so it cannot be found column by column.
+        let rounds = if combine == Combine::ArgMax { count } else { 1 };
+        // SAFETY: the caller's contract.
+        unsafe {
+            // Loops that may run no times would need their totals set up twice.
+            assert_unchecked(count > 0 && step.repeats > 0 && step.window_count > 0);
+            let own = simd.load::<W>(step.vectors);
+            let scale = self.scale(own);
+            for _ in 0..step.repeats {
+                let mut totals = self.start(self.sum_of_numbers(own, self.operand(0)));
+                for round in 0..rounds {
+                    let mut vectors = step.vectors.offset(Program::pitch(S::BYTES));
+                    for window in 0..step.window_count {
+                        let Window { first, lookups, is_plain } = step.window(window);
+                        let from = from.element::<T>(first);
+                        let values = match (combine, row.loaded == S::lanes::<W>()) {
+                            (Combine::ArgMax, _) => self.read(from, round, row.loaded),
+                            (_, true) => self.chain(from, 0..count, S::lanes::<W>()).values,
+                            (_, false) => self.chain(from, 0..count, row.loaded).values,
+                        };
+                        assert_unchecked(lookups > 0);
+                        for _ in 0..lookups {
+                            self.look_up(&mut totals, values, vectors, is_plain, round);
+                            vectors = vectors.step(2, Program::pitch(S::BYTES));
                         }
                     }
                 }
-                values
-            },
-        );
-        let (mut totals, mut winners) = (read(range.start), zeros);
-        for tap in range.start + 1..range.end {
-            let values = read(tap);
-            for index in 0..UNROLL {
-                for part in 0..LOADS {
-                    let (value, total, winner) =
-                        (values[index][part], &mut totals[index][part], &mut winners[index][part]);
-                    if combine == Combine::ArgMax {
-                        let number = simd.splat(W::from_word(tap as u64));
-                        *winner =
-                            simd.select(simd.apply::<W>(Op::Beats, value, *total), number, *winner);
-                    }
-                    let is_sum = matches!(combine, Combine::Sum | Combine::Weighted);
-                    *total = simd.apply::<W>(if is_sum { Op::Add } else { Op::Max }, value, *total);
+                self.store(to, self.results(totals), scale, step.stored);
+                (to, from) =
+                    (to.step(step.advance[0], to_size), from.element::<T>(step.advance[1]));
+            }
+        }
+    }
+
+    /// Gives each output one more of its taps. `vectors` has their indices, and then their operands.
+    ///
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn look_up(
+        &self,
+        totals: &mut Totals<S>,
+        mut values: Vectors<S>,
+        vectors: Ptr,
+        is_plain: bool,
+        tap: usize,
+    ) {
+        let simd = self.simd;
+        // SAFETY: the caller's contract.
+        let (indices, operand) = unsafe {
+            let operand = simd.load::<W>(vectors.offset(Program::pitch(S::BYTES)));
+            (simd.load::<W>(vectors), self.sum_of_numbers(operand, self.operand(tap)))
+        };
+        // Only a tier that has no instruction for it gains by not moving the lanes.
+        if !(is_plain && S::BYTES <= 16) {
+            let holes = simd.bitwise(Bitwise::Xor, simd.pick(self.empty, indices), self.empty);
+            for value in &mut values[..Self::UNROLLED] {
+                *value = simd.pick(*value, indices);
+                if matches!(self.combine, Combine::Max | Combine::ArgMax) {
+                    *value = simd.bitwise(Bitwise::Or, *value, holes);
                 }
             }
         }
-        let mut results = [simd.splat(0u8); UNROLL];
-        for (result, parts) in
-            results.iter_mut().zip(if combine == Combine::ArgMax { winners } else { totals })
-        {
-            *result =
-                if LOADS == 1 { parts[0] } else { simd.alternate::<W>(parts[0], parts[LOADS - 1]) };
+        self.absorb(totals, values, operand);
+    }
+
+    /// Combines the first `lanes` of each of a non-empty range of the taps.
+    ///
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn chain(&self, from: Ptr, range: Range<usize>, lanes: usize) -> Totals<S> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let (mut totals, first) = (self.start(self.operand(0)), range.start);
+            totals.values = self.read(from, first, lanes);
+            if self.combine == Combine::Weighted {
+                for value in &mut totals.values[..Self::UNROLLED] {
+                    *value = self.simd.apply::<W>(Op::Mul, *value, self.operand(first));
+                }
+            }
+            for tap in first + 1..range.end {
+                self.absorb(&mut totals, self.read(from, tap, lanes), self.operand(tap));
+            }
+            totals
         }
-        results
+    }
+
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn read(&self, from: Ptr, tap: usize, lanes: usize) -> Vectors<S> {
+        let Self { simd, taps: Taps { gap, offsets, .. }, .. } = *self;
+        let mut values = [self.empty; MOST_UNROLLED];
+        // SAFETY: the caller's contract, and the buffer holds a vector.
+        unsafe {
+            let from = from.offset(offsets.element::<isize>(tap).read());
+            for (index, value) in values[..Self::UNROLLED].iter_mut().enumerate() {
+                let (mut from, mut buffer) = (from.step(index, gap[1]), Buffer::<WIDEST>::UNINIT);
+                if S::BYTES > 0 && lanes != S::lanes::<W>() {
+                    let first = simd.load_first(from, lanes * size_of::<T>());
+                    from = buffer.ptr();
+                    simd.store::<u8>(from, first);
+                }
+                *value = load_as::<S, T, W>(simd, from);
+            }
+        }
+        values
+    }
+
+    /// # Safety
+    /// The table must have this tap.
+    #[inline(always)]
+    unsafe fn operand(&self, tap: usize) -> S::Vector {
+        match self.combine {
+            Combine::Sum | Combine::Max => self.empty,
+            // SAFETY: the caller's contract.
+            _ => self.simd.splat::<W>(unsafe { self.taps.operands.element::<u64>(tap).read() }),
+        }
+    }
+
+    /// A row's operand, with the other axes' added if they are numbers.
+    #[inline(always)]
+    fn sum_of_numbers(&self, own: S::Vector, others: S::Vector) -> S::Vector {
+        match (self.combine, size_of::<W>()) {
+            (Combine::ArgMax, 4) => self.simd.apply::<u32>(Op::Add, own, others),
+            (Combine::ArgMax, _) => self.simd.apply::<u64>(Op::Add, own, others),
+            _ => own,
+        }
+    }
+
+    #[inline(always)]
+    fn start(&self, first_number: S::Vector) -> Totals<S> {
+        Totals { values: [self.empty; MOST_UNROLLED], winners: [first_number; MOST_UNROLLED] }
+    }
+
+    #[inline(always)]
+    fn absorb(&self, totals: &mut Totals<S>, values: Vectors<S>, operand: S::Vector) {
+        let simd = self.simd;
+        for (index, &value) in values[..Self::UNROLLED].iter().enumerate() {
+            let (total, winner) = (&mut totals.values[index], &mut totals.winners[index]);
+            *total = match self.combine {
+                Combine::Sum => simd.apply::<W>(Op::Add, value, *total),
+                Combine::Weighted => {
+                    simd.apply::<W>(Op::Add, simd.apply::<W>(Op::Mul, value, operand), *total)
+                }
+                Combine::Max => simd.apply::<W>(Op::Max, value, *total),
+                Combine::ArgMax => {
+                    let beats = simd.apply::<W>(Op::Beats, value, *total);
+                    *winner = simd.select(beats, operand, *winner);
+                    simd.select(beats, value, *total)
+                }
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn results(&self, totals: Totals<S>) -> Vectors<S> {
+        if self.combine == Combine::ArgMax { totals.winners } else { totals.values }
+    }
+
+    /// What to divide or multiply a sum by, given the row's part of each lane's divisor.
+    #[inline(always)]
+    fn scale(&self, divisors: S::Vector) -> S::Vector {
+        let Self { simd, taps: Taps { divisor, ends, .. }, .. } = *self;
+        if self.combine != Combine::Sum {
+            return divisors;
+        }
+        let divisors = simd.apply::<W>(Op::Mul, divisors, simd.splat(W::from_f64(divisor)));
+        match ends.divides {
+            true => divisors,
+            false => simd.apply::<W>(Op::Div, simd.splat(W::from_f64(1.0)), divisors),
+        }
+    }
+
+    #[inline(always)]
+    fn narrows(&self) -> bool {
+        T::TY != W::TY && self.combine != Combine::ArgMax && self.taps.ends.narrows
+    }
+
+    /// Finishes the totals, and stores the first `lanes` of each.
+    ///
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn store(&self, to: Ptr, mut totals: Vectors<S>, scale: S::Vector, lanes: usize) {
+        let Self { simd, taps: Taps { ends, .. }, .. } = *self;
+        if self.combine == Combine::Sum {
+            for total in &mut totals[..Self::UNROLLED] {
+                *total = match ends.divides {
+                    true => simd.apply::<W>(Op::Div, *total, scale),
+                    false => simd.apply::<W>(Op::Mul, *total, scale),
+                };
+            }
+            if !T::TY.is_float()
+                && let Some(nudge) = ends.nudge
+            {
+                for total in &mut totals[..Self::UNROLLED] {
+                    *total = nudge.apply::<S, W>(simd, *total);
+                }
+            }
+        }
+        // SAFETY: the caller's contract.
+        unsafe {
+            for lookahead in &*self.taps.lookaheads.cast::<[Lookahead; 2]>() {
+                lookahead.step();
+            }
+            match self.narrows() {
+                true => self.store_as::<T>(to, totals, lanes),
+                false => self.store_as::<W>(to, totals, lanes),
+            }
+        }
+    }
+
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn store_as<O: Lane>(&self, to: Ptr, totals: Vectors<S>, lanes: usize) {
+        let (simd, gap) = (self.simd, self.taps.gap[0]);
+        // SAFETY: the caller's contract, and the buffer holds a vector.
+        unsafe {
+            if S::BYTES == 0 || lanes == S::lanes::<W>() {
+                for (index, &total) in totals[..Self::UNROLLED].iter().enumerate() {
+                    store_as::<S, W, O>(simd, to.step(index, gap), total);
+                }
+                return;
+            }
+            for (index, &total) in totals[..Self::UNROLLED].iter().enumerate() {
+                let mut buffer = Buffer::<WIDEST>::UNINIT;
+                simd.store::<u8>(buffer.ptr(), total);
+                store_as::<S, W, O>(simd, buffer.ptr(), total);
+                let bytes = simd.load::<u8>(buffer.ptr());
+                simd.store_first(to.step(index, gap), bytes, lanes * size_of::<O>());
+            }
+        }
     }
 }

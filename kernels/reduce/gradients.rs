@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{BlockTerms, Fold, Terms};
 use crate::kernels::elementwise::{Need, RowLayout, Sink, Stage, Sweep};
 use crate::kernels::simd::{Op, Ty};
-use crate::kernels::{Arena, Axis, BLOCK_BYTES, Machine, Nest, Ptr};
+use crate::kernels::{Arena, Axis, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
 
 /// A value in a formula.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,13 +119,12 @@ pub(super) struct Block {
 
 struct Evaluation {
     first: Factor,
-    steps: SmallVec<[(Sweep<3>, Factor); 4]>,
+    steps: SmallVec<[(Kept<Sweep<3>>, Factor); 4]>,
     /// Where the steps leave their results.
     buffer: Ptr,
     ending: Ending,
 }
 
-#[allow(clippy::large_enum_variant, reason = "a run must not allocate")]
 enum Ending {
     /// The values are terms of a sum.
     Terms,
@@ -182,15 +181,8 @@ impl Block {
                 if factor == Factor::MinusOne {
                     nest.axes.iter_mut().for_each(|axis| axis.strides[2] = 0);
                 }
-                (
-                    Sweep::binary(
-                        if is_direct { machine } else { machine.cached() },
-                        nest,
-                        op,
-                        work,
-                    ),
-                    factor,
-                )
+                let machine = if is_direct { machine } else { machine.cached() };
+                (arena.keep(Sweep::binary(machine, nest, op, work)), factor)
             };
             Some(Evaluation {
                 first,
@@ -219,7 +211,7 @@ impl BlockTerms<5> for Block {
                 let mut values = factors[*first as usize];
                 for (number, (sweep, factor)) in steps.iter().enumerate() {
                     let is_direct = number + 1 == steps.len() && matches!(ending, Ending::Direct);
-                    sweep.run([
+                    sweep.get().run([
                         if is_direct { ptrs[operand] } else { *buffer },
                         values,
                         factors[*factor as usize],

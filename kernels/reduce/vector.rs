@@ -30,10 +30,9 @@ pub unsafe fn fold_rows<S: Simd, const OP: u8, T: Lane>(
     let combine = identity(
         #[inline(always)]
         |mut a: Logical<S>, b: Logical<S>| {
-            (0..parts).for_each(
-                #[inline(always)]
-                |part| a[part] = simd.apply::<T>(op, b[part], a[part]),
-            );
+            for part in 0..parts {
+                a[part] = simd.apply::<T>(op, b[part], a[part]);
+            }
             a
         },
     );
@@ -43,10 +42,9 @@ pub unsafe fn fold_rows<S: Simd, const OP: u8, T: Lane>(
             #[inline(always)]
             |from: Ptr, index: usize| {
                 let mut vectors = blank;
-                (0..parts).for_each(
-                    #[inline(always)]
-                    |part| vectors[part] = simd.load::<T>(from.element::<T>(index + part * lanes)),
-                );
+                for part in 0..parts {
+                    vectors[part] = simd.load::<T>(from.element::<T>(index + part * lanes));
+                }
                 vectors
             },
         );
@@ -75,10 +73,9 @@ pub unsafe fn fold_rows<S: Simd, const OP: u8, T: Lane>(
             }
             if whole < len {
                 let with_last = combine(total, load(from, len - width));
-                (0..parts).for_each(
-                    #[inline(always)]
-                    |part| total[part] = simd.select(new_lanes[part], with_last[part], total[part]),
-                );
+                for part in 0..parts {
+                    total[part] = simd.select(new_lanes[part], with_last[part], total[part]);
+                }
             }
             // Each round folds the upper half onto the lower.
             for round in (0..width.ilog2()).rev() {

@@ -1,66 +1,168 @@
 //! The loop that runs a shuffle's table.
 
-use super::streams::MAX_STREAMS;
+use core::ops::Range;
+
+use super::streams::Stream;
 use crate::kernels::Ptr;
-use crate::kernels::simd::Simd;
-use crate::kernels::transpose::vector::starts;
+use crate::kernels::simd::{Simd, WIDEST, prefetch};
 
-/// The groups of rows that share each read of the table.
-pub const UNROLL: usize = 8;
+/// The most lookups whose indices and addresses stay in registers.
+pub const MOST_LOOKUPS: usize = 4;
 
-/// One lookup. In the table, a vector of indices follows it.
+/// The bytes of output that each step goes over before the next step does.
+const BLOCK_BYTES: usize = 4 << 10;
+
+/// Picks bytes from one stream. Each window of the vector has an address of its own.
 #[derive(Clone, Copy)]
-pub struct Term {
-    /// A stream, and where in it the bytes to choose from lie.
-    pub source: (u32, i32),
-    /// Where the lookups since the last such term go, if this one ends a vector.
-    pub target: (u32, i32),
+pub struct Lookup {
+    pub stream: u32,
+    pub windows: [i32; 2],
 }
 
-/// The target stream of a term that does not end a vector.
-pub const UNFINISHED: u32 = u32::MAX;
+/// Makes one vector of each group. In the table, a vector of constant bytes follows it, and then a
+/// vector of indices for each lookup.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub stream: u32,
+    pub offset: i32,
+    /// Whether an earlier step has made a part of the vector, which replaces the constant bytes.
+    pub continues: bool,
+    pub count: u8,
+    pub lookups: [Lookup; MOST_LOOKUPS],
+}
+
+const _: () = assert!(size_of::<Step>() <= WIDEST);
+
+impl Step {
+    /// Where the vector with this number is, from the step.
+    #[inline(always)]
+    pub fn vector_offset(number: usize, vector_bytes: usize) -> isize {
+        (WIDEST + number * vector_bytes) as isize
+    }
+}
 
 pub struct Program {
-    pub terms: usize,
+    pub table: Ptr,
+    pub steps: usize,
+    pub planes: usize,
     pub rows: usize,
     /// The rows that the table covers.
     pub group: usize,
-    /// Each stream's first row, and the bytes to the next.
-    pub streams: [(Ptr, isize); MAX_STREAMS],
+    pub streams: Ptr,
 }
 
+impl Program {
+    /// # Safety
+    /// There must be such a stream, and the arena be alive.
+    #[inline(always)]
+    pub unsafe fn stream(&self, index: usize) -> Stream {
+        // SAFETY: the caller's contract.
+        unsafe { self.streams.element::<Stream>(index).read() }
+    }
+}
+
+/// Some groups of rows in some planes.
+struct Block {
+    planes: Range<usize>,
+    row: usize,
+    groups: usize,
+}
+
+/// `firsts` holds the address of each stream's first row.
+///
 /// # Safety
 /// The table must have been built for this tier and these streams, which must be valid for the rows.
 #[inline(always)]
-pub unsafe fn shuffle<S: Simd>(simd: S, [table]: [Ptr; 1], program: &Program) {
-    let Program { terms, rows, group, ref streams } = *program;
-    let (vectors, pitch) = (simd.table(), size_of::<Term>() + S::Table::BYTES);
-    // With too few rows, the groups overlap.
-    let gap = group.min((rows - group) / (UNROLL - 1));
-    for row in starts(rows, (UNROLL - 1) * gap + group) {
-        let locate = |(stream, offset): (u32, i32)| {
-            let (first, stride) = streams[stream as usize % MAX_STREAMS];
-            (first.step(row, stride).offset(offset as isize), stride * gap as isize)
-        };
-        let mut results = [vectors.splat(0u8); UNROLL];
-        for index in 0..terms {
-            // SAFETY: the caller's contract, and no group reaches past the last row.
-            unsafe {
-                let entry = table.step(index, pitch as isize);
-                let (term, indices) =
-                    (entry.read::<Term>(), vectors.load::<u8>(entry.element::<Term>(1)));
-                let (from, stride) = locate(term.source);
-                for (group, result) in results.iter_mut().enumerate() {
-                    let found = simd.lookup(vectors.load::<u8>(from.step(group, stride)), indices);
-                    *result = vectors.bitwise(crate::kernels::simd::Bitwise::Or, *result, found);
-                }
-                if term.target.0 != UNFINISHED {
-                    let (to, stride) = locate(term.target);
-                    for (group, result) in results.iter_mut().enumerate() {
-                        vectors.store::<u8>(to.step(group, stride), *result);
-                        *result = vectors.splat(0u8);
+pub unsafe fn shuffle<S: Simd>(simd: S, [firsts]: [Ptr; 1], program: &Program) {
+    let Program { table, steps, planes, rows, group, .. } = *program;
+    let per_block = (BLOCK_BYTES / S::BYTES / steps).max(16);
+    let planes_per_block = (per_block / (rows / group)).max(1);
+    for plane in (0..planes).step_by(planes_per_block) {
+        let mut done = 0;
+        while done < rows {
+            // A last, partial group overlaps the one before.
+            let row = done.min(rows - group);
+            let groups = per_block.min((rows - row) / group);
+            let block = Block { planes: plane..planes.min(plane + planes_per_block), row, groups };
+            let mut entry = table;
+            for _ in 0..steps {
+                // SAFETY: the caller's contract, and no group reaches past the last row.
+                unsafe {
+                    let count = entry.read::<Step>().count;
+                    match count {
+                        0 => run_step::<S, 0>(simd, entry, firsts, program, &block),
+                        1 => run_step::<S, 1>(simd, entry, firsts, program, &block),
+                        2 => run_step::<S, 2>(simd, entry, firsts, program, &block),
+                        3 => run_step::<S, 3>(simd, entry, firsts, program, &block),
+                        _ => run_step::<S, MOST_LOOKUPS>(simd, entry, firsts, program, &block),
                     }
+                    entry = entry.offset(Step::vector_offset(1 + usize::from(count), S::BYTES));
                 }
+            }
+            done = row + groups * group;
+        }
+    }
+}
+
+/// # Safety
+/// As [`shuffle`], for a step with `COUNT` lookups and for a block within the rows.
+#[inline(always)]
+unsafe fn run_step<S: Simd, const COUNT: usize>(
+    simd: S,
+    entry: Ptr,
+    firsts: Ptr,
+    program: &Program,
+    block: &Block,
+) {
+    // The longer of the block's two loops goes inside.
+    let (planes, groups) = (block.planes.len(), block.groups);
+    let [outer, inner] = if planes > groups { [groups, planes] } else { [planes, groups] };
+    // SAFETY: the caller's contract.
+    unsafe {
+        let locate = |index: u32, offset: i32| {
+            let Stream { stride, plane_stride, .. } = program.stream(index as usize);
+            let first = firsts.element::<Ptr>(index as usize).read::<Ptr>();
+            let first = first.step(block.planes.start, plane_stride).step(block.row, stride);
+            let group_stride = stride * program.group as isize;
+            let strides = if planes > groups {
+                [group_stride, plane_stride]
+            } else {
+                [plane_stride, group_stride]
+            };
+            // The steps take turns, so the hardware would not see that they walk straight through memory.
+            let ahead = if planes > 1 {
+                plane_stride.wrapping_mul(planes as isize)
+            } else {
+                group_stride.wrapping_mul(groups as isize)
+            };
+            (first.offset(offset as isize), strides, ahead)
+        };
+        let step = entry.read::<Step>();
+        let constant = simd.load::<u8>(entry.offset(Step::vector_offset(0, S::BYTES)));
+        let mut lookups = [(constant, (Ptr::NULL, [0; 2], 0), 0); COUNT];
+        for (number, lookup) in lookups.iter_mut().enumerate() {
+            let Lookup { stream, windows: [first, second] } = step.lookups[number];
+            let indices = simd.load::<u8>(entry.offset(Step::vector_offset(1 + number, S::BYTES)));
+            *lookup = (indices, locate(stream, first), (second - first) as isize);
+        }
+        let (first, strides, ahead) = locate(step.stream, step.offset);
+        for index in 0..outer {
+            let (mut to, mut lookups) = (first.step(index, strides[0]), lookups);
+            lookups
+                .iter_mut()
+                .for_each(|(_, (from, strides, _), _)| *from = from.step(index, strides[0]));
+            for _ in 0..inner {
+                let mut result = if step.continues { simd.load::<u8>(to) } else { constant };
+                prefetch(to.offset(ahead));
+                if let Some((_, (from, _, ahead), _)) = lookups.first() {
+                    prefetch(from.offset(*ahead));
+                }
+                for (indices, (from, strides, _), second) in &mut lookups {
+                    result = simd.look_up([*from, from.offset(*second)], *indices, result);
+                    *from = from.offset(strides[1]);
+                }
+                simd.store::<u8>(to, result);
+                to = to.offset(strides[1]);
             }
         }
     }

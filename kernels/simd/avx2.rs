@@ -3,9 +3,8 @@
 use core::arch::x86_64::*;
 
 use bytemuck::cast;
-use wide::u8x16;
 
-use super::{Bitwise, Lane, Op, Portable, Ptr, Simd, Ty};
+use super::{Bitwise, Lane, Op, Ptr, Simd, Ty};
 
 cpufeatures::new!(cpu, "avx2", "f16c");
 
@@ -17,7 +16,8 @@ impl Avx2 {
         cpu::get().then_some(Self(()))
     }
 
-    /// Only code that is compiled for this tier can call this without `unsafe`.
+    /// # Safety
+    /// The CPU must have the tier. Code that is compiled for it can call this without `unsafe`.
     #[target_feature(enable = "avx2,f16c")]
     #[inline]
     pub fn enabled() -> Self {
@@ -27,8 +27,6 @@ impl Avx2 {
 
 impl Simd for Avx2 {
     type Vector = __m256i;
-    /// AVX2's byte shuffle does not cross sections.
-    type Table = Portable;
     const BYTES: usize = 32;
 
     #[inline(always)]
@@ -183,13 +181,35 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn table(self) -> Portable {
-        Portable
+    fn sections_to_lines(self, [a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
+        // SAFETY: the token.
+        unsafe {
+            [
+                _mm256_permute2x128_si256::<0x20>(a, b),
+                _mm256_permute2x128_si256::<0x20>(c, d),
+                _mm256_permute2x128_si256::<0x31>(a, b),
+                _mm256_permute2x128_si256::<0x31>(c, d),
+            ]
+        }
     }
 
     #[inline(always)]
-    fn lookup(self, bytes: u8x16, indices: u8x16) -> u8x16 {
+    fn pick(self, vector: __m256i, indices: __m256i) -> __m256i {
         // SAFETY: the token.
-        unsafe { cast(_mm_shuffle_epi8(cast(bytes), cast(indices))) }
+        unsafe {
+            let picked = _mm256_permutevar8x32_epi32(vector, indices);
+            _mm256_andnot_si256(_mm256_srai_epi32::<31>(indices), picked)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn look_up(self, windows: [Ptr; 2], indices: __m256i, rest: __m256i) -> __m256i {
+        // SAFETY: the token, and the caller's contract.
+        unsafe {
+            _mm256_or_si256(
+                rest,
+                _mm256_shuffle_epi8(self.load_sections(|section| windows[section]), indices),
+            )
+        }
     }
 }

@@ -16,7 +16,8 @@ impl Avx512 {
         Avx2::detect().filter(|_| cpu::get()).map(|_| Self(()))
     }
 
-    /// Only code that is compiled for this tier can call this without `unsafe`.
+    /// # Safety
+    /// The CPU must have the tier. Code that is compiled for it can call this without `unsafe`.
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")]
     #[inline]
     pub fn enabled() -> Self {
@@ -26,8 +27,19 @@ impl Avx512 {
 
 impl Simd for Avx512 {
     type Vector = __m512i;
-    type Table = Self;
     const BYTES: usize = 64;
+
+    #[inline(always)]
+    unsafe fn load_first(self, from: Ptr, bytes: usize) -> __m512i {
+        // SAFETY: the token, and the caller's contract.
+        unsafe { _mm512_maskz_loadu_epi8(!(u64::MAX << bytes), from.cast()) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, to: Ptr, vector: __m512i, bytes: usize) {
+        // SAFETY: the token, and the caller's contract.
+        unsafe { _mm512_mask_storeu_epi8(to.cast(), !(u64::MAX << bytes), vector) }
+    }
 
     #[inline(always)]
     unsafe fn stream<T: Lane>(self, to: Ptr, vector: __m512i) {
@@ -174,13 +186,35 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn table(self) -> Self {
-        self
+    fn sections_to_lines(self, [a, b, c, d]: [__m512i; 4]) -> [__m512i; 4] {
+        // SAFETY: the token.
+        unsafe {
+            let low = [_mm512_shuffle_i64x2::<0x44>(a, b), _mm512_shuffle_i64x2::<0x44>(c, d)];
+            let high = [_mm512_shuffle_i64x2::<0xee>(a, b), _mm512_shuffle_i64x2::<0xee>(c, d)];
+            [
+                _mm512_shuffle_i64x2::<0x88>(low[0], low[1]),
+                _mm512_shuffle_i64x2::<0xdd>(low[0], low[1]),
+                _mm512_shuffle_i64x2::<0x88>(high[0], high[1]),
+                _mm512_shuffle_i64x2::<0xdd>(high[0], high[1]),
+            ]
+        }
     }
 
     #[inline(always)]
-    fn lookup(self, bytes: __m512i, indices: __m512i) -> __m512i {
+    fn pick(self, vector: __m512i, indices: __m512i) -> __m512i {
         // SAFETY: the token.
-        unsafe { _mm512_maskz_permutexvar_epi8(!_mm512_movepi8_mask(indices), indices, bytes) }
+        unsafe {
+            let is_lane = _mm512_cmplt_epu32_mask(indices, _mm512_set1_epi32(16));
+            _mm512_maskz_permutexvar_epi32(is_lane, indices, vector)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn look_up(self, windows: [Ptr; 2], indices: __m512i, rest: __m512i) -> __m512i {
+        // SAFETY: the token, and the caller's contract.
+        unsafe {
+            let is_byte = _mm512_cmplt_epu8_mask(indices, _mm512_set1_epi8(64));
+            _mm512_mask_permutexvar_epi8(rest, is_byte, indices, windows[0].read())
+        }
     }
 }

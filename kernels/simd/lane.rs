@@ -179,14 +179,15 @@ macro_rules! integer_lanes {
             |lane| lane as f64,
             |value: f64| Self::from_word((value + F64_ROUNDER).to_bits()),
             |a, b| (|| a.wrapping_add(b), || a.wrapping_sub(b), || a.wrapping_mul(b), || {
-                match size_of::<Self>() {
-                    _ if b == 0 => 0,
-                    // A float division truncates to the same quotient, and vectorises.
-                    1 | 2 => {
-                        // SAFETY: the quotient is finite and at most 2^16.
-                        unsafe { (a as f32 / b as f32).to_int_unchecked::<i32>() as Self }
+                let (a, b) = (a * Self::from(b != 0), b | Self::from(b == 0));
+                // A float division truncates to the same quotient, and vectorises.
+                // SAFETY: the quotient is finite, and no larger than `a`.
+                unsafe {
+                    match size_of::<Self>() {
+                        1 | 2 => (a as f32 / b as f32).to_int_unchecked::<i32>() as Self,
+                        4 => (a as f64 / b as f64).to_int_unchecked::<i64>() as Self,
+                        _ => a.wrapping_div(b),
                     }
-                    _ => a.wrapping_div(b),
                 }
             })
         );

@@ -35,8 +35,6 @@ pub const SECTION: usize = 16;
 /// An instruction set. A value of the type proves that the CPU has it.
 pub trait Simd: Copy {
     type Vector: Copy;
-    /// The tier whose vectors [`Self::lookup`] works on.
-    type Table: Simd;
     /// The bytes in a vector, or 0 if it holds one lane of any type.
     const BYTES: usize;
 
@@ -59,6 +57,26 @@ pub trait Simd: Copy {
     unsafe fn store<T: Lane>(self, to: Ptr, vector: Self::Vector) {
         // SAFETY: the caller's contract.
         unsafe { to.write(vector) }
+    }
+
+    /// A vector that starts with the `bytes` at `from`, and has zeros after them.
+    ///
+    /// # Safety
+    /// They must be readable, and be more than none and fewer than a vector's.
+    #[inline(always)]
+    unsafe fn load_first(self, from: Ptr, bytes: usize) -> Self::Vector {
+        let mut vector = self.splat(0u8);
+        // SAFETY: the caller's contract, and a tier with longer vectors overrides this.
+        unsafe { Ptr::new(&raw mut vector).copy_short(from, bytes) };
+        vector
+    }
+
+    /// # Safety
+    /// `bytes` must be writable at `to`, and be more than none and fewer than a vector's.
+    #[inline(always)]
+    unsafe fn store_first(self, to: Ptr, vector: Self::Vector, bytes: usize) {
+        // SAFETY: the caller's contract, and a tier with longer vectors overrides this.
+        unsafe { to.copy_short(Ptr::new(&vector), bytes) }
     }
 
     /// Stores past the caches, if the tier can.
@@ -182,25 +200,28 @@ pub trait Simd: Copy {
     /// Interleaves the low halves, and then the high halves, of each section of `a` and `b`.
     fn zip<T: Lane>(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
 
-    /// The even lanes of `low`, followed by the odd lanes of `high`.
+    /// The first sections of four vectors, then their second sections, and so on.
     #[inline(always)]
-    fn alternate<T: Lane>(self, low: Self::Vector, high: Self::Vector) -> Self::Vector {
-        self.build::<T>(
-            #[inline(always)]
-            |lane| match 2 * lane < Self::lanes::<T>() {
-                true => self.lane(low, 2 * lane),
-                false => self.lane(high, 2 * lane + 1),
-            },
-        )
+    fn sections_to_lines(self, vectors: [Self::Vector; 4]) -> [Self::Vector; 4] {
+        vectors
     }
 
-    fn table(self) -> Self::Table;
+    /// The 32-bit lane that each index names, or zero for an index of all ones.
+    fn pick(self, vector: Self::Vector, indices: Self::Vector) -> Self::Vector;
 
-    /// The byte of `bytes` that each index names, or zero for an index of 128.
-    fn lookup(self, bytes: TableVector<Self>, indices: TableVector<Self>) -> TableVector<Self>;
+    /// Puts the byte that each index names into `rest`, which has a zero there. An index of 128 names
+    /// none. A tier whose lookups cannot cross a section has a window of 16 bytes for each. The others
+    /// have one, as long as a vector.
+    ///
+    /// # Safety
+    /// The windows that the tier has must be readable.
+    unsafe fn look_up(
+        self,
+        windows: [Ptr; 2],
+        indices: Self::Vector,
+        rest: Self::Vector,
+    ) -> Self::Vector;
 }
-
-pub type TableVector<S> = <<S as Simd>::Table as Simd>::Vector;
 
 /// Orders earlier [streaming](Simd::stream) stores before all that follows.
 pub fn fence() {
@@ -219,6 +240,18 @@ pub fn prefetch(address: Ptr) {
     unsafe {
         use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    let _ = address;
+}
+
+/// As [`prefetch`], but into L2, for a line that is not needed soon.
+#[inline(always)]
+pub fn prefetch_far(address: Ptr) {
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     let _ = address;
 }

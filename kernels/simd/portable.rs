@@ -9,7 +9,7 @@ use super::{Bitwise, Lane, Op, Ptr, Simd, Ty};
 pub struct Portable;
 
 impl Portable {
-    /// Whether [`Simd::lookup`] is one instruction. Plain SSE2 has none for it.
+    /// Whether [`Simd::look_up`] is one instruction. Plain SSE2 has none for it.
     pub const HAS_LOOKUP: bool = cfg!(any(
         target_feature = "ssse3",
         target_feature = "simd128",
@@ -38,7 +38,6 @@ macro_rules! float_op {
 
 impl Simd for Portable {
     type Vector = u8x16;
-    type Table = Self;
     const BYTES: usize = 16;
 
     #[cfg(target_arch = "x86_64")]
@@ -51,9 +50,11 @@ impl Simd for Portable {
     #[inline(always)]
     unsafe fn load_widened<T: Lane>(self, from: Ptr) -> u8x16 {
         // SAFETY: the caller's contract covers four `T`s.
-        let mut lanes: u8x16 = match size_of::<T>() {
-            1 => cast(u32x4::from_array([unsafe { from.read() }, 0, 0, 0])),
-            _ => cast(u64x2::from_array([unsafe { from.read() }, 0])),
+        let mut lanes: u8x16 = unsafe {
+            match size_of::<T>() {
+                1 => cast(u32x4::from_array([from.read(), 0, 0, 0])),
+                _ => cast(u64x2::from_array([from.read(), 0])),
+            }
         };
         // Each lane is filled with copies of its value, and all but the top one are shifted out.
         if size_of::<T>() == 1 {
@@ -119,12 +120,20 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn table(self) -> Self {
-        self
+    fn pick(self, vector: u8x16, indices: u8x16) -> u8x16 {
+        if Self::HAS_LOOKUP {
+            let first_bytes = cast::<_, u32x4>(indices) * u32x4::splat(0x0404_0404);
+            return vector.shuffle_zeroing(
+                cast::<_, u8x16>(first_bytes) + cast::<_, u8x16>([[0u8, 1, 2, 3]; 4]),
+            );
+        }
+        let lanes: [u32; 8] = cast([vector, u8x16::ZERO]);
+        cast(cast::<_, [u32; 4]>(indices).map(|index| lanes[index as usize % 8]))
     }
 
     #[inline(always)]
-    fn lookup(self, bytes: u8x16, indices: u8x16) -> u8x16 {
-        bytes.shuffle_zeroing(indices)
+    unsafe fn look_up(self, windows: [Ptr; 2], indices: u8x16, rest: u8x16) -> u8x16 {
+        // SAFETY: the caller's contract.
+        rest | unsafe { windows[0].read::<u8x16>() }.shuffle_zeroing(indices)
     }
 }

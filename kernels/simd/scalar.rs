@@ -8,7 +8,6 @@ pub struct Scalar;
 impl Simd for Scalar {
     /// The lane's bits.
     type Vector = u64;
-    type Table = Self;
     const BYTES: usize = 0;
 
     #[inline(always)]
@@ -54,12 +53,13 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
-    fn table(self) -> Self {
-        self
+    fn pick(self, vector: u64, indices: u64) -> u64 {
+        if indices as u32 == u32::MAX { 0 } else { vector }
     }
 
     #[inline(always)]
-    fn lookup(self, byte: u64, index: u64) -> u64 {
-        if index == 0 { byte } else { 0 }
+    unsafe fn look_up(self, windows: [Ptr; 2], indices: u64, rest: u64) -> u64 {
+        // SAFETY: the caller's contract.
+        if indices == 0 { unsafe { self.load::<u8>(windows[0]) } } else { rest }
     }
 }

@@ -1,17 +1,39 @@
-//! The in-register transpose, for any element width.
+//! The in-register transposes, for any element width.
 
-use crate::kernels::simd::{Lane, SECTION, Simd};
-use crate::kernels::{Axis, Ptr};
+use crate::kernels::simd::{Lane, SECTION, Simd, WIDEST, prefetch};
+use crate::kernels::{Axis, Buffer, Ptr};
 
-/// A block of a matrix. Its rows lie anywhere, so several tensor axes can make up each side.
+const SECTIONS_PER_LINE: usize = WIDEST / SECTION;
+
+/// Rows that may lie anywhere, so that several tensor axes can make up one side of a matrix.
+#[derive(Clone, Copy)]
+pub struct Rows {
+    /// A table of `isize`s: where each row starts.
+    pub offsets: Ptr,
+    pub count: usize,
+}
+
+impl Rows {
+    /// # Safety
+    /// The table must have this row.
+    #[inline(always)]
+    pub unsafe fn row(&self, base: Ptr, index: usize) -> Ptr {
+        // SAFETY: the caller's contract.
+        base.offset(unsafe { self.offsets.element::<isize>(index).read() })
+    }
+}
+
+/// A block of a matrix. The source has one row for each column of the target.
+#[derive(Clone, Copy)]
 pub struct Block {
-    /// A table of `isize`s: where each row of the source starts. There is one per target column.
-    pub source_rows: (Ptr, usize),
-    /// The same for the target.
-    pub target_rows: (Ptr, usize),
+    pub target: Rows,
+    pub source: Rows,
     /// The loop over matrices.
     pub batch: Axis<2>,
-    pub stream: bool,
+    /// Whether to visit the tiles along diagonals, so that neighbours use different cache sets.
+    pub skews: bool,
+    /// Whether to stream the target, whose rows must then be whole cache lines.
+    pub streams: bool,
 }
 
 /// The starts of the pieces of `width` that cover `0..len`. The last overlaps the one before.
@@ -20,36 +42,137 @@ pub fn starts(len: usize, width: usize) -> impl Iterator<Item = usize> {
     (0..len.div_ceil(width)).map(move |piece| (piece * width).min(len - width))
 }
 
+/// Transposes tiles that are a cache line long on both sides, so that no line is needed twice.
+///
 /// # Safety
-/// The tables and all rows must be valid. The source's rows must hold a section, and the target's a
-/// vector. If the block streams, those must be whole aligned vectors, and a fence must follow.
+/// The tables and all rows must be valid, and each row hold a cache line. If the block streams, a
+/// fence must follow.
 #[inline(always)]
-pub unsafe fn transpose<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: &Block) {
-    let Block { source_rows: (sources, width), target_rows: (targets, height), batch, stream } =
-        *block;
-    let (side, lanes) = (SECTION / size_of::<T>(), S::lanes::<T>());
-    // SAFETY: the caller's contract, and `starts` keeps each tile inside the block.
-    unsafe {
-        let row =
-            |base: Ptr, table: Ptr, index: usize| base.offset(table.element::<isize>(index).read());
-        for matrix in 0..batch.len {
-            let [to, from] = batch.step(ptrs, matrix);
-            for top in starts(height, side) {
-                let (from, targets) = (from.element::<T>(top), targets.element::<isize>(top));
-                for left in starts(width, lanes) {
-                    let sources = sources.element::<isize>(left);
-                    let tile = tile::<S, T>(
+pub unsafe fn transpose_lines<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: &Block) {
+    let Block { target, source, batch, skews, streams } = *block;
+    let side = WIDEST / size_of::<T>();
+    let [strips, tiles] = [target.count, source.count].map(|len| len.div_ceil(side));
+    let target_ahead = if skews { -1 } else { 2 } * WIDEST as isize;
+    for matrix in 0..batch.len {
+        let [to, from] = batch.step(ptrs, matrix);
+        for mut strip in 0..strips {
+            for tile in 0..tiles {
+                let top = (strip * side).min(target.count - side);
+                let left = (tile * side).min(source.count - side);
+                let (to, from) = (to.element::<T>(left), from.element::<T>(top));
+                // SAFETY: the caller's contract, and the tile lies inside the block.
+                unsafe {
+                    line_tile::<S, T>(
                         simd,
                         #[inline(always)]
-                        |index| row(from, sources, index),
+                        |index| {
+                            let row = source.row(from, left + index);
+                            prefetch(row.offset(WIDEST as isize));
+                            row
+                        },
+                        #[inline(always)]
+                        |index, part, vector| {
+                            let to = target.row(to, top + index).step(part, S::BYTES as isize);
+                            if streams {
+                                return simd.stream::<T>(to, vector);
+                            }
+                            if part == 0 {
+                                prefetch(to.offset(target_ahead));
+                            }
+                            simd.store::<T>(to, vector);
+                        },
                     );
-                    for (index, &vector) in tile[..side].iter().enumerate() {
-                        let to = row(to.element::<T>(left), targets, index);
-                        if stream {
-                            simd.stream::<T>(to, vector)
-                        } else {
-                            simd.store::<T>(to, vector)
-                        }
+                }
+                if skews {
+                    strip = if strip + 1 == strips { 0 } else { strip + 1 };
+                }
+            }
+        }
+    }
+}
+
+/// Transposes the squares within the sections, and then the sections. `store` takes a row of the
+/// result, and the number of a vector within it.
+///
+/// # Safety
+/// A cache line must be readable at each row.
+#[inline(always)]
+unsafe fn line_tile<S: Simd, T: Lane>(
+    simd: S,
+    row: impl Fn(usize) -> Ptr,
+    store: impl Fn(usize, usize, S::Vector),
+) {
+    let (side, parts) = (SECTION / size_of::<T>(), WIDEST / S::BYTES);
+    let mut buffer = Buffer::<{ WIDEST * WIDEST }>::UNINIT;
+    let (held, blank) = (buffer.ptr(), simd.splat(0u8));
+    let slot = |part: usize, column: usize, group: usize| {
+        held.step((part * side + column) * SECTIONS_PER_LINE + group, S::BYTES as isize)
+    };
+    // SAFETY: the caller's contract. The buffer holds a tile, and is filled before it is read.
+    unsafe {
+        for group in 0..SECTIONS_PER_LINE {
+            let mut rows = [Ptr::NULL; SECTION];
+            for (index, start) in rows[..side].iter_mut().enumerate() {
+                *start = row(group * side + index);
+            }
+            for part in 0..parts {
+                let columns = transpose_squares::<S, T>(
+                    simd,
+                    #[inline(always)]
+                    |index| simd.load::<T>(rows[index].step(part, S::BYTES as isize)),
+                );
+                for (column, &vector) in columns[..side].iter().enumerate() {
+                    simd.store::<T>(slot(part, column, group), vector);
+                }
+            }
+        }
+        for part in 0..parts {
+            for column in 0..side {
+                let mut groups = [blank; SECTIONS_PER_LINE];
+                for (group, vector) in groups.iter_mut().enumerate() {
+                    *vector = simd.load::<T>(slot(part, column, group));
+                }
+                for (index, vector) in simd.sections_to_lines(groups).into_iter().enumerate() {
+                    let section = (part * SECTIONS_PER_LINE + index) / parts;
+                    store(section * side + column, index % parts, vector);
+                }
+            }
+        }
+    }
+}
+
+/// Transposes a block with a short side. The loads put the sections in their final place, so no
+/// shuffle has to cross one.
+///
+/// # Safety
+/// The tables and all rows must be valid. The source's rows must hold a section, and the target's a
+/// vector.
+#[inline(always)]
+pub unsafe fn transpose_sections<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: &Block) {
+    let Block { target, source, batch, .. } = *block;
+    let side = SECTION / size_of::<T>();
+    // SAFETY: the caller's contract, and `starts` keeps each tile inside the block.
+    unsafe {
+        for matrix in 0..batch.len {
+            let [to, from] = batch.step(ptrs, matrix);
+            for left in starts(source.count, S::lanes::<T>()) {
+                let mut rows = [Ptr::NULL; WIDEST];
+                for (index, row) in rows[..S::lanes::<T>()].iter_mut().enumerate() {
+                    *row = source.row(from, left + index);
+                }
+                for top in starts(target.count, side) {
+                    let columns = transpose_squares::<S, T>(
+                        simd,
+                        #[inline(always)]
+                        |index| {
+                            simd.load_sections(
+                                #[inline(always)]
+                                |section| rows[section * side + index].element::<T>(top),
+                            )
+                        },
+                    );
+                    for (index, &column) in columns[..side].iter().enumerate() {
+                        simd.store::<T>(target.row(to, top + index).element::<T>(left), column);
                     }
                 }
             }
@@ -57,25 +180,17 @@ pub unsafe fn transpose<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: &Block
     }
 }
 
-/// Loads a section from as many rows as a vector has lanes, and returns the columns.
-///
-/// The loads put the sections in their final place, so no shuffle has to cross one. Interleaving the
-/// first half of the vectors with the second, once per bit of an index, transposes each square.
-///
-/// # Safety
-/// A section must be readable at each row.
+/// Takes as many vectors as a section has lanes, and transposes the square that each section makes:
+/// once per bit of an index, it interleaves the first half of the vectors with the second.
 #[inline(always)]
-unsafe fn tile<S: Simd, T: Lane>(simd: S, row: impl Fn(usize) -> Ptr) -> [S::Vector; SECTION] {
+fn transpose_squares<S: Simd, T: Lane>(
+    simd: S,
+    row: impl Fn(usize) -> S::Vector,
+) -> [S::Vector; SECTION] {
     let side = SECTION / size_of::<T>();
     let mut vectors = [simd.splat(0u8); SECTION];
     for (index, vector) in vectors[..side].iter_mut().enumerate() {
-        // SAFETY: the caller's contract.
-        *vector = unsafe {
-            simd.load_sections(
-                #[inline(always)]
-                |section| row(section * side + index),
-            )
-        };
+        *vector = row(index);
     }
     for _ in 0..side.ilog2() {
         let before = vectors;

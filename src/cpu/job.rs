@@ -145,6 +145,7 @@ impl Job {
         let machine = Machine {
             stream: self.may_stream && !call.accumulate && call.in_place.is_none(),
             tasks: self.tasks(|| executor.map_or(1, |executor| executor.threads())),
+            is_read_again: call.accumulate,
             spread: &|tasks, task| run_tasks(executor, tasks, task),
             ..Machine::new(self.isa, self.bytes)
         };

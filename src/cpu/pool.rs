@@ -35,7 +35,7 @@ impl PoolWork {
         let forward = |window| Forward { window, counts_padding };
         let axes = pool.resolve(task.input_shape()).ok()?.into_iter().map(forward);
         Some(Self {
-            axes: axes.map(|axis| (axis, Backward(axis))).collect(),
+            axes: axes.map(|axis| (axis, Backward::new(axis))).collect(),
             corners: Corners::of(task),
             outcome,
         })
@@ -156,15 +156,16 @@ impl Line for Forward {
 
 impl Windows for Forward {
     fn geometry(&self) -> Geometry {
-        let Window { input_len, output_len, kernel, stride, dilation, .. } = self.window;
+        let Window { input_len, output_len, kernel, stride, dilation, before, .. } = self.window;
         let taps = kernel.min(input_len).max(1);
         Geometry {
             outputs: output_len,
             sources: input_len,
             taps,
             divisor: if self.counts_padding { kernel } else { taps },
-            span: (kernel - 1).saturating_mul(dilation).saturating_add(1),
+            span: (kernel as u64 - 1) * dilation as u64 + 1,
             stride,
+            before,
             is_backward: false,
         }
     }
@@ -173,42 +174,58 @@ impl Windows for Forward {
         self.window.field(outputs)
     }
 
+    fn regular(&self) -> Range<usize> {
+        self.interior()
+    }
+
     fn source_divisor(&self, _: usize) -> usize {
         1
     }
 }
 
 /// An axis whose outputs are the input's elements, and whose sources are the windows that have them.
-struct Backward(Forward);
+struct Backward {
+    forward: Forward,
+    /// The greatest common divisor of the stride and the dilation.
+    common: usize,
+    /// The windows that have one element are this far apart.
+    window_step: usize,
+    /// How many strides come to `common`, modulo the dilation.
+    inverse: u64,
+}
 
 impl Backward {
-    /// The windows that have one element are this far apart.
-    fn window_step(&self) -> usize {
-        let (mut a, mut b) = (self.0.window.stride, self.0.window.dilation);
-        while b != 0 {
-            (a, b) = (b, a % b);
+    fn new(forward: Forward) -> Self {
+        let Window { stride, dilation, .. } = forward.window;
+        // Euclid's algorithm: each remainder is its multiple of the stride, modulo the dilation.
+        let (mut a, mut b) = ((dilation as i64, 0), ((stride % dilation) as i64, 1));
+        while b.0 != 0 {
+            (a, b) = (b, (a.0 % b.0, a.1 - a.0 / b.0 * b.1));
         }
-        self.0.window.dilation / a
+        let (common, window_step) = (a.0 as usize, dilation / a.0 as usize);
+        Self { forward, common, window_step, inverse: a.1.rem_euclid(window_step as i64) as u64 }
     }
 
     /// The first window that has `element` as a tap, and how many do.
     fn sources(&self, element: usize) -> (usize, usize) {
-        let (window, step, around) =
-            (&self.0.window, self.window_step(), self.field(element..element + 1));
-        let has_it = |&source: &usize| {
-            step == 1 && window.dilation == 1
-                || (element as i64 - window.position(source, 0)) % window.dilation as i64 == 0
-        };
-        around
-            .clone()
-            .take(step)
-            .find(has_it)
-            .map_or((0, 0), |first| (first, (around.end - first).div_ceil(step)))
+        let (window, around) = (&self.forward.window, self.field(element..element + 1));
+        if window.dilation == 1 || around.is_empty() {
+            return (around.start, around.len());
+        }
+        let past =
+            (element as i64 - window.position(around.start, 0)) as u64 % window.dilation as u64;
+        let skipped = (past / self.common as u64 * self.inverse % self.window_step as u64) as usize;
+        let reaches = past % self.common as u64 == 0 && skipped < around.len();
+        if reaches {
+            (around.start + skipped, (around.len() - skipped).div_ceil(self.window_step))
+        } else {
+            (0, 0)
+        }
     }
 
     /// The first element after `element` that may have other sources.
     fn next_change(&self, element: usize) -> usize {
-        let (window, around) = (&self.0.window, self.field(element..element + 1));
+        let (window, around) = (&self.forward.window, self.field(element..element + 1));
         if window.dilation > 1 {
             return element + 1;
         }
@@ -220,7 +237,7 @@ impl Backward {
     /// Runs that each repeat one element's sources over its neighbours, and over `len` strides.
     fn phases(&self, elements: Range<usize>, len: usize, each: &mut dyn FnMut(Run)) {
         let (mut first, step, tap_step) =
-            (elements.start, self.0.window.stride, self.window_step() as isize);
+            (elements.start, self.forward.window.stride, self.window_step as isize);
         while first < elements.end {
             let ((source, taps), end) =
                 (self.sources(first), self.next_change(first).min(elements.end));
@@ -241,15 +258,9 @@ impl Backward {
 
 impl Line for Backward {
     fn runs(&self, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
-        // Where only uniform windows reach, elements a stride apart are alike. That starts after the
-        // last tap of the window before them, at the start of a window if possible.
-        let (window, uniform) = (&self.0.window, self.0.uniform());
-        let clamp =
-            |position: i64| position.clamp(outputs.start as i64, outputs.end as i64) as usize;
-        let start =
-            clamp(window.position(uniform.start, window.kernel - 1) - window.stride as i64 + 1);
-        let start = self.next_start(start).min(outputs.end);
-        let strides = clamp(window.position(uniform.end, 0)).saturating_sub(start) / window.stride;
+        let (window, regular) = (&self.forward.window, self.regular());
+        let start = self.next_start(regular.start.max(outputs.start)).min(outputs.end);
+        let strides = regular.end.min(outputs.end).saturating_sub(start) / window.stride;
         if strides < 2 {
             return self.phases(outputs, 1, each);
         }
@@ -262,7 +273,7 @@ impl Line for Backward {
 impl Backward {
     /// The first element from `element` on at which a window starts, so that no stride is cut in two.
     fn next_start(&self, element: usize) -> usize {
-        let window = &self.0.window;
+        let window = &self.forward.window;
         let past = (element as u64 + window.before as u64) % window.stride as u64;
         element.saturating_add(if past == 0 { 0 } else { window.stride - past as usize })
     }
@@ -270,9 +281,9 @@ impl Backward {
 
 impl Windows for Backward {
     fn geometry(&self) -> Geometry {
-        let forward = self.0.geometry();
-        let taps =
-            ((forward.span - 1) / forward.stride / self.window_step() + 1).min(forward.outputs);
+        let forward = self.forward.geometry();
+        let taps = (forward.span - 1) / forward.stride as u64 / self.window_step as u64 + 1;
+        let taps = taps.min(forward.outputs as u64) as usize;
         Geometry {
             outputs: forward.sources,
             sources: forward.outputs,
@@ -283,12 +294,20 @@ impl Windows for Backward {
     }
 
     fn field(&self, outputs: Range<usize>) -> Range<usize> {
-        let window = &self.0.window;
+        let window = &self.forward.window;
         window.first_reaching(window.kernel - 1, outputs.start as i64)
             ..window.first_reaching(0, outputs.end as i64)
     }
 
+    fn regular(&self) -> Range<usize> {
+        // From the last tap of the window before the uniform ones, to the start of the one after.
+        let (window, uniform) = (&self.forward.window, self.forward.uniform());
+        let start = window.position(uniform.start, window.kernel - 1) - window.stride as i64 + 1;
+        let clamp = |position: i64| position.clamp(0, window.input_len as i64) as usize;
+        clamp(start)..clamp(window.position(uniform.end, 0))
+    }
+
     fn source_divisor(&self, source: usize) -> usize {
-        self.0.window.count(source, self.0.counts_padding)
+        self.forward.window.count(source, self.forward.counts_padding)
     }
 }
