@@ -1,7 +1,10 @@
 //! Prints the tier that was chosen, then a digest of each variant's results on fixed cases, on
 //! which all tiers must agree. `.ci/targets` compares the digests between machines.
 
-use cases::{Case, Choices, Mode, Random, Variant, check_extreme_operator, check_extreme_view};
+use cases::{
+    Case, Choices, Mode, Random, Variant, check_extreme_chain, check_extreme_operator,
+    check_extreme_view,
+};
 use oplane::{Context, DType};
 
 fn main() {
@@ -14,7 +17,7 @@ fn main() {
     }
     // What counts as extreme depends on the width of a pointer.
     let mut random = Random(0);
-    for check in [check_extreme_view, check_extreme_operator] {
+    for check in [check_extreme_view, check_extreme_operator, check_extreme_chain] {
         (0..5000).for_each(|_| check(&mut Choices::new(&random.bytes())));
     }
 }
