@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::simd::{self, Portable};
+use super::simd::{self, Portable, Simd};
 use super::{Nest, PerAxis};
 
 /// The tiers, from the narrowest up.
@@ -70,7 +70,7 @@ impl Isa {
     pub fn lookup_bytes(self) -> Option<usize> {
         match self.0 {
             Level::Scalar => None,
-            Level::Portable => Portable::HAS_LOOKUP.then_some(16),
+            Level::Portable => Portable::MOVES_LANES.then_some(16),
             Level::Avx2 => Some(16),
             Level::Avx512 => Some(64),
         }

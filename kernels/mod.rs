@@ -40,7 +40,6 @@ mod entries {
     #[allow(unused_imports, reason = "a feature may drop every variant that uses them")]
     use half::{bf16, f16};
 
-    use super::assemble::vector::RowParts;
     use super::elementwise::vector::{Grid, Nudge};
     use super::pool::vector::{Combine, Taps};
     use super::shuffle::vector::Program;

@@ -84,13 +84,13 @@ impl Padding<'_> {
         };
         let chain = (0..order.len()).map(overlaps).fold(1, usize::saturating_mul);
         let work = if ty == Ty::F32 && chain > LONGEST_CHAIN { Ty::F64 } else { ty.working() };
-        let bytes = match chain {
+        if chain == 1 {
             // SAFETY: the caller's contract.
-            1 => {
-                return unsafe {
-                    self.sum_pieces(machine, &self.output, self.ranges, adds, &mut || ())
-                };
-            }
+            return unsafe {
+                self.sum_pieces(machine, &self.output, self.ranges, adds, &mut || ())
+            };
+        }
+        let bytes = match chain {
             ..=LONGEST_CHAIN if work == ty => GRADIENT_BOX_BYTES,
             ..=LONGEST_CHAIN => BUFFER_BYTES,
             _ => BUFFER_BYTES / 2,

@@ -195,6 +195,11 @@ fn window_folds() -> Vec<Variant> {
     in_floats.chain(["u8", "i8"].map(|byte| fold("Max", byte, byte))).collect()
 }
 
+fn stencils() -> Vec<Variant> {
+    let stencil = |combine: String| variant(combine.clone(), Some(combine), &[]);
+    ["Sum", "Max", "Weighted"].map(|combine| stencil(format!("Combine::{combine}"))).into()
+}
+
 pub fn kernels() -> Vec<Kernel> {
     let kernel = |name, body, signature, key, tiers, variants| Kernel {
         name,
@@ -209,7 +214,6 @@ pub fn kernels() -> Vec<Kernel> {
     let nudges = ["f32", "f64"].map(|work| variant(ty(work), None, &[work]));
     vec![
         kernel("copy_cells", "copy::vector::copy_cells", (2, "Grid<2>"), "()", 0..4, only()),
-        kernel("copy_rows", "assemble::vector::copy_rows", (0, "RowParts"), "()", 0..4, only()),
         kernel(
             "fill",
             "elementwise::vector::convert",
@@ -261,5 +265,6 @@ pub fn kernels() -> Vec<Kernel> {
             0..4,
             window_folds(),
         ),
+        kernel("stencil", "pool::stencil::stencil", (2, "Taps"), "Combine", 1..4, stencils()),
     ]
 }

@@ -28,7 +28,7 @@ cargo bench --bench sweep -- [OPTIONS]
   --threads N       needs `--features rayon` [1]
   --offset BYTES    by which buffers miss a cache line [0 in files, varied in random cases]
   --scale           ten times the elements
-  --repeat SECONDS  loop over each case with no copy beside it, for a profiler
+  --repeat SECONDS  loop over each case alone, for a profiler, and print its best call
   --check           compare each answer with the reference first
 
 OPLANE_TIER caps the tier.";
@@ -121,15 +121,13 @@ fn run_case(
     }
     if let Some(seconds) = options.repeat {
         let (duration, mut call) = (Duration::try_from_secs_f64(seconds)?, workload.call(context));
-        let (start, mut calls) = (Instant::now(), 0.0);
-        while calls == 0.0 || start.elapsed() < duration {
+        let (start, mut best) = (Instant::now(), Duration::MAX);
+        while best == Duration::MAX || start.elapsed() < duration {
+            let before = Instant::now();
             call();
-            calls += 1.0;
+            best = best.min(before.elapsed());
         }
-        println!(
-            "{number:6} {:9.1} us  {case} | {plan}",
-            start.elapsed().as_secs_f64() * 1e6 / calls
-        );
+        println!("{number:6} {:9.1} us  {case} | {plan}", best.as_secs_f64() * 1e6);
         return Ok(None);
     }
     let (mut copy, mut call) = (workload.copy()?, workload.call(context));

@@ -75,31 +75,3 @@ unsafe fn copy_ends<const BYTES: usize, const BOTH: bool>(ptrs: [Ptr; 2], grid: 
         |to, from| unsafe { to.copy_ends::<BYTES, BOTH>(from, cell) },
     );
 }
-
-/// Copies one cell, for a caller whose cells differ in size from one to the next.
-///
-/// # Safety
-/// The cell must be valid and not empty, and its two sides apart.
-#[inline(always)]
-pub unsafe fn copy_cell<S: Simd>(simd: S, [to, from]: [Ptr; 2], cell: usize) {
-    // SAFETY: the caller's contract, and no move is longer than the cell.
-    unsafe {
-        if cell > 128 && S::BYTES > 0 {
-            write_row::<S, u8, u8>(
-                simd,
-                to,
-                cell,
-                false,
-                #[inline(always)]
-                |index| simd.load::<u8>(from.element::<u8>(index)),
-            );
-        } else {
-            match cell {
-                ..=32 => to.copy_short(from, cell),
-                33..=64 => to.copy_ends::<32, true>(from, cell),
-                65..=128 => to.copy_ends::<64, true>(from, cell),
-                _ => to.cast::<u8>().copy_from_nonoverlapping(from.cast(), cell),
-            }
-        }
-    }
-}

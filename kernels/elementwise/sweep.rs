@@ -7,6 +7,9 @@ use crate::kernels::{Axis, Entry, Isa, Machine, Nest, Ptr, entries};
 /// Below this many steps, a scalar loop costs more to enter than to run.
 const SHORT_LOOP: usize = 8;
 
+/// From this length on, the platform's `memcpy` is at least as fast as a vector loop.
+const LONG_CELL_BYTES: usize = 8 << 10;
+
 #[derive(Debug)]
 pub struct Sweep<const N: usize> {
     outer: Nest<N>,
@@ -63,7 +66,10 @@ impl Sweep<2> {
         if cell < 64 {
             lengthen_rows(&mut nest);
         }
-        Self::new(nest, entries::copy_cells(machine.isa, ()), cell, machine.stream)
+        // The scalar tier calls `memcpy`, which may write whole cache lines without reading them first.
+        let isa =
+            if cell >= LONG_CELL_BYTES && !machine.stream { Isa::SCALAR } else { machine.isa };
+        Self::new(nest, entries::copy_cells(isa, ()), cell, machine.stream)
     }
 
     /// Converts from `types[1]` to `types[0]`. If they are one type, it fills rows.

@@ -58,7 +58,7 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Lane>(
                 if index > 0 {
                     simd.store::<T>(row, head);
                 }
-                if (len - index) % lanes > 0 {
+                if !(len - index).is_multiple_of(lanes) {
                     simd.store::<T>(row.element::<T>(last), tail);
                 }
                 while index <= last {

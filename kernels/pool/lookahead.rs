@@ -11,51 +11,59 @@ use crate::kernels::strided::{Strided, volume};
 
 /// The cache lines that are asked for at once.
 const BURST: usize = 4;
-const BURST_BYTES: usize = BURST * WIDEST;
 
 /// The memory that follows a box, and how much of it to ask for with each vector of outputs.
 #[derive(Debug)]
 pub struct Lookahead {
-    next: Cell<Ptr>,
-    bursts_left: Cell<usize>,
-    bursts_per_step: usize,
+    first: Ptr,
+    bytes: usize,
+    per_vector: usize,
+    /// The bytes that should have been asked for by now, and those that have.
+    due: Cell<usize>,
+    asked: Cell<usize>,
 }
 
 impl Lookahead {
     pub const fn none() -> Self {
-        Self { next: Cell::new(Ptr::NULL), bursts_left: Cell::new(0), bursts_per_step: 0 }
+        Self { first: Ptr::NULL, bytes: 0, per_vector: 0, due: Cell::new(0), asked: Cell::new(0) }
     }
 
-    /// As many bytes as the box has, from its end on, over about `steps`. None if the box has gaps.
-    pub fn after(tensor: &Strided, ranges: &[Range<usize>], steps: usize) -> Self {
-        let (mut last, mut span) = (tensor.ptr, tensor.ty.size());
+    /// As many bytes as the box has, from its end on, over about `vectors`. None if the box has gaps.
+    pub fn after(tensor: &Strided, ranges: &[Range<usize>], vectors: usize) -> Self {
+        let (mut last, mut bytes) = (tensor.ptr, tensor.ty.size());
         for (range, &stride) in ranges.iter().zip(&tensor.strides) {
             last = last.step(if stride < 0 { range.start } else { range.end - 1 }, stride);
-            span = span.saturating_add((range.len() - 1).saturating_mul(stride.unsigned_abs()));
+            bytes = bytes.saturating_add((range.len() - 1).saturating_mul(stride.unsigned_abs()));
         }
-        if span / 2 / tensor.ty.size() > volume(ranges) {
-            return Self::none();
+        match bytes / 2 / tensor.ty.size() > volume(ranges) {
+            true => Self::none(),
+            false => Self {
+                first: last,
+                bytes,
+                per_vector: bytes.div_ceil(vectors.max(1)),
+                ..Self::none()
+            },
         }
-        let bursts = span.div_ceil(BURST_BYTES);
-        Self {
-            next: last.into(),
-            bursts_left: bursts.into(),
-            bursts_per_step: bursts.div_ceil(steps.max(1)),
-        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.bytes > 0
     }
 
     #[inline(always)]
-    pub fn step(&self) {
-        let (bursts, mut next) =
-            (self.bursts_per_step.min(self.bursts_left.get()), self.next.get());
-        if bursts == 0 {
+    pub fn advance(&self, vectors: usize) {
+        let mut asked = self.asked.get();
+        if asked >= self.bytes {
             return;
         }
-        for _ in 0..bursts {
-            (0..BURST).for_each(|line| prefetch_far(next.step(line, WIDEST as isize)));
-            next = next.offset(BURST_BYTES as isize);
+        let due =
+            self.bytes.min(self.due.get().wrapping_add(vectors.wrapping_mul(self.per_vector)));
+        while asked < due {
+            (0..BURST)
+                .for_each(|line| prefetch_far(self.first.element::<u8>(asked + line * WIDEST)));
+            asked += BURST * WIDEST;
         }
-        self.next.set(next);
-        self.bursts_left.set(self.bursts_left.get() - bursts);
+        self.due.set(due);
+        self.asked.set(asked);
     }
 }

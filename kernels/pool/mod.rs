@@ -12,6 +12,7 @@ mod passes;
 mod rounding;
 mod route;
 mod row;
+pub(super) mod stencil;
 pub(super) mod vector;
 
 use core::ops::Range;

@@ -8,7 +8,7 @@ use super::lookahead::Lookahead;
 use super::route::{Group, RowAxes};
 use super::row::{Program, Row, RowTable};
 use super::vector::{Combine, Ends, Taps, Walk, unrolled};
-use super::{Pooling, argmax};
+use super::{Pooling, argmax, stencil};
 use crate::kernels::runs::{Run, for_each_piece, is_constant, output_loops};
 use crate::kernels::simd::{SECTION, Ty};
 use crate::kernels::strided::Strided;
@@ -16,6 +16,11 @@ use crate::kernels::{Axis, Isa, Machine, Nest, PerAxis, Ptr, entries};
 
 /// The most taps that one pass combines.
 pub const MAX_TAPS: usize = 1024;
+
+/// The rows that each step of a stencil goes down before the next does. If they come from main memory,
+/// short blocks keep the fetching steady.
+const BLOCK_BYTES: usize = 16 << 10;
+const FAR_BLOCK_BYTES: usize = 4 << 10;
 
 pub struct Pass<'a> {
     pub pooling: &'a Pooling<'a>,
@@ -48,7 +53,8 @@ impl Pass<'_> {
             return unsafe { self.run_pieces(ranges, self.group, None) };
         };
         let numbering = self.numbering.get(rows.axis).copied().unwrap_or(0);
-        let row = Row { windows, cell: rows.cell, isa, work, combine, numbering };
+        let sizes = [self.target, self.source].map(|tensor| tensor.ty.size());
+        let row = Row { windows, cell: rows.cell, isa, work, sizes, combine, numbering };
         // SAFETY: the caller's contract.
         table.programs(&row, ranges[rows.axis].clone(), &mut |program| unsafe {
             self.run_pieces(ranges, self.group & !(1 << rows.axis), Some(program));
@@ -151,25 +157,31 @@ impl Pass<'_> {
         unsafe { self.call(isa, outputs, taps, isa.lanes(work)) }
     }
 
-    /// With too few rows to unroll, the repeats of each step are unrolled instead.
-    ///
     /// # Safety
     /// The rows and their taps must be valid.
-    unsafe fn run_rows(&self, rows: Nest<2>, taps: Taps, program: Program) {
-        let isa = self.isa;
-        // SAFETY: the caller's contract, and the repeats still run in order.
+    unsafe fn run_rows(&self, mut rows: Nest<2>, mut taps: Taps, program: Program) {
+        let Self { isa, combine, .. } = *self;
+        let is_small = isa.moves_lanes()
+            && self.source.ty == Ty::F32
+            && entries::has_stencil(combine)
+            && stencil::suits(&taps);
+        // SAFETY: the caller's contract, and the repeats of a step still run in order.
         unsafe {
+            if is_small {
+                let is_far = self.lookaheads.iter().any(Lookahead::is_active);
+                let bytes = if is_far { FAR_BLOCK_BYTES } else { BLOCK_BYTES };
+                (taps.walks, taps.gap) = blocks_of_rows(&mut rows, bytes);
+                let entry = entries::stencil(isa, combine);
+                return rows
+                    .for_each([self.target.ptr, self.source.ptr], |ptrs| entry(ptrs, &taps));
+            }
             if rows.axes.iter().any(|axis| axis.len >= unrolled(isa.lanes(1)) - 2) {
                 return self.call(isa, rows, taps, 1);
             }
+            // With too few rows to unroll, the repeats of each step are unrolled instead.
             for mut step in (0..program.steps).map(|index| program.step(index)) {
-                let sizes = [self.target, self.source].map(|tensor| tensor.ty.size());
                 let mut places = rows.clone();
-                places.push(
-                    step.repeats,
-                    [0, 1].map(|side| (step.advance[side] * sizes[side]) as isize),
-                );
-                step.repeats = 1;
+                places.push(core::mem::replace(&mut step.repeats, 1), step.advance);
                 let steps = [step];
                 self.call(isa, places, Taps { row: Some(program.with_steps(&steps)), ..taps }, 1);
             }
@@ -210,6 +222,20 @@ fn walks(places: &mut Nest<2>, lanes: usize, vectors: usize) -> ([Walk; 3], [isi
     let bytes = walk.axis.strides.map(|stride| stride * gap(*walk) as isize);
     walk.unit = widened(*walk);
     (walks, bytes)
+}
+
+/// Takes three loops from `rows`, one of which moves by about `bytes` of rows. Also returns the gap between
+/// those. It is the innermost, unless that is short and the next one's rows are near one another.
+fn blocks_of_rows(rows: &mut Nest<2>, bytes: usize) -> ([Walk; 3], [isize; 2]) {
+    let mut walks = [(); 3].map(|()| Walk { axis: rows.pop(), unit: 1 });
+    let gap =
+        |walk: &Walk| walk.axis.strides[0].unsigned_abs().max(walk.axis.strides[1].unsigned_abs());
+    let most = |walk: &Walk| (bytes / gap(walk).max(1)).clamp(1, walk.axis.len);
+    let chosen = usize::from(walks[0].axis.len < 8 && most(&walks[1]) > 2 * walks[0].axis.len);
+    let (len, strides) = (walks[chosen].axis.len, walks[chosen].axis.strides);
+    walks[chosen].unit = len.div_ceil(len.div_ceil(most(&walks[chosen])));
+    walks.reverse();
+    (walks, strides)
 }
 
 /// A value for each tap of a window, in row-major order.

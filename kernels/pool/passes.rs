@@ -8,7 +8,7 @@ use super::lookahead::Lookahead;
 use super::pass::{MAX_TAPS, Pass};
 use super::route::{Group, RowAxes};
 use super::row::{RowTable, Storage};
-use super::vector::{Combine, Ends, unrolled};
+use super::vector::{Combine, Ends};
 use super::{Arithmetic, Pooling, Statistic};
 use crate::kernels::blocks::even_part;
 use crate::kernels::reduce::Finish;
@@ -23,8 +23,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// The most bytes that a box reads, so that its borders find them in the cache.
 const FIELD_BYTES: usize = 256 << 10;
 
-/// A smaller job is near enough in the caches that fetching ahead costs more than it saves.
-const LEAST_FETCHED_BYTES: usize = 4 << 20;
+/// A smaller job may be in the caches, where fetching ahead costs more than it saves.
+const LEAST_FETCHED_BYTES: usize = 20 << 20;
 
 /// Up to this divisor, a sum of ones times the reciprocal is one, in `f32` and in `f64`.
 const LARGEST_RECIPROCAL: f64 = 40.0;
@@ -190,14 +190,13 @@ impl<'a> Passes<'a> {
             if volume(&held) == 0 {
                 return pooling.fill(machine, &plain_piece(ranges), statistic, adds);
             }
-            let steps =
-                volume(ranges) / machine.isa.lanes(work.size()) / unrolled(machine.isa.lanes(1));
+            let vectors = volume(ranges) / machine.isa.lanes(work.size());
             let lookaheads =
                 &[(&pooling.output, ranges), (&pooling.source, &held)].map(|(tensor, ranges)| {
                     if machine.bytes < LEAST_FETCHED_BYTES {
                         Lookahead::none()
                     } else {
-                        Lookahead::after(tensor, ranges, steps)
+                        Lookahead::after(tensor, ranges, vectors)
                     }
                 });
             if let Some(ty) = self.staged {

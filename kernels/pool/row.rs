@@ -26,13 +26,16 @@ const LEAST_REPEATS: usize = 4;
 /// The index of a lane that has no tap in a window.
 const NO_LANE: u32 = u32::MAX;
 
-/// The steps that make a part of a row. Places in a row count elements from its index 0.
+/// The steps that make a part of a row. Places in a row count from its index 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Program {
     first: Ptr,
     pub steps: usize,
     /// The lanes of a window that may be read: all, unless the source's rows are shorter.
     pub loaded: usize,
+    /// The most windows in a step, and the most lookups in a window.
+    pub most_windows: usize,
+    pub most_lookups: u32,
 }
 
 impl Program {
@@ -59,12 +62,13 @@ impl Program {
 /// Makes one vector of a row.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
-    pub output: usize,
+    /// Where it stores, in bytes.
+    pub output: isize,
     /// The lanes to store. Those that the step does not make, a later one overwrites.
     pub stored: usize,
-    /// How often it runs, and how far it then moves in the output and the source.
+    /// How often it runs, and the bytes that it then moves in the output and the source.
     pub repeats: usize,
-    pub advance: [usize; 2],
+    pub advance: [isize; 2],
     windows: Ptr,
     pub window_count: usize,
     /// The lanes' divisors or first numbers, and then the indices and operands of each lookup.
@@ -98,6 +102,8 @@ pub struct Row<'a> {
     pub cell: usize,
     pub isa: Isa,
     pub work: Ty,
+    /// The sizes of the output's elements and of the source's.
+    pub sizes: [usize; 2],
     pub combine: Combine,
     /// What a pixel counts for in a tap's number.
     pub numbering: isize,
@@ -135,6 +141,7 @@ pub struct RowTable<'a> {
     steps: SmallVec<[Step; MOST_STEPS]>,
     windows: usize,
     lookups: usize,
+    most_lookups: u32,
     /// The pixels that the steps make, if that is all that were asked for.
     holds: Option<(Range<usize>, Program)>,
 }
@@ -149,6 +156,7 @@ impl<'a> RowTable<'a> {
             steps: SmallVec::new(),
             windows: 0,
             lookups: 0,
+            most_lookups: 0,
             holds: None,
         }
     }
@@ -164,13 +172,21 @@ impl<'a> RowTable<'a> {
             (elements(row.windows.field(pixels.clone())), elements(pixels.clone()));
         let (loaded, mut next) = (row.lanes().min(field.len()), outputs.start);
         while next < outputs.end {
-            (self.windows, self.lookups) = (0, 0);
+            (self.windows, self.lookups, self.most_lookups) = (0, 0, 0);
             self.steps.clear();
             let start = next;
             while next < outputs.end && self.has_room() {
                 next = self.push_stretch(row, next..outputs.end, field.start..=field.end - loaded);
             }
-            let program = Program { first: Ptr::NULL, steps: 0, loaded }.with_steps(&self.steps);
+            let most_windows = self.steps.iter().map(|step| step.window_count).fold(0, usize::max);
+            let program = Program {
+                first: Ptr::NULL,
+                steps: 0,
+                loaded,
+                most_windows,
+                most_lookups: self.most_lookups,
+            }
+            .with_steps(&self.steps);
             self.holds = ((start..next) == outputs).then(|| (pixels.clone(), program));
             run(program);
         }
@@ -210,7 +226,8 @@ impl<'a> RowTable<'a> {
         let stored = self.steps[first].stored;
         repeats = repeats.min((outputs.end - start - stored) / advance[0] + 1);
         for step in &mut self.steps[first..] {
-            (step.repeats, step.advance) = (repeats, advance);
+            step.repeats = repeats;
+            step.advance = [0, 1].map(|side| (advance[side] * row.sizes[side]) as isize);
         }
         start + repeats * advance[0]
     }
@@ -265,10 +282,10 @@ impl<'a> RowTable<'a> {
             // SAFETY: there are no more windows than lookups.
             unsafe { slot.write(Window { first, lookups, is_plain }) };
             (self.windows, self.lookups) = (self.windows + 1, self.lookups + lookups as usize);
-            furthest = first;
+            (furthest, self.most_lookups) = (first, self.most_lookups.max(lookups));
         }
         self.steps.push(Step {
-            output: writable.start,
+            output: writable.start.wrapping_mul(row.sizes[0]) as isize,
             stored: if writable.len() >= lanes { lanes } else { wanted.len() },
             repeats: 1,
             advance: [0; 2],

@@ -7,8 +7,8 @@ use core::ops::Range;
 use super::lookahead::Lookahead;
 use super::row::{Program, Step, Window};
 use crate::kernels::elementwise::Nudge;
-use crate::kernels::simd::{Bitwise, Lane, Op, Simd, WIDEST, load_as, store_as};
-use crate::kernels::{Axis, Buffer, Ptr};
+use crate::kernels::simd::{Lane, Op, Simd, WIDEST, load_lanes, store_lanes};
+use crate::kernels::{Axis, Ptr};
 
 const MOST_UNROLLED: usize = 8;
 
@@ -34,7 +34,7 @@ pub enum Combine {
 
 impl Combine {
     /// Undoes `as u8`, since an enum cannot be a const parameter.
-    const fn from_code(code: u8) -> Self {
+    pub const fn from_code(code: u8) -> Self {
         [Self::Sum, Self::Weighted, Self::Max, Self::ArgMax][code as usize]
     }
 }
@@ -90,6 +90,31 @@ pub struct Taps {
     pub row: Option<Program>,
 }
 
+impl Taps {
+    #[inline(always)]
+    #[allow(clippy::redundant_closure, reason = "a call through `&visit` might not be inlined")]
+    pub fn for_each_place(&self, ptrs: [Ptr; 2], visit: impl Fn([Ptr; 2])) {
+        let [planes, rows, columns] = self.walks;
+        planes.for_each(
+            ptrs,
+            #[inline(always)]
+            |ptrs| {
+                rows.for_each(
+                    ptrs,
+                    #[inline(always)]
+                    |ptrs| {
+                        columns.for_each(
+                            ptrs,
+                            #[inline(always)]
+                            |ptrs| visit(ptrs),
+                        )
+                    },
+                );
+            },
+        );
+    }
+}
+
 /// Combines `T`s, working in `W`.
 ///
 /// # Safety
@@ -107,7 +132,7 @@ pub unsafe fn taps<S: Simd, const COMBINE: u8, T: Lane, W: Lane>(
     // SAFETY: the caller's contract.
     unsafe {
         match taps.row {
-            Some(row) if const { size_of::<W>() >= 4 } => body.for_each_place(
+            Some(row) if const { size_of::<W>() >= 4 } => taps.for_each_place(
                 ptrs,
                 #[inline(always)]
                 |ptrs| {
@@ -118,7 +143,7 @@ pub unsafe fn taps<S: Simd, const COMBINE: u8, T: Lane, W: Lane>(
             ),
             _ => {
                 let scale = body.scale(simd.splat(W::from_f64(1.0)));
-                body.for_each_place(
+                taps.for_each_place(
                     ptrs,
                     #[inline(always)]
                     |[to, from]| body.store(to, body.whole_window(from), scale, S::lanes::<W>()),
@@ -149,28 +174,6 @@ struct Body<S: Simd, T, W> {
 impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     const UNROLLED: usize = unrolled(S::BYTES);
 
-    #[inline(always)]
-    fn for_each_place(&self, ptrs: [Ptr; 2], visit: impl Fn([Ptr; 2])) {
-        let [planes, rows, columns] = self.taps.walks;
-        planes.for_each(
-            ptrs,
-            #[inline(always)]
-            |ptrs| {
-                rows.for_each(
-                    ptrs,
-                    #[inline(always)]
-                    |ptrs| {
-                        columns.for_each(
-                            ptrs,
-                            #[inline(always)]
-                            |ptrs| visit(ptrs),
-                        )
-                    },
-                );
-            },
-        );
-    }
-
     /// Combines all the taps. A long sum is made of short chains.
     ///
     /// # Safety
@@ -179,21 +182,19 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     unsafe fn whole_window(&self, from: Ptr) -> Vectors<S> {
         let Self { simd, combine, taps: Taps { count, .. }, .. } = *self;
         let is_sum = matches!(combine, Combine::Sum | Combine::Weighted);
-        let (mut totals, mut done) = ([self.empty; MOST_UNROLLED], 0);
-        loop {
-            let end = if is_sum { count.min(done + CHAIN) } else { count };
-            // SAFETY: the caller's contract.
-            let chain = unsafe { self.chain(from, done..end, S::lanes::<W>()) };
-            if end - done == count {
-                return self.results(chain);
+        let (chain, lanes) = (if is_sum { CHAIN } else { count }, S::lanes::<W>());
+        // SAFETY: the caller's contract.
+        unsafe {
+            let mut totals = self.chain(from, 0..count.min(chain), lanes);
+            let mut done = chain;
+            while done < count {
+                let more = self.chain(from, done..count.min(done + chain), lanes).values;
+                for (total, value) in totals.values[..Self::UNROLLED].iter_mut().zip(more) {
+                    *total = simd.apply::<W>(Op::Add, *total, value);
+                }
+                done += chain;
             }
-            for (total, value) in totals[..Self::UNROLLED].iter_mut().zip(chain.values) {
-                *total = simd.apply::<W>(Op::Add, *total, value);
-            }
-            if end == count {
-                return totals;
-            }
-            done = end;
+            self.results(totals)
         }
     }
 
@@ -205,8 +206,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     #[inline(always)]
     unsafe fn row_step(&self, [to, from]: [Ptr; 2], row: &Program, step: Step) {
         let Self { simd, combine, taps: Taps { count, .. }, .. } = *self;
-        let to_size = if self.narrows() { size_of::<T>() } else { size_of::<W>() } as isize;
-        let (mut to, mut from) = (to.step(step.output, to_size), from);
+        let (mut to, mut from) = (to.offset(step.output), from);
         // The first maximum is the first in row-major order, so it cannot be found column by column.
         let rounds = if combine == Combine::ArgMax { count } else { 1 };
         // SAFETY: the caller's contract.
@@ -235,8 +235,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
                     }
                 }
                 self.store(to, self.results(totals), scale, step.stored);
-                (to, from) =
-                    (to.step(step.advance[0], to_size), from.element::<T>(step.advance[1]));
+                (to, from) = (to.offset(step.advance[0]), from.offset(step.advance[1]));
             }
         }
     }
@@ -261,13 +260,12 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
             (simd.load::<W>(vectors), self.sum_of_numbers(operand, self.operand(tap)))
         };
         // Only a tier that has no instruction for it gains by not moving the lanes.
-        if !(is_plain && S::BYTES <= 16) {
-            let holes = simd.bitwise(Bitwise::Xor, simd.pick(self.empty, indices), self.empty);
+        if S::MOVES_LANES || !is_plain {
             for value in &mut values[..Self::UNROLLED] {
-                *value = simd.pick(*value, indices);
-                if matches!(self.combine, Combine::Max | Combine::ArgMax) {
-                    *value = simd.bitwise(Bitwise::Or, *value, holes);
-                }
+                *value = match self.combine {
+                    Combine::Sum | Combine::Weighted => simd.pick(*value, indices),
+                    Combine::Max | Combine::ArgMax => simd.pick_or(*value, indices, self.empty),
+                };
             }
         }
         self.absorb(totals, values, operand);
@@ -301,17 +299,11 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     unsafe fn read(&self, from: Ptr, tap: usize, lanes: usize) -> Vectors<S> {
         let Self { simd, taps: Taps { gap, offsets, .. }, .. } = *self;
         let mut values = [self.empty; MOST_UNROLLED];
-        // SAFETY: the caller's contract, and the buffer holds a vector.
+        // SAFETY: the caller's contract.
         unsafe {
             let from = from.offset(offsets.element::<isize>(tap).read());
             for (index, value) in values[..Self::UNROLLED].iter_mut().enumerate() {
-                let (mut from, mut buffer) = (from.step(index, gap[1]), Buffer::<WIDEST>::UNINIT);
-                if S::BYTES > 0 && lanes != S::lanes::<W>() {
-                    let first = simd.load_first(from, lanes * size_of::<T>());
-                    from = buffer.ptr();
-                    simd.store::<u8>(from, first);
-                }
-                *value = load_as::<S, T, W>(simd, from);
+                *value = load_lanes::<S, T, W>(simd, from.step(index, gap[1]), lanes);
             }
         }
         values
@@ -412,34 +404,14 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
         // SAFETY: the caller's contract.
         unsafe {
             for lookahead in &*self.taps.lookaheads.cast::<[Lookahead; 2]>() {
-                lookahead.step();
+                lookahead.advance(Self::UNROLLED);
             }
-            match self.narrows() {
-                true => self.store_as::<T>(to, totals, lanes),
-                false => self.store_as::<W>(to, totals, lanes),
-            }
-        }
-    }
-
-    /// # Safety
-    /// See the type.
-    #[inline(always)]
-    unsafe fn store_as<O: Lane>(&self, to: Ptr, totals: Vectors<S>, lanes: usize) {
-        let (simd, gap) = (self.simd, self.taps.gap[0]);
-        // SAFETY: the caller's contract, and the buffer holds a vector.
-        unsafe {
-            if S::BYTES == 0 || lanes == S::lanes::<W>() {
-                for (index, &total) in totals[..Self::UNROLLED].iter().enumerate() {
-                    store_as::<S, W, O>(simd, to.step(index, gap), total);
-                }
-                return;
-            }
+            let gap = self.taps.gap[0];
             for (index, &total) in totals[..Self::UNROLLED].iter().enumerate() {
-                let mut buffer = Buffer::<WIDEST>::UNINIT;
-                simd.store::<u8>(buffer.ptr(), total);
-                store_as::<S, W, O>(simd, buffer.ptr(), total);
-                let bytes = simd.load::<u8>(buffer.ptr());
-                simd.store_first(to.step(index, gap), bytes, lanes * size_of::<O>());
+                match self.narrows() {
+                    true => store_lanes::<S, W, T>(simd, to.step(index, gap), total, lanes),
+                    false => store_lanes::<S, W, W>(simd, to.step(index, gap), total, lanes),
+                }
             }
         }
     }

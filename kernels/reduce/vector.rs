@@ -42,8 +42,8 @@ pub unsafe fn fold_rows<S: Simd, const OP: u8, T: Lane>(
             #[inline(always)]
             |from: Ptr, index: usize| {
                 let mut vectors = blank;
-                for part in 0..parts {
-                    vectors[part] = simd.load::<T>(from.element::<T>(index + part * lanes));
+                for (part, vector) in vectors[..parts].iter_mut().enumerate() {
+                    *vector = simd.load::<T>(from.element::<T>(index + part * lanes));
                 }
                 vectors
             },

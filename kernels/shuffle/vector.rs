@@ -10,7 +10,7 @@ use crate::kernels::simd::{Simd, WIDEST, prefetch};
 pub const MOST_LOOKUPS: usize = 4;
 
 /// The bytes of output that each step goes over before the next step does.
-const BLOCK_BYTES: usize = 4 << 10;
+const BLOCK_BYTES: usize = 8 << 10;
 
 /// Picks bytes from one stream. Each window of the vector has an address of its own.
 #[derive(Clone, Copy)]
@@ -76,13 +76,13 @@ struct Block {
 pub unsafe fn shuffle<S: Simd>(simd: S, [firsts]: [Ptr; 1], program: &Program) {
     let Program { table, steps, planes, rows, group, .. } = *program;
     let per_block = (BLOCK_BYTES / S::BYTES / steps).max(16);
-    let planes_per_block = (per_block / (rows / group)).max(1);
+    let (whole_groups, planes_per_block) = (rows / group, (per_block / (rows / group)).max(1));
     for plane in (0..planes).step_by(planes_per_block) {
         let mut done = 0;
-        while done < rows {
+        while done * group < rows {
             // A last, partial group overlaps the one before.
-            let row = done.min(rows - group);
-            let groups = per_block.min((rows - row) / group);
+            let (row, groups) =
+                ((done * group).min(rows - group), per_block.min(whole_groups - done).max(1));
             let block = Block { planes: plane..planes.min(plane + planes_per_block), row, groups };
             let mut entry = table;
             for _ in 0..steps {
@@ -99,7 +99,7 @@ pub unsafe fn shuffle<S: Simd>(simd: S, [firsts]: [Ptr; 1], program: &Program) {
                     entry = entry.offset(Step::vector_offset(1 + usize::from(count), S::BYTES));
                 }
             }
-            done = row + groups * group;
+            done += groups;
         }
     }
 }

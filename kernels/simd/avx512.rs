@@ -210,6 +210,15 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn pick_or(self, vector: __m512i, indices: __m512i, rest: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe {
+            let is_lane = _mm512_cmplt_epu32_mask(indices, _mm512_set1_epi32(16));
+            _mm512_mask_permutexvar_epi32(rest, is_lane, indices, vector)
+        }
+    }
+
+    #[inline(always)]
     unsafe fn look_up(self, windows: [Ptr; 2], indices: __m512i, rest: __m512i) -> __m512i {
         // SAFETY: the token, and the caller's contract.
         unsafe {

@@ -58,6 +58,44 @@ pub unsafe fn store_as<S: Simd, W: Lane, T: Lane>(simd: S, to: Ptr, vector: S::V
     }
 }
 
+/// As [`load_as`], for the first `lanes`, of which there must be one. The others are zero.
+///
+/// # Safety
+/// That many `T`s must be readable at `from`.
+#[inline(always)]
+pub unsafe fn load_lanes<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr, lanes: usize) -> S::Vector {
+    // SAFETY: the caller's contract, and a vector has room for as many `T`s as it has lanes.
+    unsafe {
+        if S::BYTES == 0 || lanes == S::lanes::<W>() {
+            return load_as::<S, T, W>(simd, from);
+        }
+        let first = simd.load_first(from, lanes * size_of::<T>());
+        load_as::<S, T, W>(simd, Ptr::new(&first))
+    }
+}
+
+/// As [`store_as`], for the first `lanes`, of which there must be one.
+///
+/// # Safety
+/// That many `T`s must be writable at `to`.
+#[inline(always)]
+pub unsafe fn store_lanes<S: Simd, W: Lane, T: Lane>(
+    simd: S,
+    to: Ptr,
+    vector: S::Vector,
+    lanes: usize,
+) {
+    // SAFETY: the caller's contract, and a vector has room for as many `T`s as it has lanes.
+    unsafe {
+        if S::BYTES == 0 || lanes == S::lanes::<W>() {
+            return store_as::<S, W, T>(simd, to, vector);
+        }
+        let mut converted = vector;
+        store_as::<S, W, T>(simd, Ptr::new(&raw mut converted), vector);
+        simd.store_first(to, converted, lanes * size_of::<T>());
+    }
+}
+
 #[inline(always)]
 fn is_nan<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
     simd.apply::<f32>(Op::Beats, vector, simd.splat(f32::INFINITY))

@@ -18,7 +18,7 @@ use core::mem::MaybeUninit;
 #[cfg(target_arch = "x86_64")]
 pub use {avx2::Avx2, avx512::Avx512};
 pub use {
-    convert::{load_as, store_as},
+    convert::{load_as, load_lanes, store_as, store_lanes},
     lane::{Bitwise, Lane, Op, Ty},
     portable::Portable,
     scalar::Scalar,
@@ -37,6 +37,8 @@ pub trait Simd: Copy {
     type Vector: Copy;
     /// The bytes in a vector, or 0 if it holds one lane of any type.
     const BYTES: usize;
+    /// Whether [`Self::pick`] and [`Self::look_up`] have instructions. Plain SSE2 has none for them.
+    const MOVES_LANES: bool = Self::BYTES > 0;
 
     #[inline(always)]
     fn lanes<T: Lane>() -> usize {
@@ -208,6 +210,18 @@ pub trait Simd: Copy {
 
     /// The 32-bit lane that each index names, or zero for an index of all ones.
     fn pick(self, vector: Self::Vector, indices: Self::Vector) -> Self::Vector;
+
+    /// As [`Self::pick`], with the value that is in all lanes of `rest` in place of zero.
+    #[inline(always)]
+    fn pick_or(
+        self,
+        vector: Self::Vector,
+        indices: Self::Vector,
+        rest: Self::Vector,
+    ) -> Self::Vector {
+        let holes = self.bitwise(Bitwise::Xor, self.pick(rest, indices), rest);
+        self.bitwise(Bitwise::Or, self.pick(vector, indices), holes)
+    }
 
     /// Puts the byte that each index names into `rest`, which has a zero there. An index of 128 names
     /// none. A tier whose lookups cannot cross a section has a window of 16 bytes for each. The others

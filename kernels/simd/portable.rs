@@ -8,15 +8,6 @@ use super::{Bitwise, Lane, Op, Ptr, Simd, Ty};
 #[derive(Clone, Copy)]
 pub struct Portable;
 
-impl Portable {
-    /// Whether [`Simd::look_up`] is one instruction. Plain SSE2 has none for it.
-    pub const HAS_LOOKUP: bool = cfg!(any(
-        target_feature = "ssse3",
-        target_feature = "simd128",
-        all(target_feature = "neon", target_arch = "aarch64")
-    ));
-}
-
 #[inline(always)]
 fn with<V: Pod>(a: u8x16, b: u8x16, op: impl Fn(V, V) -> V) -> u8x16 {
     cast(op(cast(a), cast(b)))
@@ -39,6 +30,11 @@ macro_rules! float_op {
 impl Simd for Portable {
     type Vector = u8x16;
     const BYTES: usize = 16;
+    const MOVES_LANES: bool = cfg!(any(
+        target_feature = "ssse3",
+        target_feature = "simd128",
+        all(target_feature = "neon", target_arch = "aarch64")
+    ));
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
@@ -121,7 +117,7 @@ impl Simd for Portable {
 
     #[inline(always)]
     fn pick(self, vector: u8x16, indices: u8x16) -> u8x16 {
-        if Self::HAS_LOOKUP {
+        if Self::MOVES_LANES {
             let first_bytes = cast::<_, u32x4>(indices) * u32x4::splat(0x0404_0404);
             return vector.shuffle_zeroing(
                 cast::<_, u8x16>(first_bytes) + cast::<_, u8x16>([[0u8, 1, 2, 3]; 4]),

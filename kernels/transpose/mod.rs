@@ -13,11 +13,13 @@ use super::simd::{SECTION, WIDEST, fence};
 use super::{Axis, Buffer, Entry, Isa, Machine, Nest, Ptr, entries};
 use vector::{Block, Rows};
 
-/// The most rows on either side of a block.
-const MOST_ROWS: usize = 512;
+/// The rows on either side of a block, and the most: a streamed block need not fit the cache.
+const BLOCK_ROWS: usize = 128;
+const MOST_ROWS: usize = 1024;
 
-/// Rows that are a multiple of this apart compete for a few sets of each cache.
+/// Rows that are a multiple of these apart compete for a few sets of L1, or for just one.
 const COLLIDING_BYTES: isize = 1 << 10;
+const PAGE_BYTES: isize = 4 << 10;
 
 /// From this size of job on, colliding rows push one another out of L2, and are better streamed.
 const LEAST_STREAMED_BYTES: usize = 8 << 20;
@@ -83,7 +85,7 @@ impl Tiles {
         let Self { batch, size, streams, .. } = *self;
         let (mut targets, mut sources) = (Buffer::UNINIT, Buffer::UNINIT);
         let (mut targets, mut sources) = (RowTable::new(&mut targets), RowTable::new(&mut sources));
-        let skews = self.rows.iter().any(collide);
+        let skews = self.rows.iter().any(|rows| rows.innermost().strides[0] % PAGE_BYTES == 0);
         self.outer.for_each(ptrs, |[to, from]| {
             for (rows, rows_are_inner) in self.cuts(1, from) {
                 for (columns, columns_are_inner) in self.cuts(0, to) {
@@ -116,7 +118,7 @@ impl Tiles {
         let end = if is_long { len - (len - start) % tile } else { 0 };
         let head = (start > 0).then_some(0..start.max(tile));
         let tail = (end < len).then_some(end.min(len - tile)..len);
-        let part = if len <= MOST_ROWS { MOST_ROWS } else { MOST_ROWS / 2 };
+        let part = if self.streams || len <= 2 * BLOCK_ROWS { MOST_ROWS } else { BLOCK_ROWS };
         let inner =
             (start..end).step_by(part).map(move |start| (start..end.min(start + part), true));
         head.into_iter().chain(tail).map(|cut| (cut, false)).chain(inner)

@@ -52,7 +52,6 @@ pub unsafe fn transpose_lines<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: 
     let Block { target, source, batch, skews, streams } = *block;
     let side = WIDEST / size_of::<T>();
     let [strips, tiles] = [target.count, source.count].map(|len| len.div_ceil(side));
-    let target_ahead = if skews { -1 } else { 2 } * WIDEST as isize;
     for matrix in 0..batch.len {
         let [to, from] = batch.step(ptrs, matrix);
         for mut strip in 0..strips {
@@ -77,7 +76,7 @@ pub unsafe fn transpose_lines<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: 
                                 return simd.stream::<T>(to, vector);
                             }
                             if part == 0 {
-                                prefetch(to.offset(target_ahead));
+                                prefetch(to.offset(2 * WIDEST as isize));
                             }
                             simd.store::<T>(to, vector);
                         },

@@ -215,7 +215,7 @@ impl Backward {
         let past =
             (element as i64 - window.position(around.start, 0)) as u64 % window.dilation as u64;
         let skipped = (past / self.common as u64 * self.inverse % self.window_step as u64) as usize;
-        let reaches = past % self.common as u64 == 0 && skipped < around.len();
+        let reaches = past.is_multiple_of(self.common as u64) && skipped < around.len();
         if reaches {
             (around.start + skipped, (around.len() - skipped).div_ceil(self.window_step))
         } else {

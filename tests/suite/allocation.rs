@@ -1,4 +1,4 @@
-//! Runs allocate nothing, plans stay small, and an allocation that fails is an error.
+//! Runs allocate nothing and need little stack, plans stay small, and an allocation that fails is an error.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
@@ -81,6 +81,21 @@ fn no_variant_allocates_while_it_runs() {
             for_cases(form, 1, 100_000..200_000usize, runs_without_allocating);
         }
     }
+}
+
+/// Too little stack ends the whole test program.
+#[test]
+fn every_variant_fits_the_promised_stack() {
+    const STACK_BYTES: usize = 768 << 10;
+    let run_all = || {
+        for form in every_form() {
+            for_cases(form, 1, 10_000..20_000usize, |case| {
+                let plan = case.plan(&Context::new()).unwrap();
+                case.run(&plan, &case.input_buffers()).map(drop).map_err(|error| error.to_string())
+            });
+        }
+    };
+    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run_all).unwrap().join().unwrap();
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::property::{every_form, for_all, for_cases, small};
 
 /// Bytes moved from which work is split between threads, and from which stores stream, with room
 /// to spare.
-const SPLIT: usize = 640 << 10;
+const SPLIT: usize = 1200 << 10;
 const STREAMED: usize = 34 << 20;
 
 fn forms_of(operator: &str) -> Vec<(Variant, Mode)> {

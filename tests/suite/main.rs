@@ -11,6 +11,7 @@
 mod accounting;
 mod adjoint;
 mod allocation;
+mod awkward;
 mod cases;
 mod chains;
 mod differential;

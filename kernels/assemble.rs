@@ -1,14 +1,12 @@
 //! Several copies that each handle a part of every row, run together so that memory is passed once.
 
-pub(super) mod vector;
-
 use smallvec::SmallVec;
 
 use super::copy::{Cells, copy};
+use super::elementwise::vector::Grid;
 use super::shuffle::{RowCopy, Shuffle};
 use super::simd::Ty;
-use super::{Arena, Machine, Nest, Ptr, entries};
-use vector::{RowPart, RowParts};
+use super::{Arena, Axis, BLOCK_BYTES, Isa, Machine, Nest, Ptr, entries};
 
 /// The most parts that are run together.
 pub const MAX_PARTS: usize = 27;
@@ -62,16 +60,14 @@ impl Part {
     }
 }
 
+pub type EachPart<'a> = &'a mut dyn FnMut(Part);
+
 /// Runs the parts that `list` gives. Fills have the target's type, and the other sources `types[1]`.
 ///
 /// # Safety
 /// Each part must be a valid copy, and no target overlap another or a source. If the machine streams,
 /// a fence must follow.
-pub unsafe fn assemble(
-    machine: Machine<'_>,
-    types: [Ty; 2],
-    list: &mut dyn FnMut(&mut dyn FnMut(Part)),
-) {
+pub unsafe fn assemble(machine: Machine<'_>, types: [Ty; 2], list: &mut dyn FnMut(EachPart<'_>)) {
     let mut waiting = SmallVec::<[Part; MAX_PARTS]>::new();
     // SAFETY: the caller's contract.
     unsafe {
@@ -123,7 +119,7 @@ unsafe fn run_together(machine: Machine<'_>, ty: Ty, parts: &mut [Part]) {
     if shuffled {
         return;
     }
-    let (mut row_parts, mut outer) = (RowParts::new(), SmallVec::<[&Part; MAX_PARTS]>::new());
+    let mut grids = SmallVec::<[(&Part, Grid<2>); MAX_PARTS]>::new();
     for (part, &RowCopy { cells: Cells { ref nest, cell }, rows, .. }) in
         parts.iter_mut().zip(&copies)
     {
@@ -134,16 +130,40 @@ unsafe fn run_together(machine: Machine<'_>, ty: Ty, parts: &mut [Part]) {
             unsafe { part.run_alone(machine, [ty; 2]) };
             continue;
         }
-        row_parts.push(RowPart { ptrs: part.ptrs, cells: nest.innermost(), cell, rows });
         part.rows.advance(1, nest.origin);
-        outer.push(part);
+        let axes = [rows[0], nest.innermost(), rows[1]];
+        grids.push((part, Grid { axes, cell, stream: false }));
     }
-    for index in 0..outer.first().map_or(0, |part| part.rows.elements()) {
-        for (row_part, part) in row_parts.iter_mut().zip(&outer) {
-            row_part.ptrs = part.rows.nth(part.ptrs, index);
+    // SAFETY: the caller's contract.
+    unsafe { take_turns(machine.isa, &grids, (BLOCK_BYTES / bytes).max(1)) }
+}
+
+/// Copies about `block` rows of each part in turn. A grid's loops are over planes, cells and rows, and
+/// its part has the loops outside those.
+///
+/// # Safety
+/// As [`assemble`].
+unsafe fn take_turns(isa: Isa, grids: &[(&Part, Grid<2>)], block: usize) {
+    let Some(&(first, Grid { axes: [planes, _, rows], .. })) = grids.first() else { return };
+    let (entry, planes_per_block) = (entries::copy_cells(isa, ()), (block / rows.len).max(1));
+    for index in 0..first.rows.elements() {
+        let starts: SmallVec<[_; MAX_PARTS]> =
+            grids.iter().map(|(part, _)| part.rows.nth(part.ptrs, index)).collect();
+        for plane in (0..planes.len).step_by(planes_per_block) {
+            for row in (0..rows.len).step_by(block) {
+                for (&(_, grid), &start) in grids.iter().zip(&starts) {
+                    let [planes, cells, rows] = grid.axes;
+                    let axes = [
+                        Axis { len: planes_per_block.min(planes.len - plane), ..planes },
+                        cells,
+                        Axis { len: block.min(rows.len - row), ..rows },
+                    ];
+                    let ptrs = rows.step(planes.step(start, plane), row);
+                    // SAFETY: the caller's contract, and the block lies within the part's rows.
+                    unsafe { entry(ptrs, &Grid { axes, ..grid }) };
+                }
+            }
         }
-        // SAFETY: the caller's contract.
-        unsafe { entries::copy_rows(machine.isa, ())([], &row_parts) };
     }
 }
 

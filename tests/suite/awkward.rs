@@ -1,0 +1,62 @@
+//! Sizes that generated cases rarely reach. Work that grew faster than the job would take hours here.
+
+use std::iter::repeat;
+
+use oplane::DType::{F16, F32, F64, U8};
+use oplane::{AvgPool, Backward, Context, MaxPool, Pad, PadMode, Transpose};
+
+use crate::cases::Buffer;
+use crate::support::{numbers, run, tiers};
+
+#[test]
+fn a_huge_dilation_costs_no_more_than_its_taps() {
+    const GAP: usize = 1 << 17;
+    let pool = AvgPool::new([2]).dilations([GAP]);
+    let x = [Buffer::holding(F32, &[1, 1, 2 * GAP], 0u32..)];
+    let dy = [Buffer::holding(F32, &[1, 1, GAP], (0..).map(|index: u32| 2 * index))];
+    for context in tiers() {
+        let means = numbers(&run(&context, &pool, &x, &[[1, 1, GAP]])[0]);
+        assert!((GAP / 2..).zip(means).all(|(mean, found)| found == mean as f64));
+        let dx = numbers(&run(&context, &Backward::new(pool.clone()), &dy, &[[1, 1, 2 * GAP]])[0]);
+        assert!((0..).zip(dx).all(|(index, found)| found == (index % GAP) as f64));
+    }
+}
+
+#[test]
+fn the_gradient_of_a_long_channels_last_maximum() {
+    const PIXELS: usize = 1 << 17;
+    let backward = Backward::new(MaxPool::new([2]).strides([2]).channels_last(true));
+    let x = Buffer::holding(F32, &[1, PIXELS, 4], 0u32..);
+    let inputs = [Buffer::holding(F32, &[1, PIXELS / 2, 4], repeat(1u8)), x];
+    for context in tiers() {
+        let dx = numbers(&run(&context, &backward, &inputs, &[[1, PIXELS, 4]])[0]);
+        assert!((0..).zip(dx).all(|(index, found)| found == f64::from(index / 4 % 2)));
+    }
+}
+
+#[test]
+fn a_gradient_with_borders_on_many_axes_is_rounded_once() {
+    let backward = Backward::new(Pad::new([(2, 2); 5]).mode(PadMode::Reflect));
+    for dtype in [F16, F32, F64] {
+        let dy = [Buffer::holding(dtype, &[7; 5], repeat(1.0 + 1.0 / 1024.0))];
+        let exact = numbers(&run(&Context::reference(), &backward, &dy, &[[3; 5]])[0]);
+        for context in tiers() {
+            assert_eq!(numbers(&run(&context, &backward, &dy, &[[3; 5]])[0]), exact, "{dtype}");
+        }
+    }
+}
+
+/// Such rows share cache sets, so the transposer staggers its tiles, and streams the larger ones.
+#[test]
+fn transposes_whose_rows_are_whole_pages_apart() {
+    for (dtype, rows, columns) in [(F32, 1024, 1024), (F64, 512, 1100), (U8, 4096, 100)] {
+        let value = |row: usize, column: usize| ((row * 7 + column) % 251) as u8;
+        let values = (0..rows * columns).map(|index| value(index / columns, index % columns));
+        let x = [Buffer::holding(dtype, &[rows, columns], values)];
+        for context in tiers() {
+            let y = run(&context, &Transpose::reversed(), &x, &[[columns, rows]]);
+            let expected = (0..rows * columns).map(|index| value(index % rows, index / rows));
+            assert!(numbers(&y[0]).into_iter().eq(expected.map(f64::from)), "{dtype} {context:?}");
+        }
+    }
+}
