@@ -1,4 +1,4 @@
-//! Where each window's first maximum is, and sending gradients there.
+//! Where each window's first maximum is.
 
 use core::ops::Range;
 
@@ -7,23 +7,15 @@ use super::pass::{MAX_TAPS, Pass};
 use super::route::RowAxes;
 use super::row::{RowTable, Storage};
 use super::vector::{Combine, Ends};
-use super::{Pooling, WindowsOf, exact};
+use super::{Pooling, exact};
 use crate::kernels::runs::{for_each_piece, is_constant, output_loops, plain_piece, tap_loops};
-use crate::kernels::simd::{Lane, Op, Ty};
+use crate::kernels::simd::Ty;
 use crate::kernels::strided::{Boxes, Ranges, Strided, inner_box, volume};
-use crate::kernels::{Buffer, Isa, Machine, Nest, PerAxis, Ptr, entries};
+use crate::kernels::{Buffer, Isa, Machine, Nest, Ptr, entries};
 
 /// The most windows that are located at once, and the bytes that a value for each takes.
-const BATCH: usize = 4096;
-const BATCH_BYTES: usize = BATCH * size_of::<u64>();
-
-/// The bytes of sums in one box of the input's gradient, and the most inner channels that it has.
-const SUMS_BYTES: usize = 128 << 10;
-const MOST_CHANNELS: usize = 64;
-
-/// The most gradients that may be added one after another, within the accuracy promised.
-const LONGEST_F32_CHAIN: usize = 128;
-const LONGEST_F64_CHAIN: usize = 512;
+pub const BATCH: usize = 4096;
+pub const BATCH_BYTES: usize = BATCH * size_of::<u64>();
 
 /// The vector loop numbers taps from the start of their window, up to this.
 const MOST_RELATIVE: f64 = (1 << 27) as f64;
@@ -36,7 +28,7 @@ pub fn no_tap(ty: Ty) -> u64 {
 
 /// Finds the first maxima of boxes of at most [`BATCH`] windows. A source's number is the sum of its
 /// indices times `numbering`.
-struct Locator<'a> {
+pub struct Locator<'a> {
     pooling: &'a Pooling<'a>,
     isa: Isa,
     order: &'a [usize],
@@ -50,7 +42,7 @@ struct Locator<'a> {
 }
 
 impl<'a> Locator<'a> {
-    fn with(
+    pub fn with(
         pooling: &Pooling<'_>,
         isa: Isa,
         order: &[usize],
@@ -80,7 +72,7 @@ impl<'a> Locator<'a> {
     /// # Safety
     /// The windows' field must be readable.
     #[inline]
-    unsafe fn for_each(
+    pub unsafe fn for_each(
         &mut self,
         windows: &[Range<usize>],
         other: &Strided,
@@ -200,152 +192,5 @@ impl Pooling<'_> {
                 }
             });
         });
-    }
-
-    /// Adds `gradient`, which is indexed as the windows are, at each window's first maximum.
-    ///
-    /// Here the box is all of the source, and the output is the source's gradient. `reaching` tells
-    /// which windows meet a range of it. Each box of the output is summed on its own, from the windows
-    /// that reach it, so that no scratch memory is needed and threads share nothing.
-    ///
-    /// # Safety
-    /// All three tensors must be valid and of one float type, and the output be apart from the others.
-    /// If it `adds`, the output must be initialised. If the machine streams, a fence must follow.
-    pub unsafe fn send_to_maxima(
-        &self,
-        machine: Machine<'_>,
-        gradient: &Strided,
-        reaching: WindowsOf<'_>,
-        adds: bool,
-    ) {
-        let (output, ranges) = (self.output.clone(), self.ranges);
-        let backward = Pooling { output, source: gradient.clone(), ranges, windows: reaching };
-        let chain =
-            backward.geometries().fold(1usize, |chain, axis| chain.saturating_mul(axis.taps));
-        let work = self.output.ty.working();
-        let compensates =
-            chain > if work == Ty::F32 { LONGEST_F32_CHAIN } else { LONGEST_F64_CHAIN };
-        let (order, bytes) = (self.order(), work.size() * (1 + usize::from(compensates)));
-        // Taking few of the inner channels leaves room for many rows, so that fewer windows are shared.
-        let mut wanted = Ranges::from(ranges);
-        if let Some(&inner) = order.last().filter(|&&axis| self.geometry(axis).is_none()) {
-            wanted[inner].end = wanted[inner].end.min(MOST_CHANNELS);
-        }
-        let extents = inner_box(&wanted, &order, SUMS_BYTES / bytes);
-        // Numbered within its whole planes, a box is one range of numbers.
-        let is_pooled = |axis: &usize| self.geometry(*axis).is_some();
-        let plane =
-            |axis: usize| 0..if is_pooled(&axis) { ranges[axis].end } else { extents[axis] };
-        let planes: Ranges = (0..order.len()).map(plane).collect();
-        let numbering = Strided::dense(Ptr::NULL, Ty::U8, &planes, &order).strides;
-        // The boxes of a plane follow one another, since they may share windows.
-        let plain = order.iter().copied().filter(|axis| !is_pooled(axis));
-        let visiting: PerAxis<usize> =
-            plain.chain(order.iter().copied().filter(is_pooled)).collect();
-        let boxes = Boxes { whole: ranges, extents: &extents, order: &visiting };
-        machine.share(boxes.len(), &|machine, share| {
-            let (mut sums, mut staged) =
-                (Buffer::<SUMS_BYTES>::UNINIT, Buffer::<BATCH_BYTES>::UNINIT);
-            let (sums, staged) = (sums.ptr(), staged.ptr());
-            Locator::with(self, machine.isa, &order, &numbering, &mut |locator| {
-                for ranges in share.clone().map(|index| boxes.nth(index)) {
-                    // The sums are laid out by number, and a shorter box leaves gaps between them.
-                    let number = |index: &dyn Fn(&Range<usize>) -> usize| {
-                        let parts = ranges
-                            .iter()
-                            .zip(&numbering)
-                            .map(|(range, &step)| step.wrapping_mul(index(range) as isize));
-                        parts.fold(0, isize::wrapping_add)
-                    };
-                    let (first, len) = (
-                        number(&|range| range.start),
-                        number(&|range| range.len() - 1) as usize + 1,
-                    );
-                    let (windows, size) = (backward.field(&ranges), work.size() as isize);
-                    let (strides, ptr) = (
-                        numbering.iter().map(|step| step.wrapping_mul(size)).collect(),
-                        sums.step(first as usize, -size),
-                    );
-                    let sums = Sums { ptr: sums, first, len };
-                    // SAFETY: the caller's contract, and each box and batch fits its buffer.
-                    unsafe {
-                        sums.ptr.cast::<u8>().write_bytes(0, len * bytes);
-                        for_each_batch(&windows, &order, |windows| {
-                            let converted = (gradient.ty != work)
-                                .then(|| Strided::dense(staged, work, windows, &order));
-                            converted.iter().for_each(|to| {
-                                to.assign(machine.cached(), gradient, windows, false)
-                            });
-                            let terms = converted.as_ref().unwrap_or(gradient);
-                            match (work, compensates) {
-                                (Ty::F32, false) => sums.add::<f32, false>(locator, windows, terms),
-                                (Ty::F32, true) => sums.add::<f32, true>(locator, windows, terms),
-                                (_, false) => sums.add::<f64, false>(locator, windows, terms),
-                                (_, true) => sums.add::<f64, true>(locator, windows, terms),
-                            }
-                        });
-                        self.output.assign(
-                            machine,
-                            &Strided { ptr, ty: work, strides },
-                            &ranges,
-                            adds,
-                        );
-                    }
-                }
-            });
-        });
-    }
-}
-
-fn for_each_batch(
-    windows: &[Range<usize>],
-    order: &[usize],
-    mut visit: impl FnMut(&[Range<usize>]),
-) {
-    if volume(windows) > 0 {
-        let batches = Boxes { whole: windows, extents: &inner_box(windows, order, BATCH), order };
-        (0..batches.len()).for_each(|index| visit(&batches.nth(index)));
-    }
-}
-
-/// The gradients of the sources that have the `len` numbers from `first`.
-#[derive(Clone, Copy)]
-struct Sums {
-    ptr: Ptr,
-    first: isize,
-    len: usize,
-}
-
-impl Sums {
-    /// Adds the terms whose maxima are here. If it `COMPENSATES`, what each sum has lost to rounding is
-    /// kept after the sums, and made up for by the next term.
-    ///
-    /// # Safety
-    /// The windows and their terms must be readable `T`s, and there be `len` sums, or twice that.
-    unsafe fn add<T: Lane, const COMPENSATES: bool>(
-        self,
-        locator: &mut Locator<'_>,
-        windows: &[Range<usize>],
-        terms: &Strided,
-    ) {
-        let Self { ptr, first, len } = self;
-        // SAFETY: the caller's contract, and the place is checked.
-        unsafe {
-            locator.for_each(windows, terms, move |term, number| {
-                let place = number.wrapping_sub(first) as usize;
-                if place >= len {
-                    return;
-                }
-                let (sum, lost) = (ptr.element::<T>(place), ptr.element::<T>(len + place));
-                let (before, mut term) = (sum.read::<T>(), term.read::<T>());
-                if COMPENSATES {
-                    term = T::apply(Op::Add, term, lost.read());
-                    let added = T::apply(Op::Sub, T::apply(Op::Add, before, term), before);
-                    let error = T::apply(Op::Sub, term, added);
-                    lost.write(if error.to_f64().is_finite() { error } else { T::zeroed() });
-                }
-                sum.write(T::apply(Op::Add, before, term));
-            });
-        }
     }
 }

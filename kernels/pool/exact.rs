@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::Rounding;
 use crate::kernels::runs::Run;
-use crate::kernels::simd::{Lane, Ty};
+use crate::kernels::simd::{Lane, Op, Ty};
 use crate::kernels::{Nest, Ptr};
 
 /// Calls a function that is generic over a lane type with the one that `ty` names.
@@ -42,6 +42,19 @@ pub unsafe fn write_word(ty: Ty, to: Ptr, word: u64) {
     }
     // SAFETY: the caller's contract.
     unsafe { with_type!(ty, write(to, word)) }
+}
+
+/// # Safety
+/// An element of type `ty` must be readable at both addresses, and writable at `sum`.
+pub unsafe fn add(ty: Ty, sum: Ptr, term: Ptr) {
+    /// # Safety
+    /// As the enclosing function.
+    unsafe fn add<T: Lane>(sum: Ptr, term: Ptr) {
+        // SAFETY: the caller's contract.
+        unsafe { sum.write(T::apply(Op::Add, sum.read(), term.read())) }
+    }
+    // SAFETY: the caller's contract.
+    unsafe { with_type!(ty, add(sum, term)) }
 }
 
 /// Writes the rounded mean of each window of integers.

@@ -12,6 +12,9 @@ use crate::kernels::strided::{Strided, volume};
 /// The cache lines that are asked for at once.
 const BURST: usize = 4;
 
+/// A longer field has widely dilated taps, so most of what follows it is not read next.
+const MOST_BYTES: usize = 512 << 10;
+
 /// The memory that follows a box, and how much of it to ask for with each vector of outputs.
 #[derive(Debug)]
 pub struct Lookahead {
@@ -35,7 +38,7 @@ impl Lookahead {
             last = last.step(if stride < 0 { range.start } else { range.end - 1 }, stride);
             bytes = bytes.saturating_add((range.len() - 1).saturating_mul(stride.unsigned_abs()));
         }
-        match bytes / 2 / tensor.ty.size() > volume(ranges) {
+        match bytes > MOST_BYTES || bytes / 2 / tensor.ty.size() > volume(ranges) {
             true => Self::none(),
             false => Self {
                 first: last,

@@ -7,6 +7,7 @@
 mod argmax;
 mod exact;
 mod lookahead;
+mod max_gradient;
 mod pass;
 mod passes;
 mod rounding;
@@ -54,6 +55,12 @@ impl Geometry {
             false => last.saturating_mul(stride).saturating_add(self.span),
         };
         len.min(self.sources as u64) as usize
+    }
+
+    /// The most sources that a range of `outputs` reads. Dilated taps skip much of a field.
+    fn read_len(&self, outputs: usize) -> usize {
+        let each = self.taps.saturating_mul(self.period()[1]);
+        self.field_len(outputs).min(outputs.saturating_mul(each))
     }
 
     /// After how many outputs regular windows are alike again, and how far their sources have moved.

@@ -9,7 +9,7 @@ use super::pass::{MAX_TAPS, Pass};
 use super::route::{Group, RowAxes};
 use super::row::{RowTable, Storage};
 use super::vector::{Combine, Ends};
-use super::{Arithmetic, Pooling, Statistic};
+use super::{Arithmetic, Geometry, Pooling, Statistic};
 use crate::kernels::blocks::even_part;
 use crate::kernels::reduce::Finish;
 use crate::kernels::runs::plain_piece;
@@ -94,20 +94,20 @@ impl<'a> Passes<'a> {
     /// Whether a box of the current extents fits the buffers, and whether it suits the cache as well.
     fn fit(&self) -> (bool, bool) {
         let size = self.arithmetic.work.size();
-        let bytes = |pooled: Group| {
+        let bytes = |pooled: Group, len: fn(&Geometry, usize) -> usize| {
             self.extents.iter().enumerate().fold(size, |bytes, (axis, &extent)| {
                 let geometry = self.pooling.geometry(axis).filter(|_| pooled >> axis & 1 == 0);
-                bytes.saturating_mul(geometry.map_or(extent, |axis| axis.field_len(extent)))
+                bytes.saturating_mul(geometry.map_or(extent, |axis| len(&axis, extent)))
             })
         };
-        let (field, mut pooled) = (bytes(0), 0);
-        let mut fits = self.staged.is_none() || field <= BUFFER_BYTES;
+        let (held, mut pooled) = (|pooled| bytes(pooled, Geometry::field_len), 0);
+        let mut fits = self.staged.is_none() || held(0) <= BUFFER_BYTES;
         for (pass, group) in self.groups.iter().enumerate() {
             pooled |= group;
             fits &= (self.writes_directly && pass + 1 == self.groups.len())
-                || bytes(pooled) <= BUFFER_BYTES;
+                || held(pooled) <= BUFFER_BYTES;
         }
-        (fits, field.max(bytes(pooled)) <= FIELD_BYTES)
+        (fits, bytes(0, Geometry::read_len).max(held(pooled)) <= FIELD_BYTES)
     }
 
     fn choose_extents(&mut self) -> Option<()> {

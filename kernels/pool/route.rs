@@ -12,6 +12,12 @@ const PASS_LOADS: f64 = 4.0;
 /// A window with rows this long is faster with the lanes along its taps.
 const LONG_WINDOW: usize = 16;
 
+/// Taps this far apart make even the borders runs of whole vectors.
+const WIDE_DILATION: u64 = 32;
+
+/// The most outputs after which a table's steps can repeat.
+const LONGEST_PERIOD: usize = 128;
+
 /// A set of axes, as bits, that one pass pools.
 pub type Group = u32;
 
@@ -63,13 +69,17 @@ impl Pooling<'_> {
         let (axis, inner) = (order[place], &order[place + 1..]);
         let cell = inner.iter().map(|&axis| self.ranges[axis].len()).product();
         let rows = RowAxes { axis, cell_axes: inner.iter().map(|axis| 1 << axis).sum(), cell };
-        let (windows, Geometry { taps, stride, outputs, .. }) =
+        let (windows, Geometry { taps, stride, outputs, span, is_backward, .. }) =
             (self.windows[axis]?, self.geometry(axis)?);
         // Loading each tap is cheaper than moving its lanes, if few outputs are left to scalar code.
+        let has_short_borders =
+            windows.regular().len() >= (outputs - outputs / 10).max(LONG_WINDOW);
         let loads_are_cheaper = stride == 1
-            && 2 * taps > LONG_WINDOW
-            && windows.regular().len() >= (outputs - outputs / 10).max(LONG_WINDOW);
-        (cell < WIDEST / work.size().max(4) && taps <= CHAIN && !loads_are_cheaper).then_some(rows)
+            && ((2 * taps > LONG_WINDOW && has_short_borders)
+                || span / taps.max(1) as u64 >= WIDE_DILATION);
+        let fits_table =
+            taps <= CHAIN && !(is_backward && stride.saturating_mul(cell) > LONGEST_PERIOD);
+        (cell < WIDEST / work.size().max(4) && fits_table && !loads_are_cheaper).then_some(rows)
     }
 
     /// Whether a tensor is contiguous along the rows, or else along the innermost axis.

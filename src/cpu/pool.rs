@@ -254,6 +254,39 @@ impl Backward {
             first = end;
         }
     }
+
+    /// Between widely dilated taps, even a border repeats with the stride.
+    fn border(&self, elements: Range<usize>, each: &mut dyn FnMut(Run)) {
+        let (Window { stride, dilation, .. }, mut first) = (self.forward.window, elements.start);
+        while dilation / 2 > stride && first < elements.end {
+            let end = self.next_edge(first).min(elements.end);
+            let strides = (end - first) / stride;
+            if strides > 0 {
+                self.phases(first..first + stride, strides, each);
+            }
+            self.phases(first + strides * stride..end, 1, each);
+            first = end;
+        }
+        self.phases(first..elements.end, 1, each);
+    }
+
+    /// The next element that is whole dilations from an end of the input, its padding or the windows.
+    /// Only there can an element's windows, or their divisors, differ from those a stride before.
+    fn next_edge(&self, element: usize) -> usize {
+        let window = &self.forward.window;
+        let (len, past_windows) = (window.input_len as i64, window.position(window.output_len, 0));
+        let ends = [window.position(0, 0), 0, len, len + window.after as i64, past_windows];
+        let dilation = window.dilation as i64;
+        let gap = |end: i64| (end % dilation - element as i64 % dilation - 1).rem_euclid(dilation);
+        element.saturating_add(1 + ends.map(gap).into_iter().fold(dilation, i64::min) as usize)
+    }
+
+    /// The first element from `element` on at which a window starts, so that no stride is cut in two.
+    fn next_start(&self, element: usize) -> usize {
+        let window = &self.forward.window;
+        let past = (element as u64 + window.before as u64) % window.stride as u64;
+        element.saturating_add(if past == 0 { 0 } else { window.stride - past as usize })
+    }
 }
 
 impl Line for Backward {
@@ -262,20 +295,11 @@ impl Line for Backward {
         let start = self.next_start(regular.start.max(outputs.start)).min(outputs.end);
         let strides = regular.end.min(outputs.end).saturating_sub(start) / window.stride;
         if strides < 2 {
-            return self.phases(outputs, 1, each);
+            return self.border(outputs, each);
         }
-        self.phases(outputs.start..start, 1, each);
+        self.border(outputs.start..start, each);
         self.phases(start..start + window.stride, strides, each);
-        self.phases(start + strides * window.stride..outputs.end, 1, each);
-    }
-}
-
-impl Backward {
-    /// The first element from `element` on at which a window starts, so that no stride is cut in two.
-    fn next_start(&self, element: usize) -> usize {
-        let window = &self.forward.window;
-        let past = (element as u64 + window.before as u64) % window.stride as u64;
-        element.saturating_add(if past == 0 { 0 } else { window.stride - past as usize })
+        self.border(start + strides * window.stride..outputs.end, each);
     }
 }
 

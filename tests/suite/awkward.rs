@@ -3,10 +3,18 @@
 use std::iter::repeat;
 
 use oplane::DType::{F16, F32, F64, U8};
-use oplane::{AvgPool, Backward, Context, MaxPool, Pad, PadMode, Transpose};
+use oplane::{AvgPool, Backward, Context, Forward, MaxPool, Pad, PadMode, Transpose};
 
-use crate::cases::Buffer;
+use crate::cases::{AnyOperator, Buffer};
 use crate::support::{numbers, run, tiers};
+
+fn agrees_with_the_reference(op: &dyn AnyOperator, inputs: &[Buffer], shape: &[usize]) {
+    let expected = numbers(&run(&Context::reference(), op, inputs, &[shape])[0]);
+    for context in tiers() {
+        let found = numbers(&run(&context, op, inputs, &[shape])[0]);
+        assert!(found == expected, "{op:?} differs on {context:?}");
+    }
+}
 
 #[test]
 fn a_huge_dilation_costs_no_more_than_its_taps() {
@@ -35,14 +43,39 @@ fn the_gradient_of_a_long_channels_last_maximum() {
 }
 
 #[test]
+fn the_gradient_of_maxima_whose_windows_span_many_boxes() {
+    let over_time = (MaxPool::new([12, 1]), [1, 1, 12, 40_000], [F32, F16]);
+    let overlapping = (MaxPool::new([9, 2]).pads([(1, 1), (0, 1)]), [1, 1, 12, 20_000], [F32, F64]);
+    for (pool, shape, dtypes) in [over_time, overlapping] {
+        let windows = &pool.output_shapes(&[&shape]).unwrap()[0];
+        for dtype in dtypes {
+            let x = Buffer::holding(dtype, &shape, (0u32..).map(|index| index * 37 % 101));
+            let dy = Buffer::holding(dtype, windows, (0u32..).map(|index| index % 7));
+            agrees_with_the_reference(&Backward::new(pool.clone()), &[dy, x], &shape);
+        }
+    }
+}
+
+#[test]
+fn the_gradient_of_a_mean_with_long_borders_or_strides() {
+    for (len, dilation, stride) in [(300, 70, 1), (300, 41, 3), (150, 50, 7), (3000, 1, 200)] {
+        for (padding, counts) in [((0, 0), false), ((33, 58), false), ((90, 11), true)] {
+            let pool = AvgPool::new([3]).dilations([dilation]).strides([stride]).pads([padding]);
+            let pool = pool.count_include_pad(counts).ceil_mode(true);
+            let windows = &pool.output_shapes(&[&[1, 2, len]]).unwrap()[0];
+            // Every divisor goes into these, so the sums are exact.
+            let dy = Buffer::holding(F32, windows, (0u32..).map(|index| 6 << (index % 11)));
+            agrees_with_the_reference(&Backward::new(pool), &[dy], &[1, 2, len]);
+        }
+    }
+}
+
+#[test]
 fn a_gradient_with_borders_on_many_axes_is_rounded_once() {
     let backward = Backward::new(Pad::new([(2, 2); 5]).mode(PadMode::Reflect));
     for dtype in [F16, F32, F64] {
         let dy = [Buffer::holding(dtype, &[7; 5], repeat(1.0 + 1.0 / 1024.0))];
-        let exact = numbers(&run(&Context::reference(), &backward, &dy, &[[3; 5]])[0]);
-        for context in tiers() {
-            assert_eq!(numbers(&run(&context, &backward, &dy, &[[3; 5]])[0]), exact, "{dtype}");
-        }
+        agrees_with_the_reference(&backward, &dy, &[3; 5]);
     }
 }
 

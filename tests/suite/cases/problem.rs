@@ -216,7 +216,7 @@ fn window(choices: &mut Choices<'_>, len: usize) -> (usize, usize, usize, (usize
     };
     let any_stride = choices.between(4, 20);
     let stride = choices.pick(&[1, 1, 1, 2, 2, 3, 4, kernel, any_stride]);
-    let dilation = choices.pick(&[1, 1, 1, 1, 1, 2, 3, 7]);
+    let dilation = choices.pick(&[1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 7, 50]);
     let most = choices.pick(&[0, 0, 0, 1, 2, kernel.min(len), (kernel * dilation).min(300) + 3]);
     // Pads on a short axis multiply the work, so they stay in proportion.
     let most = most.min(len + 4);
