@@ -9,6 +9,7 @@ use variants::{Kernel, Operator, Pair, TIERS, Variant};
 
 fn main() {
     println!("cargo::rerun-if-changed=kernels/variants.rs");
+    declare_optimised();
     let mut operators = variants::operators();
     for operator in &mut operators {
         operator.forward.retain(is_enabled);
@@ -18,6 +19,16 @@ fn main() {
     write("reference_table.rs", &definitions(&operators, "Reference"));
     write("entries.rs", &lines(variants::kernels(), entries));
     write("dtypes.md", &dtype_table(&operators));
+}
+
+/// The larger parts of a vector loop are inlined only if this `cfg` is set. With no optimiser to drop the
+/// unused arms of each `match`, frames would take megabytes. A fuzzer's build would take minutes.
+fn declare_optimised() {
+    println!("cargo::rustc-check-cfg=cfg(optimised)");
+    let optimises = env::var("OPT_LEVEL").is_ok_and(|level| level != "0");
+    if optimises && env::var_os("CARGO_CFG_FUZZING").is_none() {
+        println!("cargo::rustc-cfg=optimised");
+    }
 }
 
 fn write(name: &str, text: &str) {

@@ -104,10 +104,6 @@ fn ty(dtype: &str) -> String {
     format!("Ty::{}", dtype.to_uppercase())
 }
 
-fn working(dtype: &'static str) -> &'static str {
-    if matches!(dtype, "f16" | "bf16") { "f32" } else { dtype }
-}
-
 fn bits(dtype: &str) -> usize {
     dtype.trim_start_matches(char::is_alphabetic).parse().expect("a dtype's name ends in its width")
 }
@@ -158,7 +154,8 @@ fn arithmetic() -> Vec<Variant> {
     let mut add = |op: &str, dtypes: &[&'static str]| {
         let keys: Vec<_> = dtypes.iter().map(|dtype| ty(dtype)).collect();
         let key = format!("(Op::{op}, {})", keys.join(" | "));
-        variants.push(variant(key, Some(format!("Op::{op}")), &[dtypes[0], working(dtypes[0])]));
+        let lanes = if dtypes == ["f16"] { "f32" } else { dtypes[0] };
+        variants.push(variant(key, Some(format!("Op::{op}")), &[dtypes[0], lanes]));
     };
     for op in ["Add", "Sub", "Mul", "Div"] {
         FLOATS.chunks(1).for_each(|float| add(op, float));

@@ -93,7 +93,7 @@ impl Sweep<3> {
         nest.merge();
         let (size, [out, a, b]) = (ty.size() as isize, nest.innermost().strides);
         let suit = out == size && [[size, size], [size, 0], [0, size]].contains(&[a, b]);
-        let isa = tier_for(machine.isa, &mut nest, suit, ty.working());
+        let isa = tier_for(machine.isa, &mut nest, suit, if ty == Ty::F16 { Ty::F32 } else { ty });
         Self::new(nest, entries::binary(isa, (op, ty)), 0, machine.stream)
     }
 }

@@ -1,6 +1,6 @@
 //! The vector loops that compute each output element from the inputs at the same place.
 
-use crate::kernels::simd::{Bitwise, Lane, Op, Scalar, Simd, load_as, store_as};
+use crate::kernels::simd::{Bitwise, Lane, Op, Scalar, Simd, arithmetic, load_as, store_as};
 use crate::kernels::{Axis, Ptr};
 
 /// The three innermost loops of a nest, which is what one kernel call covers.
@@ -37,7 +37,7 @@ const VECTORS_WORTH_ALIGNING: usize = 12;
 ///
 /// # Safety
 /// The row must be writable and hold at least one vector. If `stream`, a fence must follow.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn write_row<S: Simd, W: Lane, T: Lane>(
     simd: S,
     row: Ptr,
@@ -176,7 +176,7 @@ pub unsafe fn binary<S: Simd, const OP: u8, T: Lane, W: Lane>(
 
 /// # Safety
 /// As [`binary`], with the flags telling which input is broadcast.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn binary_rows<
     S: Simd,
     const OP: u8,
@@ -199,7 +199,7 @@ unsafe fn binary_rows<
                 for column in 0..columns.len {
                     let [to, a, b] = columns.step([to, a, b], column);
                     let (a, b) = (load_as::<S, T, W>(simd, a), load_as::<S, T, W>(simd, b));
-                    store_as::<S, W, T>(simd, to, simd.apply::<W>(op, a, b));
+                    store_as::<S, W, T>(simd, to, arithmetic::<S, W>(simd, op, a, b));
                 }
                 return;
             }
@@ -215,7 +215,7 @@ unsafe fn binary_rows<
                         if ONE_A { one } else { load_as::<S, T, W>(simd, a.element::<T>(index)) };
                     let b =
                         if ONE_B { one } else { load_as::<S, T, W>(simd, b.element::<T>(index)) };
-                    simd.apply::<W>(op, a, b)
+                    arithmetic::<S, W>(simd, op, a, b)
                 },
             );
         },

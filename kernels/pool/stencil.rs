@@ -71,7 +71,7 @@ impl<S: Simd, const COMBINE: u8> Body<'_, S, COMBINE> {
     ///
     /// # Safety
     /// As [`stencil`], for a step with this many windows and at most this many lookups in each.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn with_taps<const WINDOWS: usize, const LOOKUPS: usize>(&self) {
         let Self { simd, step, taps, .. } = *self;
         let (pitch, nothing) = (Program::pitch(S::BYTES), [simd.splat(u32::MAX), simd.splat(0f32)]);
@@ -101,7 +101,7 @@ impl<S: Simd, const COMBINE: u8> Body<'_, S, COMBINE> {
 
     /// # Safety
     /// As [`Self::with_taps`], with this many taps.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<const TAPS: usize, const WINDOWS: usize, const LOOKUPS: usize>(
         &self,
         windows: [Window<S, LOOKUPS>; WINDOWS],

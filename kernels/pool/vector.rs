@@ -178,7 +178,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     ///
     /// # Safety
     /// See the type.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn whole_window(&self, from: Ptr) -> Vectors<S> {
         let Self { simd, combine, taps: Taps { count, .. }, .. } = *self;
         let is_sum = matches!(combine, Combine::Sum | Combine::Weighted);
@@ -203,7 +203,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     ///
     /// # Safety
     /// See the type.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn row_step(&self, [to, from]: [Ptr; 2], row: &Program, step: Step) {
         let Self { simd, combine, taps: Taps { count, .. }, .. } = *self;
         let (mut to, mut from) = (to.offset(step.output), from);
@@ -244,7 +244,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     ///
     /// # Safety
     /// See the type.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn look_up(
         &self,
         totals: &mut Totals<S>,
@@ -275,7 +275,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     ///
     /// # Safety
     /// See the type.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn chain(&self, from: Ptr, range: Range<usize>, lanes: usize) -> Totals<S> {
         // SAFETY: the caller's contract.
         unsafe {
@@ -295,7 +295,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
 
     /// # Safety
     /// See the type.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn read(&self, from: Ptr, tap: usize, lanes: usize) -> Vectors<S> {
         let Self { simd, taps: Taps { gap, offsets, .. }, .. } = *self;
         let mut values = [self.empty; MOST_UNROLLED];
@@ -335,7 +335,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
         Totals { values: [self.empty; MOST_UNROLLED], winners: [first_number; MOST_UNROLLED] }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn absorb(&self, totals: &mut Totals<S>, values: Vectors<S>, operand: S::Vector) {
         let simd = self.simd;
         for (index, &value) in values[..Self::UNROLLED].iter().enumerate() {
@@ -383,7 +383,7 @@ impl<S: Simd, T: Lane, W: Lane> Body<S, T, W> {
     ///
     /// # Safety
     /// See the type.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store(&self, to: Ptr, mut totals: Vectors<S>, scale: S::Vector, lanes: usize) {
         let Self { simd, taps: Taps { ends, .. }, .. } = *self;
         if self.combine == Combine::Sum {

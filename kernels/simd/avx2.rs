@@ -81,7 +81,7 @@ impl Simd for Avx2 {
         unsafe { to.write(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(vector))) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn apply<T: Lane>(self, op: Op, a: __m256i, b: __m256i) -> __m256i {
         let (a32, b32, a64, b64) = (cast(a), cast(b), cast(a), cast(b));
         // SAFETY: the token.

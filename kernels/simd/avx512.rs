@@ -93,7 +93,7 @@ impl Simd for Avx512 {
         unsafe { to.write(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(vector))) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn apply<T: Lane>(self, op: Op, a: __m512i, b: __m512i) -> __m512i {
         let (a32, b32, a64, b64) = (cast(a), cast(b), cast(a), cast(b));
         // SAFETY: the token.

@@ -14,7 +14,7 @@ const SPARE_BITS: i32 = 13;
 ///
 /// # Safety
 /// That many `T`s must be readable at `from`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn load_as<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr) -> S::Vector {
     // SAFETY: the caller's contract; each arm reads one `T` per lane.
     unsafe {
@@ -37,7 +37,7 @@ pub unsafe fn load_as<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr) -> S::Vecto
 ///
 /// # Safety
 /// As many `T`s as there are lanes must be writable at `to`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn store_as<S: Simd, W: Lane, T: Lane>(simd: S, to: Ptr, vector: S::Vector) {
     // SAFETY: the caller's contract; each arm writes one `T` per lane.
     unsafe {
@@ -62,7 +62,7 @@ pub unsafe fn store_as<S: Simd, W: Lane, T: Lane>(simd: S, to: Ptr, vector: S::V
 ///
 /// # Safety
 /// That many `T`s must be readable at `from`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn load_lanes<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr, lanes: usize) -> S::Vector {
     // SAFETY: the caller's contract, and a vector has room for as many `T`s as it has lanes.
     unsafe {
@@ -78,7 +78,7 @@ pub unsafe fn load_lanes<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr, lanes: u
 ///
 /// # Safety
 /// That many `T`s must be writable at `to`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub unsafe fn store_lanes<S: Simd, W: Lane, T: Lane>(
     simd: S,
     to: Ptr,
@@ -101,13 +101,39 @@ fn is_nan<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
     simd.apply::<f32>(Op::Beats, vector, simd.splat(f32::INFINITY))
 }
 
-/// Rounds with integer operations, because AVX-512's instruction flushes subnormals.
+/// Leaves the `bf16` in the high half of each lane, unless the lane is a NaN with bits in its low half.
+/// It rounds with integer operations, because AVX-512's instruction flushes subnormals.
 #[inline(always)]
-fn f32_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
+fn round_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
     let is_odd = simd.bitwise(And, simd.shift(vector, -16), simd.splat(1u32));
     let nearly_half = simd.apply::<u32>(Op::Add, vector, simd.splat(0x7fffu32));
-    let rounded = simd.apply::<u32>(Op::Add, nearly_half, is_odd);
-    simd.shift(simd.bitwise(Or, rounded, is_nan(simd, vector)), -16)
+    simd.apply::<u32>(Op::Add, nearly_half, is_odd)
+}
+
+#[inline(always)]
+fn f32_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
+    simd.shift(simd.bitwise(Or, round_to_bf16(simd, vector), is_nan(simd, vector)), -16)
+}
+
+/// As [`Simd::apply`]. It does `bf16`s as two vectors of `f32`s, the even lanes and the odd ones, so that
+/// no lane has to move.
+#[cfg_attr(optimised, inline(always))]
+pub fn arithmetic<S: Simd, T: Lane>(simd: S, op: Op, a: S::Vector, b: S::Vector) -> S::Vector {
+    /// Elsewhere a NaN may get a payload that neither operand had.
+    const KEEPS_PAYLOADS: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    if const { T::TY as u8 != Ty::BF16 as u8 } {
+        return simd.apply::<T>(op, a, b);
+    }
+    let high = simd.splat(0xffff_0000u32);
+    let mut halves = [
+        simd.apply::<f32>(op, simd.shift(a, 16), simd.shift(b, 16)),
+        simd.apply::<f32>(op, simd.bitwise(And, a, high), simd.bitwise(And, b, high)),
+    ];
+    for half in &mut halves {
+        let nans = if KEEPS_PAYLOADS { simd.splat(0u32) } else { is_nan(simd, *half) };
+        *half = simd.bitwise(Or, round_to_bf16(simd, *half), nans);
+    }
+    simd.select(high, halves[1], simd.shift(halves[0], -16))
 }
 
 #[inline(always)]

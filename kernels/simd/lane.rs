@@ -155,7 +155,7 @@ macro_rules! lane {
                 $from_f64(value)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn apply(op: Op, $a: Self, $b: Self) -> Self {
                 let (add, sub, mul, div) = $arithmetic;
                 match op {

@@ -18,7 +18,7 @@ use core::mem::MaybeUninit;
 #[cfg(target_arch = "x86_64")]
 pub use {avx2::Avx2, avx512::Avx512};
 pub use {
-    convert::{load_as, load_lanes, store_as, store_lanes},
+    convert::{arithmetic, load_as, load_lanes, store_as, store_lanes},
     lane::{Bitwise, Lane, Op, Ty},
     portable::Portable,
     scalar::Scalar,
@@ -145,7 +145,7 @@ pub trait Simd: Copy {
         unsafe { self.store_narrowed::<u16>(to, convert::f32_to_f16(self, vector)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn build<T: Lane>(self, value: impl Fn(usize) -> T) -> Self::Vector {
         let mut buffer = MaybeUninit::<Self::Vector>::uninit();
         let lanes = Ptr::new(buffer.as_mut_ptr());
@@ -170,14 +170,14 @@ pub trait Simd: Copy {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn splat<T: Lane>(self, value: T) -> Self::Vector {
         self.build(|_| value)
     }
 
     fn apply<T: Lane>(self, op: Op, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn apply_by_lane<T: Lane>(self, op: Op, a: Self::Vector, b: Self::Vector) -> Self::Vector {
         self.build(
             #[inline(always)]

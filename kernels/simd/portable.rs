@@ -63,7 +63,7 @@ impl Simd for Portable {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn apply<T: Lane>(self, op: Op, a: u8x16, b: u8x16) -> u8x16 {
         match (T::TY, op, size_of::<T>()) {
             (Ty::F32, ..) => float_op!(f32x4, op, a, b),

@@ -22,7 +22,7 @@ impl Simd for Scalar {
         unsafe { to.write(T::from_word(vector)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn apply<T: Lane>(self, op: Op, a: u64, b: u64) -> u64 {
         T::apply(op, T::from_word(a), T::from_word(b)).to_word()
     }

@@ -181,7 +181,7 @@ pub unsafe fn transpose_sections<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], bloc
 
 /// Takes as many vectors as a section has lanes, and transposes the square that each section makes:
 /// once per bit of an index, it interleaves the first half of the vectors with the second.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn transpose_squares<S: Simd, T: Lane>(
     simd: S,
     row: impl Fn(usize) -> S::Vector,

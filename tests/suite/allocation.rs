@@ -86,7 +86,7 @@ fn no_variant_allocates_while_it_runs() {
 /// Too little stack ends the whole test program.
 #[test]
 fn every_variant_fits_the_promised_stack() {
-    const STACK_BYTES: usize = 768 << 10;
+    const STACK_BYTES: usize = if cfg!(optimised) { 768 << 10 } else { 1536 << 10 };
     let run_all = || {
         for form in every_form() {
             for_cases(form, 1, 10_000..20_000usize, |case| {
