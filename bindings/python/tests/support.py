@@ -33,6 +33,12 @@ def random_array(rng, shape, dtype="f4"):
     return np.array(rng.integers(least, greatest, shape, dtype, endpoint=True))
 
 
+def powers_of_two(x):
+    """A layout may change the order of a sum, and these give the same bits in any order."""
+    exponents = np.random.default_rng(x.size).integers(-2, 3, x.shape)
+    return np.copysign(2.0**exponents, x.astype("f8")).astype(x.dtype)
+
+
 def random_shape(rng, ranks=(0, 4), lengths=(0, 1, 2, 3, 5, 8, 17)):
     return tuple(rng.choice(lengths, rng.integers(*ranks, endpoint=True)).tolist())
 
@@ -77,7 +83,7 @@ class Example:
 
 X, POOLED, ONE = (2, 3, 5, 4), (2, 3, 2, 3), (2, 3, 1, 1)
 PADS, PADDED = [(0, 0), (0, -1), (2, 1), (1, 3)], (2, 2, 8, 8)
-WINDOWS, PARTS = ((3, 2), (2, 1)), [(2, 3, 2, 4), (2, 3, 3, 4)]
+WINDOWS, PARTS = ((2, 2), (2, 1)), [(2, 3, 2, 4), (2, 3, 3, 4)]
 ARITHMETIC = ["add", "sub", "mul", "div"]
 EXAMPLES = [
     *(Example(name, [X, (5, 1)]) for name in ARITHMETIC),

@@ -6,7 +6,16 @@ import weakref
 import numpy as np
 import oplane
 import pytest
-from support import ALL_PAIRS, BF16, as_list, assert_same, every_function, like, random_array
+from support import (
+    ALL_PAIRS,
+    BF16,
+    as_list,
+    assert_same,
+    every_function,
+    like,
+    powers_of_two,
+    random_array,
+)
 
 # Where a `DLManagedTensorVersioned` keeps its fields, on a 64-bit machine.
 MAJOR, DEVICE_TYPE, RANK, DTYPE_CODE = 0, 40, 48, 52
@@ -36,7 +45,7 @@ class UnversionedProducer(Producer):
 
 @every_function
 def test_inputs_and_outputs(example):
-    inputs = example.inputs()
+    inputs = [powers_of_two(x) for x in example.inputs()]
     expected = example(inputs)
     out = like(expected, lambda y: Producer(np.zeros_like(y, order="F")))
     assert example([Producer(x) for x in inputs], out=out) is out

@@ -13,6 +13,7 @@ from support import (
     every_backward,
     every_function,
     like,
+    powers_of_two,
     random_array,
 )
 
@@ -45,12 +46,6 @@ two_dtypes = pytest.mark.parametrize("dtype", ["f4", BF16], ids=str)
 
 def clean(result):
     return [y.astype(y.dtype.type) for y in as_list(result)]
-
-
-def powers_of_two(x):
-    """A layout may change the order of a sum, and these give the same bits in any order."""
-    exponents = np.random.default_rng(x.size).integers(-2, 3, x.shape)
-    return np.copysign(2.0**exponents, x.astype("f8")).astype(x.dtype)
 
 
 @every_function
