@@ -13,6 +13,8 @@ mod blocks;
 pub mod copy;
 pub mod elementwise;
 pub mod join;
+#[cfg(feature = "rayon")]
+pub mod loan;
 mod machine;
 mod nest;
 pub mod pad;

@@ -11,6 +11,8 @@ mod work;
 use alloc::boxed::Box;
 use core::any::Any;
 
+#[cfg(feature = "rayon")]
+pub(crate) use crate::kernels::loan::Loan;
 pub(crate) use job::{Job, Place};
 pub(crate) use tier::allowed_tier;
 use work::Work;

@@ -1,16 +1,26 @@
 //! An executor on rayon's threads.
 
-use std::process;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
+use std::{process, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::backend::executor::Executor;
+use crate::cpu::Loan;
 use crate::error::{Result, ensure, error};
 
 /// More than any machine that this crate can keep busy.
 const MAX_THREADS: usize = 1024;
 
+/// How long a thread of the executor's own stays awake for another call.
+const LINGER: Duration = Duration::from_micros(500);
+
 /// An [`Executor`] on rayon's threads, beside which the calling thread works too.
+///
+/// A call never waits for a thread to wake. Threads of the executor's own stay awake for half a
+/// millisecond after each call, so that a network's next operator finds them ready.
 ///
 /// Threads do not survive a `fork`. In a child process the executor stays usable, and runs
 /// everything on the calling thread.
@@ -20,6 +30,40 @@ pub struct RayonExecutor {
     pool: Option<ThreadPool>,
     threads: usize,
     process: u32,
+    board: Arc<Board>,
+}
+
+/// Where helpers look for work.
+#[derive(Debug, Default)]
+struct Board {
+    latest: Mutex<Weak<Loan>>,
+    posts: AtomicUsize,
+    /// The helpers that are queued or running.
+    helpers: AtomicUsize,
+}
+
+impl Board {
+    fn post(&self, loan: &Arc<Loan>) {
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(loan);
+        self.posts.fetch_add(1, Relaxed);
+    }
+
+    /// Helps with each loan that is posted, until none has come for `linger`.
+    fn watch(&self, linger: Duration) {
+        loop {
+            let seen = self.posts.load(Relaxed);
+            let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
+            latest.inspect(|loan| loan.help());
+            let idle = Instant::now();
+            while self.posts.load(Relaxed) == seen && idle.elapsed() < linger {
+                thread::yield_now();
+            }
+            if idle.elapsed() >= linger {
+                self.helpers.fetch_sub(1, Relaxed);
+                return;
+            }
+        }
+    }
 }
 
 impl RayonExecutor {
@@ -34,12 +78,13 @@ impl RayonExecutor {
         let pool = (threads > 1).then(|| builder.num_threads(threads - 1).build()).transpose();
         let pool =
             pool.map_err(|cause| error!(Backend, "cannot start {threads} threads: {cause}"))?;
-        Ok(Self { pool, threads, process: process::id() })
+        Ok(Self { pool, threads, process: process::id(), board: Arc::default() })
     }
 
     /// Works on the pool that the calling thread belongs to, or else on rayon's global one.
     pub fn global() -> Self {
-        Self { pool: None, threads: rayon::current_num_threads(), process: process::id() }
+        let threads = rayon::current_num_threads();
+        Self { pool: None, threads, process: process::id(), board: Arc::default() }
     }
 }
 
@@ -52,19 +97,18 @@ impl Executor for RayonExecutor {
         if self.threads == 1 || process::id() != self.process {
             return (0..workers).for_each(work);
         }
-        match &self.pool {
-            Some(pool) => pool.in_place_scope(|scope| share(scope, workers, work)),
-            None => rayon::in_place_scope(|scope| share(scope, workers, work)),
-        }
-    }
-}
-
-fn share<'a>(scope: &rayon::Scope<'a>, workers: usize, work: &'a (dyn Fn(usize) + Sync)) {
-    for worker in 1..workers {
-        scope.spawn(move |_| work(worker));
-    }
-    if workers > 0 {
-        work(0);
+        let hire = |helpers: usize| (helpers + 1 < workers.min(self.threads)).then(|| helpers + 1);
+        Loan::run(workers, work, |loan| {
+            self.board.post(loan);
+            while self.board.helpers.fetch_update(Relaxed, Relaxed, hire).is_ok() {
+                let board = Arc::clone(&self.board);
+                match &self.pool {
+                    Some(pool) => pool.spawn(move || board.watch(LINGER)),
+                    // A shared pool may have other work.
+                    None => rayon::spawn(move || board.watch(Duration::ZERO)),
+                }
+            }
+        });
     }
 }
 

@@ -126,3 +126,33 @@ fn rayon_gives_the_same_bits() {
     });
     crate::support::assert_refused(RayonExecutor::new(0), "Argument", &["0 threads"]);
 }
+
+#[cfg(feature = "rayon")]
+#[test]
+fn rayon_makes_each_call_once_and_passes_on_a_helpers_panic() {
+    use std::sync::Barrier;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use oplane::RayonExecutor;
+
+    let executor = RayonExecutor::new(3).unwrap();
+    let count_calls = || {
+        for workers in (0..6).cycle().take(600) {
+            let calls: Vec<_> = (0..workers).map(|_| AtomicUsize::new(0)).collect();
+            executor.execute(workers, &|worker| _ = calls[worker].fetch_add(1, Relaxed));
+            assert!(calls.iter().all(|calls| calls.load(Relaxed) == 1));
+        }
+    };
+    // The caller waits here, so a helper must take the second call.
+    let both = Barrier::new(2);
+    let panics = |worker| {
+        both.wait();
+        assert_eq!(worker, 0, "as the test asks");
+    };
+    let call = std::panic::AssertUnwindSafe(|| executor.execute(2, &panics));
+    assert!(std::panic::catch_unwind(call).is_err());
+    std::thread::scope(|scope| {
+        scope.spawn(count_calls);
+        count_calls();
+    });
+}
