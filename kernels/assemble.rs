@@ -6,7 +6,7 @@ use super::copy::{Cells, copy};
 use super::elementwise::vector::Grid;
 use super::shuffle::{RowCopy, Shuffle};
 use super::simd::Ty;
-use super::{Arena, Axis, BLOCK_BYTES, Isa, Machine, Nest, Ptr, entries};
+use super::{Arena, Axis, Isa, Machine, Nest, Ptr, entries};
 
 /// The most parts that are run together.
 pub const MAX_PARTS: usize = 27;
@@ -16,6 +16,9 @@ const SHORT_CELL_BYTES: usize = 48;
 
 /// A part this long is as fast on its own.
 const LONG_PART_BYTES: usize = 4 << 10;
+
+/// The bytes of the rows that all parts finish before they go on, while those are in L1.
+const TURN_BYTES: usize = 16 << 10;
 
 /// The bytes of the repeated element that a fill's source points to.
 pub const FILL_BYTES: usize = 256;
@@ -135,7 +138,7 @@ unsafe fn run_together(machine: Machine<'_>, ty: Ty, parts: &mut [Part]) {
         grids.push((part, Grid { axes, cell, stream: false }));
     }
     // SAFETY: the caller's contract.
-    unsafe { take_turns(machine.isa, &grids, (BLOCK_BYTES / bytes).max(1)) }
+    unsafe { take_turns(machine.isa, &grids, (TURN_BYTES / bytes).max(1)) }
 }
 
 /// Copies about `block` rows of each part in turn. A grid's loops are over planes, cells and rows, and

@@ -11,7 +11,7 @@ use super::{Pooling, exact};
 use crate::kernels::runs::{for_each_piece, is_constant, output_loops, plain_piece, tap_loops};
 use crate::kernels::simd::Ty;
 use crate::kernels::strided::{Boxes, Ranges, Strided, inner_box, volume};
-use crate::kernels::{Buffer, Isa, Machine, Nest, Ptr, entries};
+use crate::kernels::{Buffer, Machine, Nest, Ptr, entries};
 
 /// The most windows that are located at once, and the bytes that a value for each takes.
 pub const BATCH: usize = 4096;
@@ -30,7 +30,7 @@ pub fn no_tap(ty: Ty) -> u64 {
 /// indices times `numbering`.
 pub struct Locator<'a> {
     pooling: &'a Pooling<'a>,
-    isa: Isa,
+    machine: Machine<'a>,
     order: &'a [usize],
     numbering: &'a [isize],
     /// The rows for the vector loop, if that can be used.
@@ -44,7 +44,7 @@ pub struct Locator<'a> {
 impl<'a> Locator<'a> {
     pub fn with(
         pooling: &Pooling<'_>,
-        isa: Isa,
+        machine: Machine<'_>,
         order: &[usize],
         numbering: &[isize],
         work: &mut dyn FnMut(&mut Locator<'_>),
@@ -64,7 +64,16 @@ impl<'a> Locator<'a> {
         let has_loop = entries::has_taps((Combine::ArgMax, source.ty, source.ty.working()));
         let vectors = (has_loop && taps <= MAX_TAPS && reach < MOST_RELATIVE).then_some(rows);
         let (table, found, holds) = (RowTable::new(&mut storage), found.ptr(), Ranges::new());
-        work(&mut Locator { pooling, isa, order, numbering, vectors, table, found, holds });
+        work(&mut Locator {
+            pooling,
+            machine: machine.cached(),
+            order,
+            numbering,
+            vectors,
+            table,
+            found,
+            holds,
+        });
     }
 
     /// Visits each window that has a tap, with its place in `other` and its maximum's number.
@@ -122,18 +131,19 @@ impl<'a> Locator<'a> {
     /// # Safety
     /// The windows must be writable in `target`, and their field be readable.
     unsafe fn locate(&mut self, windows: &[Range<usize>], target: &Strided) {
-        let Self { pooling: pooling @ Pooling { source, .. }, isa, numbering, .. } = *self;
+        let Self { pooling: pooling @ Pooling { source, .. }, machine, numbering, .. } = *self;
         if let Some(rows) = self.vectors {
-            if volume(&pooling.field(windows)) == 0 {
+            let (isa, field) = (machine.isa, pooling.field(windows));
+            if volume(&field) == 0 {
                 let none = target.ty.pattern(no_tap(target.ty));
                 // SAFETY: the caller's contract.
-                return unsafe {
-                    target.fill(Machine::new(isa, 0).cached(), &plain_piece(windows), none)
-                };
+                return unsafe { target.fill(machine, &plain_piece(windows), none) };
             }
             let ends =
                 Ends { empty: f64::NEG_INFINITY, divides: false, narrows: false, nudge: None };
-            let lookaheads = &[Lookahead::none(), Lookahead::none()];
+            let vectors = volume(windows) / isa.lanes(target.ty.size());
+            let lookaheads =
+                &[Lookahead::none(), Lookahead::after(machine, source, &field, vectors)];
             let (combine, work, group) = (Combine::ArgMax, target.ty, !0);
             let pass = Pass {
                 pooling,
@@ -181,7 +191,7 @@ impl Pooling<'_> {
         let boxes = Boxes { whole: self.ranges, extents: &extents, order: &order };
         let none = Strided::constant(Ptr::new(&-1i64), Ty::I64, order.len());
         machine.share(boxes.len(), &|machine, share| {
-            Locator::with(self, machine.isa, &order, numbering, &mut |locator| {
+            Locator::with(self, machine, &order, numbering, &mut |locator| {
                 for windows in share.clone().map(|index| boxes.nth(index)) {
                     // SAFETY: the caller's contract, and the boxes do not overlap.
                     unsafe {

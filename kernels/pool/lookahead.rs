@@ -5,12 +5,15 @@
 use core::cell::Cell;
 use core::ops::Range;
 
-use crate::kernels::Ptr;
 use crate::kernels::simd::{WIDEST, prefetch_far};
 use crate::kernels::strided::{Strided, volume};
+use crate::kernels::{Machine, Ptr};
 
 /// The cache lines that are asked for at once.
 const BURST: usize = 4;
+
+/// A smaller job may be in the caches, where fetching ahead costs more than it saves.
+const LEAST_JOB_BYTES: usize = 20 << 20;
 
 /// A longer field has widely dilated taps, so most of what follows it is not read next.
 const MOST_BYTES: usize = 512 << 10;
@@ -32,7 +35,15 @@ impl Lookahead {
     }
 
     /// As many bytes as the box has, from its end on, over about `vectors`. None if the box has gaps.
-    pub fn after(tensor: &Strided, ranges: &[Range<usize>], vectors: usize) -> Self {
+    pub fn after(
+        machine: Machine<'_>,
+        tensor: &Strided,
+        ranges: &[Range<usize>],
+        vectors: usize,
+    ) -> Self {
+        if machine.bytes < LEAST_JOB_BYTES {
+            return Self::none();
+        }
         let (mut last, mut bytes) = (tensor.ptr, tensor.ty.size());
         for (range, &stride) in ranges.iter().zip(&tensor.strides) {
             last = last.step(if stride < 0 { range.start } else { range.end - 1 }, stride);

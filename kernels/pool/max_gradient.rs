@@ -123,7 +123,7 @@ impl Sender<'_> {
             return;
         }
         machine.share_box(&windows, &|machine, windows| {
-            Locator::with(forward, machine.isa, order, &numbering, &mut |locator| {
+            Locator::with(forward, machine, order, &numbering, &mut |locator| {
                 // SAFETY: the caller's contract, and each number is that of a source.
                 for_each_batch(windows, order, |windows| unsafe {
                     locator.for_each(windows, gradient, |term, number| {
@@ -155,7 +155,7 @@ impl Sender<'_> {
             let (mut sums, mut staged) =
                 (Buffer::<SUMS_BYTES>::UNINIT, Buffer::<BATCH_BYTES>::UNINIT);
             let buffers = [sums.ptr(), staged.ptr()];
-            Locator::with(forward, machine.isa, order, &numbering, &mut |locator| {
+            Locator::with(forward, machine, order, &numbering, &mut |locator| {
                 for ranges in share.clone().map(|index| boxes.nth(index)) {
                     // SAFETY: the caller's contract, and the boxes do not overlap.
                     unsafe { self.gather_box(machine, locator, &numbering, &ranges, buffers) };

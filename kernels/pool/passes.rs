@@ -23,9 +23,6 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// The most bytes that a box reads, so that its borders find them in the cache.
 const FIELD_BYTES: usize = 256 << 10;
 
-/// A smaller job may be in the caches, where fetching ahead costs more than it saves.
-const LEAST_FETCHED_BYTES: usize = 20 << 20;
-
 /// Up to this divisor, a sum of ones times the reciprocal is one, in `f32` and in `f64`.
 const LARGEST_RECIPROCAL: f64 = 40.0;
 
@@ -191,14 +188,8 @@ impl<'a> Passes<'a> {
                 return pooling.fill(machine, &plain_piece(ranges), statistic, adds);
             }
             let vectors = volume(ranges) / machine.isa.lanes(work.size());
-            let lookaheads =
-                &[(&pooling.output, ranges), (&pooling.source, &held)].map(|(tensor, ranges)| {
-                    if machine.bytes < LEAST_FETCHED_BYTES {
-                        Lookahead::none()
-                    } else {
-                        Lookahead::after(tensor, ranges, vectors)
-                    }
-                });
+            let lookaheads = &[(&pooling.output, ranges), (&pooling.source, &held)]
+                .map(|(tensor, ranges)| Lookahead::after(machine, tensor, ranges, vectors));
             if let Some(ty) = self.staged {
                 let (staged, _) = values.insert(next_buffer(ty, &held));
                 staged.assign(machine.cached(), &pooling.source, &held, false);
