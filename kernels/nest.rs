@@ -195,7 +195,7 @@ impl<const N: usize> Nest<N> {
     }
 
     /// The pointers of the element that [`Self::for_each`] visits as number `index`.
-    #[inline]
+    #[inline(always)]
     pub fn nth(&self, ptrs: [Ptr; N], mut index: usize) -> [Ptr; N] {
         let Some((outermost, rest)) = self.axes.split_first() else { return self.start(ptrs) };
         let mut ptrs = self.start(ptrs);

@@ -154,7 +154,8 @@ fn arithmetic() -> Vec<Variant> {
     let mut add = |op: &str, dtypes: &[&'static str]| {
         let keys: Vec<_> = dtypes.iter().map(|dtype| ty(dtype)).collect();
         let key = format!("(Op::{op}, {})", keys.join(" | "));
-        let lanes = if dtypes == ["f16"] { "f32" } else { dtypes[0] };
+        let widens = dtypes == ["f16"] || (op == "Div" && INTEGERS[..4].contains(&dtypes[0]));
+        let lanes = if widens { "f32" } else { dtypes[0] };
         variants.push(variant(key, Some(format!("Op::{op}")), &[dtypes[0], lanes]));
     };
     for op in ["Add", "Sub", "Mul", "Div"] {

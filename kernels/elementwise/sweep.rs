@@ -103,7 +103,7 @@ impl Sweep<3> {
 /// # Safety
 /// The loops must be valid at `ptrs`. Along `columns` all operands must be contiguous, but for the
 /// last, which may be broadcast.
-#[inline]
+#[inline(always)]
 pub unsafe fn apply_rows(
     isa: Isa,
     op: Op,

@@ -199,7 +199,7 @@ unsafe fn binary_rows<
                 for column in 0..columns.len {
                     let [to, a, b] = columns.step([to, a, b], column);
                     let (a, b) = (load_as::<S, T, W>(simd, a), load_as::<S, T, W>(simd, b));
-                    store_as::<S, W, T>(simd, to, arithmetic::<S, W>(simd, op, a, b));
+                    store_as::<S, W, T>(simd, to, arithmetic::<S, T, W>(simd, op, a, b));
                 }
                 return;
             }
@@ -215,7 +215,7 @@ unsafe fn binary_rows<
                         if ONE_A { one } else { load_as::<S, T, W>(simd, a.element::<T>(index)) };
                     let b =
                         if ONE_B { one } else { load_as::<S, T, W>(simd, b.element::<T>(index)) };
-                    arithmetic::<S, W>(simd, op, a, b)
+                    arithmetic::<S, T, W>(simd, op, a, b)
                 },
             );
         },

@@ -29,16 +29,31 @@ impl Simd for Avx512 {
     type Vector = __m512i;
     const BYTES: usize = 64;
 
+    /// A masked access that reaches into a second cache line is slow, so short ones use half a vector.
     #[inline(always)]
     unsafe fn load_first(self, from: Ptr, bytes: usize) -> __m512i {
+        let mask = !(u64::MAX << bytes);
         // SAFETY: the token, and the caller's contract.
-        unsafe { _mm512_maskz_loadu_epi8(!(u64::MAX << bytes), from.cast()) }
+        unsafe {
+            match bytes {
+                ..=32 => _mm512_zextsi256_si512(_mm256_maskz_loadu_epi8(mask as u32, from.cast())),
+                _ => _mm512_maskz_loadu_epi8(mask, from.cast()),
+            }
+        }
     }
 
     #[inline(always)]
     unsafe fn store_first(self, to: Ptr, vector: __m512i, bytes: usize) {
+        let mask = !(u64::MAX << bytes);
         // SAFETY: the token, and the caller's contract.
-        unsafe { _mm512_mask_storeu_epi8(to.cast(), !(u64::MAX << bytes), vector) }
+        unsafe {
+            match bytes {
+                ..=32 => {
+                    _mm256_mask_storeu_epi8(to.cast(), mask as u32, _mm512_castsi512_si256(vector))
+                }
+                _ => _mm512_mask_storeu_epi8(to.cast(), mask, vector),
+            }
+        }
     }
 
     #[inline(always)]

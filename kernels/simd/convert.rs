@@ -4,8 +4,8 @@ use super::Bitwise::{And, Or, Xor};
 use super::{Lane, Op, Ptr, Simd, Ty};
 
 /// Adding this leaves a number below 2^22 rounded to an integer, in the low bits of the sum.
-const F32_ROUNDER: f32 = (3 << 22) as f32;
-const F32_SIGN: u32 = 1 << 31;
+pub(super) const F32_ROUNDER: f32 = (3 << 22) as f32;
+pub(super) const F32_SIGN: u32 = 1 << 31;
 const F32_EXPONENT: u32 = 0xff << 23;
 /// How many more bits of mantissa an `f32` has than an `f16`.
 const SPARE_BITS: i32 = 13;
@@ -97,14 +97,14 @@ pub unsafe fn store_lanes<S: Simd, W: Lane, T: Lane>(
 }
 
 #[inline(always)]
-fn is_nan<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
+pub(super) fn is_nan<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
     simd.apply::<f32>(Op::Beats, vector, simd.splat(f32::INFINITY))
 }
 
 /// Leaves the `bf16` in the high half of each lane, unless the lane is a NaN with bits in its low half.
 /// It rounds with integer operations, because AVX-512's instruction flushes subnormals.
 #[inline(always)]
-fn round_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
+pub(super) fn round_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
     let is_odd = simd.bitwise(And, simd.shift(vector, -16), simd.splat(1u32));
     let nearly_half = simd.apply::<u32>(Op::Add, vector, simd.splat(0x7fffu32));
     simd.apply::<u32>(Op::Add, nearly_half, is_odd)
@@ -113,27 +113,6 @@ fn round_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
 #[inline(always)]
 fn f32_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
     simd.shift(simd.bitwise(Or, round_to_bf16(simd, vector), is_nan(simd, vector)), -16)
-}
-
-/// As [`Simd::apply`]. It does `bf16`s as two vectors of `f32`s, the even lanes and the odd ones, so that
-/// no lane has to move.
-#[cfg_attr(optimised, inline(always))]
-pub fn arithmetic<S: Simd, T: Lane>(simd: S, op: Op, a: S::Vector, b: S::Vector) -> S::Vector {
-    /// Elsewhere a NaN may get a payload that neither operand had.
-    const KEEPS_PAYLOADS: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
-    if const { T::TY as u8 != Ty::BF16 as u8 } {
-        return simd.apply::<T>(op, a, b);
-    }
-    let high = simd.splat(0xffff_0000u32);
-    let mut halves = [
-        simd.apply::<f32>(op, simd.shift(a, 16), simd.shift(b, 16)),
-        simd.apply::<f32>(op, simd.bitwise(And, a, high), simd.bitwise(And, b, high)),
-    ];
-    for half in &mut halves {
-        let nans = if KEEPS_PAYLOADS { simd.splat(0u32) } else { is_nan(simd, *half) };
-        *half = simd.bitwise(Or, round_to_bf16(simd, *half), nans);
-    }
-    simd.select(high, halves[1], simd.shift(halves[0], -16))
 }
 
 #[inline(always)]

@@ -184,8 +184,7 @@ macro_rules! integer_lanes {
                 // SAFETY: the quotient is finite, and no larger than `a`.
                 unsafe {
                     match size_of::<Self>() {
-                        1 | 2 => (a as f32 / b as f32).to_int_unchecked::<i32>() as Self,
-                        4 => (a as f64 / b as f64).to_int_unchecked::<i64>() as Self,
+                        ..=4 => (a as f64 / b as f64).to_int_unchecked::<i64>() as Self,
                         _ => a.wrapping_div(b),
                     }
                 }

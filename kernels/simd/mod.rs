@@ -4,6 +4,7 @@
 //! constants at every call, so the `match`es fold away. What a tier has no instruction for is done
 //! lane by lane. No operation is fused or approximate, so all tiers give the same bits.
 
+mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -15,14 +16,15 @@ mod scalar;
 
 use core::mem::MaybeUninit;
 
-#[cfg(target_arch = "x86_64")]
-pub use {avx2::Avx2, avx512::Avx512};
 pub use {
-    convert::{arithmetic, load_as, load_lanes, store_as, store_lanes},
+    arithmetic::arithmetic,
+    convert::{load_as, load_lanes, store_as, store_lanes},
     lane::{Bitwise, Lane, Op, Ty},
     portable::Portable,
     scalar::Scalar,
 };
+#[cfg(target_arch = "x86_64")]
+pub use {avx2::Avx2, avx512::Avx512};
 
 use super::Ptr;
 

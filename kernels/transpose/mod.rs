@@ -54,6 +54,12 @@ impl Tiles {
             })
         };
         while let Some((side, index)) = next(&outer, run).filter(|&(side, _)| run[side] < 4096) {
+            // Rows that are long already are not worth a table that has to be listed for each block.
+            let outgrows_table =
+                (run[side] / size).saturating_mul(outer.axes[index].len) > MOST_ROWS;
+            if outgrows_table && run[side] >= LEAST_ALIGNED_BYTES {
+                break;
+            }
             let Axis { len, strides } = outer.axes.remove(index);
             rows[1 - side].axes.insert(0, Axis { len, strides: [strides[1 - side]] });
             run[side] *= len;
@@ -147,11 +153,13 @@ impl<'a> RowTable<'a> {
     /// The table, and the bytes that its offsets count from.
     fn of(&mut self, loops: &Nest<1>, mut rows: Range<usize>) -> (Rows, isize) {
         assert!(rows.len() <= MOST_ROWS);
-        let (offsets, count, mut base) = (self.offsets.ptr(), rows.len(), 0);
-        // Evenly spaced rows all share one table.
+        let (offsets, count, mut base, mut skipped) = (self.offsets.ptr(), rows.len(), 0, 0);
+        // Evenly spaced rows all share one table, and so do all that fit it.
         if let [axis] = loops.axes[..] {
             base = axis.strides[0].wrapping_mul(rows.start as isize);
             rows = 0..count.max(self.rows.end);
+        } else if loops.elements() <= MOST_ROWS {
+            (skipped, rows) = (rows.start, 0..loops.elements());
         }
         if self.rows != rows {
             let mut slot = offsets;
@@ -164,7 +172,7 @@ impl<'a> RowTable<'a> {
             });
             self.rows = rows;
         }
-        (Rows { offsets, count }, base)
+        (Rows { offsets: offsets.element::<isize>(skipped), count }, base)
     }
 }
 
