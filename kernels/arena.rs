@@ -71,9 +71,14 @@ impl Arena {
 
     /// A buffer of [`BLOCK_BYTES`].
     pub fn buffer(&mut self) -> Ptr {
-        assert!(self.taken < BUFFERS, "the arena has too few buffers");
-        self.taken += 1;
-        self.buffers.step(self.taken - 1, BUFFER_PITCH as isize)
+        self.long_buffer(1)
+    }
+
+    /// A buffer of `blocks` times [`BLOCK_BYTES`].
+    pub fn long_buffer(&mut self, blocks: usize) -> Ptr {
+        assert!(self.taken + blocks <= BUFFERS, "the arena has too few buffers");
+        self.taken += blocks;
+        self.buffers.step(self.taken - blocks, BUFFER_PITCH as isize)
     }
 
     /// A buffer that everyone shares, for values that live within one step.

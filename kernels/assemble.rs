@@ -20,6 +20,9 @@ const LONG_PART_BYTES: usize = 4 << 10;
 /// The bytes of the rows that all parts finish before they go on, while those are in L1.
 const TURN_BYTES: usize = 16 << 10;
 
+/// What a part should copy in one turn, on average, to be worth the call.
+const LEAST_CALL_BYTES: usize = 2 << 10;
+
 /// The bytes of the repeated element that a fill's source points to.
 pub const FILL_BYTES: usize = 256;
 
@@ -138,7 +141,13 @@ unsafe fn run_together(machine: Machine<'_>, ty: Ty, parts: &mut [Part]) {
         grids.push((part, Grid { axes, cell, stream: false }));
     }
     // SAFETY: the caller's contract.
-    unsafe { take_turns(machine.isa, &grids, (TURN_BYTES / bytes).max(1)) }
+    unsafe {
+        take_turns(
+            machine.isa,
+            &grids,
+            (TURN_BYTES.max(grids.len() * LEAST_CALL_BYTES) / bytes).max(1),
+        )
+    }
 }
 
 /// Copies about `block` rows of each part in turn. A grid's loops are over planes, cells and rows, and

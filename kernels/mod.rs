@@ -44,6 +44,7 @@ mod entries {
 
     use super::elementwise::vector::{Grid, Nudge};
     use super::pool::vector::{Combine, Taps};
+    use super::reduce::vector::Step;
     use super::shuffle::vector::Program;
     use super::simd::{self, Op, Ty};
     use super::transpose::vector::Block;

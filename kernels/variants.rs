@@ -256,6 +256,14 @@ pub fn kernels() -> Vec<Kernel> {
             row_folds(),
         ),
         kernel(
+            "fold_slices",
+            "reduce::vector::fold_slices",
+            (2, "Step"),
+            "(Op, Ty)",
+            0..4,
+            row_folds(),
+        ),
+        kernel(
             "taps",
             "pool::vector::taps",
             (2, "Taps"),

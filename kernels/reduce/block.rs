@@ -1,17 +1,9 @@
 //! Reducing one dense block, in L1.
 
-use super::vector::LOGICAL_BYTES;
+use super::vector::{LOGICAL_BYTES, SLICES, Step};
 use crate::kernels::elementwise::apply_rows;
-use crate::kernels::simd::{Op, Ty};
+use crate::kernels::simd::{Op, Ty, WIDEST};
 use crate::kernels::{Arena, Axis, BLOCK_BYTES, Isa, Nest, PerAxis, Ptr, entries};
-
-/// An axis to reduce: `outer` times, `len` slices of `inner` contiguous elements become one.
-#[derive(Clone, Copy)]
-struct Step {
-    outer: usize,
-    len: usize,
-    inner: usize,
-}
 
 pub struct BlockFold {
     isa: Isa,
@@ -51,58 +43,58 @@ impl BlockFold {
                 inner: elements(&groups[index..]),
             });
         }
-        let buffer = arena.buffer();
-        Self { isa, op, ty, steps, halves: [buffer, buffer.offset(BLOCK_BYTES as isize / 2)] }
+        let blocks = (block.elements() * ty.size()).div_ceil(BLOCK_BYTES);
+        let buffer = arena.long_buffer(blocks);
+        Self { isa, op, ty, steps, halves: [buffer, buffer.step(blocks, BLOCK_BYTES as isize / 2)] }
     }
 
     /// Reduces the block at `values`, and returns where the dense result is.
     ///
     /// # Safety
-    /// The block must be readable and fit [`BLOCK_BYTES`], and the arena be alive.
+    /// The block must be readable, and the arena be alive.
     #[inline]
     pub unsafe fn run(&self, mut values: Ptr) -> Ptr {
-        let Self { isa, op, ty, .. } = *self;
-        let (size, mut turn) = (ty.size() as isize, 0);
-        for &Step { outer, mut len, inner } in &self.steps {
-            while len > 1 {
-                let result = self.halves[turn];
+        let mut turn = 0;
+        for mut step in self.steps.iter().copied() {
+            while step.len > 1 {
                 // SAFETY: the caller's contract, and the result is at most half of the block.
-                unsafe {
-                    if inner == 1 && len * ty.size() >= LOGICAL_BYTES {
-                        entries::fold_rows(isa, (op, ty))([result, values], &(outer, len));
-                        len = 1;
-                    } else {
-                        // Folding the second half onto the first keeps even narrow slices in vectors.
-                        let (half, slice) = (len / 2, inner as isize * size);
-                        let [before, after] = [len, half].map(|len| len as isize * slice);
-                        let rows = |strides| Axis { len: outer, strides };
-                        let columns = |len| Axis { len, strides: [size; 3] };
-                        let ptrs = [result, values.offset(after), values];
-                        apply_rows(
-                            isa,
-                            op,
-                            ty,
-                            ptrs,
-                            rows([after, before, before]),
-                            columns(half * inner),
-                        );
-                        if len % 2 == 1 {
-                            let ptrs = [result, values.offset(2 * after), result];
-                            apply_rows(
-                                isa,
-                                op,
-                                ty,
-                                ptrs,
-                                rows([after, before, after]),
-                                columns(inner),
-                            );
-                        }
-                        len = half;
-                    }
-                }
-                (values, turn) = (result, 1 - turn);
+                step.len = unsafe { self.shorten(step, self.halves[turn], values) };
+                (values, turn) = (self.halves[turn], 1 - turn);
             }
         }
         values
+    }
+
+    /// Combines some of the slices, and returns how many are left.
+    ///
+    /// # Safety
+    /// The step's values must be readable, and `result` have room for half of them.
+    #[inline]
+    unsafe fn shorten(&self, step: Step, result: Ptr, values: Ptr) -> usize {
+        let (&Self { isa, op, ty, .. }, Step { outer, len, inner }) = (self, step);
+        let size = ty.size() as isize;
+        // SAFETY: the caller's contract, and each kernel gets rows that are long enough.
+        unsafe {
+            if inner == 1 && len * ty.size() >= LOGICAL_BYTES {
+                entries::fold_rows(isa, (op, ty))([result, values], &(outer, len));
+                return 1;
+            } else if inner * ty.size() >= WIDEST && len > 2 {
+                entries::fold_slices(isa, (op, ty))([result, values], &step);
+                return len.div_ceil(SLICES);
+            }
+            // Folding the second half onto the first keeps even narrow slices in vectors.
+            let (half, slice) = (len / 2, inner as isize * size);
+            let [before, after] = [len, half].map(|len| len as isize * slice);
+            let fold = |ptrs, strides, len| {
+                let (rows, columns) =
+                    (Axis { len: outer, strides }, Axis { len, strides: [size; 3] });
+                apply_rows(isa, op, ty, ptrs, rows, columns);
+            };
+            fold([result, values.offset(after), values], [after, before, before], half * inner);
+            if len % 2 == 1 {
+                fold([result, values.offset(2 * after), result], [after, before, after], inner);
+            }
+            half
+        }
     }
 }

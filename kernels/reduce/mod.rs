@@ -18,10 +18,13 @@ pub use gradients::{Factor, Formula, Gradient, Gradients};
 use super::blocks::inner_extents;
 use super::elementwise::{Need, Sink, Stage, apply_rows};
 use super::simd::{Op, Ty};
-use super::{Arena, Axis, BLOCK_BYTES, Buffer, Isa, Machine, Nest, Ptr};
+use super::{Arena, Axis, BLOCK_BYTES, Buffer, Isa, Machine, Nest, PerAxis, Ptr};
 
 /// The most blocks that are combined one after another, at a leaf of the tree.
 const CHAIN: usize = 16;
+
+/// How many times as long a block may be if its terms need no buffer.
+const IN_PLACE_BLOCKS: usize = 4;
 
 /// The most subtrees that threads work on at once.
 const MAX_SUBTREES: usize = 8;
@@ -29,6 +32,11 @@ const MAX_SUBTREES: usize = 8;
 /// What makes the terms. Operand 0 is the output, and operand 1 sets the order.
 trait Terms<const N: usize>: Sync {
     type Block: BlockTerms<N>;
+
+    /// Whether operand 1 holds the terms as they are needed.
+    fn are_ready(&self, _nest: &Nest<N>, _work: Ty) -> bool {
+        false
+    }
 
     fn prepare(
         &self,
@@ -53,6 +61,10 @@ trait BlockTerms<const N: usize> {
 /// The terms are the elements of a tensor of this type.
 impl Terms<2> for Ty {
     type Block = Stage;
+
+    fn are_ready(&self, nest: &Nest<2>, work: Ty) -> bool {
+        *self == work && nest.is_dense(1, work.size())
+    }
 
     fn prepare(
         &self,
@@ -125,8 +137,7 @@ impl Fold {
         ptrs: [Ptr; N],
     ) {
         nest.follow(1);
-        let extents =
-            inner_extents(nest.axes.iter().map(|axis| axis.len), BLOCK_BYTES / self.work.size());
+        let extents = self.block_extents(&nest, terms.are_ready(&nest, self.work));
         let cuts_terms = nest
             .axes
             .iter()
@@ -153,6 +164,20 @@ impl Fold {
                 tree.blocks = 0;
             }
         });
+    }
+
+    /// Long blocks if the terms are ready and come to few results. A reduced row stays short,
+    /// since its error grows with its length.
+    fn block_extents<const N: usize>(&self, nest: &Nest<N>, are_ready: bool) -> PerAxis<usize> {
+        let capacity = BLOCK_BYTES / self.work.size();
+        let extents = |capacity| inner_extents(nest.axes.iter().map(|axis| axis.len), capacity);
+        let fits = |extents: &PerAxis<usize>| {
+            let kept = nest.axes.iter().zip(extents).filter(|(axis, _)| axis.strides[0] != 0);
+            kept.map(|(_, extent)| extent).product::<usize>() <= capacity / IN_PLACE_BLOCKS
+        };
+        let has_long_rows = nest.innermost().strides[0] == 0 && nest.innermost().len > capacity;
+        let long = (are_ready && !has_long_rows).then(|| extents(IN_PLACE_BLOCKS * capacity));
+        long.filter(fits).unwrap_or_else(|| extents(capacity))
     }
 
     /// Computes the tree at each place in `outputs`.

@@ -1,9 +1,10 @@
-//! The vector loop that reduces each contiguous row to one value.
+//! The vector loops that reduce a dense block along one axis.
 
 use core::convert::identity;
 
 use crate::kernels::Ptr;
 use crate::kernels::simd::{Lane, Op, Simd};
+use crate::kernels::transpose::vector::starts;
 
 /// The width in which rows are reduced on every tier, so that the order of a sum is the same on all.
 pub const LOGICAL_BYTES: usize = 32;
@@ -92,6 +93,47 @@ pub unsafe fn fold_rows<S: Simd, const OP: u8, T: Lane>(
                 }
             }
             to.element::<T>(row).write(simd.lane::<T>(total[0], 0));
+        }
+    }
+}
+
+/// The most neighbouring slices that are combined one after another.
+pub const SLICES: usize = 16;
+
+/// An axis to reduce: `outer` times, `len` slices of `inner` contiguous elements.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+}
+
+/// Makes one slice of every [`SLICES`], and one of those that are left.
+///
+/// # Safety
+/// Both sides must be valid and apart, and a slice hold a vector.
+#[inline(always)]
+pub unsafe fn fold_slices<S: Simd, const OP: u8, T: Lane>(
+    simd: S,
+    [mut to, mut from]: [Ptr; 2],
+    &Step { outer, len, inner }: &Step,
+) {
+    let op = const { Op::from_code(OP) };
+    for _ in 0..outer {
+        for first in (0..len).step_by(SLICES) {
+            let count = SLICES.min(len - first);
+            for column in starts(inner, S::lanes::<T>()) {
+                // SAFETY: the caller's contract.
+                unsafe {
+                    let mut total = simd.load::<T>(from.element::<T>(column));
+                    for slice in 1..count {
+                        let value = simd.load::<T>(from.element::<T>(slice * inner + column));
+                        total = simd.apply::<T>(op, value, total);
+                    }
+                    simd.store::<T>(to.element::<T>(column), total);
+                }
+            }
+            (to, from) = (to.element::<T>(inner), from.element::<T>(count * inner));
         }
     }
 }
