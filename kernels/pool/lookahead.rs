@@ -13,7 +13,7 @@ use crate::kernels::{Machine, Ptr};
 const BURST: usize = 4;
 
 /// A smaller job may be in the caches, where fetching ahead costs more than it saves.
-const LEAST_JOB_BYTES: usize = 20 << 20;
+pub const LEAST_JOB_BYTES: usize = 20 << 20;
 
 /// A longer field has widely dilated taps, so most of what follows it is not read next.
 const MOST_BYTES: usize = 512 << 10;

@@ -137,7 +137,8 @@ impl<'a> Pooling<'a> {
             if statistic == Statistic::Shares && self.geometries().all(|axis| axis.sources == 1) {
                 return self.by_broadcast(machine, arithmetic, &order);
             }
-            match (!reduces).then(|| Passes::new(self, arithmetic, groups, rows, order)).flatten() {
+            let passes = || Passes::new(self, arithmetic, groups, rows, order, machine.bytes);
+            match (!reduces).then(passes).flatten() {
                 Some(passes) => passes.run(machine),
                 None if statistic == Statistic::Shares => self.by_element(machine, statistic, adds),
                 None => self.by_reduction(machine, arithmetic),

@@ -4,7 +4,7 @@
 
 use core::ops::Range;
 
-use super::lookahead::Lookahead;
+use super::lookahead::{LEAST_JOB_BYTES, Lookahead};
 use super::pass::{MAX_TAPS, Pass};
 use super::route::{Group, RowAxes};
 use super::row::{RowTable, Storage};
@@ -21,7 +21,7 @@ use crate::kernels::{Buffer, Machine, PerAxis, Ptr, entries};
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// The most bytes that a box reads, so that its borders find them in the cache.
-const FIELD_BYTES: usize = 256 << 10;
+const FIELD_BYTES: usize = 512 << 10;
 
 /// Up to this divisor, a sum of ones times the reciprocal is one, in `f32` and in `f64`.
 const LARGEST_RECIPROCAL: f64 = 40.0;
@@ -40,6 +40,7 @@ pub struct Passes<'a> {
     staged: Option<Ty>,
     writes_directly: bool,
     extents: PerAxis<usize>,
+    field_bytes: usize,
 }
 
 impl<'a> Passes<'a> {
@@ -50,6 +51,7 @@ impl<'a> Passes<'a> {
         groups: PerAxis<Group>,
         rows: Option<RowAxes>,
         order: PerAxis<usize>,
+        job_bytes: usize,
     ) -> Option<Self> {
         pooling.geometries().all(|axis| axis.taps <= MAX_TAPS).then_some(())?;
         let combine = match arithmetic.statistic {
@@ -71,6 +73,8 @@ impl<'a> Passes<'a> {
         let stores_output = output == arithmetic.work || (output == read && groups.len() == 1);
         let writes_directly = stores_output && !arithmetic.adds && is_contiguous(&pooling.output);
         let extents = pooling.ranges.iter().map(Range::len).collect();
+        // A box that is fetched ahead shares the cache with the next.
+        let field_bytes = if job_bytes < LEAST_JOB_BYTES { FIELD_BYTES } else { FIELD_BYTES / 2 };
         let mut passes = Self {
             pooling,
             arithmetic,
@@ -81,6 +85,7 @@ impl<'a> Passes<'a> {
             staged,
             writes_directly,
             extents,
+            field_bytes,
         };
         if passes.fit() != (true, true) {
             passes.choose_extents()?;
@@ -104,7 +109,7 @@ impl<'a> Passes<'a> {
             fits &= (self.writes_directly && pass + 1 == self.groups.len())
                 || held(pooled) <= BUFFER_BYTES;
         }
-        (fits, bytes(0, Geometry::read_len).max(held(pooled)) <= FIELD_BYTES)
+        (fits, bytes(0, Geometry::read_len).max(held(pooled)) <= self.field_bytes)
     }
 
     fn choose_extents(&mut self) -> Option<()> {
