@@ -1,10 +1,13 @@
 //! A strided copy, prepared for one shape.
 
-use crate::kernels::elementwise::{Sweep, TINY};
+use crate::kernels::elementwise::{Stroke, Sweep, TINY};
 use crate::kernels::shuffle::Shuffle;
 use crate::kernels::simd::{SECTION, Ty};
 use crate::kernels::transpose::Tiles;
 use crate::kernels::{Arena, Kept, Machine, Nest, Ptr};
+
+/// The bytes from which a cell is best copied on its own.
+const LONG_CELL: usize = 4 * SECTION;
 
 /// A copy's loops, less an innermost one that is contiguous on both sides.
 #[derive(Clone, Debug)]
@@ -18,8 +21,27 @@ impl Cells {
     /// `nest` must follow its output.
     #[inline]
     pub fn new(mut nest: Nest<2>, size: usize) -> Self {
-        let joined = nest.innermost().strides == [size as isize; 2];
-        Self { cell: if joined { size * nest.pop().len } else { size }, nest }
+        Self { cell: Self::take_cell(&mut nest, size), nest }
+    }
+
+    #[inline]
+    fn take_cell(nest: &mut Nest<2>, size: usize) -> usize {
+        if nest.innermost().strides == [size as isize; 2] { size * nest.pop().len } else { size }
+    }
+
+    /// All of a copy of long rows or few elements, if one stroke does it. It then uses up the nest.
+    #[inline]
+    pub fn in_one_stroke(
+        machine: Machine<'_>,
+        nest: &mut Nest<2>,
+        size: usize,
+    ) -> Option<Stroke<2>> {
+        let inner = nest.innermost();
+        let has_long_rows = inner.strides == [size as isize; 2] && inner.len * size >= LONG_CELL;
+        (Stroke::covers(nest) && (has_long_rows || nest.elements() <= TINY / 2)).then(|| {
+            let cell = Self::take_cell(nest, size);
+            Stroke::cells(machine, nest, cell)
+        })
     }
 
     /// The type whose rows are filled with one value each, if that is what the copy does.
@@ -34,7 +56,7 @@ impl Cells {
     /// Whether plain loops are the best there is: each step moves a lot, or there are few.
     #[inline]
     pub fn is_simple(&self) -> bool {
-        self.cell >= 4 * SECTION || self.nest.elements() <= TINY / 2 || self.fill_type().is_some()
+        self.cell >= LONG_CELL || self.nest.elements() <= TINY / 2 || self.fill_type().is_some()
     }
 
     #[inline]

@@ -10,8 +10,8 @@ pub(super) mod vector;
 
 pub(super) use sink::Sink;
 pub(super) use stage::{Need, RowLayout, Stage};
-pub use sweep::Sweep;
 pub(super) use sweep::apply_rows;
+pub use sweep::{Stroke, Sweep};
 pub use vector::Nudge;
 
 use super::copy::Transfer;

@@ -10,31 +10,54 @@ const SHORT_LOOP: usize = 8;
 /// From this length on, the platform's `memcpy` is at least as fast as a vector loop.
 const LONG_CELL_BYTES: usize = 8 << 10;
 
+/// Up to three loops, and the kernel that runs them in one call.
 #[derive(Debug)]
-pub struct Sweep<const N: usize> {
-    outer: Nest<N>,
+pub struct Stroke<const N: usize> {
     grid: Grid<N>,
     entry: Entry<N, Grid<N>>,
 }
 
-impl<const N: usize> Sweep<N> {
+impl<const N: usize> Stroke<N> {
+    /// Whether one stroke would leave nothing of the nest.
     #[inline]
-    fn new(mut nest: Nest<N>, entry: Entry<N, Grid<N>>, cell: usize, stream: bool) -> Self {
+    pub fn covers(nest: &Nest<N>) -> bool {
+        nest.axes.len() <= 3 && nest.origin.iter().all(|&origin| origin == 0)
+    }
+
+    /// Takes the innermost loops from the nest.
+    #[inline(always)]
+    fn new(nest: &mut Nest<N>, entry: Entry<N, Grid<N>>, cell: usize, stream: bool) -> Self {
         let (columns, rows) = (nest.pop(), nest.pop());
-        let grid = Grid { axes: [nest.pop(), rows, columns], cell, stream };
-        Self { outer: nest, grid, entry }
+        Self { grid: Grid { axes: [nest.pop(), rows, columns], cell, stream }, entry }
     }
 
     pub fn loops(&self) -> Nest<N> {
-        self.outer.axes.iter().chain(&self.grid.axes).copied().collect()
+        self.grid.axes.into_iter().collect()
     }
 
     /// # Safety
-    /// The nest must be valid at `ptrs`. If the machine streamed, a fence must follow.
+    /// The loops must be valid at `ptrs`. If the machine streamed, a fence must follow.
     #[inline]
     pub unsafe fn run(&self, ptrs: [Ptr; N]) {
         // SAFETY: the caller's contract, and each constructor chose a kernel that suits its grid.
-        self.outer.for_each(ptrs, |ptrs| unsafe { (self.entry)(ptrs, &self.grid) });
+        unsafe { (self.entry)(ptrs, &self.grid) }
+    }
+}
+
+/// A stroke, and the loops outside it.
+#[derive(Debug)]
+pub struct Sweep<const N: usize> {
+    stroke: Stroke<N>,
+    outer: Nest<N>,
+}
+
+impl<const N: usize> Sweep<N> {
+    /// # Safety
+    /// As [`Stroke::run`], for the whole nest.
+    #[inline]
+    pub unsafe fn run(&self, ptrs: [Ptr; N]) {
+        // SAFETY: the caller's contract.
+        self.outer.for_each(ptrs, |ptrs| unsafe { self.stroke.run(ptrs) });
     }
 }
 
@@ -59,17 +82,24 @@ fn tier_for<const N: usize>(isa: Isa, nest: &mut Nest<N>, suit: bool, work: Ty) 
     isa
 }
 
-impl Sweep<2> {
+impl Stroke<2> {
     /// Copies cells of any size.
     #[inline]
-    pub fn cells(machine: Machine<'_>, mut nest: Nest<2>, cell: usize) -> Self {
+    pub fn cells(machine: Machine<'_>, nest: &mut Nest<2>, cell: usize) -> Self {
         if cell < 64 {
-            lengthen_rows(&mut nest);
+            lengthen_rows(nest);
         }
         // The scalar tier calls `memcpy`, which may write whole cache lines without reading them first.
         let isa =
             if cell >= LONG_CELL_BYTES && !machine.stream { Isa::SCALAR } else { machine.isa };
         Self::new(nest, entries::copy_cells(isa, ()), cell, machine.stream)
+    }
+}
+
+impl Sweep<2> {
+    #[inline]
+    pub fn cells(machine: Machine<'_>, mut nest: Nest<2>, cell: usize) -> Self {
+        Self { stroke: Stroke::cells(machine, &mut nest, cell), outer: nest }
     }
 
     /// Converts from `types[1]` to `types[0]`. If they are one type, it fills rows.
@@ -83,7 +113,7 @@ impl Sweep<2> {
         } else {
             entries::convert(isa, (from, to))
         };
-        Self::new(nest, entry, 0, machine.stream)
+        Self { stroke: Stroke::new(&mut nest, entry, 0, machine.stream), outer: nest }
     }
 }
 
@@ -91,9 +121,16 @@ impl Sweep<3> {
     #[inline]
     pub fn binary(machine: Machine<'_>, mut nest: Nest<3>, op: Op, ty: Ty) -> Self {
         nest.merge();
+        Self { stroke: Stroke::binary(machine, &mut nest, op, ty), outer: nest }
+    }
+}
+
+impl Stroke<3> {
+    #[inline]
+    pub fn binary(machine: Machine<'_>, nest: &mut Nest<3>, op: Op, ty: Ty) -> Self {
         let (size, [out, a, b]) = (ty.size() as isize, nest.innermost().strides);
         let suit = out == size && [[size, size], [size, 0], [0, size]].contains(&[a, b]);
-        let isa = tier_for(machine.isa, &mut nest, suit, if ty == Ty::F16 { Ty::F32 } else { ty });
+        let isa = tier_for(machine.isa, nest, suit, if ty == Ty::F16 { Ty::F32 } else { ty });
         Self::new(nest, entries::binary(isa, (op, ty)), 0, machine.stream)
     }
 }

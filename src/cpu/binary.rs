@@ -3,7 +3,7 @@
 use super::job::{Task, lane_type};
 use super::{Builtin, Work};
 use crate::kernels::Nest;
-use crate::kernels::elementwise::{Map, Sweep};
+use crate::kernels::elementwise::{Map, Stroke};
 use crate::kernels::reduce::Factor::{Gradient, Left, MinusOne, Right};
 use crate::kernels::reduce::Formula;
 use crate::kernels::simd::Op;
@@ -28,16 +28,19 @@ const fn formulas(kind: Arithmetic) -> (Op, [Formula; 2]) {
 }
 
 impl<O: Binary> Builtin for O {
-    fn work(&self, task: &Task<'_>) -> Option<Work> {
+    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
         let (op, gradients) = const { formulas(O::KIND) };
-        Some(if task.is_backward { backward(task, gradients) } else { forward(task, op) })
+        match task.is_backward {
+            true => *work = backward(task, gradients),
+            false => forward(task, op, work),
+        }
+        Some(())
     }
 }
 
-/// The loops over `shape`, with each operand standing still where it is broadcast.
-#[inline]
-fn broadcast<const N: usize>(shape: &[usize], operands: [&Spec; N]) -> Nest<N> {
-    let mut nest = Nest::new();
+/// Adds the loops over `shape`, with each operand standing still where it is broadcast.
+#[inline(always)]
+fn broadcast<const N: usize>(nest: &mut Nest<N>, shape: &[usize], operands: [&Spec; N]) {
     for (axis, &len) in shape.iter().enumerate() {
         let stride = |spec: &Spec| match (axis + spec.rank()).checked_sub(shape.len()) {
             Some(own) if spec.shape()[own] > 1 => spec.byte_stride(own),
@@ -45,18 +48,20 @@ fn broadcast<const N: usize>(shape: &[usize], operands: [&Spec; N]) -> Nest<N> {
         };
         nest.push(len, operands.map(stride));
     }
-    nest
 }
 
-fn forward(task: &Task<'_>, op: Op) -> Work {
+#[inline]
+fn forward(task: &Task<'_>, op: Op, work: &mut Work) {
     let operands = [task.outputs.get(0), task.inputs.get(0), task.inputs.get(1)];
-    let (mut nest, map) =
-        (broadcast(operands[0].shape(), operands), Map { op, types: operands.map(lane_type) });
+    let map = Map { op, types: operands.map(lane_type) };
+    let mut nest = Nest::new();
+    broadcast(&mut nest, operands[0].shape(), operands);
     nest.follow(0);
-    if task.is_small() && map.is_direct(&nest) {
-        return Work::ReadyMap(Sweep::binary(task.machine, nest, op, map.types[0]));
+    if task.is_small() && Stroke::covers(&nest) && map.is_direct(&nest) {
+        *work = Work::ReadyMap(Stroke::binary(task.machine, &mut nest, op, map.types[0]));
+    } else {
+        *work = Work::Map(nest, map);
     }
-    Work::Map(nest, map)
 }
 
 fn backward(task: &Task<'_>, formulas: [Formula; 2]) -> Work {
@@ -65,7 +70,8 @@ fn backward(task: &Task<'_>, formulas: [Formula; 2]) -> Work {
         return Work::Zeros;
     }
     let [first, last] = [0, task.outputs.len() - 1].map(|output| task.outputs.get(output));
-    let mut nest = broadcast(gradient.shape(), [first, gradient, left, right, last]);
+    let mut nest = Nest::new();
+    broadcast(&mut nest, gradient.shape(), [first, gradient, left, right, last]);
     nest.follow(1);
     Work::Gradients(
         nest,

@@ -84,43 +84,49 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// For a call that `op` has checked. `None` if there is no variant for its dtype pair.
+    /// A job that has nothing to do yet.
     #[inline]
-    pub(crate) fn new(
+    pub(crate) fn new(tier: Tier) -> Self {
+        Self { work: Work::Nothing, isa: tier.isa(), bytes: 0, may_stream: false }
+    }
+
+    /// Readies a new job for a call that `op` has checked. `None` if there is no variant for its dtypes.
+    #[inline]
+    pub(crate) fn prepare(
+        &mut self,
         op: &dyn Definition,
         inputs: Specs<'_>,
         outputs: Specs<'_>,
-        tier: Tier,
-    ) -> Option<Self> {
+    ) -> Option<()> {
         let place = op.placement().map(|placement| Place {
             shape: placement.inputs[0].shape(),
             field: &placement.fields[0],
             region: &placement.region,
             total_bytes: 0,
         });
-        Self::placed(op, inputs, outputs, place, tier)
+        self.prepare_at(op, inputs, outputs, place)
     }
 
-    /// As [`Self::new`], for the tile at `place` if there is one. The specs are then the tile's.
-    pub(crate) fn placed(
+    /// As [`Self::prepare`], for the tile at `place` if there is one. The specs are then the tile's.
+    pub(crate) fn prepare_at(
+        &mut self,
         op: &dyn Definition,
         inputs: Specs<'_>,
         outputs: Specs<'_>,
         place: Option<Place<'_>>,
-        tier: Tier,
-    ) -> Option<Self> {
+    ) -> Option<()> {
         let (id, pair) = (op.id(), (inputs.get(0).dtype(), outputs.get(0).dtype()));
         row_of(id.name)?.pairs(id.pass).contains(&pair).then_some(())?;
         let bytes = |specs: Specs<'_>| specs.iter().map(Spec::bytes).fold(0, usize::saturating_add);
-        let (isa, written) = (tier.isa(), bytes(outputs));
+        let written = bytes(outputs);
         let (is_backward, bytes) =
             (id.pass == Pass::Backward, written.saturating_add(bytes(inputs)));
         let may_stream = bytes.max(place.map_or(0, |place| place.total_bytes)) > STREAMING_BYTES;
-        let machine = Machine { stream: may_stream, ..Machine::new(isa, bytes) };
+        let machine = Machine { stream: may_stream, ..Machine::new(self.isa, bytes) };
         let only_gradient = op.only_gradient();
         let task = Task { is_backward, only_gradient, inputs, outputs, place, machine };
-        let work = if written == 0 { Work::Nothing } else { definition_of(op)?.work(&task)? };
-        Some(Self { work, isa, bytes, may_stream })
+        (self.bytes, self.may_stream) = (bytes, may_stream);
+        if written == 0 { Some(()) } else { definition_of(op)?.prepare(&task, &mut self.work) }
     }
 
     #[inline]
@@ -137,7 +143,7 @@ impl Job {
     /// Writes every element of the outputs.
     ///
     /// # Safety
-    /// The call's views must have the specs that the job was made for.
+    /// The call's views must have the specs that the job was prepared for.
     #[inline]
     pub(crate) unsafe fn run(&self, call: &mut Call<'_>) {
         call.covered = true;

@@ -24,8 +24,10 @@ use crate::tensor::{DType, Specs};
 
 /// An operator that the built-in backend runs.
 trait Builtin {
-    /// The work of a valid call that has some output element. `None` only if it was not valid.
-    fn work(&self, task: &job::Task<'_>) -> Option<Work>;
+    /// Sets the work of a valid call that has some output element. `None` only if it was not valid.
+    ///
+    /// Work is large, and returning it would cost more than a tiny call's arithmetic.
+    fn prepare(&self, task: &job::Task<'_>, work: &mut Work) -> Option<()>;
 }
 
 /// What one operator is registered for.
@@ -69,8 +71,9 @@ pub(crate) fn variants() -> impl Iterator<Item = Pattern> {
 
 pub(crate) fn plan(request: &Request<'_>) -> Result<Box<dyn Kernel>> {
     let (inputs, outputs) = (Specs::Planned(request.inputs), Specs::Planned(request.outputs));
-    let job = Job::new(&**request.op, inputs, outputs, request.tier);
-    let job = job.ok_or_else(|| Error::backend("no kernel for this dtype pair"))?;
+    let mut job = Job::new(request.tier);
+    let prepared = job.prepare(&**request.op, inputs, outputs);
+    prepared.ok_or_else(|| Error::backend("no kernel for this dtype pair"))?;
     Ok(Box::new(job::Planned::new(job, request)))
 }
 

@@ -23,7 +23,7 @@ impl PadWork {
 }
 
 impl Builtin for Pad {
-    fn work(&self, task: &Task<'_>) -> Option<Work> {
+    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
         let shape = task.input_shape();
         let line = |(axis, &len): (PadAxis, &usize)| {
             let is_plain = axis.kept == len && axis.padded == len;
@@ -41,7 +41,8 @@ impl Builtin for Pad {
             }
             _ => Some(0),
         };
-        Some(Work::Pad(PadWork { axes, corners: Corners::of(task), fill }))
+        *work = Work::Pad(PadWork { axes, corners: Corners::of(task), fill });
+        Some(())
     }
 }
 

@@ -57,7 +57,7 @@ impl PoolWork {
 }
 
 impl Builtin for AvgPool {
-    fn work(&self, task: &Task<'_>) -> Option<Work> {
+    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
         let rounding = match self.rounding_mode() {
             Rounding::HalfAwayFromZero => pool::Rounding::HalfAway,
             Rounding::HalfToEven => pool::Rounding::HalfEven,
@@ -66,30 +66,36 @@ impl Builtin for AvgPool {
         };
         let statistic =
             if task.is_backward { Statistic::Shares } else { Statistic::Mean(rounding) };
-        PoolWork::new(self, task, self.counts_padding(), Outcome::Statistic(statistic))
-            .map(Work::Pool)
+        *work = Work::Pool(PoolWork::new(
+            self,
+            task,
+            self.counts_padding(),
+            Outcome::Statistic(statistic),
+        )?);
+        Some(())
     }
 }
 
 impl Builtin for MaxPool {
-    fn work(&self, task: &Task<'_>) -> Option<Work> {
-        let mut work = PoolWork::new(self, task, false, Outcome::Statistic(Statistic::Max))?;
+    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
+        let mut pool = PoolWork::new(self, task, false, Outcome::Statistic(Statistic::Max))?;
         if task.is_backward {
-            work.outcome = Outcome::MaxGradient;
+            pool.outcome = Outcome::MaxGradient;
         } else if let Some(order) = self.index_order() {
             let shape = task.input_shape();
             let mut axes: Dims = (0..shape.len()).collect();
             if order == IndexOrder::ColumnMajor {
-                axes[work.axes[0].0.window.axis..][..work.rank()].reverse();
+                axes[pool.axes[0].0.window.axis..][..pool.rank()].reverse();
             }
             let (mut numbering, mut count) = (Dims::from_elem(0, shape.len()), 1);
             for &axis in axes.iter().rev() {
                 numbering[axis] = count as isize;
                 count *= shape[axis];
             }
-            work.outcome = Outcome::MaxAndIndices(numbering);
+            pool.outcome = Outcome::MaxAndIndices(numbering);
         }
-        Some(Work::Pool(work))
+        *work = Work::Pool(pool);
+        Some(())
     }
 }
 

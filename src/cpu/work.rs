@@ -6,8 +6,8 @@ use super::job::{Task, lane_type};
 use super::pad::PadWork;
 use super::pool::{Outcome, PoolWork};
 use crate::backend::Call;
-use crate::kernels::copy::{self, Cells};
-use crate::kernels::elementwise::{Map, Sweep};
+use crate::kernels::copy;
+use crate::kernels::elementwise::{Map, Stroke};
 use crate::kernels::join::{Flow, Join};
 use crate::kernels::pad::Padding;
 use crate::kernels::pool::{Pooling, Statistic};
@@ -25,9 +25,9 @@ pub(super) enum Work {
     /// The input to the output, with their types.
     Copy(Nest<2>, [Ty; 2]),
     /// A small copy of long rows or few elements, with its kernel chosen.
-    ReadyCopy(Sweep<2>),
+    ReadyCopy(Stroke<2>),
     Map(Nest<3>, Map),
-    ReadyMap(Sweep<3>),
+    ReadyMap(Stroke<3>),
     /// A formula for each output, over the outputs and the three inputs.
     Gradients(Nest<5>, [Option<Formula>; 2]),
     /// Between one tensor and its parts along an axis.
@@ -37,20 +37,6 @@ pub(super) enum Work {
 }
 
 impl Work {
-    /// A copy from the first input to the first output.
-    #[inline]
-    pub(super) fn copy(task: &Task<'_>, mut nest: Nest<2>) -> Self {
-        let types = [task.outputs, task.inputs].map(|specs| lane_type(specs.get(0)));
-        nest.follow(0);
-        if task.is_small() && !task.is_backward && types[0] == types[1] {
-            let cells = Cells::new(nest.clone(), types[0].size());
-            if cells.is_simple() {
-                return Self::ReadyCopy(cells.sweep(task.machine));
-            }
-        }
-        Self::Copy(nest, types)
-    }
-
     pub(super) fn name(&self, machine: Machine<'_>) -> &'static str {
         match self {
             Self::Nothing => "nothing",
@@ -73,9 +59,9 @@ impl Work {
         }
         let lens = match self {
             Self::Copy(nest, _) => lens(nest),
-            Self::ReadyCopy(sweep) => lens(&sweep.loops()),
+            Self::ReadyCopy(stroke) => lens(&stroke.loops()),
             Self::Map(nest, _) => lens(nest),
-            Self::ReadyMap(sweep) => lens(&sweep.loops()),
+            Self::ReadyMap(stroke) => lens(&stroke.loops()),
             Self::Gradients(nest, _) => lens(nest),
             _ => return String::new(),
         };
@@ -106,9 +92,9 @@ impl Work {
                     [output, &call.inputs[0]].map(ptr),
                     adds,
                 ),
-                Self::ReadyCopy(sweep) => sweep.run([output, &call.inputs[0]].map(ptr)),
+                Self::ReadyCopy(stroke) => stroke.run([output, &call.inputs[0]].map(ptr)),
                 Self::Map(nest, map) => map.run(machine, nest, map_ptrs()),
-                Self::ReadyMap(sweep) => sweep.run(map_ptrs()),
+                Self::ReadyMap(stroke) => stroke.run(map_ptrs()),
                 _ => self.run_engine(machine, call),
             }
         }

@@ -75,6 +75,14 @@ impl<O: Kind> Rules for O {
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {
         let [a, b] = inputs.exactly("input")?.map(Spec::shape);
         let (longer, shorter) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+        if longer
+            .iter()
+            .rev()
+            .zip(shorter.iter().rev())
+            .all(|(len, other)| other == len || *other == 1)
+        {
+            return each(longer);
+        }
         let mut shape = Dims::from_slice(longer);
         for ((axis, len), &other) in shape.iter_mut().enumerate().rev().zip(shorter.iter().rev()) {
             ensure!(

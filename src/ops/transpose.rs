@@ -44,7 +44,7 @@ impl Transpose {
         Ok(self.resolve(rank)?.into_vec())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn resolve(&self, rank: usize) -> Result<Dims> {
         match &self.perm {
             Some(perm) => resolve_permutation(perm, rank),

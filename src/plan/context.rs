@@ -271,7 +271,8 @@ impl Context {
         let (input_specs, output_specs) = (Specs::Viewed(all_inputs), Specs::Viewed(outputs));
         if self.registry.is_none() {
             op.check(input_specs, output_specs).map_err(within)?;
-            if let Some(job) = &cpu::Job::new(op, input_specs, output_specs, self.tier()?) {
+            let mut job = cpu::Job::new(self.tier()?);
+            if job.prepare(op, input_specs, output_specs).is_some() {
                 let (is_backward, executor) =
                     (op.id().pass == Pass::Backward, self.executor.as_deref());
                 // SAFETY: the caller's contract.

@@ -86,6 +86,11 @@ impl Spec {
         Ok(Self { dtype, len, shape: own_shape, strides: own_strides })
     }
 
+    #[cold]
+    fn clone_from_heap(&self) -> Self {
+        Self { shape: self.shape.clone(), strides: self.strides.clone(), ..*self }
+    }
+
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
@@ -162,14 +167,15 @@ impl Spec {
 }
 
 impl Clone for Spec {
-    // `from_slice` is one copy, where `SmallVec::clone` pushes element by element.
-    #[inline]
+    // A copy of fixed size, where `SmallVec::clone` pushes element by element. Every view of a tensor
+    // takes one.
+    #[inline(always)]
     fn clone(&self) -> Self {
-        Self {
-            shape: Dims::from_slice(&self.shape),
-            strides: Dims::from_slice(&self.strides),
-            ..*self
+        if self.shape.spilled() || self.strides.spilled() {
+            return self.clone_from_heap();
         }
+        // SAFETY: off the heap, a spec holds only plain values, so the copy shares nothing.
+        unsafe { core::ptr::read(self) }
     }
 }
 
@@ -261,7 +267,7 @@ pub(crate) fn resolve_axis(axis: isize, rank: usize) -> Result<usize> {
 }
 
 /// Resolves `perm`, which must name each axis once.
-#[inline]
+#[inline(always)]
 pub(crate) fn resolve_permutation(perm: &[isize], rank: usize) -> Result<Dims> {
     ensure!(perm.len() == rank, Argument, "perm {perm:?} has {} axes, expected {rank}", perm.len());
     let (mut axes, mut seen) = (Dims::new(), 0u64);

@@ -142,8 +142,9 @@ impl TileRunner<'_> {
         let place = Place { shape: link.value().shape(), field, region, total_bytes };
         let outputs = slice::from_ref(output);
         let (read, written) = (Specs::Viewed(&inputs), Specs::Viewed(outputs));
-        let job = Job::placed(&*link.op, read, written, Some(place), self.tier);
-        let job = job.as_ref().ok_or_else(|| Error::backend("no kernel for a tile"))?;
+        let mut job = Job::new(self.tier);
+        let prepared = job.prepare_at(&*link.op, read, written, Some(place));
+        prepared.ok_or_else(|| Error::backend("no kernel for a tile"))?;
         let in_place = (self.slot.targets[index] == Target::InPlace).then_some(link.position);
         let mut call = Call {
             inputs: in_place.map_or(&inputs, |aliased| slice::from_ref(&inputs[1 - aliased])),
