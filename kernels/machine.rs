@@ -3,7 +3,10 @@
 use core::ops::Range;
 
 use super::simd::{self, Portable, Simd};
-use super::{Nest, PerAxis};
+use super::{Axis, Nest, PerAxis};
+
+/// A task's slice of an axis should span this much of each operand, or tasks would share cache lines.
+const LEAST_RUN_BYTES: usize = 512;
 
 /// The tiers, from the narrowest up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,9 +137,9 @@ impl Machine<'_> {
         });
     }
 
-    /// The axis to share out: the outermost that divides about evenly, or else the longest.
+    /// The axis to share out: the outermost that has a fair part for each task, or else the longest.
     fn axis_to_share(self, lens: impl Iterator<Item = usize> + Clone) -> Option<usize> {
-        let even = lens.clone().position(|len| len >= 4 * self.tasks || len % self.tasks == 0);
+        let even = lens.clone().position(|len| len >= self.tasks.max(4) || len == self.tasks);
         even.or_else(|| lens.enumerate().max_by_key(|&(_, len)| len).map(|(axis, _)| axis))
     }
 
@@ -147,8 +150,17 @@ impl Machine<'_> {
         nest: &Nest<N>,
         work: &(dyn Fn(Self, &Nest<N>) + Sync),
     ) {
-        let lens = nest.axes.iter().map(|axis| axis.len);
-        match (self.tasks > 1).then(|| self.axis_to_share(lens)).flatten() {
+        let run = |axis: &Axis<N>| {
+            let strides = axis.strides.iter().filter(|&&stride| stride != 0);
+            let least = strides.fold(usize::MAX, |least, stride| least.min(stride.unsigned_abs()));
+            least.saturating_mul((axis.len / self.tasks).max(1)).min(LEAST_RUN_BYTES)
+        };
+        let choose = || {
+            let best = nest.axes.iter().map(run).max()?;
+            let len = |axis: &Axis<N>| if run(axis) == best { axis.len } else { 1 };
+            self.axis_to_share(nest.axes.iter().map(len))
+        };
+        match (self.tasks > 1).then(choose).flatten() {
             None => work(self, nest),
             Some(axis) => self.share(nest.axes[axis].len, &|machine, range| {
                 work(machine, &nest.narrowed(axis, range));

@@ -14,11 +14,12 @@ use crate::tensor::{DType, Region, Spec, Specs};
 /// A job that moves more than this would not stay in the last-level cache, so its stores bypass it.
 const STREAMING_BYTES: usize = 32 << 20;
 
-/// Waking a thread takes about as long as moving this much.
+/// A smaller job is over before a second thread pays.
 const LEAST_SHARED_BYTES: usize = 1 << 20;
 const LEAST_TASK_BYTES: usize = 128 << 10;
 
-/// Several tasks for each thread, so that one that starts late does less.
+/// A large job has several tasks for each thread, so that one that starts late does less. Each task
+/// builds its own tables, so a small one has not.
 const TASKS_PER_THREAD: usize = 4;
 
 /// Where a tile of an operator with one input lies.
@@ -133,10 +134,10 @@ impl Job {
     fn tasks(&self, threads: impl FnOnce() -> usize) -> usize {
         match (self.bytes >= LEAST_SHARED_BYTES).then(threads) {
             None | Some(..2) => 1,
-            Some(threads) => threads
-                .saturating_mul(TASKS_PER_THREAD)
-                .min(self.bytes / LEAST_TASK_BYTES)
-                .min(MAX_TASKS),
+            Some(threads) => {
+                let each = (self.bytes / threads / LEAST_SHARED_BYTES).clamp(1, TASKS_PER_THREAD);
+                (threads.min(self.bytes / LEAST_TASK_BYTES) * each).min(MAX_TASKS)
+            }
         }
     }
 
