@@ -5,7 +5,7 @@ mod variants;
 
 use std::{env, fs, path::Path};
 
-use variants::{Kernel, Operator, Pair, TIERS, Variant};
+use variants::{Kernel, Operator, Pair, Pooling, TIERS, Variant, ty};
 
 fn main() {
     println!("cargo::rerun-if-changed=kernels/variants.rs");
@@ -17,7 +17,7 @@ fn main() {
     }
     write("cpu_table.rs", &(definitions(&operators, "Builtin") + &registrations(&operators)));
     write("reference_table.rs", &definitions(&operators, "Reference"));
-    write("entries.rs", &lines(variants::kernels(), entries));
+    write("entries.rs", &(lines(variants::kernels(), entries) + &pooling_variants()));
     write("dtypes.md", &dtype_table(&operators));
 }
 
@@ -55,58 +55,77 @@ fn lines<T>(items: impl IntoIterator<Item = T>, line: impl FnMut(T) -> String) -
 /// A kernel's entry points, and the functions that look one up.
 fn entries(mut kernel: Kernel) -> String {
     let is_x86 = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64");
-    kernel.tiers.end = kernel.tiers.end.min(if is_x86 { TIERS.len() } else { 2 });
     kernel.variants.retain(|variant| has_dtypes(&variant.dtypes));
-    let Kernel { name, signature: (pointers, arguments), key, ref variants, .. } = kernel;
-    // A module for each variant lets the compiler work on several at once.
+    let Kernel { name, signature: (pointers, arguments), key, ref variants } = kernel;
+    let tiers = |variant: &Variant| -> Vec<_> {
+        let built = TIERS.into_iter().filter(|tier| variant.tiers.contains(&tier.0));
+        built.filter(|(_, features)| is_x86 || features.is_empty()).collect()
+    };
     let modules = lines(variants, |variant| {
-        let points = lines(kernel.tiers.clone(), |tier| entry_point(&kernel, variant, tier));
-        format!("mod {} {{ use super::*; {points} }}", module(name, variant))
+        let points = lines(tiers(variant), |tier| entry_point(&kernel, variant, tier));
+        format!("mod {} {{ use super::*; {points} }}", module(variant))
     });
     let arms = lines(variants, |variant| {
-        let choices = lines(kernel.tiers.clone(), |tier| {
-            let (simd, is_last) = (TIERS[tier].0, tier + 1 == kernel.tiers.end);
-            let level =
-                if is_last { "_".into() } else { format!("level if level <= Level::{simd}") };
-            format!("{level} => {}::{},", module(name, variant), simd.to_lowercase())
+        let choices = lines(tiers(variant).into_iter().rev(), |(simd, _)| {
+            format!("level if level >= Level::{simd} => {}::{},", module(variant), simd.to_lowercase())
         });
-        format!("{} => match isa.level() {{ {choices} }},", variant.key)
+        format!("{} => match isa.level() {{ {choices} _ => return None }},", variant.key)
     });
-    let keys: Vec<_> = variants.iter().map(|variant| &variant.key[..]).collect();
     format!(
         "{modules}
-        #[inline]
-        #[allow(unreachable_patterns, unused_variables, clippy::match_single_binding)]
-        pub fn {name}(isa: Isa, key: {key}) -> Entry<{pointers}, {arguments}> {{
-            match key {{ {arms} _ => unreachable!(\"no {name} kernel for {{key:?}}\") }}
+        #[allow(unreachable_patterns)]
+        pub fn find_{name}(isa: Isa, key: {key}) -> Option<Entry<{pointers}, {arguments}>> {{
+            Some(match key {{ {arms} _ => return None }})
         }}
+        #[inline]
         #[allow(dead_code)]
-        pub fn has_{name}(key: {key}) -> bool {{ matches!(key, {}) }}",
-        keys.join(" | ")
+        pub fn {name}(isa: Isa, key: {key}) -> Entry<{pointers}, {arguments}> {{
+            find_{name}(isa, key).expect(\"a {name} kernel is built for each key that is asked for\")
+        }}"
     )
 }
 
 /// A name that tells the variants apart in a profile.
-fn module(kernel: &str, variant: &Variant) -> String {
-    let constant = variant.constant.iter().filter_map(|constant| constant.rsplit(':').next());
-    let parts: Vec<_> = [kernel].into_iter().chain(constant).chain(variant.types.clone()).collect();
-    parts.join("_").to_lowercase()
+fn module(variant: &Variant) -> String {
+    let paths = [variant.body].into_iter().chain(variant.arguments.iter().map(String::as_str));
+    let words = paths.flat_map(|path| path.split('<')).filter_map(|path| path.rsplit(':').next());
+    words.collect::<Vec<_>>().join("_").replace('>', "").to_lowercase()
 }
 
-fn entry_point(kernel: &Kernel, variant: &Variant, tier: usize) -> String {
-    let (Kernel { body, signature: (pointers, arguments), .. }, (simd, features)) =
-        (kernel, TIERS[tier]);
+fn entry_point(kernel: &Kernel, variant: &Variant, (simd, features): (&str, &str)) -> String {
     let (attribute, token) = match features {
         "" => (String::new(), ""),
         _ => (format!("#[target_feature(enable = \"{features}\")]"), "::enabled()"),
     };
-    let constant = variant.constant.iter().map(|constant| format!("{{ {constant} as u8 }},"));
-    let generics = constant.collect::<String>() + &variant.types.join(",");
+    let ((pointers, arguments), body, generics) =
+        (kernel.signature, variant.body, variant.arguments.join(","));
     format!(
         "{attribute} pub unsafe fn {}(ptrs: [Ptr; {pointers}], arguments: &{arguments}) {{
             unsafe {{ crate::kernels::{body}::<_, {generics}>(simd::{simd}{token}, ptrs, arguments) }}
         }}",
         simd.to_lowercase()
+    )
+}
+
+/// The function that looks up the pooling engine for a kind, a dtype pair and a rank.
+fn pooling_variants() -> String {
+    let poolings = variants::poolings().into_iter().filter(|pooling| is_enabled(&pooling.pair));
+    let arms = lines(poolings, |Pooling { kind, pair: (from, to), rank, lanes }| {
+        let dtypes = if from == to { from.into() } else { format!("{from}-{to}") };
+        let name =
+            format!("{}-{rank}d-{dtypes}", kind.replace("Gradient", "-gradient").to_lowercase());
+        let (lanes, axes) = (lines(lanes, |lanes| ty(lanes) + ","), rank + 2);
+        format!(
+            "(Kind::{kind}, {}, {}, {rank}) =>
+                &Variant {{ name: \"{name}\", lanes: &[{lanes}], engine: &Axes::<{axes}> }},",
+            ty(from),
+            ty(to)
+        )
+    });
+    format!(
+        "pub fn pooling_variant(key: (Kind, Ty, Ty, usize)) -> Option<&'static Variant> {{
+            Some(match key {{ {arms} _ => return None }})
+        }}"
     )
 }
 

@@ -33,6 +33,12 @@ pub fn even_part(len: usize, most: usize) -> usize {
     if most >= 64 { part.next_multiple_of(64).min(most / 64 * 64) } else { part }
 }
 
+/// The starts of the pieces of `width` that cover `0..len`. The last overlaps the one before.
+#[inline(always)]
+pub fn starts(len: usize, width: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(width)).map(move |piece| (piece * width).min(len - width))
+}
+
 impl<const N: usize> Nest<N> {
     /// As [`inner_extents`], but each operand first gets a few cache lines in its own order.
     pub fn block_extents(&self, sizes: [usize; N], capacity: usize) -> PerAxis<usize> {

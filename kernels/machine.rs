@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::simd::{self, Portable, Simd};
+use super::simd::{self, Portable};
 use super::{Axis, Nest, PerAxis};
 
 /// A task's slice of an axis should span this much of each operand, or tasks would share cache lines.
@@ -15,6 +15,8 @@ pub enum Level {
     Portable,
     Avx2,
     Avx512,
+    /// The AVX-512 tier, on a CPU that also has its byte lookups.
+    Vbmi,
 }
 
 /// A tier that the CPU has. It comes from [`Isa::detect`], and can only be narrowed.
@@ -23,15 +25,16 @@ pub struct Isa(Level);
 
 impl Isa {
     pub const SCALAR: Self = Self(Level::Scalar);
+    pub const PORTABLE: Self = Self(Level::Portable);
 
     #[inline]
     pub fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
         if simd::Avx2::detect().is_some() {
-            return Self(if simd::Avx512::detect().is_some() {
-                Level::Avx512
-            } else {
-                Level::Avx2
+            return Self(match simd::Avx512::detect() {
+                None => Level::Avx2,
+                Some(_) if simd::Vbmi::detect().is_none() => Level::Avx512,
+                Some(_) => Level::Vbmi,
             });
         }
         Self(Level::Portable)
@@ -55,27 +58,27 @@ impl Isa {
             ..16 => Level::Scalar,
             16..32 => Level::Portable,
             32..64 => Level::Avx2,
-            _ => Level::Avx512,
+            _ => Level::Vbmi,
         })
     }
 
     /// The lanes of `size` bytes in a vector.
     pub fn lanes(self, size: usize) -> usize {
-        ([0, 16, 32, 64][self.0 as usize] / size).max(1)
+        ([0, 16, 32, 64, 64][self.0 as usize] / size).max(1)
     }
 
-    /// Whether one instruction can move the lanes of a vector about.
-    pub fn moves_lanes(self) -> bool {
-        self.lookup_bytes().is_some()
+    /// The widest tier that has lookups of its own.
+    pub fn looking_up(self) -> Self {
+        if self.0 == Level::Avx512 { Self(Level::Avx2) } else { self }
     }
 
     /// The bytes that one lookup instruction chooses from, if there is one.
     pub fn lookup_bytes(self) -> Option<usize> {
         match self.0 {
             Level::Scalar => None,
-            Level::Portable => Portable::MOVES_LANES.then_some(16),
-            Level::Avx2 => Some(16),
-            Level::Avx512 => Some(64),
+            Level::Portable => Portable::LOOKS_UP.then_some(16),
+            Level::Avx2 | Level::Avx512 => Some(16),
+            Level::Vbmi => Some(64),
         }
     }
 }

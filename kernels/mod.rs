@@ -18,7 +18,6 @@ pub mod loan;
 mod machine;
 mod nest;
 pub mod pad;
-pub mod pool;
 mod ptr;
 pub mod reduce;
 pub mod runs;
@@ -26,6 +25,7 @@ mod shuffle;
 pub mod simd;
 pub mod strided;
 mod transpose;
+pub mod window;
 
 use arena::{Arena, BLOCK_BYTES, Buffer, Kept};
 pub use machine::{Isa, Level, Machine};
@@ -42,12 +42,15 @@ mod entries {
     #[allow(unused_imports, reason = "a feature may drop every variant that uses them")]
     use half::{bf16, f16};
 
-    use super::elementwise::vector::{Grid, Nudge};
-    use super::pool::vector::{Combine, Taps};
-    use super::reduce::vector::Step;
+    use super::elementwise::vector::Grid;
+    use super::elementwise::{Op, arithmetic};
     use super::shuffle::vector::Program;
-    use super::simd::{self, Op, Ty};
+    use super::simd::{self, Ty};
     use super::transpose::vector::Block;
+    use super::window::fold::{self, Statistic};
+    use super::window::locate::Search;
+    use super::window::vector::Loops;
+    use super::window::{Axes, Kind, Loop, Variant};
     use super::{Entry, Isa, Level, Ptr};
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));

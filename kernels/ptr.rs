@@ -68,6 +68,35 @@ impl Ptr {
         unsafe { self.cast::<T>().write_unaligned(value) }
     }
 
+    /// Writes `count` elements of `size` bytes, from a [pattern](super::simd::Ty::pattern).
+    ///
+    /// # Safety
+    /// They must be writable here.
+    pub unsafe fn fill(self, pattern: u64, size: usize, count: usize) {
+        let (bytes, words) = (size * count, size * count / 8);
+        // SAFETY: the words and the bytes after them are those of the elements.
+        unsafe {
+            (0..words).for_each(|word| self.element::<u64>(word).write(pattern));
+            (8 * words..bytes)
+                .for_each(|byte| self.element::<u8>(byte).write(pattern.to_ne_bytes()[byte % 8]));
+        }
+    }
+
+    /// Repeats the first `period` bytes, of which there is one, until there are `len`.
+    ///
+    /// # Safety
+    /// `len` bytes must be writable here, and the first `period` be initialised.
+    pub unsafe fn repeat(self, mut period: usize, len: usize) {
+        while period < len {
+            let more = period.min(len - period);
+            // SAFETY: both ranges are inside `len`, and the first ends where the second starts.
+            unsafe {
+                self.element::<u8>(period).cast::<u8>().copy_from_nonoverlapping(self.cast(), more)
+            };
+            period += more;
+        }
+    }
+
     /// Copies the first `BYTES` of `len`, and the last too if `BOTH`.
     ///
     /// # Safety
@@ -80,22 +109,6 @@ impl Ptr {
             self.write(from.read::<MaybeUninit<[u8; BYTES]>>());
             if BOTH {
                 self.offset(last).write(from.offset(last).read::<MaybeUninit<[u8; BYTES]>>());
-            }
-        }
-    }
-
-    /// # Safety
-    /// `len` bytes, from 1 to 32, must be writable here, and be readable at `from` and apart.
-    #[inline(always)]
-    pub unsafe fn copy_short(self, from: Self, len: usize) {
-        // SAFETY: the caller's contract.
-        unsafe {
-            match len {
-                17.. => self.copy_ends::<16, true>(from, len),
-                9.. => self.copy_ends::<8, true>(from, len),
-                4.. => self.copy_ends::<4, true>(from, len),
-                2.. => self.copy_ends::<2, true>(from, len),
-                _ => self.copy_ends::<1, false>(from, len),
             }
         }
     }

@@ -23,8 +23,6 @@ pub struct Run {
     /// How many sources each output has, and the distance between them. With none, it is a constant.
     pub taps: usize,
     pub tap_step: isize,
-    /// What a mean divides by.
-    pub divisor: usize,
     /// Whether an earlier run has these outputs too, so that this one adds to them.
     pub adds: bool,
 }
@@ -43,7 +41,6 @@ impl Run {
             source_step: 1,
             taps: 1,
             tap_step: 0,
-            divisor: 1,
             adds: false,
         }
     }

@@ -63,44 +63,53 @@ pub fn operators() -> Vec<Operator> {
         computes("Div"),
         pools("AvgPool"),
         pools("MaxPool"),
+        pools("AdaptiveAvgPool"),
+        pools("AdaptiveMaxPool"),
     ]
 }
 
 /// The tiers, from the narrowest up, and the target features that each is compiled with.
-pub const TIERS: [(&str, &str); 4] = [
+pub const TIERS: [(&str, &str); 5] = [
     ("Scalar", ""),
     ("Portable", ""),
     ("Avx2", "avx2,f16c"),
-    ("Avx512", "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi"),
+    ("Avx512", "avx512f,avx512bw,avx512dq,avx512vl"),
+    ("Vbmi", "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi"),
 ];
 
-/// One generic vector loop.
+/// The tiers that a variant is built for. A CPU uses the widest of them that it has.
+type Tiers = &'static [&'static str];
+
+const ALL: Tiers = &["Scalar", "Portable", "Avx2", "Avx512"];
+const VECTORS: Tiers = &["Portable", "Avx2", "Avx512"];
+const UP_TO_AVX2: Tiers = &["Scalar", "Portable", "Avx2"];
+const SCALAR: Tiers = &["Scalar"];
+
+/// Vector loops of one signature.
 pub struct Kernel {
     /// The name of its lookup function in `entries`.
     pub name: &'static str,
-    /// The generic function, from `kernels`.
-    pub body: &'static str,
     /// How many addresses it takes, and the type of its other arguments.
     pub signature: (usize, &'static str),
     /// The type that chooses between the variants.
     pub key: &'static str,
-    /// The tiers that it is built for. A wider one uses the last of these.
-    pub tiers: std::ops::Range<usize>,
     pub variants: Vec<Variant>,
 }
 
-/// One choice of a kernel's generic arguments.
+/// A generic vector loop, and one choice of its arguments.
 pub struct Variant {
     /// The pattern of the keys that it serves.
     pub key: String,
-    /// The enum constant that it takes first, if any.
-    pub constant: Option<String>,
-    pub types: Vec<&'static str>,
+    /// The generic function, from `kernels`.
+    pub body: &'static str,
+    /// Its generic arguments after the tier.
+    pub arguments: Vec<String>,
+    pub tiers: Tiers,
     /// The dtypes whose features it needs.
     pub dtypes: Vec<&'static str>,
 }
 
-fn ty(dtype: &str) -> String {
+pub fn ty(dtype: &str) -> String {
     format!("Ty::{}", dtype.to_uppercase())
 }
 
@@ -108,169 +117,298 @@ fn bits(dtype: &str) -> usize {
     dtype.trim_start_matches(char::is_alphabetic).parse().expect("a dtype's name ends in its width")
 }
 
-/// One body serves all dtypes of a width.
-fn by_width() -> Vec<Variant> {
-    let variant = |lane| Variant {
-        key: (bits(lane) / 8).to_string(),
-        constant: None,
-        types: vec![lane],
-        dtypes: vec![],
-    };
-    ["u8", "u16", "u32", "u64"].map(variant).into()
+/// The type that arithmetic on a dtype is done in.
+fn working(dtype: &'static str) -> &'static str {
+    if feature_of(dtype) == Some("half") { "f32" } else { dtype }
 }
 
-fn only() -> Vec<Variant> {
-    vec![Variant { key: "()".into(), constant: None, types: vec![], dtypes: vec![] }]
+/// It needs the feature of its first dtype. `f64` is also the working type of long sums, so its
+/// kernels always exist.
+fn variant(
+    key: String,
+    body: &'static str,
+    tiers: Tiers,
+    dtypes: &[&'static str],
+    arguments: &[&str],
+) -> Variant {
+    let dtypes = dtypes.iter().copied().filter(|&dtype| dtype != "f64").collect();
+    Variant {
+        key,
+        body,
+        arguments: arguments.iter().map(|&argument| argument.into()).collect(),
+        tiers,
+        dtypes,
+    }
 }
 
-/// `f64` is also the working type of long sums and of integer means, so its kernels always exist.
-fn variant(key: String, constant: Option<String>, types: &[&'static str]) -> Variant {
-    let dtypes = types.iter().copied().filter(|&dtype| dtype != "f64").collect();
-    Variant { key, constant, types: types.into(), dtypes }
+/// One body serves all dtypes of a width. It takes the lane type this many times.
+fn by_width(body: &'static str, tiers: Tiers, times: usize) -> Vec<Variant> {
+    let of = |lane| variant((bits(lane) / 8).to_string(), body, tiers, &[], &vec![lane; times]);
+    ["u8", "u16", "u32", "u64"].map(of).into()
 }
 
 fn conversions() -> Vec<Variant> {
-    // Integers are pooled in floats, and converted back.
-    let narrow = ["u8", "i8", "u16", "i16", "i32"].map(|integer| (integer, "f32"));
-    let wide = ["u8", "i8", "u16", "i16", "u32", "i32"].map(|integer| (integer, "f64"));
-    let pooled = narrow
-        .into_iter()
-        .chain(wide)
-        .flat_map(|(integer, float)| [(integer, float), (float, integer)]);
-    let mut pairs: Vec<Pair> =
-        [FLOAT_CONVERSIONS, INTEGER_CONVERSIONS].concat().into_iter().chain(pooled).collect();
-    pairs.sort_unstable();
-    pairs.dedup();
     let conversion = |(from, to): Pair| {
-        let lanes =
-            if bits(to) > bits(from) || (bits(to), to) == (bits(from), "f32") { to } else { from };
-        variant(format!("({}, {})", ty(from), ty(to)), None, &[from, lanes, to])
+        let is_wider = bits(to) > bits(from) || (bits(to), to) == (bits(from), "f32");
+        let (key, lanes) =
+            (format!("({}, {})", ty(from), ty(to)), if is_wider { to } else { from });
+        variant(key, "elementwise::vector::convert", ALL, &[from, to], &[from, lanes, to])
     };
-    pairs.into_iter().map(conversion).collect()
+    [FLOAT_CONVERSIONS, INTEGER_CONVERSIONS].concat().into_iter().map(conversion).collect()
 }
 
 fn arithmetic() -> Vec<Variant> {
     let mut variants = Vec::new();
-    let mut add = |op: &str, dtypes: &[&'static str]| {
-        let keys: Vec<_> = dtypes.iter().map(|dtype| ty(dtype)).collect();
-        let key = format!("(Op::{op}, {})", keys.join(" | "));
-        let widens = dtypes == ["f16"] || (op == "Div" && INTEGERS[..4].contains(&dtypes[0]));
-        let lanes = if widens { "f32" } else { dtypes[0] };
-        variants.push(variant(key, Some(format!("Op::{op}")), &[dtypes[0], lanes]));
-    };
     for op in ["Add", "Sub", "Mul", "Div"] {
-        FLOATS.chunks(1).for_each(|float| add(op, float));
         // Only division minds the sign.
-        INTEGERS.chunks(if op == "Div" { 1 } else { 2 }).for_each(|integers| add(op, integers));
+        for dtypes in FLOATS.chunks(1).chain(INTEGERS.chunks(if op == "Div" { 1 } else { 2 })) {
+            let (dtype, own) = (dtypes[0], format!("arithmetic::{op}"));
+            let (formula, element, lanes) = match dtype {
+                "bf16" => (format!("arithmetic::OnBf16<{own}>"), "u16", "u16"),
+                _ if op != "Div" || FLOATS.contains(&dtype) => (own, dtype, working(dtype)),
+                _ if bits(dtype) <= 16 => ("arithmetic::NarrowDiv".into(), dtype, "f32"),
+                _ => ("arithmetic::WideDiv".into(), dtype, dtype),
+            };
+            // No tier can divide 64-bit integers.
+            let tiers =
+                if formula.ends_with("WideDiv") && bits(dtype) == 64 { SCALAR } else { ALL };
+            let keys: Vec<_> = dtypes.iter().map(|dtype| ty(dtype)).collect();
+            let key = format!("(Op::{op}, {})", keys.join(" | "));
+            variants.push(variant(
+                key,
+                "elementwise::vector::binary",
+                tiers,
+                &[dtype],
+                &[&formula, element, lanes],
+            ));
+        }
     }
-    add("Max", &["f32"]);
-    add("Max", &["f64"]);
     variants
 }
 
-fn row_folds() -> Vec<Variant> {
-    let fold =
-        |op, work| variant(format!("(Op::{op}, {})", ty(work)), Some(format!("Op::{op}")), &[work]);
-    vec![fold("Add", "f32"), fold("Add", "f64"), fold("Max", "f32"), fold("Max", "f64")]
+/// The engine for one kind of pooling, dtype pair and rank.
+pub struct Pooling {
+    /// Its `window::Kind`.
+    pub kind: &'static str,
+    pub pair: Pair,
+    pub rank: usize,
+    /// The types that its folds may work in, from the narrowest up. An integer mean takes the first
+    /// that is exact.
+    pub lanes: Vec<&'static str>,
 }
 
-/// The sources that pooling reads in place. Others are converted first, a box at a time.
-fn window_folds() -> Vec<Variant> {
-    let sources: [(&str, &[&str]); 4] = [
-        ("Sum", &["f32", "f64", "f16", "bf16", "u8", "i8"]),
-        ("Max", &["f32", "f64", "f16", "bf16", "u8", "i8"]),
-        ("Weighted", FLOATS),
-        ("ArgMax", FLOATS),
-    ];
-    let fold = |combine: &str, source, work| {
-        let key = format!("(Combine::{combine}, {}, {})", ty(source), ty(work));
-        variant(key, Some(format!("Combine::{combine}")), &[source, work])
+pub fn poolings() -> Vec<Pooling> {
+    let mut poolings = Vec::new();
+    for Operator { name, forward, backward, ranks } in operators() {
+        let is_mean = name.ends_with("AvgPool");
+        let kinds = if is_mean { ["Mean", "MeanGradient"] } else { ["Max", "MaxGradient"] };
+        // An adaptive pooling has the engine of the plain one.
+        let ranks = if name.starts_with("Adaptive") { &[] } else { ranks };
+        for (kind, pairs) in kinds.into_iter().zip([forward, backward]) {
+            for (pair @ (from, to), &rank) in
+                pairs.into_iter().flat_map(|pair| ranks.iter().map(move |rank| (pair, rank)))
+            {
+                let lanes = match (is_mean, FLOATS.contains(&to), bits(from)) {
+                    (false, ..) => vec![working(from)],
+                    (true, true, _) if [from, to].contains(&"f64") || from == "i32" => vec!["f64"],
+                    (true, true, _) => vec!["f32"],
+                    (true, false, 8) => vec!["i16", "f32", "f64", "i128"],
+                    (true, false, 16) => vec!["f32", "f64", "i128"],
+                    (true, false, 32) => vec!["f64", "i128"],
+                    (true, false, _) => vec!["i128"],
+                };
+                poolings.push(Pooling { kind, pair, rank, lanes });
+            }
+        }
+    }
+    poolings
+}
+
+/// The loops of one fold, from a source's type to the lanes'.
+fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
+    let fold = match statistic {
+        "Sum" if FLOATS.contains(&lanes) => "fold::Mean",
+        "Sum" => "fold::Sum",
+        _ => "fold::Max",
     };
-    let in_floats = sources.into_iter().flat_map(|(combine, sources)| {
-        let work = |source| if source == "f64" { "f64" } else { "f32" };
-        sources.iter().map(move |&source| fold(combine, source, work(source)))
-    });
-    in_floats.chain(["u8", "i8"].map(|byte| fold("Max", byte, byte))).collect()
+    let mut variants = Vec::new();
+    let mut add = |own: &str, body, tiers: Tiers, counts: &[&str]| {
+        // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
+        let is_scalar =
+            lanes == "i128" || (statistic == "ArgMax" && bits(lanes) > bits(source).max(32));
+        let key = format!("(Statistic::{statistic}, {}, {}, Loop::{own})", ty(source), ty(lanes));
+        let types =
+            if statistic == "ArgMax" { &[source, lanes][..] } else { &[fold, source, lanes] };
+        // Keys are 64-bit and 128-bit integers, whichever the dtypes.
+        let dtypes = if (statistic, source) == ("Max", "i64") { &[][..] } else { &[source] };
+        if !is_scalar || tiers.contains(&"Scalar") {
+            variants.push(variant(
+                key,
+                body,
+                if is_scalar { SCALAR } else { tiers },
+                dtypes,
+                &[types, counts].concat(),
+            ));
+        }
+    };
+    // Constant counts of taps save about half of the instructions. They are built for the buffers' types
+    // and for the common sources.
+    let is_hot = matches!(
+        (source, lanes),
+        ("f32" | "f16" | "bf16", "f32") | ("u8" | "i8", "u8" | "i8" | "i16")
+    );
+    let is_common = is_hot || source == lanes;
+    if statistic == "ArgMax" {
+        add("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"]);
+        add("Along", "window::argmax::argmax_along", UP_TO_AVX2, &[]);
+        for taps in ["2", "3"].into_iter().filter(|_| is_hot) {
+            add(&format!("Across(1, {taps})"), "window::argmax::argmax_across", VECTORS, &[taps]);
+        }
+        return variants;
+    }
+    let is_mean = fold == "fold::Mean";
+    for (outer, inner, tiers, is_built) in [
+        ("0", "0", ALL, true),
+        ("1", "1", VECTORS, is_common && is_mean),
+        ("1", "2", ALL, is_common),
+        ("1", "3", ALL, is_common),
+        ("1", "4", VECTORS, is_hot && source == lanes),
+        ("1", "5", VECTORS, is_hot && source == lanes),
+        ("2", "2", VECTORS, is_hot),
+        ("3", "3", VECTORS, is_hot),
+    ] {
+        if is_built {
+            add(
+                &format!("Across({outer}, {inner})"),
+                "window::vector::fold_across",
+                tiers,
+                &[outer, inner],
+            );
+        }
+    }
+    for (outer, inner, is_built) in [
+        ("0", "0", is_common),
+        ("1", "2", source == lanes),
+        ("1", "3", source == lanes),
+        ("2", "2", is_hot),
+    ] {
+        if is_built {
+            add(
+                &format!("Unzipped({outer}, {inner})"),
+                "window::vector::fold_unzipped",
+                VECTORS,
+                &[outer, inner],
+            );
+        }
+    }
+    for (taps, is_built) in [("0", is_common), ("3", is_common), ("5", is_hot && source == lanes)] {
+        if is_built {
+            add(&format!("Masked({taps})"), "window::vector::fold_masked", VECTORS, &[taps]);
+        }
+    }
+    if is_common && is_mean {
+        add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
+    }
+    add("Wide", "window::vector::fold_wide", VECTORS, &[]);
+    add("Along", "window::vector::fold_along", UP_TO_AVX2, &[]);
+    variants
 }
 
-fn stencils() -> Vec<Variant> {
-    let stencil = |combine: String| variant(combine.clone(), Some(combine), &[]);
-    ["Sum", "Max", "Weighted"].map(|combine| stencil(format!("Combine::{combine}"))).into()
+fn folds() -> Vec<Variant> {
+    let mut folds = vec![("Max", ("i128", "i128"))];
+    for Pooling { kind, pair: (source, _), lanes, .. } in poolings() {
+        let statistic = if kind.starts_with("Mean") { "Sum" } else { "Max" };
+        folds.extend(
+            lanes
+                .iter()
+                .flat_map(|&lanes| [(statistic, (source, lanes)), (statistic, (lanes, lanes))]),
+        );
+        let ranked = match source {
+            _ if FLOATS.contains(&source) => [working(source), "f64"],
+            "u32" => ["u32", "i64"],
+            _ if bits(source) == 64 => [source; 2],
+            _ => ["i32", "i64"],
+        };
+        folds.extend(ranked.map(|lanes| ("ArgMax", (source, lanes))));
+    }
+    folds.sort_unstable();
+    folds.dedup();
+    folds.into_iter().flat_map(|(statistic, pair)| fold_loops(statistic, pair)).collect()
+}
+
+/// From the sums' type to the means', and whether the table holds divisors or their reciprocals.
+fn divisions() -> Vec<Variant> {
+    let scales = FLOATS.iter().flat_map(|&from| {
+        ["true", "false"].map(|divides| {
+            let key = format!("({}, {}, {divides})", ty(from), ty(working(from)));
+            variant(key, "window::divisor::scale", ALL, &[from], &[from, working(from), divides])
+        })
+    });
+    let sums = [
+        ("i16", &[8, 32][..]),
+        ("f32", &[8, 16, 32]),
+        ("f64", &[8, 16, 32]),
+        ("i128", &[8, 16, 32, 64]),
+    ];
+    let roundings = sums.into_iter().flat_map(|(from, widths)| {
+        widths.iter().map(move |bits| {
+            let (key, to) =
+                (format!("({}, Ty::U{bits} | Ty::I{bits}, true)", ty(from)), format!("u{bits}"));
+            match from {
+                "i128" => variant(key, "window::divisor::round_wide", SCALAR, &["u8"], &[&to]),
+                "i16" => variant(key, "window::divisor::round", ALL, &["u8"], &[from, "f32", &to]),
+                _ => variant(key, "window::divisor::round", ALL, &["u8"], &[from, from, &to]),
+            }
+        })
+    });
+    scales.chain(roundings).collect()
 }
 
 pub fn kernels() -> Vec<Kernel> {
-    let kernel = |name, body, signature, key, tiers, variants| Kernel {
-        name,
-        body,
-        signature,
-        key,
-        tiers,
-        variants,
+    let kernel = |name, signature, key, variants| Kernel { name, signature, key, variants };
+    let only = |body, tiers| vec![variant("()".into(), body, tiers, &[], &[])];
+    let transposes = |body| by_width(body, VECTORS, 1);
+    let unpack = |lanes| variant(ty(lanes), "window::argmax::unpack", ALL, &[lanes], &[lanes]);
+    let locate = |translates: &str| {
+        variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
     };
-    let fills = by_width().into_iter().map(|fill| Variant { types: fill.types.repeat(3), ..fill });
-    let transpose = |name, body| kernel(name, body, (2, "Block"), "usize", 1..4, by_width());
-    let nudges = ["f32", "f64"].map(|work| variant(ty(work), None, &[work]));
     vec![
-        kernel("copy_cells", "copy::vector::copy_cells", (2, "Grid<2>"), "()", 0..4, only()),
+        kernel("copy_cells", (2, "Grid<2>"), "()", only("copy::vector::copy_cells", ALL)),
+        kernel("fill", (2, "Grid<2>"), "usize", by_width("elementwise::vector::convert", ALL, 3)),
+        kernel("convert", (2, "Grid<2>"), "(Ty, Ty)", conversions()),
+        kernel("binary", (3, "Grid<3>"), "(Op, Ty)", arithmetic()),
         kernel(
-            "fill",
-            "elementwise::vector::convert",
+            "transpose_lines",
+            (2, "Block"),
+            "usize",
+            transposes("transpose::vector::transpose_lines"),
+        ),
+        kernel(
+            "transpose_sections",
+            (2, "Block"),
+            "usize",
+            transposes("transpose::vector::transpose_sections"),
+        ),
+        kernel(
+            "transpose_grid",
             (2, "Grid<2>"),
             "usize",
-            0..4,
-            fills.collect(),
+            transposes("transpose::vector::transpose_grid"),
         ),
         kernel(
-            "convert",
-            "elementwise::vector::convert",
-            (2, "Grid<2>"),
-            "(Ty, Ty)",
-            0..4,
-            conversions(),
+            "shuffle",
+            (1, "Program"),
+            "()",
+            only("shuffle::vector::shuffle", &["Portable", "Avx2", "Vbmi"]),
         ),
+        kernel("fold", (3, "Loops"), "(Statistic, Ty, Ty, Loop)", folds()),
+        kernel("divide", (3, "Loops"), "(Ty, Ty, bool)", divisions()),
         kernel(
-            "binary",
-            "elementwise::vector::binary",
-            (3, "Grid<3>"),
-            "(Op, Ty)",
-            0..4,
-            arithmetic(),
-        ),
-        kernel(
-            "nudge",
-            "elementwise::vector::nudge",
-            (1, "(usize, Nudge)"),
+            "unpack",
+            (3, "Loops"),
             "Ty",
-            0..4,
-            nudges.into(),
+            ["f32", "f64", "i32", "u32", "i64", "u64"].map(unpack).into(),
         ),
-        transpose("transpose_lines", "transpose::vector::transpose_lines"),
-        transpose("transpose_sections", "transpose::vector::transpose_sections"),
-        kernel("shuffle", "shuffle::vector::shuffle", (1, "Program"), "()", 1..4, only()),
-        kernel(
-            "fold_rows",
-            "reduce::vector::fold_rows",
-            (2, "(usize, usize)"),
-            "(Op, Ty)",
-            0..3,
-            row_folds(),
-        ),
-        kernel(
-            "fold_slices",
-            "reduce::vector::fold_slices",
-            (2, "Step"),
-            "(Op, Ty)",
-            0..4,
-            row_folds(),
-        ),
-        kernel(
-            "taps",
-            "pool::vector::taps",
-            (2, "Taps"),
-            "(Combine, Ty, Ty)",
-            0..4,
-            window_folds(),
-        ),
-        kernel("stencil", "pool::stencil::stencil", (2, "Taps"), "Combine", 1..4, stencils()),
+        kernel("locate", (4, "Search"), "bool", ["true", "false"].map(locate).into()),
     ]
 }

@@ -73,9 +73,9 @@ pub use error::{Error, Result};
 pub use flow::{Accounting, Chain, Step};
 pub use half::{bf16, f16};
 pub use ops::{
-    Add, AutoPad, AvgPool, Backward, Binary, Cast, Concat, Div, Forward, IndexOrder, MAX_DILATION,
-    Max, MaxPool, Mean, Mul, Operand, Operator, Pad, PadMode, Pass, Pool, Rounding, Split, Sub,
-    Tile, Transpose, Window,
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, Add, AutoPad, AvgPool, Backward, Binary, Cast,
+    Concat, Div, Forward, IndexOrder, MAX_DILATION, Max, MaxPool, Mean, Mul, Operand, Operator,
+    Pad, PadMode, Pass, Pool, Rounding, Split, Sub, Tile, Transpose, Window,
 };
 #[cfg(feature = "rayon")]
 pub use plan::RayonExecutor;

@@ -16,6 +16,8 @@ pub struct Buffer {
     spec: Spec,
     storage: Vec<u8>,
     used: Range<usize>,
+    /// Whether [`Self::view`] reverses the last axis.
+    pub reversed: bool,
 }
 
 impl Buffer {
@@ -37,7 +39,7 @@ impl Buffer {
         for chunk in storage[start..start + len].chunks_mut(period.len().max(1)) {
             chunk.copy_from_slice(&period[..chunk.len()]);
         }
-        Ok(Self { spec, storage, used: start..start + len })
+        Ok(Self { spec, storage, used: start..start + len, reversed: false })
     }
 
     pub fn spec(&self) -> Spec {
@@ -50,7 +52,8 @@ impl Buffer {
 
     pub fn view(&self) -> View<'_> {
         // SAFETY: the spec covers exactly these bytes, which hold valid values and are borrowed.
-        unsafe { View::from_raw_parts(self.bytes().as_ptr().cast_mut(), self.spec()) }
+        let view = unsafe { View::from_raw_parts(self.bytes().as_ptr().cast_mut(), self.spec()) };
+        view.and_then(|view| if self.reversed { view.reverse(-1) } else { Ok(view) })
             .expect("the offset is a whole number of elements")
     }
 

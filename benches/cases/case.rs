@@ -21,6 +21,7 @@ pub struct Case {
     pub shapes: Vec<Vec<usize>>,
     pub perm: Vec<isize>,
     pub axis: Option<isize>,
+    /// Of a Split's parts, or of an adaptive pooling's output.
     pub sizes: Vec<usize>,
     pub mode: Option<String>,
     pub kernel: Vec<usize>,
@@ -30,6 +31,13 @@ pub struct Case {
     pub ceil_mode: bool,
     pub count_include_pad: bool,
     pub channels_last: bool,
+    pub return_indices: bool,
+    /// Whether a max pooling's gradient is given the indices in place of the input.
+    pub saved_indices: bool,
+    /// Whether the first input's last axis runs backwards through memory.
+    pub reversed: bool,
+    /// Whether the call may allocate the scratch memory that makes it faster.
+    pub scratch: bool,
     /// The bytes by which every buffer misses a cache line.
     pub offset: usize,
 }

@@ -19,6 +19,9 @@ pub const MAIN: &str = include_str!("../workloads.jsonl");
 /// The other operators and backward passes, at their siblings' shapes.
 pub const MORE: &str = include_str!("../workloads-more.jsonl");
 
+/// Max pooling, indices, narrow types, and long windows beside short ones.
+pub const POOLING: &str = include_str!("../workloads-pooling.jsonl");
+
 /// The cases of a workload file, one per line.
 pub fn parse(lines: &str) -> Result<Vec<Case>> {
     Ok(serde_json::Deserializer::from_str(lines).into_iter().collect::<serde_json::Result<_>>()?)

@@ -1,8 +1,9 @@
 //! The operator that a case names.
 
 use oplane::{
-    Add, AvgPool, Backward, Cast, Concat, Context, Div, Forward, MaxPool, Mul, Operator, Output,
-    Pad, PadMode, Plan, Pool, Spec, Split, Sub, Transpose, View,
+    AdaptiveAvgPool, AdaptiveMaxPool, Add, AvgPool, Backward, Cast, Concat, Context, Div, Forward,
+    IndexOrder, MaxPool, Mul, Operator, Output, Pad, PadMode, Plan, Pool, RunOptions, Spec, Split,
+    Sub, Transpose, View,
 };
 
 use super::{Case, Result};
@@ -10,7 +11,13 @@ use super::{Case, Result};
 /// An operator whose type is known only at run time.
 pub trait AnyOperator {
     fn plan(&self, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan>;
-    fn run(&self, context: &Context, inputs: &[View<'_>], outputs: &mut [Output<'_>]);
+    fn run(
+        &self,
+        context: &Context,
+        inputs: &[View<'_>],
+        outputs: &mut [Output<'_>],
+        scratch: bool,
+    );
 }
 
 impl<O: Operator> AnyOperator for O {
@@ -18,8 +25,17 @@ impl<O: Operator> AnyOperator for O {
         Ok(context.plan(self, inputs, outputs)?)
     }
 
-    fn run(&self, context: &Context, inputs: &[View<'_>], outputs: &mut [Output<'_>]) {
-        context.run(self, inputs, outputs).expect("the case was planned without an error");
+    fn run(
+        &self,
+        context: &Context,
+        inputs: &[View<'_>],
+        outputs: &mut [Output<'_>],
+        scratch: bool,
+    ) {
+        let options = RunOptions::new().allocate_scratch(scratch);
+        context
+            .run_with(self, inputs, outputs, options)
+            .expect("the case was planned without an error");
     }
 }
 
@@ -39,7 +55,16 @@ pub fn operator(case: &Case) -> Result<Shaped> {
         "mul" => shaped(Mul, case),
         "div" => shaped(Div, case),
         "avg_pool" => shaped(AvgPool::count_include_pad(pool(case), case.count_include_pad), case),
+        "max_pool" if case.return_indices => {
+            shaped(MaxPool::indices(pool(case), IndexOrder::RowMajor), case)
+        }
         "max_pool" => shaped::<MaxPool>(pool(case), case),
+        "adaptive_avg_pool" => {
+            shaped(AdaptiveAvgPool::new(&case.sizes).channels_last(case.channels_last), case)
+        }
+        "adaptive_max_pool" => {
+            shaped(AdaptiveMaxPool::new(&case.sizes).channels_last(case.channels_last), case)
+        }
         other => Err(format!("there is no operator {other:?}").into()),
     }
 }

@@ -8,8 +8,14 @@ use super::operator::{AnyOperator, operator};
 use super::{Buffer, Case, Result};
 
 /// The operators whose backward pass is given the forward inputs, and whether it needs their values.
-const GIVEN_INPUTS: [(&str, bool); 5] =
-    [("add", false), ("sub", false), ("mul", true), ("div", true), ("max_pool", true)];
+const GIVEN_INPUTS: [(&str, bool); 6] = [
+    ("add", false),
+    ("sub", false),
+    ("mul", true),
+    ("div", true),
+    ("max_pool", true),
+    ("adaptive_max_pool", true),
+];
 
 pub struct Workload {
     op: Box<dyn AnyOperator>,
@@ -18,6 +24,7 @@ pub struct Workload {
     /// What one call must read and write.
     pub bytes_moved: usize,
     offset: usize,
+    scratch: bool,
 }
 
 impl Workload {
@@ -31,19 +38,37 @@ impl Workload {
         let bytes = |buffers: &[Buffer]| buffers.iter().map(|b| b.bytes().len()).sum::<usize>();
         let mut inputs = buffers(dtype, &case.shapes)?;
         let mut outputs = buffers(out_dtype, &output_shapes)?;
+        if case.return_indices {
+            outputs[1] = buffers(DType::I64, &output_shapes[1..])?.remove(0);
+        }
+        if case.reversed {
+            inputs[0].reversed = true;
+        }
         let mut bytes_moved = bytes(&inputs) + bytes(&outputs);
-        if case.is_backward() {
+        if case.saved_indices {
+            let mut forward = Self::new(&Case {
+                op: case.forward_op().into(),
+                saved_indices: false,
+                return_indices: true,
+                ..case.clone()
+            })?;
+            forward.call(&Context::new())();
+            bytes_moved = forward.bytes_moved;
+            (inputs, outputs) = (forward.outputs, inputs);
+        } else if case.is_backward() {
             (inputs, outputs) = (outputs, inputs);
             if let Some((_, read)) = GIVEN_INPUTS.iter().find(|(op, _)| *op == case.forward_op()) {
                 inputs.extend(buffers(dtype, &case.shapes)?);
                 bytes_moved += if *read { bytes(&inputs[1..]) } else { 0 };
             }
         }
-        Ok(Self { op, inputs, outputs, bytes_moved, offset: case.offset })
+        Ok(Self { op, inputs, outputs, bytes_moved, offset: case.offset, scratch: case.scratch })
     }
 
     pub fn plan(&self, context: &Context) -> Result<Plan> {
-        let specs = |buffers: &[Buffer]| buffers.iter().map(Buffer::spec).collect::<Vec<_>>();
+        let specs = |buffers: &[Buffer]| {
+            buffers.iter().map(|buffer| buffer.view().spec().clone()).collect::<Vec<_>>()
+        };
         self.op.plan(context, &specs(&self.inputs), &specs(&self.outputs))
     }
 
@@ -52,8 +77,10 @@ impl Workload {
         let inputs: Vec<View<'_>> = self.inputs.iter().map(Buffer::view).collect();
         let mut outputs: Vec<Output<'_>> =
             self.outputs.iter_mut().map(|buffer| buffer.view_mut().into()).collect();
-        let op = &*self.op;
-        move |context| op.run(&contexts[context], black_box(&inputs), black_box(&mut outputs))
+        let (op, scratch) = (&*self.op, self.scratch);
+        move |context| {
+            op.run(&contexts[context], black_box(&inputs), black_box(&mut outputs), scratch)
+        }
     }
 
     /// One [`Context::run`], which plans on every call.

@@ -19,7 +19,7 @@ cargo bench --bench sweep -- [OPTIONS]
 
   --seed N          the random cases' seed [1]
   --cases N         how many random cases [820]
-  --workloads       the two workload files in place of random cases
+  --workloads       the three workload files in place of random cases
   --file PATH       this workload file in place of random cases
   --sizes           one thread against --threads [2], from 4 elements up
   --only TEXT       only cases whose description contains TEXT; repeat it to narrow further
@@ -27,6 +27,7 @@ cargo bench --bench sweep -- [OPTIONS]
   --worst N         how many of the random cases to list [30]
   --threads N       needs `--features rayon` [1]
   --offset BYTES    by which buffers miss a cache line [0 in files, varied in random cases]
+  --scratch         let calls allocate the scratch memory that makes them faster
   --scale           ten times the elements
   --repeat SECONDS  loop over each case alone, for a profiler, and print its best call
   --check           compare each answer with the reference first
@@ -44,6 +45,7 @@ struct Options {
     worst: usize,
     threads: Option<usize>,
     offset: Option<usize>,
+    scratch: bool,
     scale: bool,
     repeat: Option<f64>,
     check: bool,
@@ -64,6 +66,7 @@ impl Options {
             worst: args.opt_value_from_str("--worst")?.unwrap_or(30),
             threads: args.opt_value_from_str("--threads")?,
             offset: args.opt_value_from_str("--offset")?,
+            scratch: args.contains("--scratch"),
             scale: args.contains("--scale"),
             repeat: args.opt_value_from_str("--repeat")?,
             check: args.contains("--check"),
@@ -84,6 +87,7 @@ impl Options {
             None if self.workloads => vec![
                 ("workloads.jsonl", cases::parse(cases::MAIN)?),
                 ("workloads-more.jsonl", cases::parse(cases::MORE)?),
+                ("workloads-pooling.jsonl", cases::parse(cases::POOLING)?),
             ],
             None => {
                 let count = self.numbers.iter().max().map_or(self.cases, |last| last + 1);
@@ -149,6 +153,7 @@ fn sweep(options: &Options) -> Result<()> {
             }
             matched = true;
             case.offset = options.offset.unwrap_or(case.offset);
+            case.scratch |= options.scratch;
             let case = if options.scale { case.scaled(10) } else { case };
             let row = run_case(number, case.clone(), &context, options)
                 .map_err(|error| format!("case {number}, {case}: {error}"))?;

@@ -2,7 +2,7 @@
 
 use crate::kernels::Ptr;
 use crate::kernels::elementwise::vector::{Grid, write_row};
-use crate::kernels::simd::Simd;
+use crate::kernels::simd::{Simd, Vector};
 
 /// Copies a cell of `grid.cell` bytes at each place in the grid.
 ///
@@ -25,39 +25,22 @@ pub unsafe fn copy_cells<S: Simd>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>) {
             17..=32 => copy_ends::<16, true>(ptrs, grid),
             33..=64 => copy_ends::<32, true>(ptrs, grid),
             65..=128 => copy_ends::<64, true>(ptrs, grid),
-            _ => for_each_cell(
+            _ => grid.for_each_element(
                 ptrs,
-                grid,
                 #[inline(always)]
-                |to, from| match S::BYTES {
+                |[to, from]| match S::BYTES {
                     0 => to.cast::<u8>().copy_from_nonoverlapping(from.cast(), cell),
                     _ => write_row::<S, u8, u8>(
-                        simd,
                         to,
                         cell,
                         stream,
                         #[inline(always)]
-                        |index| simd.load::<u8>(from.element::<u8>(index)),
+                        |index| Vector::load(simd, from.element::<u8>(index)),
                     ),
                 },
             ),
         }
     }
-}
-
-#[inline(always)]
-fn for_each_cell(ptrs: [Ptr; 2], grid: &Grid<2>, copy: impl Fn(Ptr, Ptr)) {
-    let columns = grid.axes[2];
-    grid.for_each_row(
-        ptrs,
-        #[inline(always)]
-        |mut ptrs| {
-            for _ in 0..columns.len {
-                copy(ptrs[0], ptrs[1]);
-                ptrs = columns.step(ptrs, 1);
-            }
-        },
-    );
 }
 
 /// Copies the first `BYTES` of each cell, and the last too if `BOTH`.
@@ -67,11 +50,10 @@ fn for_each_cell(ptrs: [Ptr; 2], grid: &Grid<2>, copy: impl Fn(Ptr, Ptr)) {
 #[inline(always)]
 unsafe fn copy_ends<const BYTES: usize, const BOTH: bool>(ptrs: [Ptr; 2], grid: &Grid<2>) {
     let cell = grid.cell;
-    for_each_cell(
+    grid.for_each_element(
         ptrs,
-        grid,
         // SAFETY: the caller's contract.
         #[inline(always)]
-        |to, from| unsafe { to.copy_ends::<BYTES, BOTH>(from, cell) },
+        |[to, from]| unsafe { to.copy_ends::<BYTES, BOTH>(from, cell) },
     );
 }

@@ -3,19 +3,20 @@
 //! Long contiguous rows of one type go straight to a vector loop. Anything else (short rows, strided
 //! views, mixed types) goes block by block, with the awkward operands staged in L1.
 
+pub(super) mod arithmetic;
 mod sink;
 mod stage;
 mod sweep;
 pub(super) mod vector;
 
+pub use arithmetic::Op;
 pub(super) use sink::Sink;
 pub(super) use stage::{Need, RowLayout, Stage};
-pub(super) use sweep::apply_rows;
 pub use sweep::{Stroke, Sweep};
-pub use vector::Nudge;
+pub(super) use sweep::{apply_rows, lengthen_rows};
 
 use super::copy::Transfer;
-use super::simd::{Op, Ty};
+use super::simd::Ty;
 use super::{Arena, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
 
 /// Up to this many elements, a scalar loop is done before staging could be set up.

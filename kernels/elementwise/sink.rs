@@ -1,8 +1,8 @@
 //! Writing or adding a finished block to an output.
 
-use super::{Map, Mapper, Stage};
+use super::{Map, Mapper, Op, Stage};
 use crate::kernels::copy::Transfer;
-use crate::kernels::simd::{Op, Ty};
+use crate::kernels::simd::Ty;
 use crate::kernels::{Arena, Machine, Nest, Ptr};
 
 pub struct Sink(Action);

@@ -1,7 +1,8 @@
 //! A nest bound to the kernel that runs its innermost loops.
 
+use super::Op;
 use super::vector::Grid;
-use crate::kernels::simd::{Op, Ty};
+use crate::kernels::simd::{SECTION, Ty};
 use crate::kernels::{Axis, Entry, Isa, Machine, Nest, Ptr, entries};
 
 /// Below this many steps, a scalar loop costs more to enter than to run.
@@ -11,7 +12,7 @@ const SHORT_LOOP: usize = 8;
 const LONG_CELL_BYTES: usize = 8 << 10;
 
 /// Up to three loops, and the kernel that runs them in one call.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Stroke<const N: usize> {
     grid: Grid<N>,
     entry: Entry<N, Grid<N>>,
@@ -47,8 +48,8 @@ impl<const N: usize> Stroke<N> {
 /// A stroke, and the loops outside it.
 #[derive(Debug)]
 pub struct Sweep<const N: usize> {
-    stroke: Stroke<N>,
-    outer: Nest<N>,
+    pub stroke: Stroke<N>,
+    pub outer: Nest<N>,
 }
 
 impl<const N: usize> Sweep<N> {
@@ -63,7 +64,7 @@ impl<const N: usize> Sweep<N> {
 
 /// Puts the longest loop innermost if the one there is short. The nest should fit the cache.
 #[inline]
-fn lengthen_rows<const N: usize>(nest: &mut Nest<N>) {
+pub fn lengthen_rows<const N: usize>(nest: &mut Nest<N>) {
     if nest.innermost().len < SHORT_LOOP
         && let Some(longest) = (0..nest.axes.len()).max_by_key(|&axis| nest.axes[axis].len)
         && nest.axes[longest].len >= SHORT_LOOP
@@ -102,6 +103,37 @@ impl Sweep<2> {
         Self { stroke: Stroke::cells(machine, &mut nest, cell), outer: nest }
     }
 
+    /// Any copy of a block, by a kernel that needs no table. The nest must follow its output.
+    pub fn block(machine: Machine<'_>, mut nest: Nest<2>, types: [Ty; 2]) -> Self {
+        let size = types[0].size();
+        match nest.innermost().strides.map(|stride| stride / size as isize) {
+            _ if types[0] != types[1] => Self::convert(machine, nest, types),
+            [1, 0] if size <= 8 => Self::convert(machine, nest, types),
+            [1, 1] => {
+                let cell = size * nest.pop().len;
+                Self::cells(machine, nest, cell)
+            }
+            _ => Self::transpose(machine.isa, &nest, size)
+                .unwrap_or_else(|| Self::cells(machine, nest, size)),
+        }
+    }
+
+    /// Transposes elements of `size` bytes, if the two sides are contiguous along different loops, and
+    /// both of those are long enough.
+    fn transpose(isa: Isa, nest: &Nest<2>, size: usize) -> Option<Self> {
+        let is_row =
+            |axis: &Axis<2>| axis.strides[1] == size as isize && axis.len * size >= SECTION;
+        let (columns, rows) = (nest.innermost(), nest.axes.iter().position(is_row)?);
+        let isa = isa.fitting(columns.len * size);
+        let crosses = columns.strides[0] == size as isize && rows + 1 < nest.axes.len();
+        (crosses && isa != Isa::SCALAR && size < SECTION).then(|| {
+            let (mut outer, last) = (nest.clone(), nest.axes.len() - 1);
+            outer.axes[rows..last].rotate_left(1);
+            let stroke = Stroke::new(&mut outer, entries::transpose_grid(isa, size), 0, false);
+            Self { stroke, outer }
+        })
+    }
+
     /// Converts from `types[1]` to `types[0]`. If they are one type, it fills rows.
     pub fn convert(machine: Machine<'_>, mut nest: Nest<2>, [to, from]: [Ty; 2]) -> Self {
         let step = if to == from { 0 } else { from.size() as isize };
@@ -130,6 +162,8 @@ impl Stroke<3> {
     pub fn binary(machine: Machine<'_>, nest: &mut Nest<3>, op: Op, ty: Ty) -> Self {
         let (size, [out, a, b]) = (ty.size() as isize, nest.innermost().strides);
         let suit = out == size && [[size, size], [size, 0], [0, size]].contains(&[a, b]);
+        // No tier can divide 64-bit integers.
+        let suit = suit && (op != Op::Div || ty.is_float() || size < 8);
         let isa = tier_for(machine.isa, nest, suit, if ty == Ty::F16 { Ty::F32 } else { ty });
         Self::new(nest, entries::binary(isa, (op, ty)), 0, machine.stream)
     }

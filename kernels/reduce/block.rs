@@ -1,13 +1,23 @@
 //! Reducing one dense block, in L1.
 
-use super::vector::{LOGICAL_BYTES, SLICES, Step};
-use crate::kernels::elementwise::apply_rows;
-use crate::kernels::simd::{Op, Ty, WIDEST};
-use crate::kernels::{Arena, Axis, BLOCK_BYTES, Isa, Nest, PerAxis, Ptr, entries};
+use crate::kernels::elementwise::{Op, apply_rows};
+use crate::kernels::simd::{Ty, WIDEST};
+use crate::kernels::window::{LOGICAL_BYTES, sum_rows};
+use crate::kernels::{Arena, Axis, BLOCK_BYTES, Isa, Nest, PerAxis, Ptr};
+
+/// The most neighbouring slices that are combined one after another.
+const SLICES: usize = 16;
+
+/// An axis to reduce: `outer` times, `len` slices of `inner` contiguous elements.
+#[derive(Clone, Copy)]
+struct Step {
+    outer: usize,
+    len: usize,
+    inner: usize,
+}
 
 pub struct BlockFold {
     isa: Isa,
-    op: Op,
     ty: Ty,
     steps: PerAxis<Step>,
     /// Each step at least halves the data, so the two halves of one buffer can take turns.
@@ -16,13 +26,7 @@ pub struct BlockFold {
 
 impl BlockFold {
     /// The axes on which operand 0 stands still are the reduced ones.
-    pub fn new<const N: usize>(
-        isa: Isa,
-        op: Op,
-        ty: Ty,
-        block: &Nest<N>,
-        arena: &mut Arena,
-    ) -> Self {
+    pub fn new<const N: usize>(isa: Isa, ty: Ty, block: &Nest<N>, arena: &mut Arena) -> Self {
         let is_reduced = |axis: &Axis<N>| axis.strides[0] == 0;
         let groups = block.axes.chunk_by(|a, b| is_reduced(a) == is_reduced(b));
         let group =
@@ -45,7 +49,7 @@ impl BlockFold {
         }
         let blocks = (block.elements() * ty.size()).div_ceil(BLOCK_BYTES);
         let buffer = arena.long_buffer(blocks);
-        Self { isa, op, ty, steps, halves: [buffer, buffer.step(blocks, BLOCK_BYTES as isize / 2)] }
+        Self { isa, ty, steps, halves: [buffer, buffer.step(blocks, BLOCK_BYTES as isize / 2)] }
     }
 
     /// Reduces the block at `values`, and returns where the dense result is.
@@ -71,24 +75,37 @@ impl BlockFold {
     /// The step's values must be readable, and `result` have room for half of them.
     #[inline]
     unsafe fn shorten(&self, step: Step, result: Ptr, values: Ptr) -> usize {
-        let (&Self { isa, op, ty, .. }, Step { outer, len, inner }) = (self, step);
+        let (&Self { isa, ty, .. }, Step { outer, len, inner }) = (self, step);
         let size = ty.size() as isize;
         // SAFETY: the caller's contract, and each kernel gets rows that are long enough.
         unsafe {
+            // Sums `groups` of `count` slices each, from slice `first` on, into `sums` slices of the result.
+            let slice = inner as isize * size;
+            let sum = |first: usize, groups: usize, count: usize, sums: usize| {
+                let axes = [
+                    Axis { len: outer, strides: [sums as isize * slice, len as isize * slice] },
+                    Axis { len: groups, strides: [slice, count as isize * slice] },
+                    Axis { len: inner, strides: [size; 2] },
+                ];
+                let ptrs = [result.step(first / SLICES, slice), values.step(first, slice)];
+                sum_rows(isa, ty, ptrs, axes, Axis { len: count, strides: [slice] });
+            };
             if inner == 1 && len * ty.size() >= LOGICAL_BYTES {
-                entries::fold_rows(isa, (op, ty))([result, values], &(outer, len));
+                sum(0, 1, len, 1);
                 return 1;
             } else if inner * ty.size() >= WIDEST && len > 2 {
-                entries::fold_slices(isa, (op, ty))([result, values], &step);
-                return len.div_ceil(SLICES);
+                let (whole, rest, sums) = (len / SLICES, len % SLICES, len.div_ceil(SLICES));
+                sum(0, whole, SLICES, sums);
+                sum(len - rest, sums - whole, rest, sums);
+                return sums;
             }
             // Folding the second half onto the first keeps even narrow slices in vectors.
-            let (half, slice) = (len / 2, inner as isize * size);
+            let half = len / 2;
             let [before, after] = [len, half].map(|len| len as isize * slice);
             let fold = |ptrs, strides, len| {
                 let (rows, columns) =
                     (Axis { len: outer, strides }, Axis { len, strides: [size; 3] });
-                apply_rows(isa, op, ty, ptrs, rows, columns);
+                apply_rows(isa, Op::Add, ty, ptrs, rows, columns);
             };
             fold([result, values.offset(after), values], [after, before, before], half * inner);
             if len % 2 == 1 {

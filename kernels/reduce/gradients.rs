@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{BlockTerms, Fold, Terms};
-use crate::kernels::elementwise::{Need, RowLayout, Sink, Stage, Sweep};
-use crate::kernels::simd::{Op, Ty};
+use crate::kernels::elementwise::{Need, Op, RowLayout, Sink, Stage, Sweep};
+use crate::kernels::simd::Ty;
 use crate::kernels::{Arena, Axis, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
 
 /// A value in a formula.

@@ -1,23 +1,20 @@
-//! Sums and maxima over any axes.
+//! Sums over any axes.
 //!
 //! The terms are made and reduced one block at a time, in memory order. The blocks' results are
 //! combined in a binary tree, so the error grows with the logarithm of the length. Shapes and strides
 //! alone fix the blocks and the tree, so neither tiers nor threads change a bit.
 
 mod block;
-mod finish;
 mod gradients;
-pub(super) mod vector;
 
 use core::ops::Range;
 
 use block::BlockFold;
-pub(super) use finish::Finish;
 pub use gradients::{Factor, Formula, Gradient, Gradients};
 
 use super::blocks::inner_extents;
-use super::elementwise::{Need, Sink, Stage, apply_rows};
-use super::simd::{Op, Ty};
+use super::elementwise::{Need, Op, Sink, Stage, apply_rows};
+use super::simd::Ty;
 use super::{Arena, Axis, BLOCK_BYTES, Buffer, Isa, Machine, Nest, PerAxis, Ptr};
 
 /// The most blocks that are combined one after another, at a leaf of the tree.
@@ -90,10 +87,8 @@ impl BlockTerms<2> for Stage {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fold {
-    pub op: Op,
     /// `f32` or `f64`.
     pub work: Ty,
-    pub finish: Finish,
     pub output: Ty,
     pub adds: bool,
 }
@@ -109,7 +104,7 @@ struct Tree<const N: usize> {
 
 impl Fold {
     pub fn sum(output: Ty, adds: bool) -> Self {
-        Self { op: Op::Add, work: output.working(), finish: Finish::NONE, output, adds }
+        Self { work: output.working(), output, adds }
     }
 
     /// Reduces operand 1, of type `source`, over the axes on which operand 0 stands still.
@@ -217,7 +212,6 @@ impl Fold {
                                 result,
                             ),
                         }
-                        self.finish.apply(machine.isa, self.work, result, tree.len);
                         sink.put(tree.shapes[0].0.start(ptrs)[0], result);
                     }
                 }
@@ -274,7 +268,7 @@ impl Fold {
     unsafe fn combine(&self, isa: Isa, total: Ptr, more: Ptr, len: usize) {
         let row = Axis { len, strides: [self.work.size() as isize; 3] };
         // SAFETY: the caller's contract.
-        unsafe { apply_rows(isa, self.op, self.work, [total, more, total], Axis::UNIT, row) }
+        unsafe { apply_rows(isa, Op::Add, self.work, [total, more, total], Axis::UNIT, row) }
     }
 }
 
@@ -305,7 +299,7 @@ impl<'a, const N: usize, B: BlockTerms<N>> Walker<'a, N, B> {
         let mut leaves = [None, None];
         for (leaf, (_, block)) in leaves.iter_mut().zip(&tree.shapes) {
             arena.taken = first_free;
-            let reducer = BlockFold::new(machine.isa, fold.op, fold.work, block, arena);
+            let reducer = BlockFold::new(machine.isa, fold.work, block, arena);
             *leaf = Some((terms.prepare(machine, block.clone(), fold.work, arena), reducer));
             most_taken = most_taken.max(arena.taken);
         }

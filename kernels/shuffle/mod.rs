@@ -76,7 +76,7 @@ impl Shuffle {
         let lookups_per_row = LOOKUPS_PER_MOVE * copies.iter().map(moves).sum::<usize>();
         let [planes, rows] = copies[0].rows.map(|axis| axis.len);
         // Narrower vectors need fewer rows.
-        [machine.isa, machine.isa.capped(Level::Avx2)].into_iter().find_map(|isa| {
+        [machine.isa.looking_up(), machine.isa.capped(Level::Avx2)].into_iter().find_map(|isa| {
             let widths = Widths { vector: isa.lanes(1), window: isa.lookup_bytes()? };
             let group = table::group_size(&streams, widths, rows)?;
             let ((first, room), mut steps) = (arena.table_room(), 0);

@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use super::streams::{FILL, Stream, Wiring};
 use super::vector::{Lookup, MOST_LOOKUPS, Step};
+use crate::kernels::blocks::starts;
 use crate::kernels::simd::WIDEST;
-use crate::kernels::transpose::vector::starts;
 
 /// The index that a lookup answers with zero.
 const NO_BYTE: u8 = 128;

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::streams::Stream;
 use crate::kernels::Ptr;
-use crate::kernels::simd::{Simd, WIDEST, prefetch};
+use crate::kernels::simd::{LookUp, Simd, Vector, WIDEST, prefetch};
 
 /// The most lookups whose indices and addresses stay in registers.
 pub const MOST_LOOKUPS: usize = 4;
@@ -73,9 +73,9 @@ struct Block {
 /// # Safety
 /// The table must have been built for this tier and these streams, which must be valid for the rows.
 #[inline(always)]
-pub unsafe fn shuffle<S: Simd>(simd: S, [firsts]: [Ptr; 1], program: &Program) {
+pub unsafe fn shuffle<L: LookUp>(tier: L, [firsts]: [Ptr; 1], program: &Program) {
     let Program { table, steps, planes, rows, group, .. } = *program;
-    let per_block = (BLOCK_BYTES / S::BYTES / steps).max(16);
+    let per_block = (BLOCK_BYTES / L::Simd::BYTES / steps).max(16);
     let (whole_groups, planes_per_block) = (rows / group, (per_block / (rows / group)).max(1));
     for plane in (0..planes).step_by(planes_per_block) {
         let mut done = 0;
@@ -90,13 +90,14 @@ pub unsafe fn shuffle<S: Simd>(simd: S, [firsts]: [Ptr; 1], program: &Program) {
                 unsafe {
                     let count = entry.read::<Step>().count;
                     match count {
-                        0 => run_step::<S, 0>(simd, entry, firsts, program, &block),
-                        1 => run_step::<S, 1>(simd, entry, firsts, program, &block),
-                        2 => run_step::<S, 2>(simd, entry, firsts, program, &block),
-                        3 => run_step::<S, 3>(simd, entry, firsts, program, &block),
-                        _ => run_step::<S, MOST_LOOKUPS>(simd, entry, firsts, program, &block),
+                        0 => run_step::<L, 0>(tier, entry, firsts, program, &block),
+                        1 => run_step::<L, 1>(tier, entry, firsts, program, &block),
+                        2 => run_step::<L, 2>(tier, entry, firsts, program, &block),
+                        3 => run_step::<L, 3>(tier, entry, firsts, program, &block),
+                        _ => run_step::<L, MOST_LOOKUPS>(tier, entry, firsts, program, &block),
                     }
-                    entry = entry.offset(Step::vector_offset(1 + usize::from(count), S::BYTES));
+                    entry =
+                        entry.offset(Step::vector_offset(1 + usize::from(count), L::Simd::BYTES));
                 }
             }
             done += groups;
@@ -107,8 +108,8 @@ pub unsafe fn shuffle<S: Simd>(simd: S, [firsts]: [Ptr; 1], program: &Program) {
 /// # Safety
 /// As [`shuffle`], for a step with `COUNT` lookups and for a block within the rows.
 #[inline(always)]
-unsafe fn run_step<S: Simd, const COUNT: usize>(
-    simd: S,
+unsafe fn run_step<L: LookUp, const COUNT: usize>(
+    tier: L,
     entry: Ptr,
     firsts: Ptr,
     program: &Program,
@@ -138,11 +139,15 @@ unsafe fn run_step<S: Simd, const COUNT: usize>(
             (first.offset(offset as isize), strides, ahead)
         };
         let step = entry.read::<Step>();
-        let constant = simd.load::<u8>(entry.offset(Step::vector_offset(0, S::BYTES)));
+        let constant =
+            Vector::load(tier.simd(), entry.offset(Step::vector_offset(0, L::Simd::BYTES)));
         let mut lookups = [(constant, (Ptr::NULL, [0; 2], 0), 0); COUNT];
         for (number, lookup) in lookups.iter_mut().enumerate() {
             let Lookup { stream, windows: [first, second] } = step.lookups[number];
-            let indices = simd.load::<u8>(entry.offset(Step::vector_offset(1 + number, S::BYTES)));
+            let indices = Vector::load(
+                tier.simd(),
+                entry.offset(Step::vector_offset(1 + number, L::Simd::BYTES)),
+            );
             *lookup = (indices, locate(stream, first), (second - first) as isize);
         }
         let (first, strides, ahead) = locate(step.stream, step.offset);
@@ -152,16 +157,17 @@ unsafe fn run_step<S: Simd, const COUNT: usize>(
                 .iter_mut()
                 .for_each(|(_, (from, strides, _), _)| *from = from.step(index, strides[0]));
             for _ in 0..inner {
-                let mut result = if step.continues { simd.load::<u8>(to) } else { constant };
+                let mut result =
+                    if step.continues { Vector::load(tier.simd(), to) } else { constant };
                 prefetch(to.offset(ahead));
                 if let Some((_, (from, _, ahead), _)) = lookups.first() {
                     prefetch(from.offset(*ahead));
                 }
                 for (indices, (from, strides, _), second) in &mut lookups {
-                    result = simd.look_up([*from, from.offset(*second)], *indices, result);
+                    result = tier.look_up([*from, from.offset(*second)], *indices, result);
                     *from = from.offset(strides[1]);
                 }
-                simd.store::<u8>(to, result);
+                result.store(to);
                 to = to.offset(strides[1]);
             }
         }

@@ -2,9 +2,9 @@
 
 use core::arch::x86_64::*;
 
-use bytemuck::cast;
+use bytemuck::must_cast as cast;
 
-use super::{Bitwise, Lane, Op, Ptr, Simd, Ty};
+use super::{Bitwise, Comparison, Element, Float, Integer, Lane, LookUp, Ptr, Shift, Simd, Vector};
 
 cpufeatures::new!(cpu, "avx2", "f16c");
 
@@ -23,129 +23,243 @@ impl Avx2 {
     pub fn enabled() -> Self {
         Self(())
     }
+
+    #[inline(always)]
+    fn compare_floats<T: Lane, const PREDICATE: i32>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has the instructions.
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm256_cmp_ps::<PREDICATE>(cast(a), cast(b))),
+                _ => cast(_mm256_cmp_pd::<PREDICATE>(cast(a), cast(b))),
+            }
+        }
+    }
+
+    /// In each section, the even lanes of 8 or 16 bits and then the odd ones.
+    #[inline(always)]
+    fn evens_first<T: Lane>(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has the instruction.
+        unsafe { _mm256_shuffle_epi8(a, cast(const { [evens_first::<T>(); 2] })) }
+    }
 }
 
+/// The byte indices that put a section's even lanes of 8 or 16 bits before its odd ones.
+pub(super) const fn evens_first<T: Lane>() -> [u8; 16] {
+    match T::SIZE {
+        1 => [0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15],
+        _ => [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15],
+    }
+}
+
+/// The instruction with this stem for lanes of `T`, on registers of the given prefix.
+macro_rules! instruction {
+    ($prefix:ident $stem:ident($a:expr, $b:expr)) => {
+        paste::paste!(match T::ID {
+            f32::ID => cast([<$prefix _ $stem _ps>](cast($a), cast($b))),
+            f64::ID => cast([<$prefix _ $stem _pd>](cast($a), cast($b))),
+            _ => instruction!(integer $prefix $stem($a, $b)),
+        })
+    };
+    (integer $prefix:ident $stem:ident($a:expr, $b:expr)) => {
+        paste::paste!(match T::SIZE {
+            1 => [<$prefix _ $stem _epi8>]($a, $b),
+            2 => [<$prefix _ $stem _epi16>]($a, $b),
+            4 => [<$prefix _ $stem _epi32>]($a, $b),
+            _ => [<$prefix _ $stem _epi64>]($a, $b),
+        })
+    };
+}
+
+/// The load that extends `T`s to lanes of `W`. `$read` gives as many bytes as it needs.
+macro_rules! widen {
+    ($prefix:ident, $read:expr) => {
+        match T::ID {
+            u8::ID => widen!($prefix cvtepu8, $read, 2 epi16, 4 epi32, 8 epi64),
+            i8::ID => widen!($prefix cvtepi8, $read, 2 epi16, 4 epi32, 8 epi64),
+            u16::ID => widen!($prefix cvtepu16, $read, 4 epi32, 8 epi64),
+            i16::ID => widen!($prefix cvtepi16, $read, 4 epi32, 8 epi64),
+            u32::ID => widen!($prefix cvtepu32, $read, 8 epi64),
+            _ => widen!($prefix cvtepi32, $read, 8 epi64),
+        }
+    };
+    ($prefix:ident $from:ident, $read:expr, $($size:literal $to:ident),+) => {
+        paste::paste!(match W::SIZE {
+            $($size => [<$prefix _ $from _ $to>]($read),)+
+            _ => unreachable!(),
+        })
+    };
+}
+
+pub(super) use {instruction, widen};
+
+/// A register that starts with the `bytes` at `from`, and has zeros after them.
+///
+/// # Safety
+/// They must be readable, and fit the register.
+#[inline(always)]
+pub(super) unsafe fn read_first<R: bytemuck::Pod>(from: Ptr, bytes: usize) -> R {
+    let mut register = R::zeroed();
+    // SAFETY: the caller promises both sides, and any bytes are a register.
+    unsafe { (&raw mut register).cast::<u8>().copy_from_nonoverlapping(from.cast(), bytes) };
+    register
+}
+
+// Where a block says no more, `self` proves that the CPU has the instructions, which touch no memory.
 impl Simd for Avx2 {
-    type Vector = __m256i;
+    type Register<T: Lane> = __m256i;
+    type Predicate = __m256i;
     const BYTES: usize = 32;
 
     #[inline(always)]
-    unsafe fn stream<T: Lane>(self, to: Ptr, vector: __m256i) {
-        // SAFETY: the token, and the caller's contract.
-        unsafe { _mm256_stream_si256(to.cast(), vector) }
-    }
-
-    #[inline(always)]
-    unsafe fn load_sections(self, address: impl Fn(usize) -> Ptr) -> __m256i {
-        // SAFETY: the token, and the caller's contract.
-        unsafe { _mm256_set_m128i(address(1).read(), address(0).read()) }
-    }
-
-    #[inline(always)]
-    unsafe fn load_widened<T: Lane>(self, from: Ptr) -> __m256i {
-        // SAFETY: the token, and the caller's contract, which covers eight `T`s.
-        unsafe {
-            match T::TY {
-                Ty::U8 => _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(from.read())),
-                Ty::I8 => _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(from.read())),
-                Ty::I16 => _mm256_cvtepi16_epi32(from.read()),
-                _ => _mm256_cvtepu16_epi32(from.read()),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn store_narrowed<T: Lane>(self, to: Ptr, vector: __m256i) {
-        // SAFETY: the token, and the caller's contract, which covers eight `T`s.
-        unsafe {
-            let low_bytes = if size_of::<T>() == 1 { 0x0c08_0400 } else { 0x0d0c_0908_0504_0100 };
-            let packed = _mm256_shuffle_epi8(vector, _mm256_set1_epi64x(low_bytes));
-            let (low, high) =
-                (_mm256_castsi256_si128(packed), _mm256_extracti128_si256::<1>(packed));
-            match size_of::<T>() {
-                1 => to.write(_mm_cvtsi128_si64(_mm_unpacklo_epi32(low, high))),
-                _ => to.write(_mm_unpacklo_epi64(low, high)),
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn load_f16(self, from: Ptr) -> __m256i {
-        // SAFETY: the token, and the caller's contract.
-        unsafe { cast(_mm256_cvtph_ps(from.read())) }
-    }
-
-    #[inline(always)]
-    unsafe fn store_f16(self, to: Ptr, vector: __m256i) {
-        // SAFETY: the token, and the caller's contract.
-        unsafe { to.write(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(vector))) }
-    }
-
-    #[cfg_attr(optimised, inline(always))]
-    fn apply<T: Lane>(self, op: Op, a: __m256i, b: __m256i) -> __m256i {
-        let (a32, b32, a64, b64) = (cast(a), cast(b), cast(a), cast(b));
+    fn splat<T: Lane>(self, value: T) -> __m256i {
+        let word = value.to_word();
         // SAFETY: the token.
         unsafe {
-            match (T::TY, op, size_of::<T>()) {
-                (Ty::F32, ..) => cast(match op {
-                    Op::Add => _mm256_add_ps(a32, b32),
-                    Op::Sub => _mm256_sub_ps(a32, b32),
-                    Op::Mul => _mm256_mul_ps(a32, b32),
-                    Op::Div => _mm256_div_ps(a32, b32),
-                    Op::Max => _mm256_or_ps(
-                        _mm256_max_ps(a32, b32),
-                        _mm256_cmp_ps::<_CMP_UNORD_Q>(a32, a32),
-                    ),
-                    Op::Beats => _mm256_and_ps(
-                        _mm256_cmp_ps::<_CMP_NLE_UQ>(a32, b32),
-                        _mm256_cmp_ps::<_CMP_ORD_Q>(b32, b32),
-                    ),
-                }),
-                (Ty::F64, ..) => cast(match op {
-                    Op::Add => _mm256_add_pd(a64, b64),
-                    Op::Sub => _mm256_sub_pd(a64, b64),
-                    Op::Mul => _mm256_mul_pd(a64, b64),
-                    Op::Div => _mm256_div_pd(a64, b64),
-                    Op::Max => _mm256_or_pd(
-                        _mm256_max_pd(a64, b64),
-                        _mm256_cmp_pd::<_CMP_UNORD_Q>(a64, a64),
-                    ),
-                    Op::Beats => _mm256_and_pd(
-                        _mm256_cmp_pd::<_CMP_NLE_UQ>(a64, b64),
-                        _mm256_cmp_pd::<_CMP_ORD_Q>(b64, b64),
-                    ),
-                }),
-                (Ty::U8, Op::Max, _) => _mm256_max_epu8(a, b),
-                (Ty::I8, Op::Max, _) => _mm256_max_epi8(a, b),
-                (_, Op::Add, 1) => _mm256_add_epi8(a, b),
-                (_, Op::Add, 2) => _mm256_add_epi16(a, b),
-                (_, Op::Add, 4) => _mm256_add_epi32(a, b),
-                (_, Op::Add, 8) => _mm256_add_epi64(a, b),
-                (_, Op::Sub, 1) => _mm256_sub_epi8(a, b),
-                (_, Op::Sub, 2) => _mm256_sub_epi16(a, b),
-                (_, Op::Sub, 4) => _mm256_sub_epi32(a, b),
-                (_, Op::Sub, 8) => _mm256_sub_epi64(a, b),
-                (_, Op::Mul, 1) => {
-                    let odd_bytes = _mm256_set1_epi16(-256);
-                    let odd = _mm256_mullo_epi16(
-                        _mm256_srli_epi16::<8>(a),
-                        _mm256_and_si256(b, odd_bytes),
-                    );
-                    self.select(odd_bytes, odd, _mm256_mullo_epi16(a, b))
-                }
-                (_, Op::Mul, 2) => _mm256_mullo_epi16(a, b),
-                (_, Op::Mul, 4) => _mm256_mullo_epi32(a, b),
-                _ => self.apply_by_lane::<T>(op, a, b),
+            match T::SIZE {
+                1 => _mm256_set1_epi8(word as i8),
+                2 => _mm256_set1_epi16(word as i16),
+                4 => _mm256_set1_epi32(word as i32),
+                _ => _mm256_set1_epi64x(word as i64),
             }
         }
     }
 
     #[inline(always)]
-    fn bitwise(self, op: Bitwise, a: __m256i, b: __m256i) -> __m256i {
+    fn cast<T: Lane, U: Lane>(self, a: __m256i) -> __m256i {
+        a
+    }
+
+    #[inline(always)]
+    fn add<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { instruction!(_mm256 add(a, b)) }
+    }
+
+    #[inline(always)]
+    fn sub<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { instruction!(_mm256 sub(a, b)) }
+    }
+
+    #[inline(always)]
+    fn mul<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe {
+            match T::ID {
+                f32::ID => cast(_mm256_mul_ps(cast(a), cast(b))),
+                f64::ID => cast(_mm256_mul_pd(cast(a), cast(b))),
+                u8::ID | i8::ID => {
+                    let odd_bytes = _mm256_set1_epi16(-256);
+                    let odd_b = _mm256_and_si256(b, odd_bytes);
+                    let odd = _mm256_mullo_epi16(_mm256_srli_epi16::<8>(a), odd_b);
+                    _mm256_or_si256(odd, _mm256_andnot_si256(odd_bytes, _mm256_mullo_epi16(a, b)))
+                }
+                u16::ID | i16::ID => _mm256_mullo_epi16(a, b),
+                u32::ID | i32::ID => _mm256_mullo_epi32(a, b),
+                _ => {
+                    let (high_a, high_b) = (_mm256_srli_epi64::<32>(a), _mm256_srli_epi64::<32>(b));
+                    let cross =
+                        _mm256_add_epi64(_mm256_mul_epu32(high_a, b), _mm256_mul_epu32(a, high_b));
+                    _mm256_add_epi64(_mm256_mul_epu32(a, b), _mm256_slli_epi64::<32>(cross))
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn div<T: Float>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm256_div_ps(cast(a), cast(b))),
+                _ => cast(_mm256_div_pd(cast(a), cast(b))),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn max<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe {
+            match T::ID {
+                f32::ID => cast(_mm256_max_ps(cast(a), cast(b))),
+                f64::ID => cast(_mm256_max_pd(cast(a), cast(b))),
+                u8::ID => _mm256_max_epu8(a, b),
+                i8::ID => _mm256_max_epi8(a, b),
+                u16::ID => _mm256_max_epu16(a, b),
+                i16::ID => _mm256_max_epi16(a, b),
+                u32::ID => _mm256_max_epu32(a, b),
+                i32::ID => _mm256_max_epi32(a, b),
+                _ => self.select::<T>(self.compare::<T>(Comparison::Greater, a, b), a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn shift<T: Integer>(self, shift: Shift, a: __m256i, bits: u32) -> __m256i {
+        // SAFETY: the token.
+        unsafe {
+            let count = _mm_cvtsi32_si128(bits as i32);
+            match T::SIZE {
+                2 => match shift {
+                    Shift::Left => _mm256_sll_epi16(a, count),
+                    Shift::Right => _mm256_srl_epi16(a, count),
+                    Shift::RightSigned => _mm256_sra_epi16(a, count),
+                },
+                4 => match shift {
+                    Shift::Left => _mm256_sll_epi32(a, count),
+                    Shift::Right => _mm256_srl_epi32(a, count),
+                    Shift::RightSigned => _mm256_sra_epi32(a, count),
+                },
+                _ => match shift {
+                    Shift::Left => _mm256_sll_epi64(a, count),
+                    Shift::Right => _mm256_srl_epi64(a, count),
+                    Shift::RightSigned => {
+                        let sign = _mm256_cmpgt_epi64(_mm256_setzero_si256(), a);
+                        _mm256_xor_si256(_mm256_srl_epi64(_mm256_xor_si256(a, sign), count), sign)
+                    }
+                },
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn bitwise<T: Lane>(self, op: Bitwise, a: __m256i, b: __m256i) -> __m256i {
+        self.logic(op, a, b)
+    }
+
+    #[inline(always)]
+    fn compare<T: Lane>(self, comparison: Comparison, a: __m256i, b: __m256i) -> __m256i {
+        if const { T::TY.is_float() } {
+            return match comparison {
+                Comparison::Equal => self.compare_floats::<T, _CMP_EQ_OQ>(a, b),
+                Comparison::Greater => self.compare_floats::<T, _CMP_GT_OQ>(a, b),
+                Comparison::NotAtMost => self.compare_floats::<T, _CMP_NLE_UQ>(a, b),
+                Comparison::Unordered => self.compare_floats::<T, _CMP_UNORD_Q>(a, b),
+            };
+        }
+        // SAFETY: the token.
+        unsafe {
+            match comparison {
+                Comparison::Equal => instruction!(integer _mm256 cmpeq(a, b)),
+                Comparison::Unordered => _mm256_setzero_si256(),
+                _ if const { T::TY.is_unsigned() } => {
+                    let top = self.splat(T::from_word(1 << (8 * T::SIZE - 1)));
+                    let (a, b) = (_mm256_xor_si256(a, top), _mm256_xor_si256(b, top));
+                    instruction!(integer _mm256 cmpgt(a, b))
+                }
+                _ => instruction!(integer _mm256 cmpgt(a, b)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn logic(self, op: Bitwise, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: the token.
         unsafe {
             match op {
                 Bitwise::And => _mm256_and_si256(a, b),
+                Bitwise::AndNot => _mm256_andnot_si256(b, a),
                 Bitwise::Or => _mm256_or_si256(a, b),
                 Bitwise::Xor => _mm256_xor_si256(a, b),
             }
@@ -153,63 +267,166 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn shift(self, vector: __m256i, bits: i32) -> __m256i {
+    fn first<T: Lane>(self, mask: __m256i) -> Option<usize> {
         // SAFETY: the token.
-        unsafe {
-            let count = _mm_cvtsi32_si128(bits.abs());
-            if bits < 0 { _mm256_srl_epi32(vector, count) } else { _mm256_sll_epi32(vector, count) }
-        }
+        let bytes = unsafe { _mm256_movemask_epi8(mask) };
+        (bytes != 0).then_some(bytes.trailing_zeros() as usize / T::SIZE)
     }
 
     #[inline(always)]
-    fn i32_to_f32(self, vector: __m256i) -> __m256i {
+    fn expand<T: Lane>(self, mask: __m256i) -> __m256i {
+        mask
+    }
+
+    #[inline(always)]
+    fn select<T: Lane>(self, mask: __m256i, set: __m256i, clear: __m256i) -> __m256i {
         // SAFETY: the token.
-        unsafe { cast(_mm256_cvtepi32_ps(vector)) }
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm256_blendv_ps(cast(clear), cast(set), cast(mask))),
+                8 => cast(_mm256_blendv_pd(cast(clear), cast(set), cast(mask))),
+                _ => _mm256_blendv_epi8(clear, set, mask),
+            }
+        }
     }
 
     #[inline(always)]
     fn zip<T: Lane>(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
         // SAFETY: the token.
         unsafe {
-            match size_of::<T>() {
-                1 => [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)],
-                2 => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
-                4 => [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)],
-                _ => [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn sections_to_lines(self, [a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
-        // SAFETY: the token.
-        unsafe {
             [
-                _mm256_permute2x128_si256::<0x20>(a, b),
-                _mm256_permute2x128_si256::<0x20>(c, d),
-                _mm256_permute2x128_si256::<0x31>(a, b),
-                _mm256_permute2x128_si256::<0x31>(c, d),
+                instruction!(integer _mm256 unpacklo(a, b)),
+                instruction!(integer _mm256 unpackhi(a, b)),
             ]
         }
     }
 
     #[inline(always)]
-    fn pick(self, vector: __m256i, indices: __m256i) -> __m256i {
-        // SAFETY: the token.
-        unsafe {
-            let picked = _mm256_permutevar8x32_epi32(vector, indices);
-            _mm256_andnot_si256(_mm256_srai_epi32::<31>(indices), picked)
+    fn unzip<T: Lane>(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
+        match T::SIZE {
+            8 => self.zip::<u64>(a, b),
+            // SAFETY: the token.
+            4 => unsafe {
+                let (a, b) = (cast(a), cast(b));
+                cast([_mm256_shuffle_ps::<0x88>(a, b), _mm256_shuffle_ps::<0xdd>(a, b)])
+            },
+            _ => self.zip::<u64>(self.evens_first::<T>(a), self.evens_first::<T>(b)),
         }
     }
 
     #[inline(always)]
-    unsafe fn look_up(self, windows: [Ptr; 2], indices: __m256i, rest: __m256i) -> __m256i {
-        // SAFETY: the token, and the caller's contract.
+    fn i32_to_f32(self, a: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { cast(_mm256_cvtepi32_ps(a)) }
+    }
+
+    #[inline(always)]
+    fn interleave_sections<T: Lane>(self, [a, b]: [__m256i; 2]) -> [__m256i; 2] {
+        // SAFETY: the token.
         unsafe {
-            _mm256_or_si256(
-                rest,
-                _mm256_shuffle_epi8(self.load_sections(|section| windows[section]), indices),
-            )
+            [_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)]
         }
+    }
+
+    #[inline(always)]
+    fn sort_halves<T: Lane>(self, a: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { _mm256_permute4x64_epi64::<0xd8>(a) }
+    }
+
+    #[inline(always)]
+    fn sections_to_lines<T: Lane>(self, [a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
+        let [first, third] = self.interleave_sections::<T>([a, b]);
+        let [second, fourth] = self.interleave_sections::<T>([c, d]);
+        [first, second, third, fourth]
+    }
+
+    #[inline(always)]
+    unsafe fn stream<T: Lane>(self, to: Ptr, a: __m256i) {
+        // SAFETY: the token, and the caller promises the room and the alignment.
+        unsafe { _mm256_stream_si256(to.cast(), a) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_sections<T: Lane>(self, address: impl Fn(usize) -> Ptr) -> __m256i {
+        // SAFETY: the token, and the caller lends both sections.
+        unsafe { _mm256_set_m128i(address(1).read(), address(0).read()) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_widened<T: Lane, W: Lane>(self, from: Ptr) -> __m256i {
+        // SAFETY: the token. The caller lends the `T`s, which fill at most half a vector.
+        unsafe { widen!(_mm256, read_first(from, Self::lanes::<W>() * T::SIZE)) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_narrowed<W: Lane, T: Lane>(self, to: Ptr, a: __m256i) {
+        let low_bytes = const {
+            let (mut indices, mut byte) = ([0u8; 16], 0);
+            while byte < 16 {
+                indices[byte] = (byte / T::SIZE * W::SIZE + byte % T::SIZE) as u8 % 16;
+                byte += 1;
+            }
+            [indices; 2]
+        };
+        // SAFETY: the token, and each arm writes as many bytes as the `T`s have.
+        unsafe {
+            let packed = _mm256_shuffle_epi8(a, cast(low_bytes));
+            let (low, high) =
+                (_mm256_castsi256_si128(packed), _mm256_extracti128_si256::<1>(packed));
+            match const { 32 / W::SIZE * T::SIZE } {
+                4 => to.write(_mm_cvtsi128_si32(_mm_unpacklo_epi16(low, high))),
+                8 => to.write(_mm_cvtsi128_si64(_mm_unpacklo_epi32(low, high))),
+                _ => to.write(_mm_unpacklo_epi64(low, high)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f32(self, from: Ptr) -> __m256i {
+        // SAFETY: the token, and the caller lends four `f32`s.
+        unsafe { cast(_mm256_cvtps_pd(from.read())) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_f32(self, to: Ptr, a: __m256i) {
+        // SAFETY: the token, and the caller lends room for four `f32`s.
+        unsafe { to.write(_mm256_cvtpd_ps(cast(a))) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(self, from: Ptr) -> __m256i {
+        // SAFETY: the token, and the caller lends eight `f16`s.
+        unsafe { cast(_mm256_cvtph_ps(from.read())) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_f16(self, to: Ptr, a: __m256i) {
+        // SAFETY: the token, and the caller lends room for eight `f16`s.
+        unsafe { to.write(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a))) }
+    }
+}
+
+impl LookUp for Avx2 {
+    type Simd = Self;
+
+    #[inline(always)]
+    fn simd(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn look_up(
+        self,
+        windows: [Ptr; 2],
+        indices: Vector<Self, u8>,
+        rest: Vector<Self, u8>,
+    ) -> Vector<Self, u8> {
+        // SAFETY: the token, and the caller lends both windows.
+        let found = unsafe {
+            let bytes = self.load_sections::<u8>(|section| windows[section]);
+            _mm256_shuffle_epi8(bytes, indices.register)
+        };
+        rest | Vector::new(self, found)
     }
 }

@@ -1,148 +1,173 @@
 //! Loads and stores that convert between the type in memory and the type of the lanes.
 
-use super::Bitwise::{And, Or, Xor};
-use super::{Lane, Op, Ptr, Simd, Ty};
+use half::{bf16, f16};
 
-/// Adding this leaves a number below 2^22 rounded to an integer, in the low bits of the sum.
-pub(super) const F32_ROUNDER: f32 = (3 << 22) as f32;
-pub(super) const F32_SIGN: u32 = 1 << 31;
+use super::{Element, Float, Lane, Ptr, Scalar, Simd, Vector};
+
 const F32_EXPONENT: u32 = 0xff << 23;
 /// How many more bits of mantissa an `f32` has than an `f16`.
-const SPARE_BITS: i32 = 13;
+const SPARE_BITS: u32 = 13;
+const LEAST_NORMAL_F16: f32 = 1.0 / 16384.0;
 
-/// Loads lanes of `W` from as many `T`s.
-///
-/// # Safety
-/// That many `T`s must be readable at `from`.
-#[cfg_attr(optimised, inline(always))]
-pub unsafe fn load_as<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr) -> S::Vector {
-    // SAFETY: the caller's contract; each arm reads one `T` per lane.
-    unsafe {
-        match (T::TY, W::TY) {
-            _ if T::TY == W::TY => simd.load::<T>(from),
-            (Ty::F16, Ty::F32) => simd.load_f16(from),
-            (Ty::BF16, Ty::F32) => simd.shift(simd.load_widened::<u16>(from), 16),
-            (Ty::I32, Ty::F32) => simd.i32_to_f32(simd.load::<T>(from)),
-            (_, Ty::F32) if size_of::<T>() < 4 => simd.i32_to_f32(simd.load_widened::<T>(from)),
-            (_, Ty::I32) if size_of::<T>() < 4 => simd.load_widened::<T>(from),
-            _ => simd.build(
-                #[inline(always)]
-                |lane| W::from_f64(from.element::<T>(lane).read::<T>().to_f64()),
-            ),
+impl<S: Simd, W: Lane> Vector<S, W> {
+    /// Loads a `T` into each lane, which is at least as wide. Only `i32` to `f32` rounds, and only
+    /// integers of less than 52 bits convert to `f64`.
+    ///
+    /// # Safety
+    /// A `T` for each lane must be readable at `from`.
+    #[cfg_attr(optimised, inline(always))]
+    pub unsafe fn load_as<T: Element>(simd: S, from: Ptr) -> Self {
+        // SAFETY: each arm reads one element of `T`'s size for each lane.
+        unsafe {
+            if const { T::ID == W::ID } {
+                return Self::load(simd, from);
+            }
+            if const { T::SIZE == 2 && T::TY.is_float() && W::SIZE == 8 } {
+                let float =
+                    |lane| Vector::<_, f32>::load_half::<T>(Scalar, from.element::<T>(lane));
+                return Self::lane_by_lane(simd, |lane| W::from_f64(float(lane).lane(0).into()));
+            }
+            match T::ID {
+                f16::ID | bf16::ID => Vector::load_half::<T>(simd, from).cast(),
+                f32::ID => Vector::<S, f64>::new(simd, simd.load_f32(from)).cast(),
+                _ => match W::ID {
+                    f32::ID => Vector::load_integers::<T::Bits>(simd, from).to_f32().cast(),
+                    f64::ID => Vector::load_integers::<T::Bits>(simd, from).small_to_f64().cast(),
+                    _ => Self::load_integers::<T::Bits>(simd, from),
+                },
+            }
         }
     }
-}
 
-/// Stores lanes of `W` as `T`s, rounding to nearest with ties to even.
-///
-/// # Safety
-/// As many `T`s as there are lanes must be writable at `to`.
-#[cfg_attr(optimised, inline(always))]
-pub unsafe fn store_as<S: Simd, W: Lane, T: Lane>(simd: S, to: Ptr, vector: S::Vector) {
-    // SAFETY: the caller's contract; each arm writes one `T` per lane.
-    unsafe {
-        match (W::TY, T::TY) {
-            _ if T::TY == W::TY => simd.store::<T>(to, vector),
-            (Ty::F32, Ty::F16) => simd.store_f16(to, vector),
-            (Ty::F32, Ty::BF16) => simd.store_narrowed::<u16>(to, f32_to_bf16(simd, vector)),
-            (Ty::F32, _) if size_of::<T>() < 4 => {
-                let rounded = simd.apply::<f32>(Op::Add, vector, simd.splat(F32_ROUNDER));
-                simd.store_narrowed::<T>(to, rounded);
+    /// # Safety
+    /// A `T` for each lane must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_integers<T: Lane>(simd: S, from: Ptr) -> Self {
+        // SAFETY: both arms read just that.
+        unsafe {
+            if const { T::SIZE >= W::SIZE } {
+                Self::load(simd, from)
+            } else {
+                Self::new(simd, simd.load_widened::<T, W>(from))
             }
-            _ => {
-                for lane in 0..S::lanes::<W>() {
-                    to.element::<T>(lane).write(T::from_f64(simd.lane::<W>(vector, lane).to_f64()));
+        }
+    }
+
+    /// Stores each lane as a `T`, which is no wider. Floats round to nearest with ties to even, and
+    /// must fit an integer `T`, in under 23 or 52 bits. Integers keep their low bits.
+    ///
+    /// # Safety
+    /// A `T` for each lane must be writable at `to`.
+    #[cfg_attr(optimised, inline(always))]
+    pub unsafe fn store_as<T: Element>(self, to: Ptr) {
+        // SAFETY: each arm writes one element of `T`'s size for each lane.
+        unsafe {
+            if const { T::ID == W::ID } {
+                return self.store(to);
+            }
+            match T::ID {
+                f16::ID => self.simd.store_f16(to, self.cast::<f32>().register),
+                bf16::ID => {
+                    let floats = self.cast::<f32>();
+                    let rounded = floats.round_to_bf16() | floats.is_nan().expand().cast();
+                    (rounded >> 16).store_integers::<u16>(to);
                 }
+                f32::ID => self.simd.store_f32(to, self.cast::<f64>().register),
+                _ => match W::ID {
+                    f32::ID => self.cast::<f32>().round_small().store_integers::<T::Bits>(to),
+                    f64::ID => self.cast::<f64>().round_small().store_integers::<T::Bits>(to),
+                    _ => self.store_integers::<T::Bits>(to),
+                },
+            }
+        }
+    }
+
+    /// # Safety
+    /// A `T` for each lane must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_integers<T: Lane>(self, to: Ptr) {
+        // SAFETY: both arms write just that.
+        unsafe {
+            if const { T::SIZE >= W::SIZE } {
+                self.store(to)
+            } else {
+                self.simd.store_narrowed::<W, T>(to, self.register)
             }
         }
     }
 }
 
-/// As [`load_as`], for the first `lanes`, of which there must be one. The others are zero.
-///
-/// # Safety
-/// That many `T`s must be readable at `from`.
-#[cfg_attr(optimised, inline(always))]
-pub unsafe fn load_lanes<S: Simd, T: Lane, W: Lane>(simd: S, from: Ptr, lanes: usize) -> S::Vector {
-    // SAFETY: the caller's contract, and a vector has room for as many `T`s as it has lanes.
-    unsafe {
-        if S::BYTES == 0 || lanes == S::lanes::<W>() {
-            return load_as::<S, T, W>(simd, from);
-        }
-        let first = simd.load_first(from, lanes * size_of::<T>());
-        load_as::<S, T, W>(simd, Ptr::new(&first))
+impl<S: Simd> Vector<S, i32> {
+    #[inline(always)]
+    pub fn to_f32(self) -> Vector<S, f32> {
+        Vector::new(self.simd, self.simd.i32_to_f32(self.register))
     }
 }
 
-/// As [`store_as`], for the first `lanes`, of which there must be one.
-///
-/// # Safety
-/// That many `T`s must be writable at `to`.
-#[cfg_attr(optimised, inline(always))]
-pub unsafe fn store_lanes<S: Simd, W: Lane, T: Lane>(
-    simd: S,
-    to: Ptr,
-    vector: S::Vector,
-    lanes: usize,
-) {
-    // SAFETY: the caller's contract, and a vector has room for as many `T`s as it has lanes.
-    unsafe {
-        if S::BYTES == 0 || lanes == S::lanes::<W>() {
-            return store_as::<S, W, T>(simd, to, vector);
-        }
-        let mut converted = vector;
-        store_as::<S, W, T>(simd, Ptr::new(&raw mut converted), vector);
-        simd.store_first(to, converted, lanes * size_of::<T>());
+impl<S: Simd> Vector<S, i64> {
+    /// For integers of less than 52 bits.
+    #[inline(always)]
+    pub fn small_to_f64(self) -> Vector<S, f64> {
+        (self + f64::ROUNDER.to_bits() as i64).cast::<f64>() - f64::ROUNDER
     }
 }
 
-#[inline(always)]
-pub(super) fn is_nan<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
-    simd.apply::<f32>(Op::Beats, vector, simd.splat(f32::INFINITY))
+impl<S: Simd, T: Float> Vector<S, T> {
+    /// The nearest integer, with ties to even, for less than a third of [`Float::ROUNDER`].
+    #[inline(always)]
+    pub fn round_small(self) -> Vector<S, T::Int> {
+        let rounder = Self::splat(self.simd, T::ROUNDER);
+        (self + rounder).cast() - rounder.cast()
+    }
 }
 
-/// Leaves the `bf16` in the high half of each lane, unless the lane is a NaN with bits in its low half.
-/// It rounds with integer operations, because AVX-512's instruction flushes subnormals.
+impl<S: Simd> Vector<S, f32> {
+    /// # Safety
+    /// A `T`, which is a half float, must be readable at `from` for each lane.
+    #[inline(always)]
+    unsafe fn load_half<T: Element>(simd: S, from: Ptr) -> Self {
+        // SAFETY: both arms read two bytes for each lane.
+        unsafe {
+            match T::ID {
+                f16::ID => Self::new(simd, simd.load_f16(from)),
+                _ => (Vector::<S, u32>::load_integers::<u16>(simd, from) << 16).cast(),
+            }
+        }
+    }
+
+    /// Leaves the `bf16` in the high half of each lane, unless the lane is a NaN with bits in its low
+    /// half. It rounds with integer operations, because AVX-512's instruction flushes subnormals.
+    #[inline(always)]
+    pub fn round_to_bf16(self) -> Vector<S, u32> {
+        let bits = self.cast::<u32>();
+        bits + 0x7fff + ((bits >> 16) & 1)
+    }
+}
+
+/// No step meets a subnormal `f32`, so a host that flushes those changes nothing.
 #[inline(always)]
-pub(super) fn round_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
-    let is_odd = simd.bitwise(And, simd.shift(vector, -16), simd.splat(1u32));
-    let nearly_half = simd.apply::<u32>(Op::Add, vector, simd.splat(0x7fffu32));
-    simd.apply::<u32>(Op::Add, nearly_half, is_odd)
+pub(super) fn f16_to_f32<S: Simd>(halves: Vector<S, u32>) -> Vector<S, f32> {
+    const REBIAS: i32 = (127 - 15) << 23;
+    let splat = |bits: i32| Vector::splat(halves.simd, bits);
+    let magnitude = (halves & 0x7fff).cast::<i32>();
+    let normal = (magnitude << SPARE_BITS) + REBIAS;
+    let subnormal = (normal + (1 << 23)).cast::<f32>() - LEAST_NORMAL_F16;
+    let finite = splat(0x400).exceeds(magnitude).select(subnormal.cast(), normal);
+    let special = magnitude.exceeds(splat(0x7bff)).expand().cast::<u32>() & F32_EXPONENT;
+    (finite.cast() | special | ((halves & 0x8000) << 16)).cast()
 }
 
 #[inline(always)]
-fn f32_to_bf16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
-    simd.shift(simd.bitwise(Or, round_to_bf16(simd, vector), is_nan(simd, vector)), -16)
-}
-
-#[inline(always)]
-pub(super) fn f16_to_f32<S: Simd>(simd: S, halves: S::Vector) -> S::Vector {
-    let magnitude = simd.bitwise(And, halves, simd.splat(0x7fffu32));
-    let sign = simd.shift(simd.bitwise(Xor, halves, magnitude), 16);
-    // The exponents' biases differ by 112. Multiplying also normalises subnormals.
-    let rebias = simd.splat(f32::from_bits((127 + 112) << 23));
-    let finite = simd.apply::<f32>(Op::Mul, simd.shift(magnitude, SPARE_BITS), rebias);
-    let is_special =
-        simd.apply::<f32>(Op::Beats, finite, simd.splat(half::f16::MAX.to_f32_const()));
-    let top_exponent = simd.bitwise(And, is_special, simd.splat(F32_EXPONENT));
-    simd.bitwise(Or, simd.bitwise(Or, finite, top_exponent), sign)
-}
-
-#[inline(always)]
-pub(super) fn f32_to_f16<S: Simd>(simd: S, vector: S::Vector) -> S::Vector {
-    let (overflow, least_normal) = (simd.splat(65536f32), simd.splat(1f32 / 16384.0));
-    let sign = simd.bitwise(And, vector, simd.splat(F32_SIGN));
-    let magnitude = simd.bitwise(Xor, vector, sign);
-    let magnitude =
-        simd.select(simd.apply::<f32>(Op::Beats, magnitude, overflow), overflow, magnitude);
-    let exponent = simd.bitwise(And, magnitude, simd.splat(F32_EXPONENT));
-    let exponent = simd.apply::<f32>(Op::Max, exponent, least_normal);
+pub(super) fn f32_to_f16<S: Simd>(floats: Vector<S, f32>) -> Vector<S, u32> {
+    let overflow = Vector::splat(floats.simd, 65536f32);
+    let least_normal = Vector::splat(floats.simd, LEAST_NORMAL_F16);
+    let magnitude = floats ^ floats.sign();
+    let magnitude = magnitude.beats(overflow).select(overflow, magnitude);
+    let exponent = (magnitude.cast::<u32>() & F32_EXPONENT).cast().max(least_normal).cast::<u32>();
     // Adding a number whose last place is the `f16`'s rounds, and leaves the mantissa in the low bits.
-    let rounder = simd.apply::<u32>(Op::Add, exponent, simd.splat(SPARE_BITS << 23));
-    let mantissa =
-        simd.apply::<u32>(Op::Sub, simd.apply::<f32>(Op::Add, magnitude, rounder), rounder);
-    let exponent = simd.shift(simd.apply::<u32>(Op::Sub, exponent, least_normal), -SPARE_BITS);
-    let quiet_nan = simd.bitwise(And, is_nan(simd, vector), simd.splat(0x200u32));
-    let extras = simd.bitwise(Or, quiet_nan, simd.shift(sign, -16));
-    simd.bitwise(Or, simd.apply::<u32>(Op::Add, exponent, mantissa), extras)
+    let rounder = exponent + (SPARE_BITS << 23);
+    let mantissa = (magnitude + rounder.cast()).cast::<u32>() - rounder;
+    let exponent = (exponent - least_normal.cast()) >> SPARE_BITS;
+    let quiet_nan = floats.is_nan().expand().cast::<u32>() & 0x200;
+    (exponent + mantissa) | quiet_nan | (floats.sign().cast::<u32>() >> 16)
 }

@@ -1,9 +1,13 @@
-//! What one lane of a vector holds, and the plain Rust that defines each operation on it.
+//! What memory and the lanes of a vector hold.
+
+use core::fmt::Debug;
 
 use bytemuck::Pod;
 use half::{bf16, f16};
+use num_traits::float::FloatCore;
+use num_traits::{AsPrimitive, Bounded, Num, PrimInt};
 
-/// A lane type, as a value.
+/// An element type, as a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ty {
     U8,
@@ -14,6 +18,8 @@ pub enum Ty {
     I32,
     U64,
     I64,
+    /// Only in buffers, and only the scalar tier computes with it.
+    I128,
     F16,
     BF16,
     F32,
@@ -28,6 +34,7 @@ impl Ty {
             Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
             Self::U32 | Self::I32 | Self::F32 => 4,
             Self::U64 | Self::I64 | Self::F64 => 8,
+            Self::I128 => 16,
         }
     }
 
@@ -36,15 +43,9 @@ impl Ty {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
-    /// The least value of the type.
-    pub const fn lowest(self) -> f64 {
-        match self {
-            Self::U8 | Self::U16 | Self::U32 | Self::U64 => 0.0,
-            Self::I8 | Self::I16 | Self::I32 | Self::I64 => {
-                -((1u64 << (8 * self.size() - 1)) as f64)
-            }
-            _ => f64::NEG_INFINITY,
-        }
+    #[inline]
+    pub const fn is_unsigned(self) -> bool {
+        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// A word full of elements with the bits `element`, so that its address is that of one.
@@ -57,10 +58,10 @@ impl Ty {
     #[inline]
     pub fn pattern_of(self, value: f64) -> u64 {
         self.pattern(match self {
-            Self::F16 => f16::from_f64(value).to_word(),
-            Self::BF16 => bf16::from_f64(value).to_word(),
-            Self::F32 => (value as f32).to_word(),
-            Self::F64 => value.to_word(),
+            Self::F16 => f16::from_f64(value).to_bits().into(),
+            Self::BF16 => bf16::from_f64(value).to_bits().into(),
+            Self::F32 => (value as f32).to_bits().into(),
+            Self::F64 => value.to_bits(),
             _ => value as i64 as u64,
         })
     }
@@ -77,136 +78,127 @@ impl Ty {
     }
 }
 
-/// An operation on two lanes. Integers wrap, and dividing one by zero gives zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Op {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    /// The greater, the right one if they are equal, and a NaN if either is one.
-    Max,
-    /// All ones if the left is greater, or is the only NaN. Else all zeros.
-    Beats,
-}
-
-impl Op {
-    /// Undoes `as u8`, since an enum cannot be a const parameter.
-    pub const fn from_code(code: u8) -> Self {
-        [Self::Add, Self::Sub, Self::Mul, Self::Div, Self::Max, Self::Beats][code as usize]
-    }
-}
-
-/// An operation on the bits of two vectors.
-#[derive(Clone, Copy, Debug)]
-pub enum Bitwise {
-    And,
-    Or,
-    Xor,
-}
-
-pub trait Lane: Pod + PartialOrd {
+/// What memory holds.
+pub trait Element: Pod {
     const TY: Ty;
-
-    fn to_word(self) -> u64;
-    fn from_word(word: u64) -> Self;
-    fn to_f64(self) -> f64;
-    /// Rounds to nearest, ties to even. An integer type must be able to hold the result.
-    fn from_f64(value: f64) -> Self;
-    fn apply(op: Op, a: Self, b: Self) -> Self;
-
-    #[inline(always)]
-    fn beats(self, other: Self) -> bool {
-        let is_nan = |value: Self| value.partial_cmp(&value).is_none();
-        self > other || (is_nan(self) && !is_nan(other))
-    }
+    /// [`Self::TY`] as an integer. The compiler builds only the arm of a `match` that this chooses,
+    /// where for an enum it would build them all and then drop the rest.
+    const ID: u8 = Self::TY as u8;
+    const SIZE: usize = size_of::<Self>();
+    /// The lane with the same bits. Only the half floats are not lanes themselves.
+    type Bits: Lane;
 }
 
-/// Adding this leaves a number below 2^51 rounded to an integer, in the low bits of the sum.
-const F64_ROUNDER: f64 = (3u64 << 51) as f64;
+/// What a vector holds. Integers wrap.
+pub trait Lane: Element + Debug + PartialOrd + Num + Bounded + AsPrimitive<f64> {
+    /// No value is less.
+    fn lowest() -> Self;
+    /// Adding it changes no bit: -0 for floats.
+    fn additive_identity() -> Self;
 
-#[inline(always)]
-fn mask<T: Lane>(set: bool) -> T {
-    T::from_word(if set { u64::MAX } else { 0 })
+    fn plus(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
+
+    /// The bits, with the sign extended if it is an integer's.
+    fn to_word(self) -> i128;
+    /// The lane with the low bits of `word`.
+    fn from_word(word: i128) -> Self;
+    /// As `as` converts.
+    fn from_f64(value: f64) -> Self;
+}
+
+/// `f32` and `f64`.
+pub trait Float: Lane + FloatCore {
+    /// The signed integer of the same width.
+    type Int: Integer;
+    /// Adding this rounds a number of up to a third of its size to an integer, and leaves that in the
+    /// low bits of the sum.
+    const ROUNDER: Self;
+}
+
+pub trait Integer: Lane + PrimInt {}
+
+impl Float for f32 {
+    type Int = i32;
+    const ROUNDER: Self = (3 << 22) as Self;
+}
+
+impl Float for f64 {
+    type Int = i64;
+    const ROUNDER: Self = (3u64 << 51) as Self;
+}
+
+macro_rules! elements {
+    ($($element:ident as $bits:ty),*) => {$(
+        impl Element for $element {
+            const TY: Ty = paste::paste!(Ty::[<$element:upper>]);
+            type Bits = $bits;
+        }
+    )*};
 }
 
 macro_rules! lane {
-    ($ty:ident: $lane:ty as $bits:ty, $to_f64:expr, $from_f64:expr, |$a:ident, $b:ident| $arithmetic:expr) => {
+    ($lane:ident as $word:ty: $lowest:expr, $zero:expr, $plus:path, $minus:path, $times:path) => {
+        elements!($lane as $lane);
+
         impl Lane for $lane {
-            const TY: Ty = Ty::$ty;
-
             #[inline(always)]
-            fn to_word(self) -> u64 {
-                bytemuck::cast::<Self, $bits>(self).into()
+            fn lowest() -> Self {
+                $lowest
             }
 
             #[inline(always)]
-            fn from_word(word: u64) -> Self {
-                bytemuck::cast(word as $bits)
+            fn additive_identity() -> Self {
+                $zero
             }
 
             #[inline(always)]
-            fn to_f64(self) -> f64 {
-                $to_f64(self)
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
+
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                $minus(self, other)
+            }
+
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                $times(self, other)
+            }
+
+            #[inline(always)]
+            fn to_word(self) -> i128 {
+                bytemuck::must_cast::<Self, $word>(self).as_()
+            }
+
+            #[inline(always)]
+            fn from_word(word: i128) -> Self {
+                bytemuck::must_cast::<$word, Self>(word.as_())
             }
 
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
-                $from_f64(value)
-            }
-
-            #[cfg_attr(optimised, inline(always))]
-            fn apply(op: Op, $a: Self, $b: Self) -> Self {
-                let (add, sub, mul, div) = $arithmetic;
-                match op {
-                    Op::Add => add(),
-                    Op::Sub => sub(),
-                    Op::Mul => mul(),
-                    Op::Div => div(),
-                    Op::Max if $a.beats($b) => $a,
-                    Op::Max => $b,
-                    Op::Beats => mask($a.beats($b)),
-                }
+                value.as_()
             }
         }
     };
 }
 
-macro_rules! integer_lanes {
-    ($($ty:ident: $lane:ty as $bits:ty),*) => {$(
-        lane!(
-            $ty: $lane as $bits,
-            |lane| lane as f64,
-            |value: f64| Self::from_word((value + F64_ROUNDER).to_bits()),
-            |a, b| (|| a.wrapping_add(b), || a.wrapping_sub(b), || a.wrapping_mul(b), || {
-                let (a, b) = (a * Self::from(b != 0), b | Self::from(b == 0));
-                // A float division truncates to the same quotient, and vectorises.
-                // SAFETY: the quotient is finite, and no larger than `a`.
-                unsafe {
-                    match size_of::<Self>() {
-                        ..=4 => (a as f64 / b as f64).to_int_unchecked::<i64>() as Self,
-                        _ => a.wrapping_div(b),
-                    }
-                }
-            })
-        );
+macro_rules! integers {
+    ($($lane:ident),*) => {$(
+        lane!($lane as $lane: Bounded::min_value(), 0, Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul);
+        impl Integer for $lane {}
     )*};
 }
 
-macro_rules! float_lanes {
-    ($($ty:ident: $lane:ty as $bits:ty, $from_f64:expr;)*) => {$(
-        lane!($ty: $lane as $bits, f64::from, $from_f64, |a, b| (|| a + b, || a - b, || a * b, || a / b));
+macro_rules! floats {
+    ($($lane:ident as $word:ty),*) => {$(
+        lane!($lane as $word: FloatCore::neg_infinity(), FloatCore::neg_zero(), core::ops::Add::add, core::ops::Sub::sub, core::ops::Mul::mul);
     )*};
 }
 
-integer_lanes!(
-    U8: u8 as u8, I8: i8 as u8, U16: u16 as u16, I16: i16 as u16,
-    U32: u32 as u32, I32: i32 as u32, U64: u64 as u64, I64: i64 as u64
-);
-
-float_lanes! {
-    F16: f16 as u16, |value| f16::from_f32(value as f32);
-    BF16: bf16 as u16, |value| bf16::from_f32(value as f32);
-    F32: f32 as u32, |value| value as f32;
-    F64: f64 as u64, |value| value;
-}
+elements!(f16 as u16, bf16 as u16);
+integers!(u8, i8, u16, i16, u32, i32, u64, i64, i128);
+floats!(f32 as u32, f64 as u64);

@@ -1,10 +1,8 @@
-//! The vector trait that every kernel is written against, and its four tiers.
+//! Typed vectors, and the four tiers that they run on.
 //!
-//! A vector is a register of bits, and each call names the lane type. Lane types and operations are
-//! constants at every call, so the `match`es fold away. What a tier has no instruction for is done
-//! lane by lane. No operation is fused or approximate, so all tiers give the same bits.
+//! Kernels are written once, in [`Vector`]s and [`Mask`](vector::Mask)s. A tier supplies the instructions, through
+//! [`Simd`]. No operation is fused or approximate, so all tiers give the same bits.
 
-mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
@@ -13,217 +11,188 @@ mod convert;
 mod lane;
 mod portable;
 mod scalar;
+mod vector;
 
-use core::mem::MaybeUninit;
-
+#[cfg(target_arch = "x86_64")]
 pub use {
-    arithmetic::arithmetic,
-    convert::{load_as, load_lanes, store_as, store_lanes},
-    lane::{Bitwise, Lane, Op, Ty},
+    avx2::Avx2,
+    avx512::{Avx512, Vbmi},
+};
+pub use {
+    lane::{Element, Float, Integer, Lane, Ty},
     portable::Portable,
     scalar::Scalar,
+    vector::Vector,
 };
-#[cfg(target_arch = "x86_64")]
-pub use {avx2::Avx2, avx512::Avx512};
 
 use super::Ptr;
 
 /// The bytes in the widest vector, which are also those in a cache line.
 pub const WIDEST: usize = 64;
 
-/// The bytes in a 128-bit section of a vector, which [`Simd::zip`] does not cross.
+/// The bytes in a 128-bit section of a vector, which the cheap shuffles do not cross.
 pub const SECTION: usize = 16;
 
-/// An instruction set. A value of the type proves that the CPU has it.
+#[derive(Clone, Copy)]
+pub enum Comparison {
+    Equal,
+    Greater,
+    /// Greater, or one of the two is NaN.
+    NotAtMost,
+    /// One of the two is NaN.
+    Unordered,
+}
+
+#[derive(Clone, Copy)]
+pub enum Bitwise {
+    And,
+    /// The left, less the bits of the right.
+    AndNot,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shift {
+    Left,
+    /// Brings in zeros.
+    Right,
+    /// Brings in the sign.
+    RightSigned,
+}
+
+/// The instructions of a tier, which [`Vector`] documents and wraps. A value of the type proves that
+/// the CPU has them.
+///
+/// A vector tier has them for the lanes of up to 64 bits, and shifts for those of 16 bits and more.
 pub trait Simd: Copy {
-    type Vector: Copy;
+    type Register<T: Lane>: Copy;
+    /// One truth for each lane.
+    type Predicate: Copy;
     /// The bytes in a vector, or 0 if it holds one lane of any type.
     const BYTES: usize;
-    /// Whether [`Self::pick`] and [`Self::look_up`] have instructions. Plain SSE2 has none for them.
-    const MOVES_LANES: bool = Self::BYTES > 0;
 
     #[inline(always)]
     fn lanes<T: Lane>() -> usize {
-        (Self::BYTES / size_of::<T>()).max(1)
+        const { if Self::BYTES == 0 { 1 } else { Self::BYTES / T::SIZE } }
     }
 
-    /// # Safety
-    /// A vector's worth of `T`s must be readable at `from`, which needs no alignment.
+    fn splat<T: Lane>(self, value: T) -> Self::Register<T>;
+    fn cast<T: Lane, U: Lane>(self, a: Self::Register<T>) -> Self::Register<U>;
+
+    fn add<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    fn sub<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    fn mul<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    fn div<T: Float>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    /// `a` where it is greater, and else `b`.
+    fn max<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    fn shift<T: Integer>(self, shift: Shift, a: Self::Register<T>, bits: u32) -> Self::Register<T>;
+    fn bitwise<T: Lane>(
+        self,
+        op: Bitwise,
+        a: Self::Register<T>,
+        b: Self::Register<T>,
+    ) -> Self::Register<T>;
+
+    fn compare<T: Lane>(
+        self,
+        comparison: Comparison,
+        a: Self::Register<T>,
+        b: Self::Register<T>,
+    ) -> Self::Predicate;
+    fn logic(self, op: Bitwise, a: Self::Predicate, b: Self::Predicate) -> Self::Predicate;
+    fn first<T: Lane>(self, mask: Self::Predicate) -> Option<usize>;
+    /// All ones where the mask is set, and zeros elsewhere.
+    fn expand<T: Lane>(self, mask: Self::Predicate) -> Self::Register<T>;
+    fn select<T: Lane>(
+        self,
+        mask: Self::Predicate,
+        set: Self::Register<T>,
+        clear: Self::Register<T>,
+    ) -> Self::Register<T>;
+
+    fn zip<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> [Self::Register<T>; 2];
+    fn unzip<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> [Self::Register<T>; 2];
+    fn i32_to_f32(self, a: Self::Register<i32>) -> Self::Register<f32>;
+
+    /// Takes the sections of two vectors in turn.
     #[inline(always)]
-    unsafe fn load<T: Lane>(self, from: Ptr) -> Self::Vector {
-        // SAFETY: the caller's contract.
-        unsafe { from.read() }
+    fn interleave_sections<T: Lane>(self, pair: [Self::Register<T>; 2]) -> [Self::Register<T>; 2] {
+        pair
     }
 
-    /// # Safety
-    /// A vector's worth of `T`s must be writable at `to`, which needs no alignment.
+    /// The first halves of the sections, and then their second halves.
     #[inline(always)]
-    unsafe fn store<T: Lane>(self, to: Ptr, vector: Self::Vector) {
-        // SAFETY: the caller's contract.
-        unsafe { to.write(vector) }
+    fn sort_halves<T: Lane>(self, a: Self::Register<T>) -> Self::Register<T> {
+        a
     }
-
-    /// A vector that starts with the `bytes` at `from`, and has zeros after them.
-    ///
-    /// # Safety
-    /// They must be readable, and be more than none and fewer than a vector's.
-    #[inline(always)]
-    unsafe fn load_first(self, from: Ptr, bytes: usize) -> Self::Vector {
-        let mut vector = self.splat(0u8);
-        // SAFETY: the caller's contract, and a tier with longer vectors overrides this.
-        unsafe { Ptr::new(&raw mut vector).copy_short(from, bytes) };
-        vector
-    }
-
-    /// # Safety
-    /// `bytes` must be writable at `to`, and be more than none and fewer than a vector's.
-    #[inline(always)]
-    unsafe fn store_first(self, to: Ptr, vector: Self::Vector, bytes: usize) {
-        // SAFETY: the caller's contract, and a tier with longer vectors overrides this.
-        unsafe { to.copy_short(Ptr::new(&vector), bytes) }
-    }
-
-    /// Stores past the caches, if the tier can.
-    ///
-    /// # Safety
-    /// As [`Self::store`], but `to` must be aligned to the vector, and [`fence`] must be called
-    /// before the memory is read.
-    #[inline(always)]
-    unsafe fn stream<T: Lane>(self, to: Ptr, vector: Self::Vector) {
-        // SAFETY: the caller's contract.
-        unsafe { self.store::<T>(to, vector) }
-    }
-
-    /// Loads each section from an address of its own.
-    ///
-    /// # Safety
-    /// 16 bytes must be readable at the address of each section, and `BYTES` must not be 0.
-    #[inline(always)]
-    unsafe fn load_sections(self, address: impl Fn(usize) -> Ptr) -> Self::Vector {
-        // SAFETY: the caller's contract; a wider tier overrides this.
-        unsafe { address(0).read() }
-    }
-
-    /// Loads a 32-bit lane from each 8-bit or 16-bit integer.
-    ///
-    /// # Safety
-    /// As many `T`s as there are 32-bit lanes must be readable at `from`.
-    #[inline(always)]
-    unsafe fn load_widened<T: Lane>(self, from: Ptr) -> Self::Vector {
-        // SAFETY: the caller's contract.
-        self.build(|lane| unsafe { from.element::<T>(lane).read::<T>() }.to_f64() as i32)
-    }
-
-    /// Stores the low 8 or 16 bits of each 32-bit lane.
-    ///
-    /// # Safety
-    /// As many `T`s as there are 32-bit lanes must be writable at `to`.
-    #[inline(always)]
-    unsafe fn store_narrowed<T: Lane>(self, to: Ptr, vector: Self::Vector) {
-        for lane in 0..Self::lanes::<u32>() {
-            let low_bits = T::from_word(self.lane::<u32>(vector, lane).into());
-            // SAFETY: the caller's contract.
-            unsafe { to.element::<T>(lane).write(low_bits) };
-        }
-    }
-
-    /// Loads an `f32` lane from each `f16`.
-    ///
-    /// # Safety
-    /// As [`Self::load_widened`].
-    #[inline(always)]
-    unsafe fn load_f16(self, from: Ptr) -> Self::Vector {
-        // SAFETY: the caller's contract.
-        convert::f16_to_f32(self, unsafe { self.load_widened::<u16>(from) })
-    }
-
-    /// Stores each `f32` lane as an `f16`.
-    ///
-    /// # Safety
-    /// As [`Self::store_narrowed`].
-    #[inline(always)]
-    unsafe fn store_f16(self, to: Ptr, vector: Self::Vector) {
-        // SAFETY: the caller's contract.
-        unsafe { self.store_narrowed::<u16>(to, convert::f32_to_f16(self, vector)) }
-    }
-
-    #[cfg_attr(optimised, inline(always))]
-    fn build<T: Lane>(self, value: impl Fn(usize) -> T) -> Self::Vector {
-        let mut buffer = MaybeUninit::<Self::Vector>::uninit();
-        let lanes = Ptr::new(buffer.as_mut_ptr());
-        // SAFETY: the buffer has room for the lanes, which are all written and then read.
-        unsafe {
-            for lane in 0..Self::lanes::<T>() {
-                lanes.element::<T>(lane).write(value(lane));
-            }
-            self.load::<T>(lanes)
-        }
-    }
-
-    /// The lane at `index`, which wraps around.
-    #[inline(always)]
-    fn lane<T: Lane>(self, vector: Self::Vector, index: usize) -> T {
-        let mut buffer = MaybeUninit::<Self::Vector>::uninit();
-        let lanes = Ptr::new(buffer.as_mut_ptr());
-        // SAFETY: the buffer has room for the lanes, which are all written before one is read.
-        unsafe {
-            self.store::<T>(lanes, vector);
-            lanes.element::<T>(index % Self::lanes::<T>()).read()
-        }
-    }
-
-    #[cfg_attr(optimised, inline(always))]
-    fn splat<T: Lane>(self, value: T) -> Self::Vector {
-        self.build(|_| value)
-    }
-
-    fn apply<T: Lane>(self, op: Op, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-
-    #[cfg_attr(optimised, inline(always))]
-    fn apply_by_lane<T: Lane>(self, op: Op, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        self.build(
-            #[inline(always)]
-            |lane| T::apply(op, self.lane(a, lane), self.lane(b, lane)),
-        )
-    }
-
-    fn bitwise(self, op: Bitwise, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-
-    /// `set` where `mask` has ones, and `clear` elsewhere.
-    #[inline(always)]
-    fn select(self, mask: Self::Vector, set: Self::Vector, clear: Self::Vector) -> Self::Vector {
-        let change = self.bitwise(Bitwise::And, mask, self.bitwise(Bitwise::Xor, set, clear));
-        self.bitwise(Bitwise::Xor, clear, change)
-    }
-
-    /// Shifts unsigned 32-bit lanes left, or right if `bits` is negative.
-    fn shift(self, vector: Self::Vector, bits: i32) -> Self::Vector;
-
-    fn i32_to_f32(self, vector: Self::Vector) -> Self::Vector;
-
-    /// Interleaves the low halves, and then the high halves, of each section of `a` and `b`.
-    fn zip<T: Lane>(self, a: Self::Vector, b: Self::Vector) -> [Self::Vector; 2];
 
     /// The first sections of four vectors, then their second sections, and so on.
     #[inline(always)]
-    fn sections_to_lines(self, vectors: [Self::Vector; 4]) -> [Self::Vector; 4] {
-        vectors
+    fn sections_to_lines<T: Lane>(self, four: [Self::Register<T>; 4]) -> [Self::Register<T>; 4] {
+        four
     }
 
-    /// The 32-bit lane that each index names, or zero for an index of all ones.
-    fn pick(self, vector: Self::Vector, indices: Self::Vector) -> Self::Vector;
-
-    /// As [`Self::pick`], with the value that is in all lanes of `rest` in place of zero.
+    /// # Safety
+    /// A register must be writable at `to`, which must be aligned to one.
     #[inline(always)]
-    fn pick_or(
-        self,
-        vector: Self::Vector,
-        indices: Self::Vector,
-        rest: Self::Vector,
-    ) -> Self::Vector {
-        let holes = self.bitwise(Bitwise::Xor, self.pick(rest, indices), rest);
-        self.bitwise(Bitwise::Or, self.pick(vector, indices), holes)
+    unsafe fn stream<T: Lane>(self, to: Ptr, a: Self::Register<T>) {
+        // SAFETY: the caller lends the memory. A tier that has no such store writes through the caches.
+        unsafe { to.write(a) }
     }
+
+    /// # Safety
+    /// 16 bytes must be readable at the address of each section, and `BYTES` must not be 0.
+    #[inline(always)]
+    unsafe fn load_sections<T: Lane>(self, address: impl Fn(usize) -> Ptr) -> Self::Register<T> {
+        // SAFETY: the register is one section, since wider tiers override this.
+        unsafe { address(0).read() }
+    }
+
+    /// Loads integers into wider integer lanes.
+    ///
+    /// # Safety
+    /// A `T` for each lane must be readable at `from`.
+    unsafe fn load_widened<T: Lane, W: Lane>(self, from: Ptr) -> Self::Register<W>;
+
+    /// Stores the low bits of each lane as a narrower integer.
+    ///
+    /// # Safety
+    /// A `T` for each lane must be writable at `to`.
+    unsafe fn store_narrowed<W: Lane, T: Lane>(self, to: Ptr, a: Self::Register<W>);
+
+    /// # Safety
+    /// An `f32` for each lane must be readable at `from`.
+    unsafe fn load_f32(self, from: Ptr) -> Self::Register<f64>;
+
+    /// # Safety
+    /// An `f32` for each lane must be writable at `to`.
+    unsafe fn store_f32(self, to: Ptr, a: Self::Register<f64>);
+
+    /// # Safety
+    /// An `f16` for each lane must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_f16(self, from: Ptr) -> Self::Register<f32> {
+        // SAFETY: an `f16` has the size of a `u16`.
+        let halves = unsafe { self.load_widened::<u16, u32>(from) };
+        convert::f16_to_f32(Vector::new(self, halves)).register
+    }
+
+    /// # Safety
+    /// An `f16` for each lane must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_f16(self, to: Ptr, a: Self::Register<f32>) {
+        let halves = convert::f32_to_f16(Vector::new(self, a));
+        // SAFETY: an `f16` has the size of a `u16`.
+        unsafe { self.store_narrowed::<u32, u16>(to, halves.register) }
+    }
+}
+
+/// A tier with an instruction that looks bytes up.
+pub trait LookUp: Copy {
+    type Simd: Simd;
+
+    fn simd(self) -> Self::Simd;
 
     /// Puts the byte that each index names into `rest`, which has a zero there. An index of 128 names
     /// none. A tier whose lookups cannot cross a section has a window of 16 bytes for each. The others
@@ -234,12 +203,12 @@ pub trait Simd: Copy {
     unsafe fn look_up(
         self,
         windows: [Ptr; 2],
-        indices: Self::Vector,
-        rest: Self::Vector,
-    ) -> Self::Vector;
+        indices: Vector<Self::Simd, u8>,
+        rest: Vector<Self::Simd, u8>,
+    ) -> Vector<Self::Simd, u8>;
 }
 
-/// Orders earlier [streaming](Simd::stream) stores before all that follows.
+/// Orders earlier [streaming](Vector::stream) stores before all that follows.
 pub fn fence() {
     // SAFETY: every x86-64 CPU has SSE.
     #[cfg(target_arch = "x86_64")]
@@ -256,18 +225,6 @@ pub fn prefetch(address: Ptr) {
     unsafe {
         use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    let _ = address;
-}
-
-/// As [`prefetch`], but into L2, for a line that is not needed soon.
-#[inline(always)]
-pub fn prefetch_far(address: Ptr) {
-    // SAFETY: every x86-64 CPU has SSE, and a prefetch cannot fault.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     let _ = address;
 }

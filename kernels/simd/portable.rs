@@ -1,135 +1,247 @@
 //! 128-bit vectors through `wide`: SSE2, NEON or WASM SIMD, whichever the target has.
 
-use bytemuck::{Pod, cast};
-use wide::{f32x4, f64x2, i8x16, i32x4, u8x16, u16x8, u32x4, u64x2};
+use bytemuck::must_cast as cast;
+use wide::{f32x4, f64x2, i8x16, i16x8, i32x4, i64x2, u8x16, u16x8, u32x4, u64x2};
 
-use super::{Bitwise, Lane, Op, Ptr, Simd, Ty};
+use super::{Bitwise, Comparison, Element, Float, Integer, Lane, LookUp, Ptr, Shift, Simd, Vector};
 
 #[derive(Clone, Copy)]
 pub struct Portable;
 
-#[inline(always)]
-fn with<V: Pod>(a: u8x16, b: u8x16, op: impl Fn(V, V) -> V) -> u8x16 {
-    cast(op(cast(a), cast(b)))
-}
-
-/// `wide`'s float vectors share their methods but no trait.
-macro_rules! float_op {
-    ($vector:ty, $op:expr, $a:expr, $b:expr) => {
-        with::<$vector>($a, $b, |a, b| match $op {
-            Op::Add => a + b,
-            Op::Sub => a - b,
-            Op::Mul => a * b,
-            Op::Div => a / b,
-            Op::Max => a.simd_gt(b).select(a, b) | a.is_nan(),
-            Op::Beats => !(a.simd_le(b) | b.is_nan()),
-        })
-    };
-}
-
-impl Simd for Portable {
-    type Vector = u8x16;
-    const BYTES: usize = 16;
-    const MOVES_LANES: bool = cfg!(any(
+impl Portable {
+    /// Whether [`LookUp`] is one instruction. Plain SSE2 has none for it.
+    pub const LOOKS_UP: bool = cfg!(any(
         target_feature = "ssse3",
         target_feature = "simd128",
         all(target_feature = "neon", target_arch = "aarch64")
     ));
+}
 
-    #[cfg(target_arch = "x86_64")]
-    #[inline(always)]
-    unsafe fn stream<T: Lane>(self, to: Ptr, vector: u8x16) {
-        // SAFETY: the caller's contract, and every x86-64 CPU has SSE2.
-        unsafe { core::arch::x86_64::_mm_stream_si128(to.cast(), cast(vector)) }
-    }
-
-    #[inline(always)]
-    unsafe fn load_widened<T: Lane>(self, from: Ptr) -> u8x16 {
-        // SAFETY: the caller's contract covers four `T`s.
-        let mut lanes: u8x16 = unsafe {
-            match size_of::<T>() {
-                1 => cast(u32x4::from_array([from.read(), 0, 0, 0])),
-                _ => cast(u64x2::from_array([from.read(), 0])),
-            }
-        };
-        // Each lane is filled with copies of its value, and all but the top one are shifted out.
-        if size_of::<T>() == 1 {
-            lanes = self.zip::<u8>(lanes, lanes)[0];
+/// Evaluates an expression with the registers as `wide`'s vector of `T`s. Those share their methods,
+/// but no trait.
+macro_rules! typed {
+    (floats $($rest:tt)*) => { typed!([f32 f32x4, f64 f64x2] $($rest)*) };
+    (widths $($rest:tt)*) => {
+        typed!([u8 | i8 u8x16, u16 | i16 u16x8, u32 | i32 | f32 u32x4, u64 | i64 | f64 u64x2] $($rest)*)
+    };
+    (numbers $($rest:tt)*) => {
+        typed!([u8 u8x16, i8 i8x16, u16 u16x8, i16 i16x8, u32 u32x4, i32 i32x4, u64 u64x2, i64 i64x2,
+            f32 f32x4, f64 f64x2] $($rest)*)
+    };
+    ([$($($lane:ident)|+ $vector:ident),+] ($a:ident, $b:ident) => $result:expr) => {
+        match T::ID {
+            $($($lane::ID)|+ => {
+                let ($a, $b): ($vector, $vector) = (cast($a), cast($b));
+                cast($result)
+            })+
+            _ => unreachable!(),
         }
-        let (lanes, spare) = (self.zip::<u16>(lanes, lanes)[0], 32 - 8 * size_of::<T>() as i32);
-        match T::TY {
-            Ty::I8 | Ty::I16 => cast(cast::<_, i32x4>(lanes) >> spare),
-            _ => self.shift(lanes, -spare),
-        }
-    }
+    };
+}
 
-    #[cfg_attr(optimised, inline(always))]
-    fn apply<T: Lane>(self, op: Op, a: u8x16, b: u8x16) -> u8x16 {
-        match (T::TY, op, size_of::<T>()) {
-            (Ty::F32, ..) => float_op!(f32x4, op, a, b),
-            (Ty::F64, ..) => float_op!(f64x2, op, a, b),
-            (Ty::U8, Op::Max, _) => a.max(b),
-            (Ty::I8, Op::Max, _) => with(a, b, i8x16::max),
-            (_, Op::Add, 1) => a + b,
-            (_, Op::Add, 2) => with::<u16x8>(a, b, |a, b| a + b),
-            (_, Op::Add, 4) => with::<u32x4>(a, b, |a, b| a + b),
-            (_, Op::Add, 8) => with::<u64x2>(a, b, |a, b| a + b),
-            (_, Op::Sub, 1) => a - b,
-            (_, Op::Sub, 2) => with::<u16x8>(a, b, |a, b| a - b),
-            (_, Op::Sub, 4) => with::<u32x4>(a, b, |a, b| a - b),
-            (_, Op::Sub, 8) => with::<u64x2>(a, b, |a, b| a - b),
-            (_, Op::Mul, 1) => a * b,
-            (_, Op::Mul, 2) => with::<u16x8>(a, b, |a, b| a * b),
-            (_, Op::Mul, 4) => with::<u32x4>(a, b, |a, b| a * b),
-            _ => self.apply_by_lane::<T>(op, a, b),
+impl Simd for Portable {
+    type Register<T: Lane> = u8x16;
+    type Predicate = u8x16;
+    const BYTES: usize = 16;
+
+    #[inline(always)]
+    fn splat<T: Lane>(self, value: T) -> u8x16 {
+        let word = value.to_word();
+        match T::SIZE {
+            1 => u8x16::splat(word as u8),
+            2 => cast(u16x8::splat(word as u16)),
+            4 => cast(u32x4::splat(word as u32)),
+            _ => cast(u64x2::splat(word as u64)),
         }
     }
 
     #[inline(always)]
-    fn bitwise(self, op: Bitwise, a: u8x16, b: u8x16) -> u8x16 {
+    fn cast<T: Lane, U: Lane>(self, a: u8x16) -> u8x16 {
+        a
+    }
+
+    #[inline(always)]
+    fn add<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(numbers (a, b) => a + b)
+    }
+
+    #[inline(always)]
+    fn sub<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(numbers (a, b) => a - b)
+    }
+
+    #[inline(always)]
+    fn mul<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(numbers (a, b) => a * b)
+    }
+
+    #[inline(always)]
+    fn div<T: Float>(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(floats (a, b) => a / b)
+    }
+
+    #[inline(always)]
+    fn max<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+        // Only x86's float instruction treats NaN and zeros as `Simd` asks.
+        if const { !T::TY.is_float() } {
+            typed!(numbers (a, b) => a.max(b))
+        } else if cfg!(target_feature = "sse2") {
+            typed!(floats (a, b) => a.fast_max(b))
+        } else {
+            typed!(floats (a, b) => a.simd_gt(b).select(a, b))
+        }
+    }
+
+    #[inline(always)]
+    fn shift<T: Integer>(self, shift: Shift, a: u8x16, bits: u32) -> u8x16 {
+        let _b = a;
+        match shift {
+            Shift::Left => typed!(widths (a, _b) => a << bits),
+            Shift::Right => typed!(widths (a, _b) => a >> bits),
+            Shift::RightSigned => typed!([i16 i16x8, i32 i32x4, i64 i64x2] (a, _b) => a >> bits),
+        }
+    }
+
+    #[inline(always)]
+    fn bitwise<T: Lane>(self, op: Bitwise, a: u8x16, b: u8x16) -> u8x16 {
+        self.logic(op, a, b)
+    }
+
+    #[inline(always)]
+    fn compare<T: Lane>(self, comparison: Comparison, a: u8x16, b: u8x16) -> u8x16 {
+        match comparison {
+            Comparison::Equal => typed!(numbers (a, b) => a.simd_eq(b)),
+            Comparison::Greater => typed!(numbers (a, b) => a.simd_gt(b)),
+            Comparison::NotAtMost => typed!(numbers (a, b) => !a.simd_le(b)),
+            Comparison::Unordered if const { !T::TY.is_float() } => u8x16::ZERO,
+            Comparison::Unordered => typed!(floats (a, b) => a.is_nan() | b.is_nan()),
+        }
+    }
+
+    #[inline(always)]
+    fn logic(self, op: Bitwise, a: u8x16, b: u8x16) -> u8x16 {
         match op {
             Bitwise::And => a & b,
+            Bitwise::AndNot => a & !b,
             Bitwise::Or => a | b,
             Bitwise::Xor => a ^ b,
         }
     }
 
     #[inline(always)]
-    fn shift(self, vector: u8x16, bits: i32) -> u8x16 {
-        let lanes: u32x4 = cast(vector);
-        cast(if bits < 0 { lanes >> -bits } else { lanes << bits })
+    fn first<T: Lane>(self, mask: u8x16) -> Option<usize> {
+        mask.any().then(|| mask.to_bitmask().trailing_zeros() as usize / T::SIZE)
     }
 
     #[inline(always)]
-    fn i32_to_f32(self, vector: u8x16) -> u8x16 {
-        cast(f32x4::from_i32x4(cast(vector)))
+    fn expand<T: Lane>(self, mask: u8x16) -> u8x16 {
+        mask
+    }
+
+    #[inline(always)]
+    fn select<T: Lane>(self, mask: u8x16, set: u8x16, clear: u8x16) -> u8x16 {
+        mask.bitselect(set, clear)
     }
 
     #[inline(always)]
     fn zip<T: Lane>(self, a: u8x16, b: u8x16) -> [u8x16; 2] {
-        match size_of::<T>() {
-            1 => [a.interleave_low(b), a.interleave_high(b)],
-            2 => [with(a, b, u16x8::interleave_low), with(a, b, u16x8::interleave_high)],
-            4 => [with(a, b, u32x4::interleave_low), with(a, b, u32x4::interleave_high)],
-            _ => [with(a, b, u64x2::interleave_low), with(a, b, u64x2::interleave_high)],
+        typed!(widths (a, b) => [a.interleave_low(b), a.interleave_high(b)])
+    }
+
+    /// `wide` has no such operation, but the compiler makes one or two instructions of these moves.
+    #[inline(always)]
+    fn unzip<T: Lane>(self, a: u8x16, b: u8x16) -> [u8x16; 2] {
+        let both = [a, b];
+        let every_other = |first: usize| {
+            // SAFETY: the two registers hold twice as many lanes as one.
+            let lane = |lane| unsafe { Ptr::new(&both).element::<T>(2 * lane + first).read() };
+            Vector::<Self, T>::lane_by_lane(self, lane).register
+        };
+        [every_other(0), every_other(1)]
+    }
+
+    #[inline(always)]
+    fn i32_to_f32(self, a: u8x16) -> u8x16 {
+        cast(f32x4::from_i32x4(cast(a)))
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn stream<T: Lane>(self, to: Ptr, a: u8x16) {
+        // SAFETY: the caller promises the room and the alignment, and every x86-64 CPU has SSE2.
+        unsafe { core::arch::x86_64::_mm_stream_si128(to.cast(), cast(a)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_widened<T: Lane, W: Lane>(self, from: Ptr) -> u8x16 {
+        // SAFETY: each arm reads as many bytes as the `T`s have.
+        let mut lanes: u8x16 = unsafe {
+            match const { 16 / W::SIZE * T::SIZE } {
+                2 => cast(u16x8::from_array([from.read(), 0, 0, 0, 0, 0, 0, 0])),
+                4 => cast(u32x4::from_array([from.read(), 0, 0, 0])),
+                _ => cast(u64x2::from_array([from.read(), 0])),
+            }
+        };
+        // Each step doubles the lanes, by putting zeros or copies of the sign above them.
+        let signs = |lanes| match T::TY.is_unsigned() {
+            true => u8x16::ZERO,
+            false => self.compare::<T>(Comparison::Greater, u8x16::ZERO, lanes),
+        };
+        let mut above = signs(lanes);
+        macro_rules! double {
+            ($($lane:ty),+) => {$(if const { T::SIZE <= <$lane>::SIZE && <$lane>::SIZE < W::SIZE } {
+                let (first, second) =
+                    if cfg!(target_endian = "big") { (above, lanes) } else { (lanes, above) };
+                lanes = self.zip::<$lane>(first, second)[0];
+                above = self.zip::<$lane>(above, above)[0];
+            })+};
+        }
+        double!(u8, u16, u32);
+        let _ = above;
+        lanes
+    }
+
+    #[inline(always)]
+    unsafe fn store_narrowed<W: Lane, T: Lane>(self, to: Ptr, a: u8x16) {
+        for lane in 0..Self::lanes::<W>() {
+            let low_bits = T::from_word(Vector::<Self, W>::new(self, a).lane(lane).to_word());
+            // SAFETY: the caller lends a `T` for each lane.
+            unsafe { to.element::<T>(lane).write(low_bits) };
         }
     }
 
     #[inline(always)]
-    fn pick(self, vector: u8x16, indices: u8x16) -> u8x16 {
-        if Self::MOVES_LANES {
-            let first_bytes = cast::<_, u32x4>(indices) * u32x4::splat(0x0404_0404);
-            return vector.shuffle_zeroing(
-                cast::<_, u8x16>(first_bytes) + cast::<_, u8x16>([[0u8, 1, 2, 3]; 4]),
-            );
-        }
-        let lanes: [u32; 8] = cast([vector, u8x16::ZERO]);
-        cast(cast::<_, [u32; 4]>(indices).map(|index| lanes[index as usize % 8]))
+    unsafe fn load_f32(self, from: Ptr) -> u8x16 {
+        // SAFETY: the caller lends two `f32`s.
+        let [a, b]: [f32; 2] = unsafe { from.read() };
+        cast([f64::from(a), f64::from(b)])
     }
 
     #[inline(always)]
-    unsafe fn look_up(self, windows: [Ptr; 2], indices: u8x16, rest: u8x16) -> u8x16 {
-        // SAFETY: the caller's contract.
-        rest | unsafe { windows[0].read::<u8x16>() }.shuffle_zeroing(indices)
+    unsafe fn store_f32(self, to: Ptr, a: u8x16) {
+        let [a, b]: [f64; 2] = cast(a);
+        // SAFETY: the caller lends room for two `f32`s.
+        unsafe { to.write([a as f32, b as f32]) }
+    }
+}
+
+impl LookUp for Portable {
+    type Simd = Self;
+
+    #[inline(always)]
+    fn simd(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn look_up(
+        self,
+        windows: [Ptr; 2],
+        indices: Vector<Self, u8>,
+        rest: Vector<Self, u8>,
+    ) -> Vector<Self, u8> {
+        // SAFETY: the caller lends the first window.
+        let window = unsafe { windows[0].read::<u8x16>() };
+        rest | Vector::new(self, window.shuffle_zeroing(indices.register))
     }
 }

@@ -1,65 +1,137 @@
 //! One lane at a time, in plain Rust. It also serves rows that are too short or not contiguous.
 
-use super::{Bitwise, Lane, Op, Ptr, Simd};
+use super::{Bitwise, Comparison, Float, Integer, Lane, Ptr, Shift, Simd};
 
 #[derive(Clone, Copy)]
 pub struct Scalar;
 
 impl Simd for Scalar {
-    /// The lane's bits.
-    type Vector = u64;
+    type Register<T: Lane> = T;
+    type Predicate = bool;
     const BYTES: usize = 0;
 
     #[inline(always)]
-    unsafe fn load<T: Lane>(self, from: Ptr) -> u64 {
-        // SAFETY: the caller's contract.
-        unsafe { from.read::<T>() }.to_word()
+    fn splat<T: Lane>(self, value: T) -> T {
+        value
     }
 
     #[inline(always)]
-    unsafe fn store<T: Lane>(self, to: Ptr, vector: u64) {
-        // SAFETY: the caller's contract.
-        unsafe { to.write(T::from_word(vector)) }
-    }
-
-    #[cfg_attr(optimised, inline(always))]
-    fn apply<T: Lane>(self, op: Op, a: u64, b: u64) -> u64 {
-        T::apply(op, T::from_word(a), T::from_word(b)).to_word()
+    fn cast<T: Lane, U: Lane>(self, a: T) -> U {
+        U::from_word(a.to_word())
     }
 
     #[inline(always)]
-    fn bitwise(self, op: Bitwise, a: u64, b: u64) -> u64 {
-        match op {
-            Bitwise::And => a & b,
-            Bitwise::Or => a | b,
-            Bitwise::Xor => a ^ b,
+    fn add<T: Lane>(self, a: T, b: T) -> T {
+        a.plus(b)
+    }
+
+    #[inline(always)]
+    fn sub<T: Lane>(self, a: T, b: T) -> T {
+        a.minus(b)
+    }
+
+    #[inline(always)]
+    fn mul<T: Lane>(self, a: T, b: T) -> T {
+        a.times(b)
+    }
+
+    #[inline(always)]
+    fn div<T: Float>(self, a: T, b: T) -> T {
+        a / b
+    }
+
+    #[inline(always)]
+    fn max<T: Lane>(self, a: T, b: T) -> T {
+        if a > b { a } else { b }
+    }
+
+    #[inline(always)]
+    fn shift<T: Integer>(self, shift: Shift, a: T, bits: u32) -> T {
+        match shift {
+            Shift::Left => a.unsigned_shl(bits),
+            Shift::Right => a.unsigned_shr(bits),
+            Shift::RightSigned => a.signed_shr(bits),
         }
     }
 
     #[inline(always)]
-    fn shift(self, vector: u64, bits: i32) -> u64 {
-        let lane = vector as u32;
-        (if bits < 0 { lane >> -bits } else { lane << bits }).into()
+    fn bitwise<T: Lane>(self, op: Bitwise, a: T, b: T) -> T {
+        let (a, b) = (a.to_word(), b.to_word());
+        T::from_word(match op {
+            Bitwise::And => a & b,
+            Bitwise::AndNot => a & !b,
+            Bitwise::Or => a | b,
+            Bitwise::Xor => a ^ b,
+        })
     }
 
     #[inline(always)]
-    fn i32_to_f32(self, vector: u64) -> u64 {
-        (vector as i32 as f32).to_word()
+    fn compare<T: Lane>(self, comparison: Comparison, a: T, b: T) -> bool {
+        let at_most = a <= b;
+        match comparison {
+            Comparison::Equal => a == b,
+            Comparison::Greater => a > b,
+            Comparison::NotAtMost => !at_most,
+            Comparison::Unordered => !(at_most | (a > b)),
+        }
     }
 
     #[inline(always)]
-    fn zip<T: Lane>(self, a: u64, b: u64) -> [u64; 2] {
+    fn logic(self, op: Bitwise, a: bool, b: bool) -> bool {
+        self.bitwise(op, u8::from(a), u8::from(b)) != 0
+    }
+
+    #[inline(always)]
+    fn first<T: Lane>(self, mask: bool) -> Option<usize> {
+        mask.then_some(0)
+    }
+
+    #[inline(always)]
+    fn expand<T: Lane>(self, mask: bool) -> T {
+        T::from_word(-i128::from(mask))
+    }
+
+    #[inline(always)]
+    fn select<T: Lane>(self, mask: bool, set: T, clear: T) -> T {
+        core::hint::select_unpredictable(mask, set, clear)
+    }
+
+    #[inline(always)]
+    fn zip<T: Lane>(self, a: T, b: T) -> [T; 2] {
         [a, b]
     }
 
     #[inline(always)]
-    fn pick(self, vector: u64, indices: u64) -> u64 {
-        if indices as u32 == u32::MAX { 0 } else { vector }
+    fn unzip<T: Lane>(self, a: T, b: T) -> [T; 2] {
+        [a, b]
     }
 
     #[inline(always)]
-    unsafe fn look_up(self, windows: [Ptr; 2], indices: u64, rest: u64) -> u64 {
-        // SAFETY: the caller's contract.
-        if indices == 0 { unsafe { self.load::<u8>(windows[0]) } } else { rest }
+    fn i32_to_f32(self, a: i32) -> f32 {
+        a as f32
+    }
+
+    #[inline(always)]
+    unsafe fn load_widened<T: Lane, W: Lane>(self, from: Ptr) -> W {
+        // SAFETY: the caller lends a `T` for the one lane.
+        self.cast(unsafe { from.read::<T>() })
+    }
+
+    #[inline(always)]
+    unsafe fn store_narrowed<W: Lane, T: Lane>(self, to: Ptr, a: W) {
+        // SAFETY: the caller lends room for the one lane.
+        unsafe { to.write(self.cast::<W, T>(a)) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f32(self, from: Ptr) -> f64 {
+        // SAFETY: the caller lends an `f32` for the one lane.
+        unsafe { from.read::<f32>() }.into()
+    }
+
+    #[inline(always)]
+    unsafe fn store_f32(self, to: Ptr, a: f64) {
+        // SAFETY: the caller lends room for the one lane.
+        unsafe { to.write(a as f32) }
     }
 }

@@ -1,6 +1,8 @@
 //! The in-register transposes, for any element width.
 
-use crate::kernels::simd::{Lane, SECTION, Simd, WIDEST, prefetch};
+use crate::kernels::blocks::starts;
+use crate::kernels::elementwise::vector::Grid;
+use crate::kernels::simd::{Lane, SECTION, Simd, Vector, WIDEST, prefetch};
 use crate::kernels::{Axis, Buffer, Ptr};
 
 const SECTIONS_PER_LINE: usize = WIDEST / SECTION;
@@ -36,12 +38,6 @@ pub struct Block {
     pub streams: bool,
 }
 
-/// The starts of the pieces of `width` that cover `0..len`. The last overlaps the one before.
-#[inline(always)]
-pub fn starts(len: usize, width: usize) -> impl Iterator<Item = usize> {
-    (0..len.div_ceil(width)).map(move |piece| (piece * width).min(len - width))
-}
-
 /// Transposes tiles that are a cache line long on both sides, so that no line is needed twice.
 ///
 /// # Safety
@@ -73,12 +69,12 @@ pub unsafe fn transpose_lines<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: 
                         |index, part, vector| {
                             let to = target.row(to, top + index).step(part, S::BYTES as isize);
                             if streams {
-                                return simd.stream::<T>(to, vector);
+                                return vector.stream(to);
                             }
                             if part == 0 {
                                 prefetch(to.offset(2 * WIDEST as isize));
                             }
-                            simd.store::<T>(to, vector);
+                            vector.store(to);
                         },
                     );
                 }
@@ -99,11 +95,11 @@ pub unsafe fn transpose_lines<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: 
 unsafe fn line_tile<S: Simd, T: Lane>(
     simd: S,
     row: impl Fn(usize) -> Ptr,
-    store: impl Fn(usize, usize, S::Vector),
+    store: impl Fn(usize, usize, Vector<S, T>),
 ) {
     let (side, parts) = (SECTION / size_of::<T>(), WIDEST / S::BYTES);
     let mut buffer = Buffer::<{ WIDEST * WIDEST }>::UNINIT;
-    let (held, blank) = (buffer.ptr(), simd.splat(0u8));
+    let (held, blank) = (buffer.ptr(), Vector::splat(simd, T::zero()));
     let slot = |part: usize, column: usize, group: usize| {
         held.step((part * side + column) * SECTIONS_PER_LINE + group, S::BYTES as isize)
     };
@@ -118,10 +114,10 @@ unsafe fn line_tile<S: Simd, T: Lane>(
                 let columns = transpose_squares::<S, T>(
                     simd,
                     #[inline(always)]
-                    |index| simd.load::<T>(rows[index].step(part, S::BYTES as isize)),
+                    |index| Vector::load(simd, rows[index].step(part, S::BYTES as isize)),
                 );
                 for (column, &vector) in columns[..side].iter().enumerate() {
-                    simd.store::<T>(slot(part, column, group), vector);
+                    vector.store(slot(part, column, group));
                 }
             }
         }
@@ -129,9 +125,9 @@ unsafe fn line_tile<S: Simd, T: Lane>(
             for column in 0..side {
                 let mut groups = [blank; SECTIONS_PER_LINE];
                 for (group, vector) in groups.iter_mut().enumerate() {
-                    *vector = simd.load::<T>(slot(part, column, group));
+                    *vector = Vector::load(simd, slot(part, column, group));
                 }
-                for (index, vector) in simd.sections_to_lines(groups).into_iter().enumerate() {
+                for (index, vector) in Vector::sections_to_lines(groups).into_iter().enumerate() {
                     let section = (part * SECTIONS_PER_LINE + index) / parts;
                     store(section * side + column, index % parts, vector);
                 }
@@ -164,15 +160,51 @@ pub unsafe fn transpose_sections<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], bloc
                         simd,
                         #[inline(always)]
                         |index| {
-                            simd.load_sections(
+                            Vector::load_sections(
+                                simd,
                                 #[inline(always)]
                                 |section| rows[section * side + index].element::<T>(top),
                             )
                         },
                     );
                     for (index, &column) in columns[..side].iter().enumerate() {
-                        simd.store::<T>(target.row(to, top + index).element::<T>(left), column);
+                        column.store(target.row(to, top + index).element::<T>(left));
                     }
+                }
+            }
+        }
+    }
+}
+
+/// As [`transpose_sections`], for evenly spaced rows. The grid's columns are contiguous in the
+/// target, and its rows in the source.
+///
+/// # Safety
+/// The grid must be valid, its columns fill a vector, and its rows a section.
+#[inline(always)]
+pub unsafe fn transpose_grid<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>) {
+    let ([batch, rows, columns], side) = (grid.axes, SECTION / size_of::<T>());
+    let (target_pitch, source_pitch) = (rows.strides[0], columns.strides[1]);
+    for matrix in 0..batch.len {
+        for left in starts(columns.len, S::lanes::<T>()) {
+            let [to, from] = columns.step(batch.step(ptrs, matrix), left);
+            for top in starts(rows.len, side) {
+                let (to, from) = (to.step(top, target_pitch), from.element::<T>(top));
+                let square = transpose_squares::<S, T>(
+                    simd,
+                    // SAFETY: `starts` keeps the tile inside the grid.
+                    #[inline(always)]
+                    |index| unsafe {
+                        Vector::load_sections(
+                            simd,
+                            #[inline(always)]
+                            |section| from.step(section * side + index, source_pitch),
+                        )
+                    },
+                );
+                for (index, &row) in square[..side].iter().enumerate() {
+                    // SAFETY: as for the loads.
+                    unsafe { row.store(to.step(index, target_pitch)) };
                 }
             }
         }
@@ -184,10 +216,10 @@ pub unsafe fn transpose_sections<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], bloc
 #[cfg_attr(optimised, inline(always))]
 fn transpose_squares<S: Simd, T: Lane>(
     simd: S,
-    row: impl Fn(usize) -> S::Vector,
-) -> [S::Vector; SECTION] {
+    row: impl Fn(usize) -> Vector<S, T>,
+) -> [Vector<S, T>; SECTION] {
     let side = SECTION / size_of::<T>();
-    let mut vectors = [simd.splat(0u8); SECTION];
+    let mut vectors = [Vector::splat(simd, T::zero()); SECTION];
     for (index, vector) in vectors[..side].iter_mut().enumerate() {
         *vector = row(index);
     }
@@ -195,7 +227,7 @@ fn transpose_squares<S: Simd, T: Lane>(
         let before = vectors;
         for pair in 0..side / 2 {
             [vectors[2 * pair], vectors[2 * pair + 1]] =
-                simd.zip::<T>(before[pair], before[pair + side / 2]);
+                before[pair].zip_sections(before[pair + side / 2]);
         }
     }
     vectors

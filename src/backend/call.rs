@@ -18,6 +18,7 @@ pub struct Call<'a> {
     pub(crate) accumulate: bool,
     pub(crate) in_place: Option<usize>,
     pub(crate) scratch: &'a mut [u8],
+    pub(crate) allocates_scratch: bool,
     pub(crate) executor: Option<&'a dyn Executor>,
     /// Whether every output is initialised by now, or will be by the kernel's promise.
     pub(crate) covered: bool,

@@ -36,6 +36,12 @@ pub trait Kernel: Any + Send + Sync {
         0
     }
 
+    /// How many bytes would make a run faster, if that is more than it needs. A run may lend any
+    /// amount from [`Self::scratch_bytes`] up.
+    fn useful_scratch_bytes(&self) -> usize {
+        0
+    }
+
     /// Whether the kernel of a [`Binary`](crate::Binary) operator honours [`Call::in_place`].
     fn runs_in_place(&self) -> bool {
         false
@@ -64,6 +70,10 @@ impl<K: Kernel + ?Sized> Kernel for Box<K> {
         (**self).scratch_bytes()
     }
 
+    fn useful_scratch_bytes(&self) -> usize {
+        (**self).useful_scratch_bytes()
+    }
+
     fn runs_in_place(&self) -> bool {
         (**self).runs_in_place()
     }
@@ -81,7 +91,8 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The spec of each input. There is at least one, and all have one dtype.
+    /// The spec of each input. There is at least one, and all have one dtype, but for the `i64`
+    /// indices that a max pooling's [backward pass](crate::Backward) may be given.
     pub fn inputs(&self) -> &[Spec] {
         self.inputs
     }

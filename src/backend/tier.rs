@@ -17,7 +17,7 @@ pub enum Tier {
     Portable,
     /// AVX2 with F16C, on x86-64.
     Avx2,
-    /// AVX-512 F, BW, DQ, VL and VBMI (Ice Lake, Zen 4 and later), on x86-64.
+    /// AVX-512 F, BW, DQ and VL (Skylake servers, Zen 4 and later), on x86-64.
     Avx512,
 }
 

@@ -3,10 +3,9 @@
 use super::job::{Task, lane_type};
 use super::{Builtin, Work};
 use crate::kernels::Nest;
-use crate::kernels::elementwise::{Map, Stroke};
+use crate::kernels::elementwise::{Map, Op, Stroke};
 use crate::kernels::reduce::Factor::{Gradient, Left, MinusOne, Right};
 use crate::kernels::reduce::Formula;
-use crate::kernels::simd::Op;
 use crate::ops::{Arithmetic, Binary};
 use crate::tensor::Spec;
 

@@ -141,12 +141,12 @@ impl Job {
         }
     }
 
-    /// Writes every element of the outputs.
+    /// Writes every element of the outputs, or none if the inputs' values are refused.
     ///
     /// # Safety
     /// The call's views must have the specs that the job was prepared for.
     #[inline]
-    pub(crate) unsafe fn run(&self, call: &mut Call<'_>) {
+    pub(crate) unsafe fn run(&self, call: &mut Call<'_>) -> Result<()> {
         call.covered = true;
         let executor = call.executor;
         let machine = Machine {
@@ -157,10 +157,11 @@ impl Job {
             ..Machine::new(self.isa, self.bytes)
         };
         // SAFETY: the caller's contract, and the fence follows.
-        unsafe { self.work.run(machine, call) };
+        let outcome = unsafe { self.work.run(machine, call) };
         if machine.stream {
             fence();
         }
+        outcome
     }
 }
 
@@ -168,20 +169,30 @@ impl Job {
 pub(super) struct Planned {
     job: Job,
     tier: Tier,
-    threads: usize,
+    tasks: usize,
+    useful_scratch_bytes: usize,
+    /// How the work is done, for people to read.
+    route: String,
 }
 
 impl Planned {
     pub(super) fn new(job: Job, request: &Request<'_>) -> Self {
-        Self { job, tier: request.tier, threads: request.threads }
+        let (tasks, specs) =
+            (job.tasks(|| request.threads), [request.inputs, request.outputs].map(Specs::Planned));
+        let (useful_scratch_bytes, route) = match &job.work {
+            Work::Pool(pooling) => {
+                super::pool::survey(pooling, specs, job.isa, tasks.min(request.threads))
+            }
+            _ => (0, String::new()),
+        };
+        Self { job, tier: request.tier, tasks, useful_scratch_bytes, route }
     }
 }
 
 impl Kernel for Planned {
     fn run(&self, call: &mut Call<'_>) -> Result<()> {
         // SAFETY: only the plan that owns this kernel can reach it, and that checks the views.
-        unsafe { self.job.run(call) };
-        Ok(())
+        unsafe { self.job.run(call) }
     }
 
     fn name(&self) -> &str {
@@ -189,8 +200,14 @@ impl Kernel for Planned {
     }
 
     fn details(&self) -> String {
-        let tasks = self.job.tasks(|| self.threads);
-        format!("{}{tasks} task{}", self.job.work.shape(), if tasks == 1 { "" } else { "s" })
+        let (Self { tasks, route, .. }, shape) = (self, self.job.work.shape());
+        let (separator, plural) =
+            (if route.is_empty() { "" } else { ", " }, if *tasks == 1 { "" } else { "s" });
+        format!("{shape}{route}{separator}{tasks} task{plural}")
+    }
+
+    fn useful_scratch_bytes(&self) -> usize {
+        self.useful_scratch_bytes
     }
 
     fn tier(&self) -> Option<Tier> {

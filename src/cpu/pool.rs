@@ -1,343 +1,202 @@
-//! AvgPool and MaxPool, as runs along each axis.
+//! The poolings, as windows along each axis.
 
-use core::ops::Range;
+use alloc::{string::String, vec::Vec};
 
-use smallvec::SmallVec;
-
-use super::job::Task;
-use super::work::Corners;
+use super::job::{Task, lane_type};
 use super::{Builtin, Work};
-use crate::kernels::pool::{self, Geometry, Statistic, Windows};
-use crate::kernels::runs::{Line, Run};
-use crate::ops::{AvgPool, IndexOrder, MaxPool, Pool, Rounding, Window};
-use crate::tensor::Dims;
+use crate::backend::Call;
+use crate::error::Result;
+use crate::kernels::strided::Strided;
+use crate::kernels::window::{self, Kind, Numbering, Operands, PooledAxis, Pooling, Windows};
+use crate::kernels::{Isa, Machine, Ptr};
+use crate::ops::{
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, IndexOrder, MaxPool, Pool, Rounding,
+    stray_index,
+};
+use crate::tensor::{DType, Spec, Specs};
 
-pub(super) enum Outcome {
-    Statistic(Statistic),
-    /// With what each axis's index counts for in an element's number.
-    MaxAndIndices(Dims<isize>),
-    MaxGradient,
+/// Windows that span no more than this gain nothing from scratch memory, which is not worth finding out
+/// on every call.
+const SHORT_SPAN: i64 = 9;
+
+/// The first pooled axis, and the windows of each over the whole input.
+type Axes = (usize, smallvec::SmallVec<[PooledAxis; 4]>);
+
+fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Option<Axes> {
+    let windows = pool.resolve(task.input_shape()).ok()?;
+    let axes = windows.iter().map(|axis| {
+        let [len, taps, stride, dilation, before, after] =
+            [axis.input_len, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after]
+                .map(|value| value as i64);
+        let padded = Windows {
+            dilation,
+            ..Windows::sliding(axis.output_len, before + len + after, taps, stride)
+        };
+        let windows = Windows { sources: len, start: -before, ..padded };
+        PooledAxis { windows, counted: if counts_padding { padded } else { windows.trimmed() } }
+    });
+    Some((windows[0].axis, axes.collect()))
 }
 
-pub(super) struct PoolWork {
-    axes: SmallVec<[(Forward, Backward); 4]>,
-    pub(super) corners: Corners,
-    pub(super) outcome: Outcome,
+fn adaptive<R>(pool: &AdaptivePool<R>, task: &Task<'_>) -> Axes {
+    let axes = pool.sizes().iter().zip(&task.input_shape()[pool.first_axis()..]);
+    let windows = axes.map(|(&outputs, &sources)| Windows::adaptive(outputs, sources));
+    (pool.first_axis(), windows.map(|windows| PooledAxis { windows, counted: windows }).collect())
 }
 
-impl PoolWork {
-    fn new<R>(
-        pool: &Pool<R>,
-        task: &Task<'_>,
-        counts_padding: bool,
-        outcome: Outcome,
-    ) -> Option<Self> {
-        let forward = |window| Forward { window, counts_padding };
-        let axes = pool.resolve(task.input_shape()).ok()?.into_iter().map(forward);
-        Some(Self {
-            axes: axes.map(|axis| (axis, Backward::new(axis))).collect(),
-            corners: Corners::of(task),
-            outcome,
-        })
-    }
+fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Option<Work> {
+    let rounding = match rounding {
+        Rounding::HalfAwayFromZero => window::Rounding::HalfAway,
+        Rounding::HalfToEven => window::Rounding::HalfEven,
+        Rounding::TowardZero => window::Rounding::TowardZero,
+        Rounding::Down => window::Rounding::Down,
+    };
+    let kind = if task.is_backward { Kind::MeanGradient } else { Kind::Mean };
+    Some(Work::Pool(Pooling { rounding, ..pooling(task, kind, axes)? }))
+}
 
-    pub(super) fn rank(&self) -> usize {
-        self.axes.len()
-    }
+fn max(task: &Task<'_>, axes: Axes, order: Option<IndexOrder>) -> Option<Work> {
+    let (kind, tensors) =
+        if task.is_backward { (Kind::MaxGradient, task.inputs) } else { (Kind::Max, task.outputs) };
+    let numbering =
+        tensors.iter().nth(1).filter(|second| second.dtype() == DType::I64).map(|_| Numbering {
+            shape: task.input_shape().into(),
+            corner: task.place.map(|place| place.field.first().into()).unwrap_or_default(),
+            is_column_major: order == Some(IndexOrder::ColumnMajor),
+        });
+    Some(Work::Pool(Pooling { numbering, ..pooling(task, kind, axes)? }))
+}
 
-    /// The windows of each axis of the tensors.
-    pub(super) fn windows(&self, is_backward: bool) -> Dims<Option<&dyn Windows>> {
-        let mut windows = Dims::from_elem(None, self.rank() + 2);
-        for (forward, backward) in &self.axes {
-            windows[forward.window.axis] =
-                Some::<&dyn Windows>(if is_backward { backward } else { forward });
+fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Option<Pooling> {
+    let [input, output] = [task.inputs, task.outputs].map(|specs| specs.get(0));
+    if let Some(place) = task.place {
+        for (axis, PooledAxis { windows, counted }) in (first_axis..).zip(&mut axes) {
+            let (outputs, field) = (place.region.range(axis), place.field.range(axis));
+            *counted = counted.within(outputs.clone(), 0..counted.sources);
+            *windows = windows.within(outputs, field.start as i64..field.end as i64);
         }
-        windows
     }
+    Some(Pooling {
+        kind,
+        first_axis,
+        plain: [0, if first_axis == 1 { axes.len() + 1 } else { 1 }]
+            .map(|axis| output.shape()[axis]),
+        rounding: window::Rounding::HalfEven,
+        numbering: None,
+        variant: window::variant((kind, lane_type(input), lane_type(output), axes.len()))?,
+        axes,
+    })
 }
 
 impl Builtin for AvgPool {
     fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
-        let rounding = match self.rounding_mode() {
-            Rounding::HalfAwayFromZero => pool::Rounding::HalfAway,
-            Rounding::HalfToEven => pool::Rounding::HalfEven,
-            Rounding::TowardZero => pool::Rounding::TowardZero,
-            Rounding::Down => pool::Rounding::Down,
-        };
-        let statistic =
-            if task.is_backward { Statistic::Shares } else { Statistic::Mean(rounding) };
-        *work = Work::Pool(PoolWork::new(
-            self,
-            task,
-            self.counts_padding(),
-            Outcome::Statistic(statistic),
-        )?);
+        *work = mean(task, sliding(self, task, self.counts_padding())?, self.rounding_mode())?;
         Some(())
     }
 }
 
 impl Builtin for MaxPool {
     fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
-        let mut pool = PoolWork::new(self, task, false, Outcome::Statistic(Statistic::Max))?;
-        if task.is_backward {
-            pool.outcome = Outcome::MaxGradient;
-        } else if let Some(order) = self.index_order() {
-            let shape = task.input_shape();
-            let mut axes: Dims = (0..shape.len()).collect();
-            if order == IndexOrder::ColumnMajor {
-                axes[pool.axes[0].0.window.axis..][..pool.rank()].reverse();
-            }
-            let (mut numbering, mut count) = (Dims::from_elem(0, shape.len()), 1);
-            for &axis in axes.iter().rev() {
-                numbering[axis] = count as isize;
-                count *= shape[axis];
-            }
-            pool.outcome = Outcome::MaxAndIndices(numbering);
-        }
-        *work = Work::Pool(pool);
+        *work = max(task, sliding(self, task, false)?, self.index_order())?;
         Some(())
     }
 }
 
-/// An axis whose outputs are the windows.
-#[derive(Clone, Copy)]
-struct Forward {
-    window: Window,
-    counts_padding: bool,
+impl Builtin for AdaptiveAvgPool {
+    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
+        *work = mean(task, adaptive(self, task), self.rounding_mode())?;
+        Some(())
+    }
 }
 
-impl Forward {
-    /// The windows that lie wholly on the input.
-    fn interior(&self) -> Range<usize> {
-        let window = &self.window;
-        window.first_reaching(0, 0)
-            ..window.first_reaching(window.kernel - 1, window.input_len as i64)
+impl Builtin for AdaptiveMaxPool {
+    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
+        *work = max(task, adaptive(self, task), self.index_order())?;
+        Some(())
     }
+}
 
-    /// The windows whose divisor is the whole kernel.
-    fn uniform(&self) -> Range<usize> {
-        let window = &self.window;
-        let padded_end = window.input_len as i64 + window.after as i64;
-        if self.counts_padding {
-            0..window.first_reaching(window.kernel - 1, padded_end)
+/// `addresses` has those of the first two inputs and outputs, where there are that many.
+fn operands(
+    pooling: &Pooling,
+    specs: [Specs<'_>; 2],
+    addresses: [[Ptr; 2]; 2],
+    adds: bool,
+) -> Operands {
+    let tensor = |side: usize, index: usize| {
+        let spec: &Spec = specs[side].get(index);
+        let strides = (0..spec.rank()).map(|axis| spec.byte_stride(axis)).collect();
+        Strided { ptr: addresses[side][index], ty: lane_type(spec), strides }
+    };
+    let (is_gradient, has_indices) =
+        (pooling.kind == Kind::MaxGradient, pooling.numbering.is_some());
+    Operands {
+        // With saved indices there is no input, and its gradient stands in for its layout.
+        source: if is_gradient && has_indices {
+            tensor(1, 0)
         } else {
-            self.interior()
-        }
-    }
-
-    /// What decides a window's run: its taps and its divisor, which an empty one has no use for.
-    fn kind(&self, output: usize) -> (Range<usize>, usize) {
-        let taps = self.window.taps(output);
-        if taps.is_empty() {
-            (0..0, 1)
-        } else {
-            (taps, self.window.count(output, self.counts_padding))
-        }
+            tensor(0, is_gradient.into())
+        },
+        output: tensor(1, 0),
+        gradient: is_gradient.then(|| tensor(0, 0)),
+        indices: has_indices.then(|| tensor((!is_gradient).into(), 1)),
+        adds,
     }
 }
 
-impl Line for Forward {
-    fn runs(&self, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
-        let (window, interior, mut first) = (&self.window, self.interior(), outputs.start);
-        while first < outputs.end {
-            let (taps, divisor) = self.kind(first);
-            let end = match interior.contains(&first) {
-                true => interior.end.min(outputs.end),
-                false => (first + 1..outputs.end)
-                    .find(|&next| self.kind(next) != (taps.clone(), divisor))
-                    .unwrap_or(outputs.end),
-            };
-            each(Run {
-                source: window.position(first, taps.start) as usize,
-                source_step: window.stride as isize,
-                taps: taps.len(),
-                tap_step: window.dilation as isize,
-                divisor,
-                ..Run::plain(first..end)
-            });
-            first = end;
-        }
+fn scratch_bytes(pooling: &Pooling, operands: &Operands, isa: Isa, threads: usize) -> usize {
+    let is_short = pooling.axes.iter().all(|axis| axis.windows.span() <= SHORT_SPAN);
+    let is_buffered = pooling.kind == Kind::MaxGradient && operands.output.ty.size() < 4;
+    if is_short && !is_buffered {
+        0
+    } else {
+        pooling.survey(operands, isa, false).scratch_bytes.saturating_mul(threads)
     }
 }
 
-impl Windows for Forward {
-    fn geometry(&self) -> Geometry {
-        let Window { input_len, output_len, kernel, stride, dilation, before, .. } = self.window;
-        let taps = kernel.min(input_len).max(1);
-        Geometry {
-            outputs: output_len,
-            sources: input_len,
-            taps,
-            divisor: if self.counts_padding { kernel } else { taps },
-            span: (kernel as u64 - 1) * dilation as u64 + 1,
-            stride,
-            before,
-            is_backward: false,
-        }
-    }
-
-    fn field(&self, outputs: Range<usize>) -> Range<usize> {
-        self.window.field(outputs)
-    }
-
-    fn regular(&self) -> Range<usize> {
-        self.interior()
-    }
-
-    fn source_divisor(&self, _: usize) -> usize {
-        1
-    }
+/// The scratch memory that `threads` would gain from, and the route for people to read.
+pub(super) fn survey(
+    pooling: &Pooling,
+    specs: [Specs<'_>; 2],
+    isa: Isa,
+    threads: usize,
+) -> (usize, String) {
+    let operands = operands(pooling, specs, [[Ptr::NULL; 2]; 2], false);
+    (scratch_bytes(pooling, &operands, isa, threads), pooling.survey(&operands, isa, true).route)
 }
 
-/// An axis whose outputs are the input's elements, and whose sources are the windows that have them.
-struct Backward {
-    forward: Forward,
-    /// The greatest common divisor of the stride and the dilation.
-    common: usize,
-    /// The windows that have one element are this far apart.
-    window_step: usize,
-    /// How many strides come to `common`, modulo the dilation.
-    inverse: u64,
-}
-
-impl Backward {
-    fn new(forward: Forward) -> Self {
-        let Window { stride, dilation, .. } = forward.window;
-        // Euclid's algorithm: each remainder is its multiple of the stride, modulo the dilation.
-        let (mut a, mut b) = ((dilation as i64, 0), ((stride % dilation) as i64, 1));
-        while b.0 != 0 {
-            (a, b) = (b, (a.0 % b.0, a.1 - a.0 / b.0 * b.1));
-        }
-        let (common, window_step) = (a.0 as usize, dilation / a.0 as usize);
-        Self { forward, common, window_step, inverse: a.1.rem_euclid(window_step as i64) as u64 }
+/// # Safety
+/// The call's views must have the specs that the pooling was made for.
+pub(super) unsafe fn run(
+    pooling: &Pooling,
+    machine: Machine<'_>,
+    call: &mut Call<'_>,
+) -> Result<()> {
+    let views = [call.inputs, call.outputs];
+    let addresses = views.map(|views| [0, views.len() - 1].map(|index| Ptr::new(views[index].ptr)));
+    let (operands, lent) = (
+        operands(pooling, views.map(Specs::Viewed), addresses, call.accumulate),
+        call.take_scratch(),
+    );
+    let mut allocated = Vec::<u8>::new();
+    if call.allocates_scratch {
+        let threads = machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
+        let wanted = scratch_bytes(pooling, &operands, machine.isa, threads);
+        // Without it the run is only slower.
+        _ = allocated.try_reserve_exact(if wanted > lent.len() { wanted } else { 0 });
     }
-
-    /// The first window that has `element` as a tap, and how many do.
-    fn sources(&self, element: usize) -> (usize, usize) {
-        let (window, around) = (&self.forward.window, self.field(element..element + 1));
-        if window.dilation == 1 || around.is_empty() {
-            return (around.start, around.len());
-        }
-        let past =
-            (element as i64 - window.position(around.start, 0)) as u64 % window.dilation as u64;
-        let skipped = (past / self.common as u64 * self.inverse % self.window_step as u64) as usize;
-        let reaches = past.is_multiple_of(self.common as u64) && skipped < around.len();
-        if reaches {
-            (around.start + skipped, (around.len() - skipped).div_ceil(self.window_step))
-        } else {
-            (0, 0)
-        }
-    }
-
-    /// The first element after `element` that may have other sources.
-    fn next_change(&self, element: usize) -> usize {
-        let (window, around) = (&self.forward.window, self.field(element..element + 1));
-        if window.dilation > 1 {
-            return element + 1;
-        }
-        let joins = (around.end < window.output_len).then(|| window.position(around.end, 0));
-        let leaves = (!around.is_empty()).then(|| window.position(around.start, window.kernel));
-        joins.into_iter().chain(leaves).fold(window.input_len as i64, i64::min) as usize
-    }
-
-    /// Runs that each repeat one element's sources over its neighbours, and over `len` strides.
-    fn phases(&self, elements: Range<usize>, len: usize, each: &mut dyn FnMut(Run)) {
-        let (mut first, step, tap_step) =
-            (elements.start, self.forward.window.stride, self.window_step as isize);
-        while first < elements.end {
-            let ((source, taps), end) =
-                (self.sources(first), self.next_change(first).min(elements.end));
-            each(Run {
-                len,
-                step,
-                repeats: end - first,
-                period: 1,
-                source,
-                taps,
-                tap_step,
-                ..Run::plain(first..end)
-            });
-            first = end;
-        }
-    }
-
-    /// Between widely dilated taps, even a border repeats with the stride.
-    fn border(&self, elements: Range<usize>, each: &mut dyn FnMut(Run)) {
-        let (Window { stride, dilation, .. }, mut first) = (self.forward.window, elements.start);
-        while dilation / 2 > stride && first < elements.end {
-            let end = self.next_edge(first).min(elements.end);
-            let strides = (end - first) / stride;
-            if strides > 0 {
-                self.phases(first..first + stride, strides, each);
-            }
-            self.phases(first + strides * stride..end, 1, each);
-            first = end;
-        }
-        self.phases(first..elements.end, 1, each);
-    }
-
-    /// The next element that is whole dilations from an end of the input, its padding or the windows.
-    /// Only there can an element's windows, or their divisors, differ from those a stride before.
-    fn next_edge(&self, element: usize) -> usize {
-        let window = &self.forward.window;
-        let (len, past_windows) = (window.input_len as i64, window.position(window.output_len, 0));
-        let ends = [window.position(0, 0), 0, len, len + window.after as i64, past_windows];
-        let dilation = window.dilation as i64;
-        let gap = |end: i64| (end % dilation - element as i64 % dilation - 1).rem_euclid(dilation);
-        element.saturating_add(1 + ends.map(gap).into_iter().fold(dilation, i64::min) as usize)
-    }
-
-    /// The first element from `element` on at which a window starts, so that no stride is cut in two.
-    fn next_start(&self, element: usize) -> usize {
-        let window = &self.forward.window;
-        let past = (element as u64 + window.before as u64) % window.stride as u64;
-        element.saturating_add(if past == 0 { 0 } else { window.stride - past as usize })
-    }
-}
-
-impl Line for Backward {
-    fn runs(&self, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
-        let (window, regular) = (&self.forward.window, self.regular());
-        let start = self.next_start(regular.start.max(outputs.start)).min(outputs.end);
-        let strides = regular.end.min(outputs.end).saturating_sub(start) / window.stride;
-        if strides < 2 {
-            return self.border(outputs, each);
-        }
-        self.border(outputs.start..start, each);
-        self.phases(start..start + window.stride, strides, each);
-        self.border(start + strides * window.stride..outputs.end, each);
-    }
-}
-
-impl Windows for Backward {
-    fn geometry(&self) -> Geometry {
-        let forward = self.forward.geometry();
-        let taps = (forward.span - 1) / forward.stride as u64 / self.window_step as u64 + 1;
-        let taps = taps.min(forward.outputs as u64) as usize;
-        Geometry {
-            outputs: forward.sources,
-            sources: forward.outputs,
-            taps,
-            is_backward: true,
-            ..forward
-        }
-    }
-
-    fn field(&self, outputs: Range<usize>) -> Range<usize> {
-        let window = &self.forward.window;
-        window.first_reaching(window.kernel - 1, outputs.start as i64)
-            ..window.first_reaching(0, outputs.end as i64)
-    }
-
-    fn regular(&self) -> Range<usize> {
-        // From the last tap of the window before the uniform ones, to the start of the one after.
-        let (window, uniform) = (&self.forward.window, self.forward.uniform());
-        let start = window.position(uniform.start, window.kernel - 1) - window.stride as i64 + 1;
-        let clamp = |position: i64| position.clamp(0, window.input_len as i64) as usize;
-        clamp(start)..clamp(window.position(uniform.end, 0))
-    }
-
-    fn source_divisor(&self, source: usize) -> usize {
-        self.forward.window.count(source, self.forward.counts_padding)
-    }
+    let scratch = match allocated.capacity() {
+        0 => (lent.as_mut_ptr(), lent.len()),
+        capacity => (allocated.as_mut_ptr(), capacity),
+    };
+    // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
+    // end, and the kernels leave no byte of it uninitialised that was not.
+    let outcome = unsafe {
+        pooling.run(
+            &operands,
+            machine,
+            core::slice::from_raw_parts_mut(scratch.0.cast(), scratch.1),
+        )
+    };
+    outcome.map_err(|window::StrayIndex { index, place }| stray_index(index, &place))
 }

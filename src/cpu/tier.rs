@@ -4,12 +4,12 @@ use crate::backend::tier::Tier;
 use crate::error::Result;
 use crate::kernels::{Isa, Level};
 
-const LEVELS: [Level; 4] = [Level::Scalar, Level::Portable, Level::Avx2, Level::Avx512];
+const LEVELS: [Level; 4] = [Level::Scalar, Level::Portable, Level::Avx2, Level::Vbmi];
 
 impl Tier {
     /// The tiers that this machine has, from the narrowest up, whatever `OPLANE_TIER` says.
     pub fn available() -> &'static [Tier] {
-        &Self::ALL[..=Isa::detect().level() as usize]
+        &Self::ALL[..=best_tier() as usize]
     }
 
     /// This tier, or the machine's best if that is narrower.
@@ -20,7 +20,7 @@ impl Tier {
 }
 
 fn best_tier() -> Tier {
-    Tier::ALL[Isa::detect().level() as usize]
+    Tier::ALL[Isa::detect().capped(Level::Avx512).level() as usize]
 }
 
 #[cfg(feature = "std")]

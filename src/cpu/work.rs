@@ -4,16 +4,17 @@ use alloc::{format, string::String, vec::Vec};
 
 use super::job::{Task, lane_type};
 use super::pad::PadWork;
-use super::pool::{Outcome, PoolWork};
+use super::pool;
 use crate::backend::Call;
+use crate::error::Result;
 use crate::kernels::copy;
 use crate::kernels::elementwise::{Map, Stroke};
 use crate::kernels::join::{Flow, Join};
 use crate::kernels::pad::Padding;
-use crate::kernels::pool::{Pooling, Statistic};
 use crate::kernels::reduce::{Formula, Gradient, Gradients};
 use crate::kernels::simd::Ty;
 use crate::kernels::strided::{Ranges, Strided, copy_or_add};
+use crate::kernels::window::Pooling;
 use crate::kernels::{Machine, Nest, Ptr};
 use crate::tensor::{Dims, RawView};
 
@@ -33,7 +34,7 @@ pub(super) enum Work {
     /// Between one tensor and its parts along an axis.
     Join(usize, Flow),
     Pad(PadWork),
-    Pool(PoolWork),
+    Pool(Pooling),
 }
 
 impl Work {
@@ -48,7 +49,7 @@ impl Work {
             Self::Gradients(..) => "gradients",
             Self::Join(..) => "join",
             Self::Pad(_) => "pad",
-            Self::Pool(work) => ["pool-1d", "pool-2d", "pool-3d", "pool-4d"][work.rank() - 1],
+            Self::Pool(pooling) => pooling.variant.name,
         }
     }
 
@@ -72,7 +73,7 @@ impl Work {
     /// The call's views must have the specs that the work was made for. If the machine streams, a
     /// fence must follow.
     #[inline]
-    pub(super) unsafe fn run(&self, machine: Machine<'_>, call: &Call<'_>) {
+    pub(super) unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
         let (output, adds) = (&call.outputs[0], call.accumulate);
         let ptr = |view: &RawView| Ptr::new(view.ptr);
         let map_ptrs = || match call.in_place {
@@ -95,9 +96,10 @@ impl Work {
                 Self::ReadyCopy(stroke) => stroke.run([output, &call.inputs[0]].map(ptr)),
                 Self::Map(nest, map) => map.run(machine, nest, map_ptrs()),
                 Self::ReadyMap(stroke) => stroke.run(map_ptrs()),
-                _ => self.run_engine(machine, call),
+                _ => return self.run_engine(machine, call),
             }
         }
+        Ok(())
     }
 
     /// The work that is never over in nanoseconds, kept apart so that the rest has a small frame.
@@ -105,7 +107,7 @@ impl Work {
     /// # Safety
     /// As [`Self::run`].
     #[inline(never)]
-    unsafe fn run_engine(&self, machine: Machine<'_>, call: &Call<'_>) {
+    unsafe fn run_engine(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
         let Call { inputs, outputs, accumulate: adds, .. } = *call;
         // SAFETY: as in `run`.
         unsafe {
@@ -155,45 +157,15 @@ impl Work {
                         None => padding.backward(machine, adds),
                     }
                 }
-                Self::Pool(ref work) => {
-                    let pooling = |output: usize,
-                                   source: usize,
-                                   is_backward: bool,
-                                   run: &dyn Fn(&Pooling<'_>)| {
-                        let (output, source, ranges) =
-                            work.corners.views(&outputs[output], &inputs[source]);
-                        run(&Pooling {
-                            output,
-                            source,
-                            ranges: &ranges,
-                            windows: &work.windows(is_backward),
-                        });
-                    };
-                    match work.outcome {
-                        Outcome::Statistic(statistic) => {
-                            pooling(0, 0, statistic == Statistic::Shares, &|pooling| {
-                                pooling.run(machine, statistic, adds)
-                            });
-                        }
-                        Outcome::MaxAndIndices(ref numbering) => {
-                            pooling(0, 0, false, &|pooling| {
-                                pooling.run(machine, Statistic::Max, false)
-                            });
-                            pooling(1, 0, false, &|pooling| pooling.indices(machine, numbering));
-                        }
-                        Outcome::MaxGradient => pooling(0, 1, false, &|pooling| {
-                            pooling.send_to_maxima(
-                                machine,
-                                &strided(&inputs[0], &[]),
-                                &work.windows(true),
-                                adds,
-                            );
-                        }),
-                    }
+                Self::Pool(ref pooling) => return pool::run(pooling, machine, call),
+                // Adding zeros changes nothing.
+                Self::Zeros | Self::Nothing => {}
+                Self::Copy(..) | Self::ReadyCopy(_) | Self::Map(..) | Self::ReadyMap(_) => {
+                    unreachable!("`run` does these itself")
                 }
-                _ => {}
             }
         }
+        Ok(())
     }
 }
 

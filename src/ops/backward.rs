@@ -3,16 +3,20 @@
 use super::operator::{check_one_dtype, check_shape};
 use super::{Binary, Definition, Forward, Operator, OperatorId, Pass, Rules};
 use crate::error::{Result, ensure};
-use crate::tensor::{Spec, Specs};
+use crate::tensor::{DType, Spec, Specs};
 
 /// The backward pass of an operator, planned and run like any other.
 ///
 /// Its inputs are the gradient of each forward output. For the [`Binary`] operators and
-/// [`MaxPool`](super::MaxPool) they are the one gradient followed by the forward inputs. Its outputs
+/// the max poolings they are the one gradient followed by the forward inputs. Its outputs
 /// are the gradient of each forward input, and have those inputs' shapes. They are overwritten,
 /// zeros included, unless the run [accumulates](crate::RunOptions::accumulate).
 ///
 /// All tensors have one float dtype, except that [`Cast`](super::Cast) converts its gradient back.
+///
+/// A max pooling may be given the `i64` indices of its forward pass in place of its input, in the
+/// operator's [order](super::MaxPool::indices) or else row-major. An index of -1 sends nothing. Any
+/// other outside its own window is an error when the plan runs, with nothing written.
 ///
 /// ```
 /// use oplane::{Backward, Context, Mul, Operand, Tensor, View};
@@ -76,8 +80,18 @@ impl<O: Forward> Definition for Backward<O> {
     }
 
     fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()> {
-        check_one_dtype(inputs, "input")?;
         check_one_dtype(outputs, "output")?;
+        let is_saved =
+            |indices: &Spec| indices.dtype() == DType::I64 && inputs.get(0).dtype().is_float();
+        if self.forward.backward_takes_indices() && inputs.len() == 2 && is_saved(inputs.get(1)) {
+            let (found, [grad, indices]) = (outputs.len(), [0, 1].map(|input| inputs.get(input)));
+            ensure!(found == 1, Argument, "found {found} outputs, expected 1");
+            return self.forward.infer(outputs, &mut |shape| {
+                check_shape(grad, shape, "gradient", 0)
+                    .and_then(|()| check_shape(indices, shape, "input", 1))
+            });
+        }
+        check_one_dtype(inputs, "input")?;
         if self.forward.backward_reads_inputs() {
             check_with_inputs(&self.forward, self.only_gradient(), inputs, outputs)
         } else {

@@ -1,5 +1,6 @@
 //! What each operator is: attributes, validation, output shapes and receptive fields.
 
+mod adaptive_pool;
 mod backward;
 mod binary;
 mod cast;
@@ -13,6 +14,7 @@ mod tile;
 mod transpose;
 mod window;
 
+pub use adaptive_pool::{AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool};
 pub use backward::{Backward, Operand};
 pub use binary::{Add, Binary, Div, Mul, Sub};
 pub use cast::Cast;
@@ -28,4 +30,5 @@ pub use window::{AutoPad, MAX_DILATION, Window};
 pub(crate) use binary::Arithmetic;
 pub(crate) use operator::{Definition, OperatorId, Rules};
 pub(crate) use pad_axis::{PadAxis, Segment};
+pub(crate) use pool::stray_index;
 pub(crate) use tile::Placement;

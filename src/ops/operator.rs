@@ -123,7 +123,7 @@ impl fmt::Display for OperatorId {
 pub(crate) trait Definition: Any + fmt::Debug + Send + Sync {
     fn id(&self) -> OperatorId;
 
-    /// Validates a call. On success there is an input and an output, and the inputs share a dtype.
+    /// Validates a call. On success there is an input and an output.
     fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()>;
 
     /// The forward operator that this is, or that this wraps.
@@ -207,6 +207,11 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
 
     /// Whether the backward pass reads the forward inputs, after the gradient.
     fn backward_reads_inputs(&self) -> bool {
+        false
+    }
+
+    /// Whether the backward pass may be given the forward pass's indices in place of its input.
+    fn backward_takes_indices(&self) -> bool {
         false
     }
 

@@ -6,14 +6,14 @@ use smallvec::SmallVec;
 
 use super::operator::{EachField, EachShape, forward_operator};
 use super::{AutoPad, Rules, Window};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::tensor::{DType, Dims, Region, Specs};
 
 /// The most axes that are pooled at once.
 const MAX_POOLED_AXES: usize = 4;
 
 /// One value per pooled axis.
-type PerAxis<T = usize> = SmallVec<[T; MAX_POOLED_AXES]>;
+pub(super) type PerAxis<T = usize> = SmallVec<[T; MAX_POOLED_AXES]>;
 
 /// The mean of each window. See [`Pool`] for the attributes.
 ///
@@ -34,7 +34,8 @@ pub type AvgPool = Pool<Mean>;
 ///
 /// NaN propagates and padding is never picked. A window that meets no input gives negative infinity
 /// in a float output and the input dtype's least value in an integer one, with index -1. The index
-/// and the gradient go to the first maximum (or first NaN) in row-major order.
+/// and the gradient go to the first maximum (or first NaN) in row-major order. The
+/// [backward pass](super::Backward) takes the input, or the saved indices.
 ///
 /// ```
 /// use oplane::{MaxPool, Tensor, View};
@@ -67,17 +68,17 @@ pub struct Pool<R> {
     reduction: R,
 }
 
-/// The attributes that only an [`AvgPool`] has.
+/// The attributes that only an average pooling has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mean {
     count_include_pad: bool,
-    rounding: Rounding,
+    pub(super) rounding: Rounding,
 }
 
-/// The attributes that only a [`MaxPool`] has.
+/// The attributes that only a max pooling has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Max {
-    indices: Option<IndexOrder>,
+    pub(super) indices: Option<IndexOrder>,
 }
 
 /// How the mean of integers becomes an integer.
@@ -174,13 +175,7 @@ impl<R> Pool<R> {
 
     pub(crate) fn resolve(&self, shape: &[usize]) -> Result<PerAxis<Window>> {
         let pooled = self.kernel.as_ref().map_or(shape.len().saturating_sub(2), PerAxis::len);
-        let supported = (1..=MAX_POOLED_AXES).contains(&pooled);
-        ensure!(supported, Argument, "found {pooled} pooled axes, expected 1 to {MAX_POOLED_AXES}");
-        ensure!(
-            shape.len() == pooled + 2,
-            Shape,
-            "the input has shape {shape:?}, expected batch, channels and {pooled} pooled axes"
-        );
+        check_pooled_axes(pooled, shape)?;
         let lists = [
             ("strides", self.strides.as_ref().map(PerAxis::len)),
             ("dilations", self.dilations.as_ref().map(PerAxis::len)),
@@ -255,15 +250,41 @@ impl MaxPool {
 
 forward_operator!(AvgPool, MaxPool);
 
+pub(super) fn check_pooled_axes(pooled: usize, shape: &[usize]) -> Result<()> {
+    let supported = (1..=MAX_POOLED_AXES).contains(&pooled);
+    ensure!(supported, Argument, "found {pooled} pooled axes, expected 1 to {MAX_POOLED_AXES}");
+    ensure!(
+        shape.len() == pooled + 2,
+        Shape,
+        "the input has shape {shape:?}, expected batch, channels and {pooled} pooled axes"
+    );
+    Ok(())
+}
+
+pub(super) fn check_indices(outputs: Specs<'_>) -> Result<()> {
+    if let Some(found) = outputs.iter().nth(1).map(|indices| indices.dtype()) {
+        ensure!(found == DType::I64, DType, "the indices are {found}, expected i64");
+    }
+    Ok(())
+}
+
+/// The error for a saved index that its window does not have.
+pub(crate) fn stray_index(index: i64, place: &[usize]) -> Error {
+    error!(
+        Argument,
+        "the saved index at {place:?} is {index}, which is neither -1 nor in its window"
+    )
+}
+
 /// How the two poolings' signatures differ.
-trait Reduction: core::any::Any + core::fmt::Debug + Send + Sync {
-    const BACKWARD_READS_INPUT: bool;
+pub(super) trait Reduction: core::any::Any + core::fmt::Debug + Send + Sync {
+    const IS_MAX: bool;
 
     fn outputs(&self) -> usize;
 }
 
 impl Reduction for Mean {
-    const BACKWARD_READS_INPUT: bool = false;
+    const IS_MAX: bool = false;
 
     fn outputs(&self) -> usize {
         1
@@ -271,7 +292,7 @@ impl Reduction for Mean {
 }
 
 impl Reduction for Max {
-    const BACKWARD_READS_INPUT: bool = true;
+    const IS_MAX: bool = true;
 
     fn outputs(&self) -> usize {
         1 + usize::from(self.indices.is_some())
@@ -312,10 +333,7 @@ impl<R: Reduction> Rules for Pool<R> {
     }
 
     fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
-        if let Some(found) = outputs.iter().nth(1).map(|indices| indices.dtype()) {
-            ensure!(found == DType::I64, DType, "the indices are {found}, expected i64");
-        }
-        Ok(())
+        check_indices(outputs)
     }
 
     fn outputs_per_tile(&self) -> usize {
@@ -323,7 +341,11 @@ impl<R: Reduction> Rules for Pool<R> {
     }
 
     fn backward_reads_inputs(&self) -> bool {
-        R::BACKWARD_READS_INPUT
+        R::IS_MAX
+    }
+
+    fn backward_takes_indices(&self) -> bool {
+        R::IS_MAX
     }
 
     fn key_rank(&self, rank: usize) -> usize {

@@ -105,16 +105,6 @@ impl Window {
         self.taps_before(window, 0)..self.taps_before(window, self.input_len as i64)
     }
 
-    /// What this axis contributes to a window's divisor. Overhang past the padding never counts.
-    #[inline]
-    pub(crate) fn count(&self, window: usize, include_pad: bool) -> usize {
-        if include_pad {
-            self.taps_before(window, self.input_len as i64 + self.after as i64)
-        } else {
-            self.taps(window).len()
-        }
-    }
-
     /// The first window in which `tap` lies at `position` or later; the window count if none does.
     #[inline]
     pub(crate) fn first_reaching(&self, tap: usize, position: i64) -> usize {

@@ -278,8 +278,7 @@ impl Context {
                 // SAFETY: the caller's contract.
                 let call = unsafe { options.into_call(is_backward, inputs, outputs, executor) };
                 // SAFETY: the job was made for the specs of these views.
-                unsafe { job.run(&mut call.map_err(within)?) };
-                return Ok(());
+                return unsafe { job.run(&mut call.map_err(within)?) };
             }
         }
         let [planned_inputs, planned_outputs] =

@@ -12,6 +12,7 @@ pub struct RunOptions<'a> {
     accumulate: bool,
     pub(super) in_place: Option<usize>,
     pub(super) scratch: &'a mut [u8],
+    allocates_scratch: bool,
     executor: Option<&'a dyn Executor>,
 }
 
@@ -35,10 +36,18 @@ impl<'a> RunOptions<'a> {
         Self { in_place: Some(input), ..self }
     }
 
-    /// Lends the memory that [`Plan::scratch_bytes`](crate::Plan::scratch_bytes) asks for.
+    /// Lends the memory that [`Plan::scratch_bytes`](crate::Plan::scratch_bytes) asks for, or up to
+    /// [`Plan::useful_scratch_bytes`](crate::Plan::useful_scratch_bytes).
     #[must_use]
     pub fn scratch(self, scratch: &'a mut [u8]) -> Self {
         Self { scratch, ..self }
+    }
+
+    /// Lets the built-in backend allocate the scratch memory that would make this run faster. If there
+    /// is none to be had, it runs without.
+    #[must_use]
+    pub fn allocate_scratch(self, allocates_scratch: bool) -> Self {
+        Self { allocates_scratch, ..self }
     }
 
     /// Uses these threads in place of the context's.
@@ -59,7 +68,7 @@ impl<'a> RunOptions<'a> {
         outputs: &'a [RawView],
         executor: Option<&'a dyn Executor>,
     ) -> Result<Call<'a>> {
-        let Self { accumulate, in_place, scratch, .. } = self;
+        let Self { accumulate, in_place, scratch, allocates_scratch, .. } = self;
         ensure!(is_backward || !accumulate, Argument, "only a backward pass can accumulate");
         if accumulate || in_place.is_some() {
             for (index, output) in outputs.iter().enumerate() {
@@ -72,7 +81,16 @@ impl<'a> RunOptions<'a> {
             }
         }
         let executor = self.executor.or(executor);
-        Ok(Call { inputs, outputs, accumulate, in_place, scratch, executor, covered: false })
+        Ok(Call {
+            inputs,
+            outputs,
+            accumulate,
+            in_place,
+            scratch,
+            allocates_scratch,
+            executor,
+            covered: false,
+        })
     }
 }
 
@@ -82,6 +100,7 @@ impl fmt::Debug for RunOptions<'_> {
             .field("accumulate", &self.accumulate)
             .field("in_place", &self.in_place)
             .field("scratch_bytes", &self.scratch.len())
+            .field("allocates_scratch", &self.allocates_scratch)
             .field("threads", &self.executor.map(Executor::threads))
             .finish()
     }

@@ -32,8 +32,8 @@ impl Plan {
     /// Computes the outputs. With the built-in backend this allocates nothing.
     ///
     /// # Errors
-    /// If the views do not have the planned specs, if the plan needs scratch memory, or if a plug-in
-    /// kernel fails.
+    /// If the views do not have the planned specs, if the plan needs scratch memory, if a saved
+    /// index is outside its window, or if a plug-in kernel fails.
     #[inline]
     pub fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         self.run_with(inputs, outputs, RunOptions::new())
@@ -125,6 +125,14 @@ impl Plan {
     /// In the built-in backend only chains need any.
     pub fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes
+    }
+
+    /// How much scratch memory a run can put to use: at least [`Self::scratch_bytes`]. Lending more
+    /// than that changes no result.
+    ///
+    /// In the built-in backend it makes pooling with long windows faster.
+    pub fn useful_scratch_bytes(&self) -> usize {
+        self.0.kernel.useful_scratch_bytes().max(self.0.scratch_bytes)
     }
 
     /// The inputs that the output may alias, through [`RunOptions::in_place`].

@@ -1,24 +1,33 @@
-//! AvgPool and MaxPool.
+//! The poolings.
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 
 use super::values::{Sum, try_each_index, working};
 use super::{Gradients, Reference, Values};
 use crate::error::Result;
-use crate::ops::{AvgPool, IndexOrder, MaxPool, Rounding, Window};
+use crate::ops::{
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, IndexOrder, MaxPool, Pool, Rounding,
+    Window, stray_index,
+};
 use crate::tensor::{Dims, Scalar};
 
 /// The taps of one output element's window.
 struct Taps {
     /// For each axis of the tensor, the input indices that the window meets.
     inside: Vec<Vec<usize>>,
-    /// How many taps lie on the input or its padding.
-    padded: i128,
+    /// What a mean divides by.
+    divisor: i128,
 }
 
 impl Taps {
-    fn new(windows: &[Window], output: &[usize]) -> Self {
-        let mut taps = Self { inside: output.iter().map(|&i| Vec::from([i])).collect(), padded: 1 };
+    fn counting_inside(inside: Vec<Vec<usize>>) -> Self {
+        let count: i128 = inside.iter().map(|indices| indices.len() as i128).product();
+        Self { inside, divisor: count.max(1) }
+    }
+
+    fn sliding(windows: &[Window], output: &[usize], counts_padding: bool) -> Self {
+        let (mut inside, mut padded): (Vec<_>, _) =
+            (output.iter().map(|&i| Vec::from([i])).collect(), 1);
         for window in windows {
             let start = output[window.axis] as i128 * window.stride as i128 - window.before as i128;
             let (len, dilation) = (window.input_len as i128, window.dilation as i128);
@@ -26,17 +35,15 @@ impl Taps {
             let taps_below = |end: i128| {
                 ((end - start + dilation - 1) / dilation).clamp(0, window.kernel as i128)
             };
-            let inside = taps_below(0)..taps_below(len);
-            taps.inside[window.axis] =
-                inside.map(|tap| (start + tap * dilation) as usize).collect();
-            taps.padded *= taps_below(len + window.after as i128);
+            let taps = taps_below(0)..taps_below(len);
+            inside[window.axis] = taps.map(|tap| (start + tap * dilation) as usize).collect();
+            padded *= taps_below(len + window.after as i128);
         }
-        taps
-    }
-
-    fn divisor(&self, pool: &AvgPool) -> i128 {
-        let inside = self.inside.iter().map(|indices| indices.len() as i128).product();
-        if pool.counts_padding() { self.padded } else { inside }.max(1)
+        if counts_padding {
+            Self { inside, divisor: padded.max(1) }
+        } else {
+            Self::counting_inside(inside)
+        }
     }
 
     /// Visits the index of each input element in the window, in row-major order.
@@ -82,78 +89,162 @@ fn rounded_quotient(sum: i128, divisor: i128, rounding: Rounding) -> i128 {
     floor + i128::from(up)
 }
 
-impl Reference for AvgPool {
-    fn forward(&self, values: &mut Values<'_>) -> Result<()> {
-        let (windows, dtype) = (self.windows(&values.inputs.shapes()[0])?, values.dtype());
-        values.define(0, |inputs, index| {
-            let taps = Taps::new(&windows, index);
-            let (mut float_sum, mut integer_sum) = (Sum::default(), 0);
-            taps.visit(|tap| {
-                let value = inputs.read(0, tap)?;
-                if dtype.is_float() {
-                    float_sum.add(working(value, dtype));
-                } else {
-                    integer_sum += value.to_integer();
-                }
+/// A pooling's first pooled axis, and the window of each output.
+type Windows<'a> = (usize, Box<dyn Fn(&[usize]) -> Taps + 'a>);
+
+fn sliding<R>(pool: &Pool<R>, shape: &[usize], counts_padding: bool) -> Result<Windows<'static>> {
+    let windows = pool.windows(shape)?;
+    Ok((windows[0].axis, Box::new(move |output| Taps::sliding(&windows, output, counts_padding))))
+}
+
+fn adaptive<'a, R>(pool: &'a AdaptivePool<R>, shape: &[usize]) -> Windows<'a> {
+    let (shape, first) = (Dims::from(shape), pool.first_axis());
+    let taps = move |output: &[usize]| {
+        let mut inside: Vec<_> = output.iter().map(|&i| Vec::from([i])).collect();
+        for (axis, &count) in (first..).zip(pool.sizes()) {
+            let [i, len, n] = [output[axis], shape[axis], count].map(|value| value as u128);
+            inside[axis] = (i * len / n..((i + 1) * len).div_ceil(n)).map(|i| i as usize).collect();
+        }
+        Taps::counting_inside(inside)
+    };
+    (first, Box::new(taps))
+}
+
+fn mean(values: &mut Values<'_>, (_, window): Windows<'_>, rounding: Rounding) -> Result<()> {
+    let dtype = values.dtype();
+    values.define(0, |inputs, index| {
+        let taps = window(index);
+        let (mut float_sum, mut integer_sum) = (Sum::default(), 0);
+        taps.visit(|tap| {
+            let value = inputs.read(0, tap)?;
+            if dtype.is_float() {
+                float_sum.add(working(value, dtype));
+            } else {
+                integer_sum += value.to_integer();
+            }
+            Ok(())
+        })?;
+        Ok(if dtype.is_float() {
+            (float_sum.total() / taps.divisor as f64).into()
+        } else {
+            Scalar::wrapped(dtype, rounded_quotient(integer_sum, taps.divisor, rounding))
+        })
+    })
+}
+
+fn mean_gradient(gradients: &mut Gradients<'_>, (_, window): Windows<'_>) -> Result<()> {
+    gradients.for_each(0, |_, sums, index, grad| {
+        let taps = window(index);
+        taps.visit(|tap| {
+            sums.add(0, tap, grad / taps.divisor as f64);
+            Ok(())
+        })
+    })
+}
+
+/// The index that names an element of the input.
+fn number(element: &[usize], shape: &[usize], first_axis: usize, order: Option<IndexOrder>) -> i64 {
+    let mut axes: Dims = (0..shape.len()).collect();
+    if order == Some(IndexOrder::ColumnMajor) {
+        axes[first_axis..][..shape.len() - 2].reverse();
+    }
+    axes.iter().fold(0, |flat, &axis| flat * shape[axis] + element[axis]) as i64
+}
+
+fn max(
+    values: &mut Values<'_>,
+    (first_axis, window): Windows<'_>,
+    order: Option<IndexOrder>,
+) -> Result<()> {
+    let (shape, dtype) = (values.inputs.shapes()[0].clone(), values.inputs.dtype());
+    let lowest = if values.dtype().is_float() {
+        f64::NEG_INFINITY.into()
+    } else {
+        Scalar::wrapped(dtype, dtype.integer_range().0)
+    };
+    values.define(0, |inputs, index| {
+        let best = window(index).maximum(|tap| inputs.read(0, tap))?;
+        Ok(best.map_or(lowest, |(value, _)| value))
+    })?;
+    if order.is_none() {
+        return Ok(());
+    }
+    values.define(1, |inputs, index| {
+        let best = window(index).maximum(|tap| inputs.read(0, tap))?;
+        Ok(best.map_or(-1, |(_, tap)| number(&tap, &shape, first_axis, order)).into())
+    })
+}
+
+fn max_gradient(
+    gradients: &mut Gradients<'_>,
+    (first_axis, window): Windows<'_>,
+    order: Option<IndexOrder>,
+) -> Result<()> {
+    let shape = gradients.sums.shapes[0].clone();
+    gradients.for_each(0, |inputs, sums, index, grad| {
+        let mut winner = None;
+        if inputs[1].dtype().is_float() {
+            winner = window(index).maximum(|tap| inputs[1].scalar(tap))?.map(|(_, tap)| tap);
+        } else if let saved = inputs[1].scalar(index)?.to_integer() as i64
+            && saved != -1
+        {
+            window(index).visit(|tap| {
+                winner = winner.take().or_else(|| {
+                    (number(tap, &shape, first_axis, order) == saved).then(|| tap.into())
+                });
                 Ok(())
             })?;
-            let divisor = taps.divisor(self);
-            Ok(if dtype.is_float() {
-                (float_sum.total() / divisor as f64).into()
-            } else {
-                Scalar::wrapped(dtype, rounded_quotient(integer_sum, divisor, self.rounding_mode()))
-            })
-        })
+            winner.as_ref().ok_or_else(|| stray_index(saved, index))?;
+        }
+        winner.into_iter().for_each(|tap: Dims| sums.add(0, &tap, grad));
+        Ok(())
+    })
+}
+
+impl Reference for AvgPool {
+    fn forward(&self, values: &mut Values<'_>) -> Result<()> {
+        mean(
+            values,
+            sliding(self, &values.inputs.shapes()[0], self.counts_padding())?,
+            self.rounding_mode(),
+        )
     }
 
     fn backward(&self, gradients: &mut Gradients<'_>) -> Result<()> {
-        let windows = self.windows(&gradients.sums.shapes[0])?;
-        gradients.for_each(0, |_, sums, index, grad| {
-            let taps = Taps::new(&windows, index);
-            let share = grad / taps.divisor(self) as f64;
-            taps.visit(|tap| {
-                sums.add(0, tap, share);
-                Ok(())
-            })
-        })
+        mean_gradient(gradients, sliding(self, &gradients.sums.shapes[0], self.counts_padding())?)
     }
 }
 
 impl Reference for MaxPool {
     fn forward(&self, values: &mut Values<'_>) -> Result<()> {
-        let (shape, dtype) = (values.inputs.shapes()[0].clone(), values.inputs.dtype());
-        let windows = self.windows(&shape)?;
-        let lowest = if values.dtype().is_float() {
-            f64::NEG_INFINITY.into()
-        } else {
-            Scalar::wrapped(dtype, dtype.integer_range().0)
-        };
-        values.define(0, |inputs, index| {
-            let best = Taps::new(&windows, index).maximum(|tap| inputs.read(0, tap))?;
-            Ok(best.map_or(lowest, |(value, _)| value))
-        })?;
-        let Some(order) = self.index_order() else { return Ok(()) };
-        let mut axes: Dims = (0..shape.len()).collect();
-        if order == IndexOrder::ColumnMajor {
-            axes[windows[0].axis..][..windows.len()].reverse();
-        }
-        values.define(1, |inputs, index| {
-            let best = Taps::new(&windows, index).maximum(|tap| inputs.read(0, tap))?;
-            let flat =
-                |tap: Dims| axes.iter().fold(0, |flat, &axis| flat * shape[axis] + tap[axis]);
-            Ok(best.map_or(-1, |(_, tap)| flat(tap) as i64).into())
-        })
+        max(values, sliding(self, &values.inputs.shapes()[0], false)?, self.index_order())
     }
 
     fn backward(&self, gradients: &mut Gradients<'_>) -> Result<()> {
-        let windows = self.windows(&gradients.sums.shapes[0])?;
-        gradients.for_each(0, |inputs, sums, index, grad| {
-            if let Some((_, tap)) =
-                Taps::new(&windows, index).maximum(|tap| inputs[1].scalar(tap))?
-            {
-                sums.add(0, &tap, grad);
-            }
-            Ok(())
-        })
+        max_gradient(
+            gradients,
+            sliding(self, &gradients.sums.shapes[0], false)?,
+            self.index_order(),
+        )
+    }
+}
+
+impl Reference for AdaptiveAvgPool {
+    fn forward(&self, values: &mut Values<'_>) -> Result<()> {
+        mean(values, adaptive(self, &values.inputs.shapes()[0]), self.rounding_mode())
+    }
+
+    fn backward(&self, gradients: &mut Gradients<'_>) -> Result<()> {
+        mean_gradient(gradients, adaptive(self, &gradients.sums.shapes[0]))
+    }
+}
+
+impl Reference for AdaptiveMaxPool {
+    fn forward(&self, values: &mut Values<'_>) -> Result<()> {
+        max(values, adaptive(self, &values.inputs.shapes()[0]), self.index_order())
+    }
+
+    fn backward(&self, gradients: &mut Gradients<'_>) -> Result<()> {
+        max_gradient(gradients, adaptive(self, &gradients.sums.shapes[0]), self.index_order())
     }
 }

@@ -26,7 +26,7 @@ fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
             let zeros = Buffer::holding(DType::F64, &problem.inputs[0], std::iter::repeat(0));
             expected -= dot(&forward(&[zeros]), &read);
         }
-        if matches!(operator, "Add" | "Sub" | "Mul" | "Div" | "MaxPool") {
+        if matches!(operator, "Add" | "Sub" | "Mul" | "Div" | "MaxPool" | "AdaptiveMaxPool") {
             let copy =
                 |x: &Buffer| Buffer::holding(DType::F64, x.layout.spec.shape(), x.elements());
             read.extend(inputs.iter().map(copy));

@@ -111,7 +111,9 @@ operators! {
     transpose: "Transpose";
     cast: "Cast";
     avg_pool: "AvgPool";
-    max_pool: "MaxPool";
+    max_pool: "MaxPool", backward_from_indices: SavedIndices;
+    adaptive_avg_pool: "AdaptiveAvgPool";
+    adaptive_max_pool: "AdaptiveMaxPool", backward_from_indices: SavedIndices;
     add: "Add", in_place: InPlace, backward_of_one_operand: OneOperand;
     sub: "Sub", in_place: InPlace, backward_of_one_operand: OneOperand;
     mul: "Mul", in_place: InPlace, backward_of_one_operand: OneOperand;

@@ -49,7 +49,7 @@ fn any_tiling_stitches_to_the_whole_result() {
                 tile.run(&context, &views, &mut [target.into()], RunOptions::new()).unwrap();
             }
             // Two sums, each within 1e-13 of a mean below 2.
-            let tolerance = if operator == "AvgPool" { 4e-13 } else { 0.0 };
+            let tolerance = if operator.ends_with("AvgPool") { 4e-13 } else { 0.0 };
             let mut pairs = numbers(&stitched).into_iter().zip(numbers(&wholes[output]));
             if let Some(flat) = pairs.position(|(a, b)| !(a == b || (a - b).abs() <= tolerance)) {
                 return Err(format!(

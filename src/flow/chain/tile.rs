@@ -152,12 +152,12 @@ impl TileRunner<'_> {
             accumulate: false,
             in_place,
             scratch: &mut [],
+            allocates_scratch: false,
             executor: self.executor,
             covered: false,
         };
         // SAFETY: the caller's contract, and the job was made for these views.
-        unsafe { job.run(&mut call) };
-        Ok(())
+        unsafe { job.run(&mut call) }
     }
 }
 

@@ -142,6 +142,7 @@ unsafe fn run_kernel(
         accumulate: false,
         in_place: None,
         scratch,
+        allocates_scratch: false,
         executor,
         covered: false,
     };

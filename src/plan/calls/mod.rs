@@ -37,7 +37,16 @@ fn run<I, O, A: Writable>(
     outputs: &mut [ViewBase<'_, O, A>],
     mode: WriteMode,
 ) -> Result<()> {
-    let options = RunOptions::new().accumulate(mode == WriteMode::Accumulate);
+    run_with(op, inputs, outputs, RunOptions::new().accumulate(mode == WriteMode::Accumulate))
+}
+
+#[inline]
+fn run_with<I, O, A: Writable>(
+    op: &impl Operator,
+    inputs: &[View<'_, I>],
+    outputs: &mut [ViewBase<'_, O, A>],
+    options: RunOptions<'_>,
+) -> Result<()> {
     // SAFETY: the views are borrowed, and the outputs are writable and borrowed exclusively.
     unsafe { BUILT_IN.run_raw(op, View::raw_slice(inputs), ViewBase::raw_slice(outputs), options) }
 }
@@ -59,8 +68,9 @@ fn run_new<I, O: Element>(
     inputs: &[View<'_, I>],
     shapes: &[impl AsRef<[usize]>],
 ) -> Result<Vec<Tensor<O>>> {
+    let options = RunOptions::new().allocate_scratch(true);
     // SAFETY: a run that succeeds has written every element of its outputs.
-    unsafe { Tensor::written_by(shapes, |outputs| run(op, inputs, outputs, WriteMode::Overwrite)) }
+    unsafe { Tensor::written_by(shapes, |outputs| run_with(op, inputs, outputs, options)) }
 }
 
 fn run_new_one<I, O: Element>(

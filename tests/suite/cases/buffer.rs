@@ -60,6 +60,10 @@ impl Buffer {
         &self.memory[self.start..][..self.layout.span()]
     }
 
+    pub(super) fn span_mut(&mut self) -> &mut [u8] {
+        &mut self.memory[self.start..][..self.layout.span()]
+    }
+
     pub fn margins_are_intact(&self) -> bool {
         let (before, rest) = self.memory.split_at(self.start);
         let poison = poison(&self.layout);

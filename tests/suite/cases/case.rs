@@ -8,7 +8,7 @@ use oplane::{
     RunOptions, Spec, Sub, View, ViewMut,
 };
 
-use super::erased::AnyOperator;
+use super::erased::{AnyForward, AnyOperator};
 use super::layout::Layout;
 use super::values::Values;
 use super::{Allocate, Buffer, Choices, Problem, Random};
@@ -41,6 +41,10 @@ impl Variant {
         matches!(self.operator, "Add" | "Sub" | "Mul" | "Div")
     }
 
+    pub fn is_max(self) -> bool {
+        self.operator.ends_with("MaxPool")
+    }
+
     /// Whether each output element is one input element, converted at most.
     pub fn only_moves(self) -> bool {
         matches!(self.operator, "Concat" | "Split" | "Transpose" | "Cast")
@@ -49,7 +53,7 @@ impl Variant {
 
     /// Whether results are sums of floats, whose order the backend chooses.
     pub fn sums_floats(self) -> bool {
-        let sums = self.operator == "AvgPool" || self.pass == Pass::Backward;
+        let sums = self.operator.ends_with("AvgPool") || self.pass == Pass::Backward;
         sums && self.output.is_float() && !self.only_moves()
     }
 
@@ -60,6 +64,7 @@ impl Variant {
             Pass::Forward if self.is_binary() && self.input == self.output => &[Forward, InPlace],
             Pass::Forward => &[Forward],
             Pass::Backward if self.is_binary() => &[Overwrite, Accumulate, OneOperand],
+            Pass::Backward if self.is_max() => &[Overwrite, Accumulate, SavedIndices],
             Pass::Backward => &[Overwrite, Accumulate],
             Pass::Tile => &[Tile],
             other => panic!("no cases are generated for {other:?}"),
@@ -76,6 +81,8 @@ pub enum Mode {
     Accumulate,
     /// One gradient of a binary operator, overwritten or accumulated.
     OneOperand,
+    /// A max pooling's gradient from indices, overwritten or accumulated.
+    SavedIndices,
 }
 
 pub struct Case {
@@ -90,6 +97,8 @@ pub struct Case {
     write_only: bool,
     values: Values,
     seed: u64,
+    /// The forward pass that makes the saved indices.
+    saved_by: Option<Box<dyn AnyForward>>,
     pub allocate: Allocate,
 }
 
@@ -105,21 +114,31 @@ impl Case {
         let elements = elements.max(usize::from(mode == Mode::Tile));
         let (strided, seed) = (choices.one_in(2), choices.word(2));
         let (values, write_only) = (values(choices, variant), choices.one_in(2));
-        let accumulate =
-            mode == Mode::Accumulate || (mode == Mode::OneOperand && choices.one_in(2));
-        let problem = Problem::generate(choices, variant, elements);
-        let (op, input_shapes, output_shapes) = signature(choices, variant, mode, problem);
+        let accumulate = mode == Mode::Accumulate
+            || (matches!(mode, Mode::OneOperand | Mode::SavedIndices) && choices.one_in(2));
+        let mut saved_by = None;
+        let (op, input_shapes, output_shapes) = if mode == Mode::SavedIndices {
+            let Problem { op, inputs, outputs } =
+                Problem::pooling(choices, variant, elements, true);
+            (saved_by.insert(op).backward(), outputs, inputs)
+        } else {
+            let problem = Problem::generate(choices, variant, elements);
+            signature(choices, variant, mode, problem)
+        };
         let mut lay_out = |dtype, shape: &[usize], is_input| {
             let layout = Layout::contiguous(choices, dtype, shape);
             if strided && !choices.one_in(3) { layout.strided(choices, is_input) } else { layout }
         };
         let outputs = output_shapes.iter().enumerate().map(|(output, shape)| {
-            let is_indices = variant.operator == "MaxPool" && output == 1;
+            let is_indices = variant.is_max() && output == 1;
             lay_out(if is_indices { DType::I64 } else { variant.output }, shape, false)
         });
         let outputs: Vec<_> = outputs.collect();
         let mut inputs: Vec<_> =
             input_shapes.iter().map(|shape| lay_out(variant.input, shape, true)).collect();
+        if saved_by.is_some() {
+            inputs[1] = lay_out(DType::I64, &input_shapes[1], false);
+        }
         let in_place = (mode == Mode::InPlace).then(|| {
             let broadcast = input_shapes.iter().position(|shape| *shape != output_shapes[0]);
             let aliased = broadcast.map_or_else(|| choices.below(2), |input| 1 - input);
@@ -138,6 +157,7 @@ impl Case {
             write_only,
             values,
             seed,
+            saved_by,
             allocate,
         }
     }
@@ -159,7 +179,39 @@ impl Case {
     pub fn input_buffers(&self) -> Vec<Buffer> {
         let mut random = Random(self.seed);
         let given = self.inputs.iter().enumerate().filter(|(i, _)| Some(*i) != self.in_place);
-        given.map(|(_, layout)| self.buffer(layout, Some(&mut random))).collect()
+        let mut inputs: Vec<_> =
+            given.map(|(_, layout)| self.buffer(layout, Some(&mut random))).collect();
+        if let Some(forward) = &self.saved_by {
+            let [first, second] = [(); 2].map(|()| self.indices(&**forward, &mut random));
+            // Each index is in its window or is -1, but no one input has all of them as its maxima.
+            let pairs = first.span().chunks(8).zip(second.span().chunks(8));
+            let choose = |(first, second)| {
+                [&[0xff; 8][..], first, first, second][random.word() as usize % 4]
+            };
+            inputs[1]
+                .span_mut()
+                .copy_from_slice(&pairs.flat_map(choose).copied().collect::<Vec<_>>());
+        }
+        inputs
+    }
+
+    /// The indices of a random input's maxima.
+    fn indices(&self, forward: &dyn AnyForward, random: &mut Random) -> Buffer {
+        let mut x = Buffer::blank(DType::F32, self.outputs[0].spec.shape());
+        x.fill(Values::Ordinary, random);
+        let (mut maxima, mut indices) = (
+            Buffer::blank(DType::F32, self.inputs[1].spec.shape()),
+            self.buffer(&self.inputs[1], None),
+        );
+        forward
+            .run(
+                &Context::new(),
+                &[x.view()],
+                &mut [maxima.view_mut(), indices.view_mut()],
+                RunOptions::new(),
+            )
+            .unwrap();
+        indices
     }
 
     /// The outputs before a run: poison, unless the run reads them.
@@ -200,7 +252,7 @@ impl Case {
     }
 
     pub fn run(&self, plan: &Plan, inputs: &[Buffer]) -> Result<Vec<Buffer>> {
-        self.call(inputs, plan.scratch_bytes(), |inputs, outputs, options| {
+        self.call(inputs, plan.useful_scratch_bytes(), |inputs, outputs, options| {
             plan.run_with(inputs, outputs, options)
         })
     }
@@ -217,7 +269,7 @@ fn signature(
 ) -> (Box<dyn AnyOperator>, Shapes, Shapes) {
     if mode == Mode::Tile {
         let (output, region) = problem.output_box(choices);
-        let outputs = if variant.operator == "MaxPool" { problem.outputs.len() } else { 1 };
+        let outputs = if variant.is_max() { problem.outputs.len() } else { 1 };
         let outputs = vec![region.size().to_vec(); outputs];
         let (op, fields) = problem.op.tile(&problem.input_shapes(), output, region).unwrap();
         return (op, fields.iter().map(|field| field.size().to_vec()).collect(), outputs);
@@ -226,7 +278,7 @@ fn signature(
     if variant.pass == Pass::Forward {
         return (op, inputs, gradients);
     }
-    if variant.is_binary() || variant.operator == "MaxPool" {
+    if variant.is_binary() || variant.is_max() {
         gradients.extend(inputs.clone());
     }
     if mode != Mode::OneOperand {

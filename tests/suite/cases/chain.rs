@@ -3,10 +3,11 @@
 use std::{fmt, sync::LazyLock};
 
 use oplane::{
-    Add, Cast, Chain, Concat, Context, DType, Div, Mul, Pad, PadMode, Pass, Plan, Result, Spec, Sub,
+    AdaptiveAvgPool, AdaptiveMaxPool, Add, Cast, Chain, Concat, Context, DType, Div, MaxPool, Mul,
+    Pad, PadMode, Pass, Plan, Result, Spec, Sub,
 };
 
-use super::problem::{avg_pool, max_pool, transpose};
+use super::problem::{adaptive, avg_pool, pool, transpose};
 use super::shapes::{planes, rank, shape};
 use super::values::Values;
 use super::{Allocate, AnyForward, Buffer, Choices, Layout, Random, Variant};
@@ -135,6 +136,8 @@ impl StepCase {
             "Concat",
             "AvgPool",
             "AvgPool",
+            "AdaptiveAvgPool",
+            "AdaptiveMaxPool",
             "MaxPool",
             "MaxPool",
             "Add",
@@ -170,8 +173,14 @@ impl StepCase {
             "Pad" => Box::new(pad(choices, shape)),
             "Concat" => Box::new(concat(choices, shape, &mut sides)?),
             "AvgPool" => Box::new(avg_pool(choices, shape, channels_last)),
-            // As for a backward pass, there are no indices.
-            "MaxPool" => Box::new(max_pool(choices, Pass::Backward, shape, channels_last)),
+            "MaxPool" => Box::<MaxPool>::new(pool(choices, shape, channels_last)),
+            "AdaptiveAvgPool" | "AdaptiveMaxPool" if shape.contains(&0) => return None,
+            "AdaptiveAvgPool" => {
+                Box::<AdaptiveAvgPool>::new(adaptive(choices, shape, channels_last))
+            }
+            "AdaptiveMaxPool" => {
+                Box::<AdaptiveMaxPool>::new(adaptive(choices, shape, channels_last))
+            }
             "Add" => Box::new(Add),
             "Sub" => Box::new(Sub),
             "Mul" => Box::new(Mul),

@@ -36,7 +36,7 @@ impl Case {
         let (_, expected) = self.run_on(&REFERENCE, inputs)?;
         let bounds = LazyCell::new(|| self.sum_bounds(inputs));
         // The reference sums every gradient, and a sum or a maximum may give either zero.
-        let any_zero = self.variant.pass == Pass::Backward || self.variant.operator == "MaxPool";
+        let any_zero = self.variant.pass == Pass::Backward || self.variant.is_max();
         let agree = |output: usize, element: usize, found: Scalar, expected: Scalar| {
             let (value, wanted) = (found.to_f64(), expected.to_f64());
             if self.variant.sums_floats() && wanted.is_finite() {
@@ -50,7 +50,7 @@ impl Case {
         self.compare(found, &expected, agree)
     }
 
-    /// Checks that every tier and thread count, planned or not, gives the bits of the scalar tier,
+    /// Checks that every tier and thread count, planned with scratch memory or not, gives the bits of the scalar tier,
     /// whose plan and outputs it returns.
     pub fn check_tiers(&self, inputs: &[Buffer]) -> Verdict<(Plan, Vec<Buffer>)> {
         let on = |tier| Context::builder().tier(tier);
@@ -133,7 +133,7 @@ impl Case {
         let (relative, underflow) = sum_tolerance(self.variant.input, self.variant.output);
         let exact = self.in_double(inputs, |_, value| value);
         // The second input of MaxPool's backward pass chooses the terms, and is not one of them.
-        let chooses = |input| self.variant.operator == "MaxPool" && input == 1;
+        let chooses = |input| self.variant.is_max() && input == 1;
         let magnitudes =
             self.in_double(inputs, |input, value| if chooses(input) { value } else { value.abs() });
         let round = |value: f64| Scalar::from(value).cast(self.variant.output).unwrap().to_f64();
@@ -151,14 +151,19 @@ impl Case {
 
     /// The reference's results in `f64`, after `change` has mapped each input's elements.
     fn in_double(&self, inputs: &[Buffer], change: impl Fn(usize, f64) -> f64) -> Vec<Tensor<f64>> {
-        let inputs = inputs.iter().enumerate().map(|(input, buffer)| {
+        let doubles = inputs.iter().enumerate().map(|(input, buffer)| {
             let values = buffer.elements().into_iter().map(|value| change(input, value.to_f64()));
             Tensor::new(values.collect(), buffer.layout.spec.shape()).unwrap()
         });
-        let inputs: Vec<_> = inputs.collect();
+        let (given, inputs): (_, Vec<_>) = (inputs, doubles.collect());
         let mut outputs: Vec<_> =
             self.outputs.iter().map(|layout| Tensor::zeros(layout.spec.shape()).unwrap()).collect();
-        let read: Vec<View<'_>> = inputs.iter().map(|input| input.view().into()).collect();
+        let mut read: Vec<View<'_>> = inputs.iter().map(|input| input.view().into()).collect();
+        if let [gradient, indices] = given
+            && indices.layout.spec.dtype() != gradient.layout.spec.dtype()
+        {
+            read[1] = indices.view();
+        }
         let mut written: Vec<Output<'_>> =
             outputs.iter_mut().map(|output| output.view_mut().into()).collect();
         self.op.run(&REFERENCE, &read, &mut written, RunOptions::new()).unwrap();

@@ -1,8 +1,9 @@
 //! Valid attributes and shapes for each operator.
 
 use oplane::{
-    Add, AutoPad, AvgPool, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Pad, PadMode,
-    Pass, Pool, Region, Rounding, Scalar, Split, Sub, Transpose,
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, Add, AutoPad, AvgPool, Cast, Concat, Div,
+    Forward, IndexOrder, MaxPool, Mul, Pad, PadMode, Pass, Pool, Region, Rounding, Scalar, Split,
+    Sub, Transpose,
 };
 
 use super::erased::AnyForward;
@@ -20,13 +21,10 @@ pub struct Problem {
 impl Problem {
     /// A problem whose main tensor has about `elements` elements.
     pub fn generate(choices: &mut Choices<'_>, variant: Variant, elements: usize) -> Self {
-        if let Some(pooled) = variant.rank {
-            let channels_last = choices.one_in(2);
-            let input = planes(choices, pooled, channels_last, elements);
-            return match variant.operator {
-                "AvgPool" => Self::new(avg_pool(choices, &input, channels_last), vec![input]),
-                _ => Self::new(max_pool(choices, variant.pass, &input, channels_last), vec![input]),
-            };
+        if variant.rank.is_some() {
+            let has_indices =
+                variant.is_max() && variant.pass != Pass::Backward && choices.one_in(4);
+            return Self::pooling(choices, variant, elements, has_indices);
         }
         let joins = matches!(variant.operator, "Concat" | "Split");
         let rank = rank(choices, joins.into(), elements);
@@ -42,6 +40,37 @@ impl Problem {
             "Mul" => Self::new(Mul, operands(choices, &main)),
             "Div" => Self::new(Div, operands(choices, &main)),
             other => panic!("no cases are generated for {other}"),
+        }
+    }
+
+    pub fn pooling(
+        choices: &mut Choices<'_>,
+        variant: Variant,
+        elements: usize,
+        has_indices: bool,
+    ) -> Self {
+        let (last, is_adaptive) = (choices.one_in(2), variant.operator.starts_with("Adaptive"));
+        let mut input = planes(choices, variant.rank.unwrap(), last, elements);
+        let order =
+            has_indices.then(|| choices.pick(&[IndexOrder::RowMajor, IndexOrder::ColumnMajor]));
+        if is_adaptive && elements == 0 {
+            input.iter_mut().for_each(|len| *len = (*len).max(1));
+            input[0] = 0;
+        }
+        match variant.operator {
+            "AvgPool" => Self::new(avg_pool(choices, &input, last), vec![input]),
+            "MaxPool" => Self::new(
+                order.into_iter().fold(pool(choices, &input, last), MaxPool::indices),
+                vec![input],
+            ),
+            "AdaptiveAvgPool" => Self::new(
+                AdaptiveAvgPool::rounding(adaptive(choices, &input, last), rounding(choices)),
+                vec![input],
+            ),
+            _ => Self::new(
+                order.into_iter().fold(adaptive(choices, &input, last), AdaptiveMaxPool::indices),
+                vec![input],
+            ),
         }
     }
 
@@ -145,26 +174,48 @@ fn pad(choices: &mut Choices<'_>, variant: Variant, output: &[usize]) -> Problem
     Problem::new(op.mode(mode).value(value), vec![input])
 }
 
-pub(super) fn avg_pool(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> AvgPool {
+fn rounding(choices: &mut Choices<'_>) -> Rounding {
     use Rounding::*;
-    let rounding = choices.pick(&[HalfAwayFromZero, HalfToEven, TowardZero, Down]);
+    choices.pick(&[HalfAwayFromZero, HalfToEven, TowardZero, Down])
+}
+
+pub(super) fn avg_pool(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> AvgPool {
+    let rounding = rounding(choices);
     pool(choices, input, channels_last).count_include_pad(choices.one_in(2)).rounding(rounding)
 }
 
-pub(super) fn max_pool(
+/// No pooled axis may be empty.
+pub(super) fn adaptive<R: Default>(
     choices: &mut Choices<'_>,
-    pass: Pass,
     input: &[usize],
     channels_last: bool,
-) -> MaxPool {
-    let op: MaxPool = pool(choices, input, channels_last);
-    if pass != Pass::Backward && choices.one_in(4) {
-        return op.indices(choices.pick(&[IndexOrder::RowMajor, IndexOrder::ColumnMajor]));
-    }
-    op
+) -> AdaptivePool<R> {
+    let pooled = if channels_last { &input[1..input.len() - 1] } else { &input[2..] };
+    let mut may_grow = true;
+    let sizes = pooled.iter().map(|&len| {
+        let [few, fewer, more] = [(1, 7.min(len)), (1, len), (len, 3 * len)]
+            .map(|(least, most)| choices.between(least, most));
+        let size = choices.pick(&[
+            1,
+            few,
+            few,
+            fewer,
+            fewer,
+            len.div_ceil(2),
+            len,
+            if may_grow { more } else { few },
+        ]);
+        may_grow &= size <= len;
+        size
+    });
+    AdaptivePool::new(sizes.collect::<Vec<_>>()).channels_last(channels_last)
 }
 
-fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize], channels_last: bool) -> Pool<R> {
+pub(super) fn pool<R: Default>(
+    choices: &mut Choices<'_>,
+    input: &[usize],
+    channels_last: bool,
+) -> Pool<R> {
     let pooled = if channels_last { &input[1..input.len() - 1] } else { &input[2..] };
     let has_elements = !pooled.contains(&0);
     if has_elements && choices.one_in(8) {
@@ -172,7 +223,17 @@ fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize], channels_last: b
     }
     // How many taps per input element the slow reference can afford.
     let mut overlap = (60_000 / input.iter().product::<usize>().max(1)).clamp(9, 200);
-    let usual = [(2, 2, 0), (3, 1, 1), (3, 2, 1), (3, 2, 0), (3, 1, 0), (2, 1, 0), (5, 3, 2)];
+    let usual = [
+        (2, 2, 0),
+        (5, 1, 2),
+        (3, 3, 0),
+        (3, 1, 1),
+        (3, 2, 1),
+        (3, 2, 0),
+        (3, 1, 0),
+        (2, 1, 0),
+        (5, 3, 2),
+    ];
     let usual = choices.one_in(2).then(|| choices.pick(&usual));
     let (mut kernels, mut strides, mut dilations, mut pads) = (vec![], vec![], vec![], vec![]);
     for &len in pooled.iter().rev() {
@@ -209,8 +270,8 @@ fn pool<R: Default>(choices: &mut Choices<'_>, input: &[usize], channels_last: b
 fn window(choices: &mut Choices<'_>, len: usize) -> (usize, usize, usize, (usize, usize)) {
     let kernel = match choices.below(8) {
         0..=3 => choices.between(1, 4),
-        4 => choices.between(5, 16),
-        5 => choices.between(121, 300),
+        4 => choices.between(5, 40),
+        5 => choices.between(41, 300),
         6 => choices.between(1, len),
         _ => len.max(1),
     };

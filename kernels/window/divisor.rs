@@ -1,0 +1,147 @@
+//! Turning sums into means: the rules, and the vector loops.
+
+use super::vector::{Loops, for_each_vector};
+use crate::kernels::Ptr;
+use crate::kernels::simd::{Element, Float, Lane, Simd, Ty, Vector};
+
+/// How the mean of integers becomes an integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    HalfAway,
+    HalfEven,
+    TowardZero,
+    Down,
+}
+
+/// Up to this divisor, a sum of ones times the reciprocal is one, in `f32` and in `f64`. Larger ones
+/// take a true division.
+#[inline(always)]
+pub fn is_reciprocal_exact(divisor: f64) -> bool {
+    divisor <= 40.0
+}
+
+/// Whether `lanes` give the exact mean of `source`s, for divisors up to `divisor`.
+///
+/// A float quotient is a whole, a half, or at least `1 / (2 * divisor)` from both. With three bits to
+/// spare, it can be moved by half of that before it is rounded, and the cases stay apart.
+pub fn holds_exact_mean(lanes: Ty, source: Ty, divisor: u64) -> bool {
+    let bits = 8 * source.size() as u32 + divisor.next_power_of_two().ilog2();
+    match lanes {
+        Ty::I16 => bits < i16::BITS,
+        Ty::F32 => bits + 3 <= f32::MANTISSA_DIGITS,
+        Ty::F64 => bits + 3 <= f64::MANTISSA_DIGITS,
+        _ => true,
+    }
+}
+
+/// Applies `formula` to each source and its divisor, which operand 2 holds as a `W`.
+///
+/// # Safety
+/// The grid must be valid. On a vector tier its rows must hold a vector of `W`s and be contiguous, but
+/// the divisors' may be broadcast.
+#[inline(always)]
+unsafe fn map<S: Simd, T: Element, W: Lane, O: Element>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    &Loops { grid, .. }: &Loops,
+    formula: impl Fn(Vector<S, W>, Vector<S, W>) -> Vector<S, W>,
+) {
+    let is_broadcast = S::BYTES > 0 && grid.axes[2].strides[2] == 0;
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        [Some(O::SIZE), Some(T::SIZE), None],
+        // SAFETY: the caller lends these lanes of each operand.
+        #[inline(always)]
+        |[to, from, table]| unsafe {
+            let divisors = if is_broadcast {
+                Vector::splat(simd, table.read())
+            } else {
+                Vector::load(simd, table)
+            };
+            formula(Vector::load_as::<T>(simd, from), divisors).store_as::<O>(to);
+        },
+    );
+}
+
+/// Divides floats by a table, or multiplies them by a table of reciprocals.
+///
+/// # Safety
+/// As [`map`].
+#[inline(always)]
+pub unsafe fn scale<S: Simd, T: Element, W: Float, const DIVIDES: bool>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    // SAFETY: the contracts are the same.
+    unsafe {
+        map::<S, T, W, W>(
+            simd,
+            ptrs,
+            loops,
+            #[inline(always)]
+            |values, by| if DIVIDES { values / by } else { values * by },
+        );
+    }
+}
+
+/// Divides exact sums of integers by a table, and rounds them to integers of `O`'s width.
+///
+/// # Safety
+/// As [`map`].
+#[cfg_attr(not(feature = "integers"), allow(dead_code))]
+#[inline(always)]
+pub unsafe fn round<S: Simd, T: Element, W: Float, O: Element>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    // Moving the quotient makes rounding to the nearest, with ties to even, another rounding.
+    let nudge = 0.25 / loops.divisor;
+    let (upward, outward) = match loops.rounding {
+        Rounding::HalfAway => (0.0, nudge),
+        Rounding::HalfEven => (0.0, 0.0),
+        Rounding::TowardZero => (0.0, nudge - 0.5),
+        Rounding::Down => (nudge - 0.5, 0.0),
+    };
+    let (upward, outward) = (W::from_f64(upward), W::from_f64(outward));
+    // SAFETY: the contracts are the same.
+    unsafe {
+        map::<S, T, W, O>(
+            simd,
+            ptrs,
+            loops,
+            #[inline(always)]
+            |sums, divisors| sums / divisors + ((sums.sign() ^ outward) + upward),
+        );
+    }
+}
+
+/// As [`round`], for sums and divisors that are `i128`s.
+///
+/// # Safety
+/// The grid must be valid.
+#[cfg_attr(not(feature = "integers"), allow(dead_code))]
+#[inline(always)]
+pub unsafe fn round_wide<S: Simd, O: Lane>(_: S, ptrs: [Ptr; 3], loops: &Loops) {
+    loops.grid.for_each_element(ptrs, |[to, from, table]| {
+        // SAFETY: the caller lends this element of each operand.
+        let (sum, divisor): (i128, i128) = unsafe { (from.read(), table.read()) };
+        let (magnitude, divisor) = (sum.unsigned_abs(), divisor as u64);
+        let whole = match u64::try_from(magnitude) {
+            Ok(magnitude) => magnitude / divisor,
+            Err(_) => (magnitude / u128::from(divisor)) as u64,
+        };
+        let rest = (magnitude as u64).wrapping_sub(whole.wrapping_mul(divisor));
+        let grows = match loops.rounding {
+            Rounding::HalfAway => 2 * rest >= divisor,
+            Rounding::HalfEven => 2 * rest + whole % 2 > divisor,
+            Rounding::TowardZero => false,
+            Rounding::Down => sum < 0 && rest > 0,
+        };
+        let mean = i128::from(whole + u64::from(grows));
+        // SAFETY: as for the reads.
+        unsafe { to.write(O::from_word(if sum < 0 { -mean } else { mean })) };
+    });
+}

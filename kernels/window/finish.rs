@@ -1,0 +1,328 @@
+//! What follows the passes of a box: dividing by a table, taking keys apart, and writing the output.
+
+use core::array::from_fn;
+
+use super::boxes::{Region, Scratch, pool};
+use super::divisor::is_reciprocal_exact;
+use super::plan::{End, Planner, mover};
+use super::problem::{Ending, Problem};
+use super::program::{Base, Block, Full, dense_strides};
+use super::route::{Division, conforms};
+use super::vector::Loops;
+use crate::kernels::elementwise::{Op, Sweep, lengthen_rows};
+use crate::kernels::runs::Line;
+use crate::kernels::simd::{SECTION, Ty};
+use crate::kernels::{Entry, Isa, Machine, Nest, Ptr, entries};
+
+/// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
+const BROADCAST_ROW: usize = 32;
+
+/// The loops over a box of several blocks, in the first one's order.
+pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize; N]) -> Nest<M> {
+    let mut nest = Nest::new();
+    (0..N).for_each(|axis| nest.push(lens[axis], blocks.map(|block| block.strides[axis])));
+    nest.follow(0);
+    nest
+}
+
+impl<const N: usize> Planner<'_, N> {
+    /// Plans the whole box. Returns where its keys are, if they stay in the arena.
+    pub fn plan(&mut self) -> Result<Block<N>, Full> {
+        let (route, problem, lens) =
+            (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
+        let (region, last) = (Region::whole(lens), route.passes.len() - 1);
+        let divisor = Some(if route.has_table { 1 } else { route.divisor });
+        let mut block = self.pass(
+            last,
+            region,
+            End { target: route.writes_output().then_some(problem.output), divisor },
+        )?;
+        let outermost = route.outermost(last);
+        if route.has_table && !problem.is_backward() {
+            let is_final = problem.output.ty == block.ty || !problem.output.ty.is_float();
+            let is_direct = is_final && route.output_conforms && outermost == 0;
+            block = self.divide(block, is_direct.then_some(problem.output), region, outermost)?;
+        }
+        match problem.ending {
+            Ending::Keys => {}
+            Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
+            Ending::Output if block.first.base == Base::Output => {}
+            Ending::Output if problem.adds => self.add_to_output(block, lens, outermost)?,
+            Ending::Output => self.write_output(block, lens, outermost)?,
+        }
+        Ok(block)
+    }
+
+    /// Calls an elementwise kernel whose widest lanes have `size` bytes. It frees operand 1.
+    fn map(
+        &mut self,
+        entry: impl Fn(Isa) -> Entry<3, Loops>,
+        blocks: [Block<N>; 3],
+        lens: [usize; N],
+        size: usize,
+        loops: Loops,
+    ) {
+        let mut nest = nest(blocks.each_ref(), lens);
+        let (columns, sizes) = (nest.innermost(), blocks.map(|block| block.ty.size() as isize));
+        let is_table = blocks[2].first.base == Base::Arena;
+        let suits = size < SECTION
+            && (columns.strides == sizes
+                || (is_table && columns.strides == [sizes[0], sizes[1], 0]));
+        let isa = if suits { self.route.isa.fitting(columns.len * size) } else { Isa::SCALAR };
+        if isa == Isa::SCALAR {
+            lengthen_rows(&mut nest);
+        }
+        self.program.call(entry(isa), &mut nest, blocks.map(|block| block.first), loops);
+        self.program.free(blocks[1].first);
+    }
+
+    /// Divides a region by its windows' divisors: a mean's sums, or the gradient of the means.
+    #[inline(never)]
+    pub fn divide(
+        &mut self,
+        block: Block<N>,
+        target: Option<Block<N>>,
+        region: Region<N>,
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
+        let problem = self.route.problem;
+        let (divisor, lanes) = (problem.greatest_divisor() as f64, problem.lanes);
+        let ty = if problem.output.ty.is_float() { lanes } else { problem.output.ty };
+        let target = target.map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
+        let divides = !(problem.is_backward() && is_reciprocal_exact(divisor));
+        let table = self.divisors(
+            if lanes == Ty::I16 { Ty::F32 } else { lanes },
+            region,
+            outermost,
+            divides,
+        )?;
+        let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
+        let entry = |isa| entries::divide(isa, (block.ty, ty, divides));
+        self.map(entry, [target, block, table], region.lens, table.ty.size(), loops);
+        Ok(target)
+    }
+
+    /// A table of the divisors, or else of their reciprocals. It is broadcast where they do not vary.
+    fn divisors(
+        &mut self,
+        ty: Ty,
+        region: Region<N>,
+        outermost: usize,
+        divides: bool,
+    ) -> Result<Block<N>, Full> {
+        let (order, route): ([usize; N], _) =
+            (from_fn(|place| (place + outermost) % N), self.route);
+        let is_counted = |axis: usize| route.divisions[axis] == Division::Table;
+        let (mut lens, mut len) = ([1; N], 1usize);
+        let constant =
+            order.iter().rev().take_while(|&&axis| !is_counted(axis) || region.lens[axis] == 1);
+        let is_broadcast = constant
+            .fold(1usize, |len, &axis| len.saturating_mul(region.lens[axis]))
+            >= BROADCAST_ROW;
+        for &axis in order.iter().rev() {
+            if is_counted(axis) || (!is_broadcast && len < 2 * BROADCAST_ROW) {
+                (lens[axis], len) = (region.lens[axis], len.saturating_mul(region.lens[axis]));
+            }
+        }
+        let (first, memory) = self.program.table(len.saturating_mul(ty.size()))?;
+        let strides = dense_strides(lens, outermost, ty.size());
+        /// Fills the table from `axes[0]` inwards, by filling the first slice of each run and repeating it.
+        fn fill(
+            to: Ptr,
+            divisor: u64,
+            axes: &[usize],
+            runs: &dyn Fn(usize, &mut dyn FnMut(usize, usize, usize, u64)),
+            write: &dyn Fn(Ptr, u64),
+        ) {
+            let Some((&axis, inner)) = axes.split_first() else { return write(to, divisor) };
+            runs(axis, &mut |start, slice, bytes, count| {
+                fill(to.element::<u8>(start), divisor * count, inner, runs, write);
+                // SAFETY: the run is inside the table, and its first slice has just been written.
+                unsafe { to.element::<u8>(start).repeat(slice, bytes) };
+            });
+        }
+        let runs = |axis: usize, each: &mut dyn FnMut(usize, usize, usize, u64)| {
+            let (slice, first) = (strides[axis] as usize, region.corner[axis]);
+            if !is_counted(axis) {
+                return each(0, slice, lens[axis] * slice, 1);
+            }
+            self.local.counted[axis].runs(first..first + lens[axis], &mut |run| {
+                each((run.first - first) * slice, slice, run.len * slice, run.taps.max(1) as u64);
+            });
+        };
+        // SAFETY: `fill` passes the address of one of the table's elements.
+        fill(memory, route.divisor, &order, &runs, &|to, divisor| unsafe {
+            let value = if divides { divisor as f64 } else { (divisor as f64).recip() };
+            match ty {
+                Ty::F32 => to.write(value as f32),
+                Ty::F64 => to.write(value),
+                _ => to.write(i128::from(divisor)),
+            }
+        });
+        Ok(Block {
+            first,
+            ty,
+            strides: from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
+        })
+    }
+
+    fn untransposed(
+        &mut self,
+        block: Block<N>,
+        lens: [usize; N],
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
+        if outermost == 0 {
+            return Ok(block);
+        }
+        let buffer = self.buffer(block.ty, lens, 0)?;
+        Ok(self.copy(buffer, block, lens))
+    }
+
+    fn write_output(
+        &mut self,
+        mut block: Block<N>,
+        lens: [usize; N],
+        outermost: usize,
+    ) -> Result<(), Full> {
+        let output = self.route.problem.output;
+        // One loop can convert or rearrange at full speed, but not both.
+        if block.ty != output.ty && (outermost != 0 || !self.route.output_conforms) {
+            let converted = self.buffer(output.ty, lens, outermost)?;
+            block = self.copy(converted, block, lens);
+        }
+        self.copy(output, block, lens);
+        Ok(())
+    }
+
+    fn add_to_output(
+        &mut self,
+        block: Block<N>,
+        lens: [usize; N],
+        outermost: usize,
+    ) -> Result<(), Full> {
+        let (output, block) =
+            (self.route.problem.output, self.untransposed(block, lens, outermost)?);
+        let is_direct = output.ty == block.ty;
+        let total = if is_direct {
+            output
+        } else {
+            self.buffer(block.ty, lens, 0).map(|total| self.copy(total, output, lens))?
+        };
+        let sweep = Sweep::binary(
+            Machine::new(self.route.isa, 0),
+            nest([&total, &total, &block], lens),
+            Op::Add,
+            block.ty,
+        );
+        self.program.binary(&sweep, [total.first, total.first, block.first]);
+        if !is_direct {
+            self.copy(output, total, lens);
+        }
+        Ok(())
+    }
+
+    fn unpack(
+        &mut self,
+        keys: Block<N>,
+        lens: [usize; N],
+        outermost: usize,
+        has_values: bool,
+    ) -> Result<(), Full> {
+        let Problem { lanes, output, indices, .. } = *self.route.problem;
+        let (keys, indices) =
+            (self.untransposed(keys, lens, outermost)?, indices.unwrap_or(output));
+        let is_direct =
+            has_values && output.ty == lanes && conforms(&output, lens) == conforms(&indices, lens);
+        let values = if is_direct { output } else { self.buffer(lanes, lens, 0)? };
+        self.map(
+            |isa| entries::unpack(isa, lanes),
+            [values, keys, indices],
+            lens,
+            lanes.size(),
+            Loops::NONE,
+        );
+        if has_values && !is_direct {
+            self.write_output(values, lens, 0)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes the maxima, and their indices if there are any.
+///
+/// # Safety
+/// As [`pool`].
+pub unsafe fn maxima<const N: usize>(
+    problem: &Problem<'_, N>,
+    machine: Machine<'_>,
+    scratch: &Scratch<'_>,
+) {
+    let found = problem.with_indices();
+    // SAFETY: the caller lends the tensors, and no step touches anything else.
+    unsafe {
+        if let Some(found) = &found {
+            pool(found, machine, scratch);
+            renumber(found);
+        }
+        if found.is_none_or(|found| found.ending == Ending::Indices(false)) {
+            pool(problem, machine, scratch);
+        }
+        fill_empty(problem, machine.isa);
+    }
+}
+
+/// Turns row-major indices into column-major ones, if those were asked for.
+///
+/// # Safety
+/// The indices must be initialised and writable.
+unsafe fn renumber<const N: usize>(problem: &Problem<'_, N>) {
+    let is_column_major = problem.pooling.numbering.as_ref().is_some_and(|own| own.is_column_major);
+    let (rows, columns) = (problem.numbering(false), problem.numbering(is_column_major));
+    let (Some(indices), Some(numbering)) =
+        (problem.indices.filter(|_| rows != columns), &problem.pooling.numbering)
+    else {
+        return;
+    };
+    nest([&indices], problem.outputs()).for_each_element(
+        [indices.first.at(&problem.bases)],
+        |[index]| {
+            // SAFETY: this is one of the indices.
+            let Ok(number) = usize::try_from(unsafe { index.read::<i64>() }) else { return };
+            let moved = |axis: usize| {
+                let place = number / rows[axis] as usize % numbering.shape[problem.order[axis]];
+                place as i64 * (columns[axis] - rows[axis]) as i64
+            };
+            // SAFETY: as for the read.
+            unsafe { index.write(number as i64 + problem.pooled.clone().map(moved).sum::<i64>()) };
+        },
+    );
+}
+
+/// Gives the windows with no taps their value, where converting an integer's least does not.
+///
+/// # Safety
+/// The output must be writable.
+unsafe fn fill_empty<const N: usize>(problem: &Problem<'_, N>, isa: Isa) {
+    let Problem { source, output, .. } = *problem;
+    if source.ty.is_float() || source.ty == output.ty {
+        return;
+    }
+    let least =
+        if source.ty.is_unsigned() { 0.0 } else { -((1u64 << (8 * source.ty.size() - 1)) as f64) };
+    let pattern =
+        output.ty.pattern_of(if output.ty.is_float() { f64::NEG_INFINITY } else { least });
+    for axis in problem.pooled.clone() {
+        problem.axes[axis].runs(0..problem.axes[axis].outputs, &mut |run| {
+            let (mut corner, mut lens) = ([0; N], problem.outputs());
+            (corner[axis], lens[axis]) = (run.first, run.len);
+            if run.taps == 0 {
+                let ptrs = [output.from(corner).first.at(&problem.bases), Ptr::new(&pattern)];
+                // SAFETY: the run's slice is inside the output, and the pattern holds one element.
+                unsafe {
+                    mover(isa, &output, &Block { strides: [0; N], ..output }, lens).run(ptrs)
+                };
+            }
+        });
+    }
+}

@@ -1,0 +1,201 @@
+//! Checking saved indices against their windows, and finding their elements in another numbering.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use smallvec::SmallVec;
+
+use super::boxes::Region;
+use super::problem::Problem;
+use super::program::{Block, dense_strides};
+use crate::kernels::elementwise::vector::Grid;
+use crate::kernels::runs::{Line, for_each_piece, is_constant, output_loops};
+use crate::kernels::simd::{Float, Simd, Vector};
+use crate::kernels::{Axis, Isa, Machine, Ptr, entries};
+
+/// A saved index that is neither -1 nor in its window.
+#[derive(Clone, Debug)]
+pub struct StrayIndex {
+    pub index: i64,
+    /// Where it is among the indices.
+    pub place: SmallVec<[usize; 6]>,
+}
+
+/// The taps of one axis.
+#[derive(Clone, Copy)]
+struct Taps {
+    last: f64,
+    /// What a tap counts for in the saved numbering, its reciprocal, and what it does in the other.
+    pitch: f64,
+    inverse: f64,
+    other_pitch: f64,
+}
+
+/// Windows that are alike. The operands are the indices, the results, and the numbers of each window's
+/// first tap in both numberings.
+pub struct Search {
+    grid: Grid<4>,
+    /// From the greatest pitch down.
+    axes: SmallVec<[Taps; 4]>,
+    /// From the first tap to the last, or -1 if there is none.
+    reach: i64,
+    has_stray: Cell<bool>,
+}
+
+/// Notes any stray index. If it `TRANSLATES`, it writes each index in the other numbering, or -1.
+///
+/// # Safety
+/// The grid must be valid for the indices, and for the results if there are any. On a vector tier,
+/// their rows must be contiguous and hold a vector.
+#[inline(always)]
+pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], search: &Search) {
+    let (columns, lanes) = (search.grid.axes[2], S::lanes::<i64>());
+    let [saved, other] = [2, 3].map(|operand| columns.strides[operand] as i64);
+    let saved = Vector::lane_by_lane(
+        simd,
+        #[inline(always)]
+        |lane| saved.wrapping_mul(lane as i64),
+    );
+    let other = Vector::lane_by_lane(
+        simd,
+        #[inline(always)]
+        |lane| other.wrapping_mul(lane as i64),
+    );
+    let (zero, none) = (Vector::splat(simd, 0i64), Vector::splat(simd, -1i64));
+    let (reach, mut strays) = (Vector::splat(simd, search.reach), zero);
+    search.grid.for_each_row(
+        ptrs,
+        #[inline(always)]
+        |row| {
+            for column in crate::kernels::blocks::starts(columns.len, lanes) {
+                let [from, to, first, other_first] = columns.step(row, column);
+                // SAFETY: the caller lends these lanes of the indices.
+                let indices = unsafe { Vector::<S, i64>::load(simd, from) };
+                let offsets = indices - saved - first.position() as i64;
+                // Any of these is negative if the index is outside its window.
+                let mut signs = offsets | (reach - offsets);
+                let (mut rest, mut found) = (offsets.small_to_f64(), Vector::splat(simd, 0f64));
+                for taps in &search.axes {
+                    let tap = (rest - (taps.pitch - 1.0) / 2.0) * taps.inverse + f64::ROUNDER
+                        - f64::ROUNDER;
+                    signs = signs | (Vector::splat(simd, taps.last) - tap).cast();
+                    (rest, found) = (rest - tap * taps.pitch, found + tap * taps.other_pitch);
+                }
+                signs = signs | (zero.cast() - rest).cast();
+                let is_none = indices.equals(none);
+                strays = strays | is_none.select(zero, signs);
+                if TRANSLATES {
+                    let found = found.round_small() + other + other_first.position() as i64;
+                    // SAFETY: the caller lends these lanes of the results.
+                    unsafe { (found | is_none.expand()).store(to) };
+                }
+            }
+        },
+    );
+    search.has_stray.set(search.has_stray.get() || zero.exceeds(strays).first().is_some());
+}
+
+/// Whether a region of the saved indices has a stray one. If `translation` has a buffer, a numbering
+/// and the number of source 0, it fills the buffer with the region's indices in that numbering.
+///
+/// # Safety
+/// The indices must be readable, and any buffer have room for the region.
+pub unsafe fn search<const N: usize>(
+    problem: &Problem<'_, N>,
+    isa: Isa,
+    region: Region<N>,
+    translation: Option<(Ptr, [isize; N], Ptr)>,
+) -> bool {
+    let (Some(indices), Some(numbering)) = (problem.indices, &problem.pooling.numbering) else {
+        return false;
+    };
+    let saved = problem.numbering(numbering.is_column_major);
+    let (buffer, other, zero) = translation.unwrap_or((Ptr::NULL, [0; N], Ptr::NULL));
+    let results = Block {
+        strides: dense_strides(region.lens, 0, if translation.is_some() { 8 } else { 0 }),
+        ..indices
+    };
+    let ptrs = [
+        indices.first.at(&problem.bases),
+        buffer.offset(results.distance(region.corner).wrapping_neg()),
+        Ptr::NULL,
+        zero,
+    ];
+    let (line, mut has_stray) = (|axis: usize| Some(&problem.axes[axis] as &dyn Line), false);
+    for_each_piece(&line, &region.ranges(), &mut |piece| {
+        let mut axes = SmallVec::<[Taps; 4]>::new();
+        for (axis, run) in piece.iter().enumerate().filter(|(_, run)| run.taps > 1) {
+            let [pitch, other_pitch] =
+                [saved, other].map(|strides| (strides[axis] * run.tap_step) as f64);
+            let taps =
+                Taps { last: (run.taps - 1) as f64, pitch, inverse: pitch.recip(), other_pitch };
+            axes.insert(axes.partition_point(|outer| outer.pitch > pitch), taps);
+        }
+        let reach = if is_constant(piece) {
+            -1
+        } else {
+            axes.iter().map(|taps| (taps.last * taps.pitch) as i64).sum()
+        };
+        let (mut nest, outputs) = (
+            output_loops(piece, [&indices.strides[..], &saved, &other]).select([0, 0, 1, 2]),
+            output_loops(piece, [&results.strides[..]]),
+        );
+        nest.origin[1] = outputs.origin[0];
+        nest.axes
+            .iter_mut()
+            .zip(&outputs.axes)
+            .for_each(|(axis, own)| axis.strides[1] = own.strides[0]);
+        nest.merge();
+        let Axis { len, strides: [from, to, ..] } = nest.innermost();
+        let isa = if from == 8 && to <= 8 { isa.fitting(8 * len) } else { Isa::SCALAR };
+        let (columns, rows) = (nest.pop(), nest.pop());
+        let grid = Grid { axes: [nest.pop(), rows, columns], cell: 0, stream: false };
+        let (entry, search) = (
+            entries::locate(isa, translation.is_some()),
+            Search { grid, axes, reach, has_stray: Cell::new(false) },
+        );
+        // SAFETY: the piece is a part of the region, and the tier suits its rows.
+        nest.for_each(ptrs, |ptrs| unsafe { entry(ptrs, &search) });
+        has_stray |= search.has_stray.get();
+    });
+    has_stray
+}
+
+/// Finds the first stray index, if there is one.
+///
+/// # Safety
+/// The indices must be readable.
+pub unsafe fn check<const N: usize>(
+    problem: &Problem<'_, N>,
+    machine: Machine<'_>,
+) -> Result<(), StrayIndex> {
+    // SAFETY: the regions are inside the indices.
+    let has_stray = |region| unsafe { search(problem, machine.isa, region, None) };
+    let (mut region, found) = (Region::whole(problem.outputs()), AtomicBool::new(false));
+    machine.share_box(&region.ranges(), &|_, ranges| {
+        let (region, extents) = (
+            Region::<N>::of(ranges),
+            crate::kernels::blocks::inner_extents(ranges.iter().map(|range| range.len()), 16 << 10),
+        );
+        let cuts: SmallVec<[_; 6]> = extents.into_iter().enumerate().collect();
+        let stop = |region| {
+            if has_stray(region) {
+                core::ops::ControlFlow::Break(())
+            } else {
+                core::ops::ControlFlow::Continue(())
+            }
+        };
+        found.fetch_or(region.cut(&cuts, &mut { stop }).is_break(), Ordering::Relaxed);
+    });
+    let Some(indices) = problem.indices.filter(|_| found.into_inner()) else { return Ok(()) };
+    while let Some([first, second]) = region.halves() {
+        region = if has_stray(first) { first } else { second };
+    }
+    let mut place = SmallVec::from_elem(0, N);
+    (0..N).for_each(|axis| place[problem.order[axis]] = region.corner[axis]);
+    // SAFETY: the region is one of the indices.
+    Err(StrayIndex {
+        index: unsafe { indices.from(region.corner).first.at(&problem.bases).read() },
+        place,
+    })
+}

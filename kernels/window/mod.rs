@@ -1,0 +1,194 @@
+//! Pooling: folds over windows, one axis at a time.
+//!
+//! A call takes these steps:
+//!
+//! 1. [`problem`] puts the axes in memory order, and says what each output reads.
+//! 2. [`route`] chooses the passes, which way the lanes run in each, and a box that fits the cache.
+//! 3. [`plan`] turns a box into a [`program`] of kernel calls, with long windows cut into short ones.
+//! 4. [`boxes`] runs that program on every box that is alike.
+//!
+//! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
+//! [`scatter`]. The windows alone fix the order of each sum, so boxes, tiers, threads and scratch
+//! memory change no bit.
+
+pub(super) mod argmax;
+mod axis;
+mod boxes;
+pub(super) mod divisor;
+mod finish;
+pub(super) mod fold;
+pub(super) mod locate;
+mod pass;
+mod plan;
+mod problem;
+mod program;
+mod route;
+mod scatter;
+mod sparse;
+pub(super) mod vector;
+
+use core::mem::MaybeUninit;
+
+use smallvec::SmallVec;
+
+pub use axis::{Spacing, Windows};
+pub use divisor::Rounding;
+pub use locate::StrayIndex;
+pub(super) use pass::{Loop, sum_rows};
+pub(super) use vector::LOGICAL_BYTES;
+
+pub use super::entries::pooling_variant as variant;
+use super::simd::Ty;
+use super::strided::Strided;
+use super::{Isa, Machine};
+use problem::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Mean,
+    MeanGradient,
+    Max,
+    MaxGradient,
+}
+
+/// One pooled axis, in the forward direction.
+#[derive(Clone, Copy, Debug)]
+pub struct PooledAxis {
+    pub windows: Windows,
+    /// The same windows, over the positions that count in a mean's divisor.
+    pub counted: Windows,
+}
+
+/// How indices number the elements of the input.
+#[derive(Clone, Debug)]
+pub struct Numbering {
+    /// The shape of the whole input.
+    pub shape: SmallVec<[usize; 6]>,
+    /// Where the input starts in it, if it is a tile's.
+    pub corner: SmallVec<[usize; 6]>,
+    /// Whether the pooled axes count in reverse order.
+    pub is_column_major: bool,
+}
+
+/// A pooling without its memory. Its tensors have two plain axes besides the pooled ones.
+#[derive(Clone, Debug)]
+pub struct Pooling {
+    pub kind: Kind,
+    pub axes: SmallVec<[PooledAxis; 4]>,
+    /// The tensors' first pooled axis.
+    pub first_axis: usize,
+    /// The lengths of the plain axes.
+    pub plain: [usize; 2],
+    pub rounding: Rounding,
+    /// If there are indices.
+    pub numbering: Option<Numbering>,
+    pub variant: &'static Variant,
+}
+
+/// The tensors of a call.
+pub struct Operands {
+    /// What the windows read: a mean's gradient, or else the forward input.
+    pub source: Strided,
+    pub output: Strided,
+    /// The gradient that a maximum's backward pass is given.
+    pub gradient: Option<Strided>,
+    /// An output of the forward pass, and an input of the backward one.
+    pub indices: Option<Strided>,
+    pub adds: bool,
+}
+
+/// The engine for one kind, dtype pair and rank. `build.rs` makes them.
+#[derive(Debug)]
+pub struct Variant {
+    pub name: &'static str,
+    /// The types that the folds may work in, from the narrowest up.
+    pub(super) lanes: &'static [Ty],
+    pub(super) engine: &'static dyn Engine,
+}
+
+/// The engine for tensors of `N` axes: two more than the rank.
+#[derive(Debug)]
+pub(super) struct Axes<const N: usize>;
+
+pub(super) trait Engine: core::fmt::Debug + Sync {
+    /// # Safety
+    /// As [`Pooling::run`].
+    unsafe fn run(
+        &self,
+        pooling: &Pooling,
+        operands: &Operands,
+        machine: Machine<'_>,
+        scratch: &mut [MaybeUninit<u8>],
+    ) -> Result<(), StrayIndex>;
+
+    fn survey(&self, pooling: &Pooling, operands: &Operands, isa: Isa, describes: bool) -> Survey;
+}
+
+/// What a run would do.
+pub struct Survey {
+    /// The scratch memory that one thread would gain from.
+    pub scratch_bytes: usize,
+    /// The passes, for people to read, if they were asked for.
+    pub route: alloc::string::String,
+}
+
+impl Survey {
+    fn new(wanted_bytes: usize, route: Option<alloc::string::String>) -> Self {
+        // Scratch memory has no particular alignment.
+        let scratch_bytes =
+            if wanted_bytes > boxes::STACK_BYTES { wanted_bytes + super::simd::WIDEST } else { 0 };
+        Self { scratch_bytes, route: route.unwrap_or_default() }
+    }
+}
+
+impl Pooling {
+    /// Writes every element of the outputs, or nothing if a saved index is outside its window.
+    ///
+    /// # Safety
+    /// The operands must be valid for the shapes that the axes give, and have the variant's types. The
+    /// outputs must be apart from everything else, and initialised if they are added to.
+    pub unsafe fn run(
+        &self,
+        operands: &Operands,
+        machine: Machine<'_>,
+        scratch: &mut [MaybeUninit<u8>],
+    ) -> Result<(), StrayIndex> {
+        // SAFETY: the contracts are the same.
+        unsafe { self.variant.engine.run(self, operands, machine, scratch) }
+    }
+
+    /// The operands' addresses are not looked at.
+    pub fn survey(&self, operands: &Operands, isa: Isa, describes: bool) -> Survey {
+        self.variant.engine.survey(self, operands, isa, describes)
+    }
+}
+
+impl<const N: usize> Engine for Axes<N> {
+    unsafe fn run(
+        &self,
+        pooling: &Pooling,
+        operands: &Operands,
+        machine: Machine<'_>,
+        scratch: &mut [MaybeUninit<u8>],
+    ) -> Result<(), StrayIndex> {
+        let (problem, scratch) =
+            (Problem::<N>::new(pooling, operands), boxes::Scratch::new(scratch));
+        // SAFETY: the problem names just the elements of the operands, which the caller lends.
+        unsafe {
+            match pooling.kind {
+                Kind::MaxGradient => return scatter::send_to_maxima(problem, machine, &scratch),
+                Kind::Max => finish::maxima(&problem, machine, &scratch),
+                Kind::Mean | Kind::MeanGradient => boxes::pool(&problem, machine, &scratch),
+            }
+        }
+        Ok(())
+    }
+
+    fn survey(&self, pooling: &Pooling, operands: &Operands, isa: Isa, describes: bool) -> Survey {
+        let problem = Problem::<N>::new(pooling, operands);
+        match pooling.kind {
+            Kind::MaxGradient => scatter::survey(problem, isa, describes),
+            _ => boxes::survey(&problem, isa, describes),
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! A pooling in the engine's terms: the axes in memory order, and what each output reads.
+
+use core::array::from_fn;
+use core::ops::Range;
+
+use super::divisor::holds_exact_mean;
+use super::fold::Statistic;
+use super::program::{Address, Base, Bases, Block, dense_strides};
+use super::{Kind, Operands, Pooling, Windows};
+use crate::kernels::simd::Ty;
+use crate::kernels::strided::Strided;
+use crate::kernels::{Isa, Ptr, entries};
+
+/// What becomes of the folds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Output,
+    /// Keys are taken apart into the indices, and into the output too if it is `true`.
+    Indices(bool),
+    /// Keys stay in the arena, for the gradient.
+    Keys,
+}
+
+/// The pooled axes keep their order. A plain axis comes after them if the source is finer along it,
+/// and else before.
+#[derive(Clone)]
+pub struct Problem<'a, const N: usize> {
+    pub pooling: &'a Pooling,
+    /// The tensors' axis that each is.
+    pub order: [usize; N],
+    pub pooled: Range<usize>,
+    pub axes: [Windows; N],
+    /// The forward windows whose taps make the divisors. They are plain if there are none.
+    pub counted: [Windows; N],
+    pub statistic: Statistic,
+    /// What the sources are loaded as.
+    pub lanes: Ty,
+    pub ending: Ending,
+    pub adds: bool,
+    pub source: Block<N>,
+    /// The sources' numbers, as addresses that count elements.
+    pub numbers: Block<N>,
+    pub output: Block<N>,
+    pub indices: Option<Block<N>>,
+    pub gradient: Option<(Ptr, Block<N>)>,
+    pub bases: Bases,
+}
+
+impl<'a, const N: usize> Problem<'a, N> {
+    pub fn new(pooling: &'a Pooling, operands: &Operands) -> Self {
+        let Pooling { kind, first_axis, .. } = *pooling;
+        let plain_axes = [0, if first_axis == 1 { N - 1 } else { 1 }];
+        let axis = |axis: usize| pooling.axes.get(axis.wrapping_sub(first_axis));
+        let plain = |axis: usize| Windows::plain(pooling.plain[axis.min(1)]);
+        let forward: [_; N] = from_fn(|own| axis(own).map_or(plain(own), |a| a.windows.trimmed()));
+        // A gradient follows its output, which is the larger tensor.
+        let follows_output =
+            kind == Kind::MeanGradient || (kind == Kind::MaxGradient && operands.indices.is_some());
+        let leader = if follows_output { &operands.output } else { &operands.source };
+        let pitch = |own: usize| match leader.strides[own].unsigned_abs() {
+            pitch if pitch > 0 && forward[own].sources > 1 => pitch,
+            _ => usize::MAX,
+        };
+        let finest = (first_axis..first_axis + N - 2).map(pitch).min().unwrap_or(usize::MAX);
+        let [a, b] = plain_axes;
+        let plain_axes = if pitch(a) >= pitch(b) { [a, b] } else { [b, a] };
+        let outer = plain_axes.iter().filter(|&&own| pitch(own) >= finest).count();
+        let order = from_fn(|place| match place {
+            _ if place < outer => plain_axes[place],
+            _ if place < outer + N - 2 => first_axis + place - outer,
+            _ => plain_axes[place + 2 - N],
+        });
+        let block = |base, tensor: &Strided| Block {
+            first: Address { base, offset: 0 },
+            ty: tensor.ty,
+            strides: order.map(|own| tensor.strides[own]),
+        };
+        let is_mean = matches!(kind, Kind::Mean | Kind::MeanGradient);
+        let counted = |own| axis(own).filter(|_| is_mean).map(|axis| axis.counted);
+        let indices = operands.indices.as_ref();
+        let mut problem = Self {
+            pooling,
+            order,
+            pooled: outer..outer + N - 2,
+            axes: order.map(|own| forward[own]),
+            counted: order.map(|own| counted(own).unwrap_or(Windows::plain(forward[own].outputs))),
+            statistic: if is_mean { Statistic::Sum } else { Statistic::Max },
+            lanes: pooling.variant.lanes[0],
+            ending: Ending::Output,
+            adds: operands.adds,
+            source: block(Base::Source, &operands.source),
+            numbers: Block {
+                first: Address { base: Base::Numbers, offset: 0 },
+                ty: Ty::U8,
+                strides: [0; N],
+            },
+            output: block(Base::Output, &operands.output),
+            indices: indices.map(|indices| block(Base::Indices, indices)),
+            gradient: operands
+                .gradient
+                .as_ref()
+                .map(|given| (given.ptr, block(Base::Source, given))),
+            bases: [
+                operands.source.ptr,
+                Ptr::NULL,
+                operands.output.ptr,
+                indices.map_or(Ptr::NULL, |indices| indices.ptr),
+                Ptr::NULL,
+            ],
+        };
+        if kind == Kind::MeanGradient {
+            problem.axes = problem.axes.map(Windows::transposed);
+        } else if kind == Kind::Mean && !problem.output.ty.is_float() {
+            let is_exact = |&lanes: &Ty| {
+                holds_exact_mean(lanes, operands.source.ty, problem.greatest_divisor())
+            };
+            problem.lanes =
+                pooling.variant.lanes.iter().copied().find(is_exact).unwrap_or(Ty::I128);
+        }
+        problem
+    }
+
+    pub fn is_backward(&self) -> bool {
+        self.pooling.kind == Kind::MeanGradient
+    }
+
+    pub fn outputs(&self) -> [usize; N] {
+        self.axes.map(|axis| axis.outputs)
+    }
+
+    pub fn greatest_divisor(&self) -> u64 {
+        self.counted.iter().map(|axis| axis.most_taps().max(1) as u64).product()
+    }
+
+    /// What the folds leave in their buffers.
+    pub fn folded(&self) -> Ty {
+        match self.statistic {
+            Statistic::ArgMax if self.lanes.size() == 4 => Ty::I64,
+            Statistic::ArgMax => Ty::I128,
+            Statistic::Sum | Statistic::Max => self.lanes,
+        }
+    }
+
+    /// What each axis's index counts for in the caller's numbers, if the pooled ones are in order.
+    pub fn numbering(&self, is_column_major: bool) -> [isize; N] {
+        let Some(numbering) = &self.pooling.numbering else { return [0; N] };
+        let (first, mut axes): (_, [usize; N]) = (self.pooling.first_axis, from_fn(|axis| axis));
+        if is_column_major {
+            axes[first..first + N - 2].reverse();
+        }
+        // Reversing is its own inverse.
+        let strides = dense_strides(axes.map(|axis| numbering.shape[axis]), 0, 1);
+        self.order.map(|axis| strides[axes[axis]])
+    }
+
+    /// Finds the first maxima in place of the maxima. No number that `strides` give reaches `end`.
+    pub fn find_maxima(&mut self, strides: [isize; N], end: usize, ending: Ending) {
+        let source = self.source.ty;
+        let is_narrow = source.size() <= 4 && end < u32::MAX as usize;
+        self.lanes = match source {
+            _ if source.is_float() => [Ty::F64, Ty::F32][usize::from(is_narrow)],
+            Ty::U32 if is_narrow => Ty::U32,
+            Ty::U64 => Ty::U64,
+            _ => [Ty::I64, Ty::I32][usize::from(is_narrow)],
+        };
+        (self.statistic, self.numbers.strides, self.ending) = (Statistic::ArgMax, strides, ending);
+    }
+
+    /// The problem that writes the indices, if there are any. It writes the maxima too if it can.
+    pub fn with_indices(&self) -> Option<Self> {
+        let (numbering, mut found) = (self.pooling.numbering.as_ref()?, self.clone());
+        found.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Keys);
+        let (lanes, output) = (found.lanes, self.output.ty);
+        found.ending = Ending::Indices(lanes == output || entries::find_convert(Isa::SCALAR, (lanes, output)).is_some());
+        let corner = self.order.map(|axis| numbering.corner.get(axis).copied().unwrap_or(0));
+        found.bases[Base::Numbers as usize] = Ptr::NULL.offset(found.numbers.distance(corner));
+        Some(found)
+    }
+
+    /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Short
+    /// channels stay apart, since the rows between them are what fills a vector.
+    pub fn merged(&self) -> Self {
+        let mut merged = self.clone();
+        merged.merge_global_axes();
+        merged
+    }
+
+    fn merge_global_axes(&mut self) {
+        let is_backward = self.is_backward();
+        let channels: usize =
+            self.axes[self.pooled.end..].iter().map(|axis| axis.outputs).product();
+        for inner in self.pooled.start + 1..self.pooled.end {
+            let forward =
+                |axis: usize| if is_backward { self.counted[axis] } else { self.axes[axis] };
+            let is_global = |axis: usize| {
+                let whole = if is_backward { forward(axis).transposed() } else { forward(axis) };
+                let counts = self.counted[axis] == forward(axis) || self.statistic != Statistic::Sum;
+                forward(axis).is_global() && counts && whole == self.axes[axis]
+            };
+            let large = if is_backward { &self.output } else { &self.source };
+            let (outer, len) = (inner - 1, forward(inner).sources);
+            let continues = |block: &Block<N>| {
+                block.strides[outer] == block.strides[inner].wrapping_mul(len as isize)
+            };
+            if is_global(outer)
+                && is_global(inner)
+                && continues(large)
+                && continues(&self.numbers)
+                && !(2..16).contains(&channels)
+            {
+                let len = len * forward(outer).sources;
+                let whole = Windows::sliding(1, len, len, 1);
+                self.axes[inner] = if is_backward { whole.transposed() } else { whole };
+                if self.statistic == Statistic::Sum {
+                    self.counted[inner] = whole;
+                }
+                (self.axes[outer], self.counted[outer]) = (Windows::plain(1), Windows::plain(1));
+            }
+        }
+    }
+}

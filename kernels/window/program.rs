@@ -1,0 +1,274 @@
+//! The kernel calls that compute one box of outputs, and the memory between them.
+//!
+//! Addresses are relative to the box, so the calls are planned once for all the boxes that are alike.
+
+use core::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::vector::Loops;
+use crate::kernels::elementwise::{Stroke, Sweep};
+use crate::kernels::simd::{Ty, WIDEST};
+use crate::kernels::{Entry, Nest, Ptr};
+
+/// The calls that are kept. A box that needs more is planned anew each time.
+const MOST_CALLS: usize = 40;
+
+/// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
+const MOST_BUFFERS: usize = 80;
+
+/// What an address counts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Source,
+    /// The number of the first source, for an argmax.
+    Numbers,
+    Output,
+    Indices,
+    Arena,
+}
+
+/// The address of each [`Base`].
+pub type Bases = [Ptr; 5];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub base: Base,
+    pub offset: isize,
+}
+
+impl Address {
+    pub const NONE: Self = Self { base: Base::Arena, offset: 0 };
+
+    #[inline]
+    pub fn at(self, bases: &Bases) -> Ptr {
+        bases[self.base as usize].offset(self.offset)
+    }
+
+    fn moved(self, by: Ptr) -> Self {
+        Self { offset: self.offset.wrapping_add(by.position()), ..self }
+    }
+}
+
+/// Where the elements of a box are.
+#[derive(Clone, Copy, Debug)]
+pub struct Block<const N: usize> {
+    pub first: Address,
+    pub ty: Ty,
+    /// In bytes.
+    pub strides: [isize; N],
+}
+
+impl<const N: usize> Block<N> {
+    /// How far the element at `index` is from the first.
+    #[inline]
+    pub fn distance(&self, index: [usize; N]) -> isize {
+        let steps = index.into_iter().zip(self.strides);
+        steps.fold(0, |sum, (count, stride)| sum.wrapping_add(stride.wrapping_mul(count as isize)))
+    }
+
+    /// The block that starts at `index`.
+    #[inline]
+    pub fn from(mut self, index: [usize; N]) -> Self {
+        self.first.offset = self.first.offset.wrapping_add(self.distance(index));
+        self
+    }
+}
+
+/// The strides of a dense block whose axis `outermost` comes first, with the others in turn after it.
+pub fn dense_strides<const N: usize>(
+    lens: [usize; N],
+    outermost: usize,
+    size: usize,
+) -> [isize; N] {
+    let (mut strides, mut stride) = ([0; N], size as isize);
+    for axis in (outermost..N).chain(0..outermost).rev() {
+        strides[axis] = stride;
+        stride = stride.wrapping_mul(lens[axis] as isize);
+    }
+    strides
+}
+
+/// The arena has no room.
+#[derive(Clone, Copy, Debug)]
+pub struct Full;
+
+#[derive(Clone, Copy)]
+enum Kernel {
+    Copy(Stroke<2>),
+    Binary(Stroke<3>),
+    Window(Entry<3, Loops>, Loops),
+}
+
+struct Buffer {
+    bytes: Range<usize>,
+    /// How many were taken before it.
+    number: usize,
+}
+
+pub struct Program {
+    pub bases: Bases,
+    calls: SmallVec<[(Kernel, [Address; 3]); MOST_CALLS]>,
+    /// Whether no call has been run early and dropped.
+    is_whole: bool,
+    /// The buffers in use, in order. They fill the arena from its start, and tables from its end.
+    buffers: SmallVec<[Buffer; MOST_BUFFERS]>,
+    taken: usize,
+    /// The end of all that the calls use as buffers.
+    used: usize,
+    tables: Range<usize>,
+}
+
+impl Program {
+    /// # Safety
+    /// `bytes` at `arena`, which is aligned to a cache line, must be the program's alone while it lives.
+    /// Any method may run the calls that it holds: so each call must be valid at the bases from when it
+    /// is added, and read nothing that no earlier call wrote but the tensors and the tables.
+    #[inline]
+    pub unsafe fn new(arena: Ptr, bytes: usize) -> Self {
+        let bytes = bytes / WIDEST * WIDEST;
+        let (calls, buffers) = (SmallVec::new(), SmallVec::new());
+        Self {
+            bases: [arena; 5],
+            calls,
+            is_whole: true,
+            buffers,
+            taken: 0,
+            used: 0,
+            tables: bytes..bytes,
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.calls.clear();
+        self.buffers.clear();
+        (self.is_whole, self.used, self.tables.start) = (true, 0, self.tables.end);
+    }
+
+    /// Whether running it again computes another box that is alike.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
+    pub fn run(&self) {
+        for (kernel, operands) in &self.calls {
+            let ptrs = operands.map(|operand| operand.at(&self.bases));
+            // SAFETY: the contract of `new` makes each call valid.
+            unsafe {
+                match kernel {
+                    Kernel::Copy(stroke) => stroke.run([ptrs[0], ptrs[1]]),
+                    Kernel::Binary(stroke) => stroke.run(ptrs),
+                    Kernel::Window(entry, loops) => entry(ptrs, loops),
+                }
+            }
+        }
+    }
+
+    fn run_early(&mut self) {
+        self.run();
+        self.calls.clear();
+        self.is_whole = false;
+    }
+
+    fn push<const M: usize>(&mut self, kernel: Kernel, outer: &Nest<M>, operands: [Address; M]) {
+        outer.for_each([Ptr::NULL; M], |offsets| {
+            if self.calls.len() == MOST_CALLS {
+                self.run_early();
+            }
+            let operand = |index: usize| match operands.get(index) {
+                Some(operand) => operand.moved(offsets[index]),
+                None => Address::NONE,
+            };
+            self.calls.push((kernel, core::array::from_fn(operand)));
+        });
+    }
+
+    pub fn copy(&mut self, sweep: &Sweep<2>, operands: [Address; 2]) {
+        self.push(Kernel::Copy(sweep.stroke), &sweep.outer, operands);
+    }
+
+    pub fn binary(&mut self, sweep: &Sweep<3>, operands: [Address; 3]) {
+        self.push(Kernel::Binary(sweep.stroke), &sweep.outer, operands);
+    }
+
+    /// The kernel gets the innermost loop and the two longest others, and is called once for each step
+    /// of the rest.
+    pub fn call(
+        &mut self,
+        entry: Entry<3, Loops>,
+        nest: &mut Nest<3>,
+        operands: [Address; 3],
+        mut loops: Loops,
+    ) {
+        let columns = nest.pop();
+        for place in 0..nest.axes.len().saturating_sub(2) {
+            let shortest = (place..nest.axes.len()).min_by_key(|&axis| nest.axes[axis].len);
+            nest.axes[place..=shortest.unwrap_or(place)].rotate_right(1);
+        }
+        let rows = nest.pop();
+        loops.grid.axes = [nest.pop(), rows, columns];
+        self.push(Kernel::Window(entry, loops), nest, operands);
+    }
+
+    /// The bytes that no buffer has.
+    pub fn room(&self) -> usize {
+        self.tables.end - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
+    }
+
+    /// Runs the calls so far, after which their tables and the buffers that they freed are spare.
+    fn make_room(&mut self) {
+        self.run_early();
+        (self.used, self.tables.start) =
+            (self.buffers.last().map_or(0, |last| last.bytes.end), self.tables.end);
+    }
+
+    /// The first gap that has room for a buffer.
+    pub fn take(&mut self, bytes: usize) -> Result<Address, Full> {
+        let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
+        let (mut place, mut start) = (0, 0);
+        while self.buffers.get(place).is_some_and(|next| next.bytes.start - start < bytes) {
+            (place, start) = (place + 1, self.buffers[place].bytes.end);
+        }
+        if bytes > self.tables.end - start || self.buffers.len() == MOST_BUFFERS {
+            return Err(Full);
+        } else if start + bytes > self.tables.start {
+            self.make_room();
+        }
+        self.buffers.insert(place, Buffer { bytes: start..start + bytes, number: self.taken });
+        (self.taken, self.used) = (self.taken + 1, self.used.max(start + bytes));
+        Ok(Address { base: Base::Arena, offset: start as isize })
+    }
+
+    /// Lets later calls use a buffer's memory. A tensor is ignored.
+    pub fn free(&mut self, buffer: Address) {
+        let is_other = |own: &mut Buffer| own.bytes.start as isize != buffer.offset;
+        if buffer.base == Base::Arena {
+            self.buffers.retain(is_other);
+        }
+    }
+
+    /// Room for a table that no call writes. Its calls must be added before any more memory is taken.
+    pub fn table(&mut self, bytes: usize) -> Result<(Address, Ptr), Full> {
+        let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
+        if bytes > self.tables.start - self.used {
+            self.make_room();
+        }
+        if bytes > self.tables.start - self.used {
+            return Err(Full);
+        }
+        self.tables.start -= bytes;
+        let table = Address { base: Base::Arena, offset: self.tables.start as isize };
+        Ok((table, table.at(&self.bases)))
+    }
+
+    /// What [`Self::undo`] goes back to.
+    pub fn mark(&self) -> [usize; 2] {
+        [self.calls.len(), self.taken]
+    }
+
+    /// Frees the buffers that were taken since `mark`, and drops the calls that wrote to them.
+    pub fn undo(&mut self, [calls, taken]: [usize; 2]) {
+        self.calls.truncate(calls);
+        self.buffers.retain(|buffer| buffer.number < taken);
+    }
+}

@@ -1,0 +1,491 @@
+//! The vector loops that fold windows.
+//!
+//! They differ in how they fill the lanes. All but [`fold_along`] fold the same taps in the same
+//! order, so which of them runs never shows in a result. A count of taps that is a constant 0 stands
+//! for any count.
+
+use super::divisor::{Rounding, is_reciprocal_exact};
+use super::fold::Fold;
+use crate::kernels::blocks::starts;
+use crate::kernels::elementwise::vector::Grid;
+use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector};
+use crate::kernels::{Axis, Ptr};
+
+/// The width in which floats are folded along their taps on every tier, which fixes a sum's order.
+pub const LOGICAL_BYTES: usize = 32;
+
+/// How many vectors are folded side by side, where the count of taps is not a constant.
+pub const CHAINS: usize = 4;
+
+/// The most terms that a chain of [`fold_along`] adds one after another.
+pub const LONGEST_CHAIN: usize = 32;
+
+/// What a vector loop of this engine does. Operand 0 is the target, and operand 1 the source.
+#[derive(Clone, Copy)]
+pub struct Loops {
+    pub grid: Grid<3>,
+    /// The taps of an outer axis, which are folded first, and of an inner one. Their strides are
+    /// those of operands 1 and 2.
+    pub taps: [Axis<2>; 2],
+    /// What a mean divides by; for a table of divisors, the greatest.
+    pub divisor: f64,
+    pub rounding: Rounding,
+    /// Whether the windows are parts of longer ones, so that one with no taps gives the identity.
+    pub is_part: bool,
+}
+
+impl Loops {
+    pub const NONE: Self = Self {
+        grid: Grid { axes: [Axis::UNIT; 3], cell: 0, stream: false },
+        taps: [Axis::UNIT; 2],
+        divisor: 1.0,
+        rounding: Rounding::HalfEven,
+        is_part: false,
+    };
+
+    /// The factor for [`Fold::scale`], and whether it divides. Loops whose taps are constants are
+    /// only given divisors that have a reciprocal.
+    #[inline(always)]
+    fn scale<S: Simd, W: Lane>(&self, simd: S, may_divide: bool) -> (Vector<S, W>, bool) {
+        let divides = may_divide && !is_reciprocal_exact(self.divisor);
+        let factor = if divides { self.divisor } else { self.divisor.recip() };
+        (Vector::splat(simd, W::from_f64(factor)), divides)
+    }
+}
+
+/// Visits each vector of `W`s in the grid. A row's last one overlaps the one before. On a vector tier,
+/// `strides` has those of the columns that are known.
+#[inline(always)]
+pub fn for_each_vector<S: Simd, W: Lane>(
+    grid: &Grid<3>,
+    ptrs: [Ptr; 3],
+    strides: [Option<usize>; 3],
+    mut visit: impl FnMut([Ptr; 3]),
+) {
+    if const { S::BYTES == 0 } {
+        return grid.for_each_element(ptrs, visit);
+    }
+    let mut columns = grid.axes[2];
+    for (stride, known) in columns.strides.iter_mut().zip(strides) {
+        *stride = known.map_or(*stride, |known| known as isize);
+    }
+    let last = columns.len - S::lanes::<W>();
+    grid.for_each_row(
+        ptrs,
+        #[inline(always)]
+        |row| {
+            let mut column = 0;
+            while column < last {
+                visit(columns.step(row, column));
+                column += S::lanes::<W>();
+            }
+            visit(columns.step(row, last));
+        },
+    );
+}
+
+/// Folds `TAPS` vectors in order, or `count` of them.
+#[inline(always)]
+fn fold_taps<S: Simd, F: Fold<W>, W: Lane, const TAPS: usize>(
+    count: usize,
+    tap: impl Fn(usize) -> Vector<S, W>,
+) -> Vector<S, W> {
+    let mut total = tap(0);
+    match TAPS {
+        0 => {
+            for next in 1..count {
+                total = F::two(total, tap(next));
+            }
+        }
+        1 => {}
+        2 => total = F::two(total, tap(1)),
+        3 => total = F::three(total, tap(1), tap(2)),
+        4 => total = F::two(F::three(total, tap(1), tap(2)), tap(3)),
+        _ => total = F::three(F::three(total, tap(1), tap(2)), tap(3), tap(4)),
+    }
+    total
+}
+
+/// Folds `OUTER` by `INNER` taps of `T`, in lanes of `W`, which run across neighbouring windows.
+///
+/// # Safety
+/// The grid must be valid for the target, and for the source at every tap. On a vector tier, its rows
+/// must be contiguous and hold a vector of `W`s. Only `INNER` = 0 may have no taps.
+#[inline(always)]
+pub unsafe fn fold_across<
+    S: Simd,
+    F: Fold<W>,
+    T: Element,
+    W: Lane,
+    const OUTER: usize,
+    const INNER: usize,
+>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    let Loops { grid, taps: [outer, inner], .. } = *loops;
+    let (factor, divides) = loops.scale(simd, INNER == 0);
+    let is_empty = INNER == 0 && (inner.len == 0 || outer.len == 0);
+    let empty = Vector::splat(simd, if loops.is_part { F::identity() } else { F::empty() });
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        [Some(W::SIZE), Some(T::SIZE), None],
+        // SAFETY: the caller lends these lanes of the target, and of each tap.
+        #[inline(always)]
+        |[to, from, _]| unsafe {
+            if is_empty {
+                return empty.store(to);
+            }
+            let total = fold_taps::<S, F, W, INNER>(
+                inner.len,
+                #[inline(always)]
+                |tap| {
+                    fold_column::<S, F, T, W, OUTER>(simd, from.step(tap, inner.strides[0]), outer)
+                },
+            );
+            F::scale(total, factor, divides).store(to);
+        },
+    );
+}
+
+/// # Safety
+/// A `T` for each lane must be readable at each tap.
+#[inline(always)]
+unsafe fn fold_column<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usize>(
+    simd: S,
+    from: Ptr,
+    taps: Axis<2>,
+) -> Vector<S, W> {
+    fold_taps::<S, F, W, TAPS>(
+        taps.len,
+        // SAFETY: the caller lends each tap.
+        #[inline(always)]
+        |tap| unsafe { Vector::load_as::<T>(simd, from.step(tap, taps.strides[0])) },
+    )
+}
+
+/// As [`fold_across`], for any number of inner taps but none. [`CHAINS`] vectors share the loop over them.
+///
+/// # Safety
+/// As [`fold_across`], on a vector tier, with rows of that many vectors.
+#[inline(always)]
+pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    let Loops { grid, taps: [_, taps], .. } = *loops;
+    let ((factor, divides), lanes) = (loops.scale(simd, true), S::lanes::<W>());
+    grid.for_each_row(
+        ptrs,
+        // SAFETY: `starts` keeps the vectors inside the row, which the caller lends at each tap.
+        #[inline(always)]
+        |[to, from, _]| unsafe {
+            for column in starts(grid.axes[2].len, CHAINS * lanes) {
+                let totals = fold_chains::<S, F, T, W>(
+                    simd,
+                    from.element::<T>(column),
+                    taps.len,
+                    [taps.strides[0], (lanes * T::SIZE) as isize],
+                );
+                for (chain, total) in totals.into_iter().enumerate() {
+                    F::scale(total, factor, divides).store(to.element::<W>(column + chain * lanes));
+                }
+            }
+        },
+    );
+}
+
+/// Folds `count` taps, of which there is one, into each of [`CHAINS`] vectors. `strides` has the
+/// bytes between taps, and between chains.
+///
+/// # Safety
+/// A `T` for each lane must be readable at each tap of each chain.
+#[inline(always)]
+unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+    simd: S,
+    mut from: Ptr,
+    count: usize,
+    [stride, pitch]: [isize; 2],
+) -> [Vector<S, W>; CHAINS] {
+    let mut totals = [Vector::splat(simd, F::identity()); CHAINS];
+    // SAFETY: the loads are those of the `count` taps.
+    unsafe {
+        if count % 2 == 1 {
+            for (chain, total) in totals.iter_mut().enumerate() {
+                *total = Vector::load_as::<T>(simd, from.step(chain, pitch));
+            }
+            from = from.offset(stride);
+        }
+        for _ in 0..count / 2 {
+            for (chain, total) in totals.iter_mut().enumerate() {
+                let first = from.step(chain, pitch);
+                let second = Vector::load_as::<T>(simd, first.offset(stride));
+                *total = F::three(*total, Vector::load_as::<T>(simd, first), second);
+            }
+            from = from.step(2, stride);
+        }
+    }
+    totals
+}
+
+/// As [`fold_across`], for windows of neighbouring taps that start at every other source.
+///
+/// # Safety
+/// As [`fold_across`], on a vector tier, but the source's columns are two elements apart. There must
+/// be two inner taps or more, one element apart.
+#[inline(always)]
+pub unsafe fn fold_unzipped<
+    S: Simd,
+    F: Fold<W>,
+    T: Element,
+    W: Lane,
+    const OUTER: usize,
+    const INNER: usize,
+>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    let Loops { grid, taps: [outer, inner], .. } = *loops;
+    let (factor, divides) = loops.scale(simd, INNER == 0);
+    let count = if INNER == 0 { inner.len } else { INNER };
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        [Some(W::SIZE), Some(2 * T::SIZE), None],
+        // SAFETY: each load is of two neighbouring taps of these lanes, so an odd last tap is loaded
+        // with the one before it.
+        #[inline(always)]
+        |[to, from, _]| unsafe {
+            let [first, second] = two_taps::<S, F, T, W, OUTER>(simd, from, outer);
+            let mut total = F::two(first, second);
+            if const { INNER == 0 || INNER > 3 } {
+                for pair in 1..count / 2 {
+                    let [even, odd] =
+                        two_taps::<S, F, T, W, OUTER>(simd, from.element::<T>(2 * pair), outer);
+                    total = F::three(total, even, odd);
+                }
+            }
+            if const { INNER != 2 } && count % 2 == 1 {
+                let [_, last] =
+                    two_taps::<S, F, T, W, OUTER>(simd, from.element::<T>(count - 2), outer);
+                total =
+                    if INNER == 3 { F::three(first, second, last) } else { F::two(total, last) };
+            }
+            let total = if const { holds_pairs::<T, W>() } { total } else { total.sort_unzipped() };
+            F::scale(total, factor, divides).store(to);
+        },
+    );
+}
+
+/// Whether a lane is two `T`s, which shifts can part where they lie.
+const fn holds_pairs<T: Element, W: Lane>() -> bool {
+    T::SIZE == 1 && W::SIZE == 2 && cfg!(target_endian = "little")
+}
+
+/// The even and the odd elements from `from` on, each folded over the outer taps.
+///
+/// # Safety
+/// Two `T`s for each lane must be readable at each outer tap.
+#[inline(always)]
+unsafe fn two_taps<S: Simd, F: Fold<W>, T: Element, W: Lane, const OUTER: usize>(
+    simd: S,
+    from: Ptr,
+    outer: Axis<2>,
+) -> [Vector<S, W>; 2] {
+    if const { holds_pairs::<T, W>() } {
+        let half = core::convert::identity(
+            #[inline(always)]
+            |unwanted: u32| {
+                fold_taps::<S, F, W, OUTER>(
+                    outer.len,
+                    #[inline(always)]
+                    |tap| {
+                        // SAFETY: a lane's bytes are those of two `T`s.
+                        let pairs = unsafe {
+                            Vector::<S, u16>::load(simd, from.step(tap, outer.strides[0]))
+                        };
+                        match T::TY.is_unsigned() {
+                            true => (pairs << unwanted >> 8).cast(),
+                            false => (pairs.cast::<i16>() << unwanted >> 8).cast(),
+                        }
+                    },
+                )
+            },
+        );
+        return [half(8), half(0)];
+    }
+    // SAFETY: the two vectors are the elements that the caller lends.
+    unsafe {
+        let second =
+            fold_column::<S, F, T, W, OUTER>(simd, from.element::<T>(S::lanes::<W>()), outer);
+        fold_column::<S, F, T, W, OUTER>(simd, from, outer).unzip_sections(second)
+    }
+}
+
+/// Folds two windows for each column, and stores them side by side: the gradient of a stride of 2.
+/// The first has `taps[0]` of operand 1, and the second `taps[1]` of operand 2.
+///
+/// # Safety
+/// As [`fold_across`], on a vector tier, but the target's columns are two elements apart, and both are
+/// written. Each window must have a tap.
+#[inline(always)]
+pub unsafe fn fold_zipped<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    let Loops { grid, taps, .. } = *loops;
+    let (factor, _) = loops.scale(simd, false);
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        [Some(2 * W::SIZE), Some(T::SIZE), Some(T::SIZE)],
+        // SAFETY: the caller lends these lanes of each tap, and twice as many of the target.
+        #[inline(always)]
+        |[to, even, odd]| unsafe {
+            let even = F::scale(fold_column::<S, F, T, W, 0>(simd, even, taps[0]), factor, false);
+            let odd = F::scale(fold_column::<S, F, T, W, 0>(simd, odd, taps[1]), factor, false);
+            let [first, second] = even.interleave(odd);
+            first.store(to);
+            second.store(to.element::<W>(S::lanes::<W>()));
+        },
+    );
+}
+
+/// Folds many short rows as one long one, and leaves out the taps that cross into a neighbour.
+///
+/// Operand 2 is a table. It has a row of `W`s for each tap, with all bits set where the tap counts, and
+/// then a row of the divisors' reciprocals. If `TAPS` is not 0, the middle tap always counts.
+///
+/// # Safety
+/// As [`fold_across`], on a vector tier, and the table must be readable. The taps that are left out
+/// are read too.
+#[inline(always)]
+pub unsafe fn fold_masked<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usize>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    &Loops { grid, taps: [_, taps], .. }: &Loops,
+) {
+    let (identity, zero) =
+        (Vector::splat(simd, F::identity()).cast::<i8>(), Vector::splat(simd, 0));
+    let count = if TAPS == 0 { taps.len } else { TAPS };
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        [Some(W::SIZE), Some(T::SIZE), Some(W::SIZE)],
+        // SAFETY: the caller lends these lanes of the target, of each tap and of the table's rows.
+        #[inline(always)]
+        |[to, from, table]| unsafe {
+            let total = fold_taps::<S, F, W, TAPS>(
+                count,
+                #[inline(always)]
+                |tap| {
+                    let [from, mask] = taps.step([from, table], tap);
+                    let values = Vector::<S, W>::load_as::<T>(simd, from);
+                    if TAPS != 0 && tap == TAPS / 2 {
+                        return values;
+                    }
+                    let counts = zero.exceeds(Vector::<S, i8>::load(simd, mask));
+                    counts.select(values.cast(), identity).cast()
+                },
+            );
+            let factors = Vector::load(simd, table.step(count, taps.strides[1]));
+            F::scale(total, factors, false).store(to);
+        },
+    );
+}
+
+/// Folds long windows one at a time, with the lanes along their taps.
+///
+/// # Safety
+/// The grid must be valid for the target, and for the source at every inner tap. Those must be
+/// contiguous, and fill [`LOGICAL_BYTES`] of `W`s. No vector may be wider than that.
+#[inline(always)]
+pub unsafe fn fold_along<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    let Loops { grid, taps: [_, taps], .. } = *loops;
+    let (factor, divides) = loops.scale(Scalar, true);
+    grid.for_each_element(
+        ptrs,
+        // SAFETY: the caller lends the taps, and the element of the target.
+        #[inline(always)]
+        |[to, from, _]| unsafe {
+            let total = Vector::splat(Scalar, fold_row::<S, F, T, W>(simd, from, taps.len));
+            F::scale(total, factor, divides).store(to);
+        },
+    );
+}
+
+/// Folds `len` neighbouring elements.
+///
+/// # Safety
+/// They must be readable, and fill [`LOGICAL_BYTES`] of `W`s. No vector may be wider than that.
+#[inline(always)]
+pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+    simd: S,
+    from: Ptr,
+    len: usize,
+) -> W {
+    /// Bytes with their top bits set from the middle on.
+    static LATER: [[i8; LOGICAL_BYTES]; 2] = [[0; LOGICAL_BYTES], [-1; LOGICAL_BYTES]];
+    let (lanes, identity) = (S::lanes::<W>(), Vector::splat(simd, F::identity()));
+    // A narrower tier takes the logical vector in parts. The order of integers does not matter.
+    let width = if W::TY.is_float() { LOGICAL_BYTES / W::SIZE } else { lanes };
+    let (mut parts, group) = ([identity; LOGICAL_BYTES / 4], CHAINS * width);
+    for (part, total) in parts[..width / lanes].iter_mut().enumerate() {
+        let (from, mut done) = (from.element::<T>(part * lanes), 0);
+        // SAFETY: no logical vector reaches past `len`, and the mask is inside `LATER`.
+        unsafe {
+            while len - done >= 2 * group {
+                let count = ((len - done) / group).min(LONGEST_CHAIN);
+                let strides = [(group * T::SIZE) as isize, (width * T::SIZE) as isize];
+                let [a, b, c, d] =
+                    fold_chains::<S, F, T, W>(simd, from.element::<T>(done), count, strides);
+                *total = F::three(*total, F::two(a, b), F::two(c, d));
+                done += count * group;
+            }
+            while len - done > width {
+                *total = F::two(*total, Vector::load_as::<T>(simd, from.element::<T>(done)));
+                done += width;
+            }
+            if done < len {
+                // The last vector overlaps the one before, and counts only its new lanes.
+                let mut last = Vector::<S, W>::load_as::<T>(simd, from.element::<T>(len - width));
+                if !F::IS_IDEMPOTENT {
+                    let old = (done + width - len) as isize - (part * lanes) as isize;
+                    let mask =
+                        Ptr::new(&LATER).offset(LOGICAL_BYTES as isize - old * W::SIZE as isize);
+                    let is_new = Vector::<S, W>::load(simd, mask).cast::<i8>();
+                    last = match S::BYTES {
+                        0 if old > 0 => identity,
+                        0 => last,
+                        _ => Vector::splat(simd, 0)
+                            .exceeds(is_new)
+                            .select(last.cast(), identity.cast::<i8>())
+                            .cast(),
+                    };
+                }
+                *total = F::two(*total, last);
+            }
+        }
+    }
+    // Each round folds the upper half onto the lower.
+    for round in (0..width.ilog2()).rev() {
+        let half = 1 << round;
+        for part in 0..(half / lanes).max(1) {
+            let upper = match half >= lanes {
+                true => parts[part + half / lanes],
+                false => parts[0].shifted_down(half * W::SIZE),
+            };
+            parts[part] = F::two(parts[part], upper);
+        }
+    }
+    parts[0].lane(0)
+}
