@@ -67,7 +67,11 @@ fn entries(mut kernel: Kernel) -> String {
     });
     let arms = lines(variants, |variant| {
         let choices = lines(tiers(variant).into_iter().rev(), |(simd, _)| {
-            format!("level if level >= Level::{simd} => {}::{},", module(variant), simd.to_lowercase())
+            format!(
+                "level if level >= Level::{simd} => {}::{},",
+                module(variant),
+                simd.to_lowercase()
+            )
         });
         format!("{} => match isa.level() {{ {choices} _ => return None }},", variant.key)
     });

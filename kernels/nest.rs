@@ -21,8 +21,11 @@ impl<const N: usize> Axis<N> {
 
     #[inline(always)]
     pub fn step(&self, mut ptrs: [Ptr; N], count: usize) -> [Ptr; N] {
-        for (ptr, stride) in ptrs.iter_mut().zip(self.strides) {
-            *ptr = ptr.step(count, stride);
+        // No iterator, which a vector loop could not rely on being inlined.
+        let mut operand = 0;
+        while operand < N {
+            ptrs[operand] = ptrs[operand].step(count, self.strides[operand]);
+            operand += 1;
         }
         ptrs
     }
@@ -86,6 +89,24 @@ impl<const N: usize> Nest<N> {
         if len > 1 {
             self.axes.push(Axis { len, strides });
         }
+    }
+
+    /// As [`Self::push`], but one loop stays one if this continues it.
+    #[inline]
+    pub fn push_merging(&mut self, len: usize, strides: [isize; N]) {
+        let inner = Axis { len, strides };
+        match self.axes.last_mut() {
+            Some(outer) if len > 1 && outer.continues(&inner) => {
+                *outer = Axis { len: outer.len * len, strides }
+            }
+            _ => self.push(len, strides),
+        }
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.origin = [0; N];
+        self.axes.clear();
     }
 
     /// Adds an innermost loop over a range of indices.

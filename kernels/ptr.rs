@@ -40,6 +40,21 @@ impl Ptr {
         self.step(index, size_of::<T>() as isize)
     }
 
+    /// The same address, where the compiler cannot follow it. For the start of a row: it would keep each
+    /// address that the row's loop derives from it up to date across the rows, and run out of registers.
+    #[inline(always)]
+    pub fn opaque(self) -> Self {
+        #[allow(unused_mut, reason = "other targets leave it as it is")]
+        let mut address = self.0;
+        // SAFETY: there is no instruction, so the register keeps its value.
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        #[allow(clippy::pointers_in_nomem_asm_block, reason = "nothing is read")]
+        unsafe {
+            core::arch::asm!("/* {0} */", inout(reg) address, options(nomem, nostack, preserves_flags));
+        }
+        Self(address)
+    }
+
     /// The bytes from [`Self::NULL`] to here, for a loop that counts along with the addresses.
     #[inline(always)]
     pub fn position(self) -> isize {

@@ -209,7 +209,7 @@ pub fn poolings() -> Vec<Pooling> {
                 pairs.into_iter().flat_map(|pair| ranks.iter().map(move |rank| (pair, rank)))
             {
                 let lanes = match (is_mean, FLOATS.contains(&to), bits(from)) {
-                    (false, ..) => vec![working(from)],
+                    (false, ..) => vec![from],
                     (true, true, _) if [from, to].contains(&"f64") || from == "i32" => vec!["f64"],
                     (true, true, _) => vec!["f32"],
                     (true, false, 8) => vec!["i16", "f32", "f64", "i128"],
@@ -229,6 +229,8 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     let fold = match statistic {
         "Sum" if FLOATS.contains(&lanes) => "fold::Mean",
         "Sum" => "fold::Sum",
+        _ if lanes == "f16" => "fold::HalfMax<0x7c00>",
+        _ if lanes == "bf16" => "fold::HalfMax<0x7f80>",
         _ => "fold::Max",
     };
     let mut variants = Vec::new();
@@ -237,8 +239,11 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         let is_scalar =
             lanes == "i128" || (statistic == "ArgMax" && bits(lanes) > bits(source).max(32));
         let key = format!("(Statistic::{statistic}, {}, {}, Loop::{own})", ty(source), ty(lanes));
-        let types =
-            if statistic == "ArgMax" { &[source, lanes][..] } else { &[fold, source, lanes] };
+        let types = match statistic {
+            "ArgMax" => &[source, lanes][..],
+            _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
+            _ => &[fold, source, lanes],
+        };
         // Keys are 64-bit and 128-bit integers, whichever the dtypes.
         let dtypes = if (statistic, source) == ("Max", "i64") { &[][..] } else { &[source] };
         if !is_scalar || tiers.contains(&"Scalar") {
@@ -255,7 +260,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     // and for the common sources.
     let is_hot = matches!(
         (source, lanes),
-        ("f32" | "f16" | "bf16", "f32") | ("u8" | "i8", "u8" | "i8" | "i16")
+        ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
     );
     let is_common = is_hot || source == lanes;
     if statistic == "ArgMax" {
@@ -269,6 +274,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     let is_mean = fold == "fold::Mean";
     for (outer, inner, tiers, is_built) in [
         ("0", "0", ALL, true),
+        ("1", "0", ALL, is_common),
         ("1", "1", VECTORS, is_common && is_mean),
         ("1", "2", ALL, is_common),
         ("1", "3", ALL, is_common),
@@ -287,9 +293,11 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         }
     }
     for (outer, inner, is_built) in [
-        ("0", "0", is_common),
+        ("0", "0", is_hot),
+        ("1", "0", is_common),
         ("1", "2", source == lanes),
         ("1", "3", source == lanes),
+        ("1", "4", is_hot && source == lanes),
         ("2", "2", is_hot),
     ] {
         if is_built {
@@ -369,6 +377,8 @@ pub fn kernels() -> Vec<Kernel> {
     let only = |body, tiers| vec![variant("()".into(), body, tiers, &[], &[])];
     let transposes = |body| by_width(body, VECTORS, 1);
     let unpack = |lanes| variant(ty(lanes), "window::argmax::unpack", ALL, &[lanes], &[lanes]);
+    let round_bytes =
+        |byte| variant(ty(byte), "window::divisor::round_bytes", ALL, &[byte], &[byte]);
     let locate = |translates: &str| {
         variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
     };
@@ -402,6 +412,7 @@ pub fn kernels() -> Vec<Kernel> {
             only("shuffle::vector::shuffle", &["Portable", "Avx2", "Vbmi"]),
         ),
         kernel("fold", (3, "Loops"), "(Statistic, Ty, Ty, Loop)", folds()),
+        kernel("round_bytes", (3, "Loops"), "Ty", ["u8", "i8"].map(round_bytes).into()),
         kernel("divide", (3, "Loops"), "(Ty, Ty, bool)", divisions()),
         kernel(
             "unpack",

@@ -196,6 +196,18 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn min_i16(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { _mm256_min_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn mul_high(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { _mm256_mulhi_epu16(a, b) }
+    }
+
+    #[inline(always)]
     fn shift<T: Integer>(self, shift: Shift, a: __m256i, bits: u32) -> __m256i {
         // SAFETY: the token.
         unsafe {

@@ -152,6 +152,18 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn min_i16(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe { _mm512_min_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn mul_high(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe { _mm512_mulhi_epu16(a, b) }
+    }
+
+    #[inline(always)]
     fn shift<T: Integer>(self, shift: Shift, a: __m512i, bits: u32) -> __m512i {
         // SAFETY: the token.
         unsafe {

@@ -1,6 +1,6 @@
 //! Typed vectors, and the four tiers that they run on.
 //!
-//! Kernels are written once, in [`Vector`]s and [`Mask`](vector::Mask)s. A tier supplies the instructions, through
+//! Kernels are written once, in [`Vector`]s and [`Mask`]s. A tier supplies the instructions, through
 //! [`Simd`]. No operation is fused or approximate, so all tiers give the same bits.
 
 #[cfg(target_arch = "x86_64")]
@@ -22,7 +22,7 @@ pub use {
     lane::{Element, Float, Integer, Lane, Ty},
     portable::Portable,
     scalar::Scalar,
-    vector::Vector,
+    vector::{Mask, Vector},
 };
 
 use super::Ptr;
@@ -86,6 +86,8 @@ pub trait Simd: Copy {
     fn div<T: Float>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
     /// `a` where it is greater, and else `b`.
     fn max<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    fn min_i16(self, a: Self::Register<i16>, b: Self::Register<i16>) -> Self::Register<i16>;
+    fn mul_high(self, a: Self::Register<u16>, b: Self::Register<u16>) -> Self::Register<u16>;
     fn shift<T: Integer>(self, shift: Shift, a: Self::Register<T>, bits: u32) -> Self::Register<T>;
     fn bitwise<T: Lane>(
         self,
@@ -214,6 +216,17 @@ pub fn fence() {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         core::arch::x86_64::_mm_sfence();
+    }
+}
+
+/// Keeps the compiler from unrolling or vectorising the loop that this is in, which costs a loop of a
+/// few steps more than it saves, and takes long to compile.
+#[inline(always)]
+pub fn keep_rolled() {
+    // SAFETY: there is no instruction.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        core::arch::asm!("", options(nomem, nostack, preserves_flags));
     }
 }
 

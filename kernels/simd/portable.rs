@@ -93,6 +93,16 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    fn min_i16(self, a: u8x16, b: u8x16) -> u8x16 {
+        cast(i16x8::min(cast(a), cast(b)))
+    }
+
+    #[inline(always)]
+    fn mul_high(self, a: u8x16, b: u8x16) -> u8x16 {
+        cast(u16x8::mul_keep_high(cast(a), cast(b)))
+    }
+
+    #[inline(always)]
     fn shift<T: Integer>(self, shift: Shift, a: u8x16, bits: u32) -> u8x16 {
         let _b = a;
         match shift {

@@ -46,6 +46,16 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
+    fn min_i16(self, a: i16, b: i16) -> i16 {
+        a.min(b)
+    }
+
+    #[inline(always)]
+    fn mul_high(self, a: u16, b: u16) -> u16 {
+        ((u32::from(a) * u32::from(b)) >> 16) as u16
+    }
+
+    #[inline(always)]
     fn shift<T: Integer>(self, shift: Shift, a: T, bits: u32) -> T {
         match shift {
             Shift::Left => a.unsigned_shl(bits),

@@ -207,6 +207,21 @@ impl<S: Simd, T: Lane> Vector<S, T> {
     }
 }
 
+impl<S: Simd> Vector<S, i16> {
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        Self::new(self.simd, self.simd.min_i16(self.register, other.register))
+    }
+}
+
+impl<S: Simd> Vector<S, u16> {
+    /// The high halves of the products.
+    #[inline(always)]
+    pub fn mul_high(self, other: Self) -> Self {
+        Self::new(self.simd, self.simd.mul_high(self.register, other.register))
+    }
+}
+
 impl<S: Simd, T: Float> Vector<S, T> {
     /// Only the sign bit of each lane.
     #[inline(always)]

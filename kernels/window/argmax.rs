@@ -4,11 +4,14 @@
 //! with its bits inverted. So the greatest key of a window is its first maximum, in whichever order
 //! the keys are compared. The least key stands for a window with no taps.
 
+use core::hint::select_unpredictable;
+
 use super::fold::Max;
 use super::vector::{Loops, fold_row, for_each_vector};
 use crate::kernels::Ptr;
-use crate::kernels::blocks::starts;
-use crate::kernels::simd::{Element, Float, Integer, Lane, Scalar, Simd, Vector};
+use crate::kernels::simd::{
+    Element, Float, Integer, Lane, Mask, Scalar, Simd, Vector, keep_rolled, prefetch,
+};
 
 /// A lane that can be ranked by a signed integer of its width.
 pub trait Ordered: Lane {
@@ -109,7 +112,7 @@ pub unsafe fn argmax_across<S: Simd, T: Element, W: Ordered, const TAPS: usize>(
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(2 * W::SIZE), Some(T::SIZE), None],
+        (2 * W::SIZE, T::SIZE, None),
         // SAFETY: the caller lends the taps of these lanes, and room for their keys.
         #[inline(always)]
         |[to, from, first]| unsafe {
@@ -121,6 +124,9 @@ pub unsafe fn argmax_across<S: Simd, T: Element, W: Ordered, const TAPS: usize>(
                 let wins = values.beats(best);
                 inverted = inverted - step;
                 (best, winner) = (wins.select(values, best), wins.select(inverted, winner));
+                if TAPS == 0 {
+                    keep_rolled();
+                }
             }
             store_keys(to, best, winner);
         },
@@ -137,25 +143,64 @@ pub unsafe fn argmax_along<S: Simd, T: Element, W: Ordered>(
     ptrs: [Ptr; 3],
     &Loops { grid, taps: [_, taps], .. }: &Loops,
 ) {
-    let lanes = S::lanes::<W>();
     grid.for_each_element(
         ptrs,
         // SAFETY: the caller lends the taps, which fill a vector, and room for the key.
         #[inline(always)]
         |[to, from, first]| unsafe {
             let best = fold_row::<S, Max, T, W>(simd, from, taps.len);
-            let (wanted, mut winner) = (Vector::splat(simd, best), 0);
-            for start in starts(taps.len, lanes) {
-                let values = Vector::<S, W>::load_as::<T>(simd, from.element::<T>(start));
-                if let Some(lane) = (values.equals(wanted) | values.is_nan()).first() {
-                    winner = start + lane;
-                    break;
-                }
-            }
+            let winner = match best.partial_cmp(&best) {
+                Some(_) => find::<S, T, W>(
+                    simd,
+                    from,
+                    taps.len,
+                    #[inline(always)]
+                    |values| values.equals(Vector::splat(simd, best)),
+                ),
+                None => find::<_, T, W>(Scalar, from, taps.len, Vector::is_nan),
+            };
             let inverted = number(Scalar, !first.step(winner, taps.strides[1]).position());
             store_keys(to, Vector::splat(Scalar, best), inverted);
         },
     );
+}
+
+/// The first of `len` neighbouring elements that passes a test, or 0. It asks for what follows them
+/// meanwhile, which is most often the next window.
+///
+/// # Safety
+/// They must be readable, and fill a vector.
+#[inline(always)]
+unsafe fn find<S: Simd, T: Element, W: Lane>(
+    simd: S,
+    from: Ptr,
+    len: usize,
+    test: impl Fn(Vector<S, W>) -> Mask<S, W>,
+) -> usize {
+    let (lanes, mut start) = (S::lanes::<W>(), 0);
+    let test = core::convert::identity(
+        // SAFETY: both loops keep their vectors inside `len`.
+        #[inline(always)]
+        |start: usize| test(unsafe { Vector::load_as::<T>(simd, from.element::<T>(start)) }),
+    );
+    while start + 4 * lanes < len {
+        let group =
+            test(start) | test(start + lanes) | test(start + 2 * lanes) | test(start + 3 * lanes);
+        prefetch(from.element::<T>(len + start));
+        prefetch(from.element::<T>(len + start + 2 * lanes));
+        if group.first().is_some() {
+            break;
+        }
+        start += 4 * lanes;
+    }
+    // Going backwards takes no branch that depends on the values.
+    let mut winner = 0;
+    for start in [start + 3 * lanes, start + 2 * lanes, start + lanes, start] {
+        let start = start.min(len - lanes);
+        let lane = test(start).first();
+        winner = select_unpredictable(lane.is_some(), start + lane.unwrap_or(0), winner);
+    }
+    winner
 }
 
 /// Takes keys apart. The operands are the values, the keys and the `i64` numbers, which are -1 for
@@ -169,7 +214,7 @@ pub unsafe fn unpack<S: Simd, W: Ordered>(simd: S, ptrs: [Ptr; 3], &Loops { grid
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(W::SIZE), Some(2 * W::SIZE), Some(8)],
+        (W::SIZE, 2 * W::SIZE, Some(8)),
         // SAFETY: the caller lends a key, a value and a number for each lane.
         #[inline(always)]
         |[values, keys, numbers]| unsafe {

@@ -224,6 +224,18 @@ impl Windows {
         uniform.then(|| self.taps_met(0)).map(|taps| (taps.end - taps.start) as usize)
     }
 
+    /// Visits the runs of windows that have no taps.
+    pub fn empty_runs(&self, each: &mut dyn FnMut(Run)) {
+        let meets = |output: usize| !self.field(output..output + 1).is_empty();
+        let has_gaps = self.dilation > 1
+            || matches!(self.spacing, Spacing::Fraction(period) if period > self.taps);
+        if has_gaps || !meets(0) || !meets(self.outputs - 1) {
+            self.runs(0..self.outputs, &mut |run| {
+                (run.taps == 0).then_some(run).into_iter().for_each(&mut *each)
+            });
+        }
+    }
+
     /// The outputs whose windows overhang an end by the same taps make a run.
     fn strided_runs(&self, stride: i64, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
         let mut first = outputs.start;

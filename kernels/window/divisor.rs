@@ -2,7 +2,7 @@
 
 use super::vector::{Loops, for_each_vector};
 use crate::kernels::Ptr;
-use crate::kernels::simd::{Element, Float, Lane, Simd, Ty, Vector};
+use crate::kernels::simd::{Element, Float, Integer, Lane, Simd, Ty, Vector};
 
 /// How the mean of integers becomes an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ unsafe fn map<S: Simd, T: Element, W: Lane, O: Element>(
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(O::SIZE), Some(T::SIZE), None],
+        (O::SIZE, T::SIZE, None),
         // SAFETY: the caller lends these lanes of each operand.
         #[inline(always)]
         |[to, from, table]| unsafe {
@@ -116,6 +116,41 @@ pub unsafe fn round<S: Simd, T: Element, W: Float, O: Element>(
             |sums, divisors| sums / divisors + ((sums.sign() ^ outward) + upward),
         );
     }
+}
+
+/// As [`round`], for `i16` sums of bytes and one divisor from 2 to 128, which becomes a multiplication.
+/// It cannot round ties to even.
+///
+/// # Safety
+/// As [`map`], but there is no table.
+#[cfg_attr(not(feature = "integers"), allow(dead_code))]
+#[inline(always)]
+pub unsafe fn round_bytes<S: Simd, O: Integer>(simd: S, ptrs: [Ptr; 3], loops: &Loops) {
+    let divisor = loops.divisor as i16;
+    let (bias, if_negative) = match loops.rounding {
+        Rounding::HalfAway | Rounding::HalfEven => (divisor / 2, divisor % 2 - 1),
+        Rounding::TowardZero => (0, divisor - 1),
+        Rounding::Down => (0, 0),
+    };
+    // This is exact for numerators below 2^15 (Granlund and Montgomery).
+    let shift = (divisor - 1).ilog2();
+    let factor = Vector::splat(simd, (1u32 << (16 + shift)).div_ceil(divisor as u32) as u16);
+    for_each_vector::<S, i16>(
+        &loops.grid,
+        ptrs,
+        (1, 2, None),
+        // SAFETY: the caller lends these lanes of both operands.
+        #[inline(always)]
+        |[to, from, _]| unsafe {
+            let sums = Vector::<S, i16>::load(simd, from);
+            let numerators = match O::TY.is_unsigned() {
+                true => sums + bias,
+                false => sums + (bias + 128 * divisor) + ((sums >> 15) & if_negative),
+            };
+            let means = numerators.cast::<u16>().mul_high(factor) >> shift;
+            (if O::TY.is_unsigned() { means } else { means - 128 }).store_as::<u8>(to);
+        },
+    );
 }
 
 /// As [`round`], for sums and divisors that are `i128`s.

@@ -3,7 +3,7 @@
 use core::array::from_fn;
 
 use super::boxes::{Region, Scratch, pool};
-use super::divisor::is_reciprocal_exact;
+use super::divisor::{Rounding, is_reciprocal_exact};
 use super::plan::{End, Planner, mover};
 use super::problem::{Ending, Problem};
 use super::program::{Base, Block, Full, dense_strides};
@@ -72,7 +72,7 @@ impl<const N: usize> Planner<'_, N> {
         if isa == Isa::SCALAR {
             lengthen_rows(&mut nest);
         }
-        self.program.call(entry(isa), &mut nest, blocks.map(|block| block.first), loops);
+        self.program.call(entry(isa), &mut nest, blocks.map(|block| block.first), &loops);
         self.program.free(blocks[1].first);
     }
 
@@ -89,6 +89,24 @@ impl<const N: usize> Planner<'_, N> {
         let (divisor, lanes) = (problem.greatest_divisor() as f64, problem.lanes);
         let ty = if problem.output.ty.is_float() { lanes } else { problem.output.ty };
         let target = target.map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
+        let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
+        let is_constant =
+            !self.route.divisions.contains(&Division::Table) && self.route.divisor > 1;
+        if is_constant && (lanes, ty.size()) == (Ty::I16, 1) && loops.rounding != Rounding::HalfEven
+        {
+            let (loops, nothing) = (
+                Loops { divisor: self.route.divisor as f64, ..loops },
+                Block { strides: [0; N], ..block },
+            );
+            self.map(
+                |isa| entries::round_bytes(isa, ty),
+                [target, block, nothing],
+                region.lens,
+                2,
+                loops,
+            );
+            return Ok(target);
+        }
         let divides = !(problem.is_backward() && is_reciprocal_exact(divisor));
         let table = self.divisors(
             if lanes == Ty::I16 { Ty::F32 } else { lanes },
@@ -96,7 +114,6 @@ impl<const N: usize> Planner<'_, N> {
             outermost,
             divides,
         )?;
-        let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
         let entry = |isa| entries::divide(isa, (block.ty, ty, divides));
         self.map(entry, [target, block, table], region.lens, table.ty.size(), loops);
         Ok(target)
@@ -313,16 +330,12 @@ unsafe fn fill_empty<const N: usize>(problem: &Problem<'_, N>, isa: Isa) {
     let pattern =
         output.ty.pattern_of(if output.ty.is_float() { f64::NEG_INFINITY } else { least });
     for axis in problem.pooled.clone() {
-        problem.axes[axis].runs(0..problem.axes[axis].outputs, &mut |run| {
+        problem.axes[axis].empty_runs(&mut |run| {
             let (mut corner, mut lens) = ([0; N], problem.outputs());
             (corner[axis], lens[axis]) = (run.first, run.len);
-            if run.taps == 0 {
-                let ptrs = [output.from(corner).first.at(&problem.bases), Ptr::new(&pattern)];
-                // SAFETY: the run's slice is inside the output, and the pattern holds one element.
-                unsafe {
-                    mover(isa, &output, &Block { strides: [0; N], ..output }, lens).run(ptrs)
-                };
-            }
+            let ptrs = [output.from(corner).first.at(&problem.bases), Ptr::new(&pattern)];
+            // SAFETY: the run's slice is inside the output, and the pattern holds one element.
+            unsafe { mover(isa, &output, &Block { strides: [0; N], ..output }, lens).run(ptrs) };
         });
     }
 }

@@ -18,6 +18,8 @@ pub(super) mod divisor;
 mod finish;
 pub(super) mod fold;
 pub(super) mod locate;
+mod loops;
+mod masks;
 mod pass;
 mod plan;
 mod problem;
@@ -34,7 +36,7 @@ use smallvec::SmallVec;
 pub use axis::{Spacing, Windows};
 pub use divisor::Rounding;
 pub use locate::StrayIndex;
-pub(super) use pass::{Loop, sum_rows};
+pub(super) use loops::{Loop, sum_rows};
 pub(super) use vector::LOGICAL_BYTES;
 
 pub use super::entries::pooling_variant as variant;

@@ -180,12 +180,12 @@ impl<const N: usize> Planner<'_, N> {
         region.lens[own.axis] = windows.outputs;
         let is_long = windows.taps > own.leaf;
         if let Some(input) = input.filter(|_| !is_long) {
-            return self.fold_leaf(pass, windows, region.lens, input, end);
+            return self.fold_leaf(pass, &windows, region.lens, &input, &end);
         }
         let (local, first) = windows.local(0..windows.outputs);
         if local.sources == 0 || own.fused.is_some_and(|outer| self.local.axes[outer].sources == 0)
         {
-            return self.fold_nothing(pass, region.lens, end);
+            return self.fold_nothing(pass, region.lens, &end);
         }
         let parts = match own.slides {
             // Each has one tap at most, so that they are added as one loop would add them.
@@ -223,7 +223,7 @@ impl<const N: usize> Planner<'_, N> {
         }
         let folded = self.fold_parts(pass, windows, region, input, parts, end)?;
         if end.divisor.is_some() {
-            self.fill_empty(pass, windows, region.lens, folded);
+            self.fill_empty(pass, &windows, region.lens, folded)?;
         }
         Ok(folded)
     }
@@ -262,15 +262,15 @@ impl<const N: usize> Planner<'_, N> {
             total = Some(match total {
                 None => part,
                 Some(total) if parts.peek().is_none() => {
-                    return self.join(pass, region.lens, total, Some(part), end);
+                    return self.join(pass, region.lens, total, Some(part), &end);
                 }
-                Some(total) => self.join(pass, region.lens, total, Some(part), End::PART)?,
+                Some(total) => self.join(pass, region.lens, total, Some(part), &End::PART)?,
             });
         }
         match total {
             Some(total) if end.divisor.is_none() => Ok(total),
-            Some(total) => self.join(pass, region.lens, total, None, end),
-            None => self.fold_nothing(pass, region.lens, end),
+            Some(total) => self.join(pass, region.lens, total, None, &end),
+            None => self.fold_nothing(pass, region.lens, &end),
         }
     }
 
@@ -303,7 +303,7 @@ impl<const N: usize> Planner<'_, N> {
         let part = Windows { outputs: positions as usize, spacing, ..windows.part(0, taps) };
         let block = self.fold(pass, part, region, input, End::PART)?;
         let outer = Windows { sources: positions, ..outer };
-        let folded = self.fold_leaf(pass, outer, lens, Input { block, corner: None }, end)?;
+        let folded = self.fold_leaf(pass, &outer, lens, &Input { block, corner: None }, &end)?;
         self.program.free(block.first);
         Ok(folded)
     }

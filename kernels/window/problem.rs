@@ -171,7 +171,9 @@ impl<'a, const N: usize> Problem<'a, N> {
         let (numbering, mut found) = (self.pooling.numbering.as_ref()?, self.clone());
         found.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Keys);
         let (lanes, output) = (found.lanes, self.output.ty);
-        found.ending = Ending::Indices(lanes == output || entries::find_convert(Isa::SCALAR, (lanes, output)).is_some());
+        found.ending = Ending::Indices(
+            lanes == output || entries::find_convert(Isa::SCALAR, (lanes, output)).is_some(),
+        );
         let corner = self.order.map(|axis| numbering.corner.get(axis).copied().unwrap_or(0));
         found.bases[Base::Numbers as usize] = Ptr::NULL.offset(found.numbers.distance(corner));
         Some(found)
@@ -194,7 +196,8 @@ impl<'a, const N: usize> Problem<'a, N> {
                 |axis: usize| if is_backward { self.counted[axis] } else { self.axes[axis] };
             let is_global = |axis: usize| {
                 let whole = if is_backward { forward(axis).transposed() } else { forward(axis) };
-                let counts = self.counted[axis] == forward(axis) || self.statistic != Statistic::Sum;
+                let counts =
+                    self.counted[axis] == forward(axis) || self.statistic != Statistic::Sum;
                 forward(axis).is_global() && counts && whole == self.axes[axis]
             };
             let large = if is_backward { &self.output } else { &self.source };

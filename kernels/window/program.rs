@@ -7,6 +7,7 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::vector::Loops;
+use crate::kernels::elementwise::vector::Grid;
 use crate::kernels::elementwise::{Stroke, Sweep};
 use crate::kernels::simd::{Ty, WIDEST};
 use crate::kernels::{Entry, Nest, Ptr};
@@ -170,17 +171,18 @@ impl Program {
         self.is_whole = false;
     }
 
+    #[inline(always)]
     fn push<const M: usize>(&mut self, kernel: Kernel, outer: &Nest<M>, operands: [Address; M]) {
-        outer.for_each([Ptr::NULL; M], |offsets| {
+        let mut first = [Address::NONE; 3];
+        first[..M].copy_from_slice(&operands);
+        for step in 0..outer.elements() {
             if self.calls.len() == MOST_CALLS {
                 self.run_early();
             }
-            let operand = |index: usize| match operands.get(index) {
-                Some(operand) => operand.moved(offsets[index]),
-                None => Address::NONE,
-            };
-            self.calls.push((kernel, core::array::from_fn(operand)));
-        });
+            let (mut operands, offsets) = (first, outer.nth([Ptr::NULL; M], step));
+            (0..M).for_each(|index| operands[index] = first[index].moved(offsets[index]));
+            self.calls.push((kernel, operands));
+        }
     }
 
     pub fn copy(&mut self, sweep: &Sweep<2>, operands: [Address; 2]) {
@@ -198,7 +200,7 @@ impl Program {
         entry: Entry<3, Loops>,
         nest: &mut Nest<3>,
         operands: [Address; 3],
-        mut loops: Loops,
+        loops: &Loops,
     ) {
         let columns = nest.pop();
         for place in 0..nest.axes.len().saturating_sub(2) {
@@ -206,8 +208,8 @@ impl Program {
             nest.axes[place..=shortest.unwrap_or(place)].rotate_right(1);
         }
         let rows = nest.pop();
-        loops.grid.axes = [nest.pop(), rows, columns];
-        self.push(Kernel::Window(entry, loops), nest, operands);
+        let grid = Grid { axes: [nest.pop(), rows, columns], ..loops.grid };
+        self.push(Kernel::Window(entry, Loops { grid, ..*loops }), nest, operands);
     }
 
     /// The bytes that no buffer has.

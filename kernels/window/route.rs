@@ -9,13 +9,13 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::fold::Statistic;
-use super::pass::Loop;
+use super::loops::{Folding, Loop};
 use super::problem::{Ending, Problem};
 use super::program::Block;
 use super::vector::{CHAINS, LOGICAL_BYTES, LONGEST_CHAIN};
 use super::{Spacing, Windows};
+use crate::kernels::Isa;
 use crate::kernels::simd::{SECTION, Ty};
-use crate::kernels::{Isa, entries};
 
 /// The buffers of a box should fit here, which leaves a part of L1 to the tensors.
 const BOX_BYTES: usize = 20 << 10;
@@ -193,17 +193,19 @@ impl<'a, const N: usize> Route<'a, N> {
             && (cell >= 16 || matches!(shape, Loop::Unzipped(..)))
             && taps > 1.0
             && taps * taps * each <= apart
-            && entries::find_fold(Isa::PORTABLE, self.key(is_first, shape)).is_some()
+            && self.folding(is_first).find(Isa::PORTABLE, shape).is_some()
     }
 
-    /// The key of a kernel that reads the source, or else a buffer.
-    pub fn key(&self, reads_source: bool, shape: Loop) -> (Statistic, Ty, Ty, Loop) {
+    /// The fold that reads the source, or else a buffer.
+    pub fn folding(&self, reads_source: bool) -> Folding {
         let Problem { statistic, source, lanes, .. } = *self.problem;
         let folded = self.problem.folded();
         match statistic {
-            _ if reads_source => (statistic, source.ty, lanes, shape),
-            Statistic::Sum => (statistic, folded, folded, shape),
-            Statistic::Max | Statistic::ArgMax => (Statistic::Max, folded, folded, shape),
+            _ if reads_source => Folding { statistic, source: source.ty, lanes },
+            Statistic::ArgMax => {
+                Folding { statistic: Statistic::Max, source: folded, lanes: folded }
+            }
+            Statistic::Sum | Statistic::Max => Folding { statistic, source: folded, lanes: folded },
         }
     }
 
@@ -275,6 +277,7 @@ impl<'a, const N: usize> Route<'a, N> {
     /// The instructions for each tap of a vector.
     fn tap_cost(&self) -> f32 {
         match self.problem.statistic {
+            Statistic::Max if matches!(self.problem.lanes, Ty::F16 | Ty::BF16) => 4.0,
             Statistic::Max if self.problem.lanes.is_float() => 2.3,
             Statistic::ArgMax => 3.0,
             _ => 1.0,

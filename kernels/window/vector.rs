@@ -4,11 +4,15 @@
 //! order, so which of them runs never shows in a result. A count of taps that is a constant 0 stands
 //! for any count.
 
+#![expect(
+    clippy::needless_range_loop,
+    reason = "an iterator may not be inlined into a tier's code"
+)]
+
 use super::divisor::{Rounding, is_reciprocal_exact};
 use super::fold::Fold;
-use crate::kernels::blocks::starts;
 use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector};
+use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector, keep_rolled};
 use crate::kernels::{Axis, Ptr};
 
 /// The width in which floats are folded along their taps on every tier, which fixes a sum's order.
@@ -54,30 +58,37 @@ impl Loops {
 }
 
 /// Visits each vector of `W`s in the grid. A row's last one overlaps the one before. On a vector tier,
-/// `strides` has those of the columns that are known.
+/// the columns' strides are constants, but the third operand's may not be known.
 #[inline(always)]
 pub fn for_each_vector<S: Simd, W: Lane>(
     grid: &Grid<3>,
     ptrs: [Ptr; 3],
-    strides: [Option<usize>; 3],
+    (target, source, known): (usize, usize, Option<usize>),
     mut visit: impl FnMut([Ptr; 3]),
 ) {
     if const { S::BYTES == 0 } {
-        return grid.for_each_element(ptrs, visit);
+        return grid.for_each_element(
+            ptrs,
+            #[inline(always)]
+            |ptrs| {
+                visit(ptrs);
+                keep_rolled();
+            },
+        );
     }
-    let mut columns = grid.axes[2];
-    for (stride, known) in columns.strides.iter_mut().zip(strides) {
-        *stride = known.map_or(*stride, |known| known as isize);
-    }
+    let Axis { len, strides: [.., third] } = grid.axes[2];
+    let third = if let Some(known) = known { known as isize } else { third };
+    let columns = Axis { len, strides: [target as isize, source as isize, third] };
     let last = columns.len - S::lanes::<W>();
     grid.for_each_row(
         ptrs,
         #[inline(always)]
-        |row| {
-            let mut column = 0;
+        |[to, from, third]| {
+            let (row, mut column) = ([to.opaque(), from.opaque(), third], 0);
             while column < last {
                 visit(columns.step(row, column));
                 column += S::lanes::<W>();
+                keep_rolled();
             }
             visit(columns.step(row, last));
         },
@@ -95,6 +106,7 @@ fn fold_taps<S: Simd, F: Fold<W>, W: Lane, const TAPS: usize>(
         0 => {
             for next in 1..count {
                 total = F::two(total, tap(next));
+                keep_rolled();
             }
         }
         1 => {}
@@ -131,7 +143,7 @@ pub unsafe fn fold_across<
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(W::SIZE), Some(T::SIZE), None],
+        (W::SIZE, T::SIZE, None),
         // SAFETY: the caller lends these lanes of the target, and of each tap.
         #[inline(always)]
         |[to, from, _]| unsafe {
@@ -177,58 +189,69 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     loops: &Loops,
 ) {
     let Loops { grid, taps: [_, taps], .. } = *loops;
-    let ((factor, divides), lanes) = (loops.scale(simd, true), S::lanes::<W>());
+    let (factor, divides) = loops.scale(simd, true);
+    let (len, width) = (grid.axes[2].len, CHAINS * S::lanes::<W>());
+    let strides = [taps.strides[0], (S::lanes::<W>() * T::SIZE) as isize];
     grid.for_each_row(
         ptrs,
-        // SAFETY: `starts` keeps the vectors inside the row, which the caller lends at each tap.
+        // SAFETY: no group of vectors passes the end of the row, which the caller lends at each tap.
         #[inline(always)]
         |[to, from, _]| unsafe {
-            for column in starts(grid.axes[2].len, CHAINS * lanes) {
-                let totals = fold_chains::<S, F, T, W>(
-                    simd,
-                    from.element::<T>(column),
-                    taps.len,
-                    [taps.strides[0], (lanes * T::SIZE) as isize],
-                );
-                for (chain, total) in totals.into_iter().enumerate() {
-                    F::scale(total, factor, divides).store(to.element::<W>(column + chain * lanes));
+            let (to, from, mut column) = (to.opaque(), from.opaque(), 0);
+            loop {
+                let (first, mut totals) = (from.element::<T>(column), [factor; CHAINS]);
+                for chain in 0..CHAINS {
+                    totals[chain] = Vector::load_as::<T>(simd, first.step(chain, strides[1]));
                 }
+                fold_chains::<S, F, T, W>(
+                    &mut totals,
+                    first.offset(strides[0]).opaque(),
+                    taps.len - 1,
+                    strides,
+                );
+                for chain in 0..CHAINS {
+                    let total = F::scale(totals[chain], factor, divides);
+                    total.store(to.element::<W>(column + chain * S::lanes::<W>()));
+                }
+                if column == len - width {
+                    break;
+                }
+                column = (column + width).min(len - width);
             }
         },
     );
 }
 
-/// Folds `count` taps, of which there is one, into each of [`CHAINS`] vectors. `strides` has the
-/// bytes between taps, and between chains.
+/// Folds `count` taps into each of the totals. `strides` has the bytes between taps, and between chains.
 ///
 /// # Safety
 /// A `T` for each lane must be readable at each tap of each chain.
 #[inline(always)]
 unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
-    simd: S,
+    totals: &mut [Vector<S, W>; CHAINS],
     mut from: Ptr,
     count: usize,
     [stride, pitch]: [isize; 2],
-) -> [Vector<S, W>; CHAINS] {
-    let mut totals = [Vector::splat(simd, F::identity()); CHAINS];
+) {
+    let simd = totals[0].simd;
     // SAFETY: the loads are those of the `count` taps.
     unsafe {
-        if count % 2 == 1 {
-            for (chain, total) in totals.iter_mut().enumerate() {
-                *total = Vector::load_as::<T>(simd, from.step(chain, pitch));
-            }
-            from = from.offset(stride);
-        }
         for _ in 0..count / 2 {
-            for (chain, total) in totals.iter_mut().enumerate() {
+            for chain in 0..CHAINS {
                 let first = from.step(chain, pitch);
                 let second = Vector::load_as::<T>(simd, first.offset(stride));
-                *total = F::three(*total, Vector::load_as::<T>(simd, first), second);
+                totals[chain] = F::three(totals[chain], Vector::load_as::<T>(simd, first), second);
             }
             from = from.step(2, stride);
+            keep_rolled();
+        }
+        if count % 2 == 1 {
+            for chain in 0..CHAINS {
+                totals[chain] =
+                    F::two(totals[chain], Vector::load_as::<T>(simd, from.step(chain, pitch)));
+            }
         }
     }
-    totals
 }
 
 /// As [`fold_across`], for windows of neighbouring taps that start at every other source.
@@ -255,7 +278,7 @@ pub unsafe fn fold_unzipped<
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(W::SIZE), Some(2 * T::SIZE), None],
+        (W::SIZE, 2 * T::SIZE, None),
         // SAFETY: each load is of two neighbouring taps of these lanes, so an odd last tap is loaded
         // with the one before it.
         #[inline(always)]
@@ -267,6 +290,7 @@ pub unsafe fn fold_unzipped<
                     let [even, odd] =
                         two_taps::<S, F, T, W, OUTER>(simd, from.element::<T>(2 * pair), outer);
                     total = F::three(total, even, odd);
+                    keep_rolled();
                 }
             }
             if const { INNER != 2 } && count % 2 == 1 {
@@ -343,7 +367,7 @@ pub unsafe fn fold_zipped<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(2 * W::SIZE), Some(T::SIZE), Some(T::SIZE)],
+        (2 * W::SIZE, T::SIZE, Some(T::SIZE)),
         // SAFETY: the caller lends these lanes of each tap, and twice as many of the target.
         #[inline(always)]
         |[to, even, odd]| unsafe {
@@ -376,7 +400,7 @@ pub unsafe fn fold_masked<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: 
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        [Some(W::SIZE), Some(T::SIZE), Some(W::SIZE)],
+        (W::SIZE, T::SIZE, Some(W::SIZE)),
         // SAFETY: the caller lends these lanes of the target, of each tap and of the table's rows.
         #[inline(always)]
         |[to, from, table]| unsafe {
@@ -446,14 +470,16 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
             while len - done >= 2 * group {
                 let count = ((len - done) / group).min(LONGEST_CHAIN);
                 let strides = [(group * T::SIZE) as isize, (width * T::SIZE) as isize];
-                let [a, b, c, d] =
-                    fold_chains::<S, F, T, W>(simd, from.element::<T>(done), count, strides);
+                let mut chains = [identity; CHAINS];
+                fold_chains::<S, F, T, W>(&mut chains, from.element::<T>(done), count, strides);
+                let [a, b, c, d] = chains;
                 *total = F::three(*total, F::two(a, b), F::two(c, d));
                 done += count * group;
             }
             while len - done > width {
                 *total = F::two(*total, Vector::load_as::<T>(simd, from.element::<T>(done)));
                 done += width;
+                keep_rolled();
             }
             if done < len {
                 // The last vector overlaps the one before, and counts only its new lanes.

@@ -1,0 +1,104 @@
+//! Choosing a vector loop for some taps and strides.
+
+use super::divisor::is_reciprocal_exact;
+use super::fold::Statistic;
+use super::vector::{CHAINS, LOGICAL_BYTES, Loops};
+use crate::kernels::elementwise::vector::Grid;
+use crate::kernels::simd::Ty;
+use crate::kernels::{Axis, Entry, Isa, Ptr, entries};
+
+/// A vector loop, with its constant counts of outer and inner taps. 0 stands for any count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loop {
+    Across(u8, u8),
+    Wide,
+    Unzipped(u8, u8),
+    Zipped,
+    Masked(u8),
+    Along,
+}
+
+/// A fold, from a type in memory to the lanes' type. Not every loop is built for each.
+#[derive(Clone, Copy)]
+pub struct Folding {
+    pub statistic: Statistic,
+    pub source: Ty,
+    pub lanes: Ty,
+}
+
+pub type Kernel = Entry<3, Loops>;
+
+impl Folding {
+    #[inline]
+    pub fn find(self, isa: Isa, own: Loop) -> Option<Kernel> {
+        entries::find_fold(isa, (self.statistic, self.source, self.lanes, own))
+    }
+
+    /// The loop with constant counts if there is one, or else with as many as there are.
+    fn find_counted(
+        self,
+        isa: Isa,
+        own: fn(u8, u8) -> Loop,
+        loops: &Loops,
+        is_wide: bool,
+    ) -> Option<Kernel> {
+        let [outer, inner] = loops.taps.map(|taps| taps.len.min(u8::MAX.into()) as u8);
+        let constant = (is_reciprocal_exact(loops.divisor) && outer.min(inner) > 0)
+            .then_some(own(outer, inner));
+        let single = (outer == 1 && inner > 0).then_some(own(1, 0));
+        let choices =
+            [constant, single.filter(|_| is_wide).map(|_| Loop::Wide), single, Some(own(0, 0))];
+        choices.into_iter().flatten().find_map(|own| self.find(isa, own))
+    }
+
+    /// The fastest loop with the lanes across these columns. `None` if only scalar code can take them.
+    pub fn across(self, isa: Isa, columns: Axis<3>, loops: &Loops) -> Option<Kernel> {
+        let ([outer, inner], size) = (loops.taps, self.source.size() as isize);
+        let isa = isa.fitting(columns.len.saturating_mul(self.lanes.size()));
+        let target = self.lanes.size() * if self.statistic == Statistic::ArgMax { 2 } else { 1 };
+        if isa == Isa::SCALAR || columns.strides[0] != target as isize {
+            None
+        } else if columns.strides[1] == size {
+            self.find_counted(
+                isa,
+                Loop::Across,
+                loops,
+                columns.len >= CHAINS * isa.lanes(self.lanes.size()),
+            )
+        } else if (columns.strides[1], inner.strides[0]) == (2 * size, size)
+            && inner.len > 1
+            && outer.len > 0
+        {
+            self.find_counted(isa, Loop::Unzipped, loops, false)
+        } else {
+            None
+        }
+    }
+
+    pub fn scalar(self, loops: &Loops) -> Kernel {
+        self.find_counted(Isa::SCALAR, Loop::Across, loops, false)
+            .expect("each fold has a scalar loop")
+    }
+
+    /// The loop with the lanes along the taps, if they fill its vectors.
+    pub fn along(self, isa: Isa, taps: Axis<2>) -> Option<Kernel> {
+        let suits = taps.len * self.lanes.size() >= LOGICAL_BYTES
+            && taps.strides[0] == self.source.size() as isize;
+        self.find(isa, suits.then_some(Loop::Along)?)
+    }
+}
+
+/// Sums the taps of each element of a grid of floats, for the engine that reduces.
+///
+/// # Safety
+/// The grid must be valid for the target, and for the source at every tap, and the two be apart.
+pub unsafe fn sum_rows(isa: Isa, ty: Ty, [to, from]: [Ptr; 2], axes: [Axis<2>; 3], taps: Axis<1>) {
+    let axes = axes.map(|Axis { len, strides: [to, from] }| Axis { len, strides: [to, from, 0] });
+    let taps = Axis { len: taps.len, strides: [taps.strides[0], 0] };
+    let loops =
+        Loops { grid: Grid { axes, ..Loops::NONE.grid }, taps: [Axis::UNIT, taps], ..Loops::NONE };
+    let sum = Folding { statistic: Statistic::Sum, source: ty, lanes: ty };
+    let kernel = sum.along(isa, taps).or_else(|| sum.across(isa, axes[2], &loops));
+    // SAFETY: the caller lends the memory, and the loop was chosen to suit its strides.
+    unsafe { kernel.unwrap_or_else(|| sum.scalar(&loops))([to, from, Ptr::NULL], &loops) }
+}

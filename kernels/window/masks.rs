@@ -1,0 +1,120 @@
+//! Folding many short rows as one long one, with masks for the taps that cross into a neighbour.
+
+use super::divisor::is_reciprocal_exact;
+use super::loops::Loop;
+use super::pass::Leaf;
+use super::{Spacing, Windows};
+use crate::kernels::simd::WIDEST;
+use crate::kernels::{Axis, Nest, Ptr};
+
+/// A table of masks covers whole rows, and at least this much, so that its loop is worth entering.
+const LEAST_PERIOD_BYTES: usize = 8 * WIDEST;
+
+impl<const N: usize> Leaf<'_, N> {
+    /// `None` unless the rows keep their length, lie end to end, and are faster this way.
+    pub fn fold_masked(&mut self, windows: &Windows) -> Option<()> {
+        let (axis, [target, input, _]) = (self.pass.axis, &self.blocks);
+        let (size, taps, len) = (target.ty.size(), windows.taps as usize, windows.outputs);
+        // How far the first window overhangs, and the last.
+        let [before, after] =
+            [-windows.start, windows.start + windows.span() - 1].map(usize::try_from);
+        let (before, after, cell) =
+            (before.ok()?, after.ok()?, usize::try_from(target.strides[axis]).ok()? / size);
+        let overhangs = windows.spacing == Spacing::Stride(1)
+            && (1..=len).contains(&before.max(after))
+            && len > 1;
+        (overhangs && self.route.line_cost(windows, taps as f32, len as f32, cell as f32).1)
+            .then_some(())?;
+        let (mut outer, sizes) = (Nest::new(), [size as isize, input.ty.size() as isize, 0]);
+        self.list_loops(&[], &mut outer);
+        let (all, row) = (outer.pop(), len * cell);
+        (all.strides == sizes
+            && input.strides[axis] == cell as isize * sizes[1]
+            && all.len >= 2 * row + WIDEST)
+            .then_some(())?;
+        let centred =
+            (before == after).then(|| self.folding.find(self.route.isa, Loop::Masked(taps as u8)));
+        let kernel =
+            centred.flatten().or_else(|| self.folding.find(self.route.isa, Loop::Masked(0)))?;
+        let (mut operands, tap_bytes) = (
+            [target.first, input.first, input.first],
+            input.strides[axis] * windows.dilation as isize,
+        );
+
+        // The loop starts inside the first row, and its last turn may be a little long.
+        let period = row * LEAST_PERIOD_BYTES.div_ceil(row * size);
+        let pitch = ((period + row) * size).next_multiple_of(WIDEST) + WIDEST;
+        let table = self.program.table((taps + 1) * pitch).ok()?;
+        // SAFETY: the table has that many rows, each of which is longer than one of the tensor's.
+        unsafe { self.write_masks(windows, cell, table.1, pitch) }?;
+        operands[2] = table.0;
+
+        // The outer borders of the first and the last row would read past the block, so they stay runs.
+        for (border, start) in [(0..before, 0), (len - after..len, all.len - row)] {
+            self.each_run(axis, windows, border, &mut |leaf, run, count| {
+                let mut nest = outer.clone();
+                nest.advance(start, sizes);
+                nest.advance(
+                    cell,
+                    [run.first as isize * sizes[0], run.source as isize * sizes[1], 0],
+                );
+                nest.push(run.len * cell, sizes);
+                leaf.call(&mut nest, &leaf.loops([Axis::UNIT, leaf.taps(axis, run)], count));
+            });
+        }
+        let loops =
+            self.loops([Axis::UNIT, Axis { len: taps, strides: [tap_bytes, pitch as isize] }], 1);
+        let flat = all.len - (before + after) * cell;
+        // The rest starts some rows early if it would not fill a vector.
+        let rest = (flat / period * period).min((flat - self.route.isa.lanes(size)) / row * row);
+        outer.advance(before * cell, [sizes[0], 0, sizes[0]]);
+        for (start, periods, len) in
+            [(0, flat / period, period), (rest, (flat % period).min(1), flat - rest)]
+        {
+            if periods > 0 {
+                let mut nest = outer.clone();
+                nest.advance(start, sizes);
+                nest.push(periods, sizes.map(|stride| stride * period as isize));
+                nest.push(len, [sizes[0], sizes[1], sizes[0]]);
+                self.program.call(kernel, &mut nest, operands, &loops);
+            }
+        }
+        Some(())
+    }
+
+    /// Writes the table of [`fold_masked`](super::vector::fold_masked). `None` if a window has no taps,
+    /// or needs a true division.
+    ///
+    /// # Safety
+    /// `table` must have a row of `pitch` bytes for each tap and one more, and a row hold the outputs.
+    unsafe fn write_masks(
+        &mut self,
+        windows: &Windows,
+        cell: usize,
+        table: Ptr,
+        pitch: usize,
+    ) -> Option<()> {
+        let (ty, taps, mut suits) = (self.blocks[0].ty, windows.taps as usize, true);
+        self.each_run(self.pass.axis, windows, 0..windows.outputs, &mut |leaf, run, count| {
+            let divisor = leaf.loops([Axis::UNIT; 2], count).divisor;
+            suits &= run.taps > 0 && is_reciprocal_exact(divisor);
+            let skipped = ((run.source as i64 - run.first as i64 - windows.start)
+                / windows.dilation) as usize;
+            let mask = |tap| 0u64.wrapping_sub((skipped..skipped + run.taps).contains(&tap).into());
+            let start = table.element::<u8>(run.first * cell * ty.size());
+            for (row, word) in
+                (0..taps).map(mask).chain([ty.pattern_of(divisor.recip())]).enumerate()
+            {
+                // SAFETY: the run's outputs are a part of this row of the table.
+                unsafe { start.element::<u8>(row * pitch).fill(word, ty.size(), run.len * cell) };
+            }
+        });
+        for row in 0..=taps {
+            // SAFETY: the runs have filled the start of this row of the table.
+            unsafe {
+                table.element::<u8>(row * pitch).repeat(windows.outputs * cell * ty.size(), pitch)
+            };
+        }
+        suits.then_some(())
+    }
+}
