@@ -34,8 +34,10 @@ mod _native {
     };
     #[pymodule_export]
     use crate::ops::pool::{
-        avg_pool, avg_pool_backward, global_avg_pool, global_avg_pool_backward, global_max_pool,
-        global_max_pool_backward, max_pool, max_pool_backward,
+        adaptive_avg_pool, adaptive_avg_pool_backward, adaptive_max_pool,
+        adaptive_max_pool_backward, avg_pool, avg_pool_backward, global_avg_pool,
+        global_avg_pool_backward, global_max_pool, global_max_pool_backward, max_pool,
+        max_pool_backward,
     };
     #[pymodule_export]
     use crate::{threads::set_num_threads, tier};

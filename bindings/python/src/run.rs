@@ -11,8 +11,8 @@ use crate::array::{Array, assign, check_apart, copy_of, empty_like, is_plain, vi
 use crate::error::raise;
 use crate::threads;
 
-/// From this many bytes read and written, a call releases the GIL and may use threads. A smaller one
-/// is over in microseconds, and could wait far longer than that to get the GIL back.
+/// From this many bytes read and written, a call releases the GIL and may use threads and scratch
+/// memory. A smaller one is over in microseconds, and could wait far longer to get the GIL back.
 const LARGE_CALL_BYTES: usize = 64 << 10;
 
 /// An operator with its type erased, so that this module is compiled once.
@@ -102,8 +102,9 @@ impl Run<'_> {
         }
         let is_large = bytes(&inputs).saturating_add(bytes(&outputs)) >= LARGE_CALL_BYTES;
         let mut run = |context: &Context| {
-            let options = aliased.into_iter().fold(RunOptions::new(), RunOptions::in_place);
-            self.op.run(context, &inputs, &mut outputs, options.accumulate(self.accumulate))
+            let options = RunOptions::new().accumulate(self.accumulate).allocate_scratch(is_large);
+            let options = aliased.into_iter().fold(options, RunOptions::in_place);
+            self.op.run(context, &inputs, &mut outputs, options)
         };
         let result = if is_large {
             let context = threads::context(py);

@@ -107,6 +107,10 @@ EXAMPLES = [
     Example("max_pool_backward", [POOLED, X], WINDOWS),
     Example("global_max_pool", [X]),
     Example("global_max_pool_backward", [ONE, X]),
+    Example("adaptive_avg_pool", [X], (POOLED[2:],)),
+    Example("adaptive_avg_pool_backward", [POOLED], (X, POOLED[2:])),
+    Example("adaptive_max_pool", [X], (POOLED[2:],), {"return_indices": True}),
+    Example("adaptive_max_pool_backward", [POOLED, X], (POOLED[2:],)),
 ]
 
 

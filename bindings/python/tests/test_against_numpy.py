@@ -113,6 +113,31 @@ def test_pooling(rng, source, target, rank):
         assert_same(values, x.ravel()[indices].astype(target))
 
 
+@every_number_pair
+def test_adaptive_pooling(rng, source, target):
+    for rank, channels_last in enumerate(rng.permutation([False, False, True, True]), 1):
+        x = random_array(rng, rng.integers(1, 3 + 12 // rank, rank + 2), source)
+        sizes, first = rng.integers(1, 2 + 8 // rank, rank), 1 if channels_last else 2
+        pooled, lengths = tuple(range(first, first + rank)), x.shape[first : first + rank]
+        attrs = {"channels_last": channels_last, "dtype": target}
+        means = oplane.adaptive_avg_pool(x, sizes, **attrs)
+        maxima, indices = oplane.adaptive_max_pool(x, sizes, return_indices=True, **attrs)
+        assert_same(oplane.adaptive_max_pool(x, sizes, **attrs), maxima)
+        assert_same(x.ravel()[indices].astype(target), maxima)
+        for place in map(np.array, np.ndindex(*sizes)):
+            starts, ends = place * lengths // sizes, -(-(place + 1) * lengths // sizes)
+            plain = (slice(None),) * first
+            window, at = x[(*plain, *map(slice, starts, ends))], (*plain, *place)
+            assert_mean(means[at], window, pooled)
+            assert_same(maxima[at], window.max(pooled).astype(target))
+
+
+def test_long_windows_in_a_call_large_enough_for_scratch_memory(rng):
+    x = random_array(rng, (1, 1, 200, 300))
+    columns = sliding_window_view(x, 101, 2).max(-1)
+    assert_same(oplane.max_pool(x, (101, 31)), sliding_window_view(columns, 31, 3).max(-1))
+
+
 def test_ten_thousand_inputs():
     x = np.arange(20_000, dtype="f4").reshape(2, -1)
     assert_same(oplane.concat(oplane.split(x, 10_000, 1), 1), x)

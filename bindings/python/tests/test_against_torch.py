@@ -115,6 +115,17 @@ def test_pooling(rng, check, rank, _):
         lambda g, x: oplane.global_max_pool_backward(g, x, last),
         shape,
     )
+    sizes = rng.integers(1, 14, rank).tolist()
+    check(
+        pool("adaptive_avg_pool", sizes),
+        lambda g, _: oplane.adaptive_avg_pool_backward(g, shape, sizes, last),
+        shape,
+    )
+    check(
+        pool("adaptive_max_pool", sizes),
+        lambda g, x: oplane.adaptive_max_pool_backward(g, x, sizes, last),
+        shape,
+    )
 
 
 def test_cast(rng):

@@ -13,6 +13,7 @@ from support import BF16, as_list, assert_same, every_backward, every_function, 
 
 X, CUBE = np.ones((2, 3), "f4"), np.ones((1, 1, 4), "f4")
 BYTES, SAME = np.ones(2, "u1"), [(0, 0), (0, 0)]
+PLACES = np.arange(4, dtype="i8").reshape(CUBE.shape)
 
 
 def test_the_output_dtype_is_outs_then_dtype_then_the_inputs():
@@ -78,6 +79,13 @@ BAD_VALUES = {
     'pads: found "same"': lambda: oplane.avg_pool(CUBE, [1], pads="same"),
     'index_order: found "C"': lambda: oplane.max_pool(CUBE, [1], index_order="C"),
     "found 0 pooled axes": lambda: oplane.global_avg_pool(X),
+    "the size is 0": lambda: oplane.adaptive_avg_pool(CUBE, [0]),
+    "sizes: found -1": lambda: oplane.adaptive_max_pool(CUBE, [-1]),
+    "batch, channels and 2 pooled axes": lambda: oplane.adaptive_max_pool(CUBE, [1, 1]),
+    "the input is empty": lambda: oplane.adaptive_avg_pool(CUBE[..., :0], [1]),
+    "input 1 has shape .1, 1, 3.": lambda: oplane.max_pool_backward(
+        CUBE, CUBE, [1], indices=PLACES[..., :3]
+    ),
     "out: found 1 arrays, expected 2": lambda: oplane.mul_backward(X, X, X, out=[X.copy()]),
     "found 0 outputs, expected 2": lambda: oplane.split(X, 2, out=[]),
     "out: found 0 arrays": lambda: oplane.concat_backward(X, [X.shape], out=[]),
@@ -100,6 +108,11 @@ BAD_TYPES = {
     "kernel: found int, expected a sequence": lambda: oplane.avg_pool(CUBE, 2),
     "value: found str": lambda: oplane.pad(X, SAME, value="0"),
     "out: found ndarray, expected a tuple": lambda: oplane.split(X, 2, out=X.copy()),
+    "sizes: found int, expected a sequence": lambda: oplane.adaptive_avg_pool(CUBE, 2),
+    "indices: found f32, expected i64": lambda: oplane.max_pool_backward(
+        CUBE, CUBE, [1], indices=CUBE
+    ),
+    "x: found i64, expected a float": lambda: oplane.max_pool_backward(CUBE, PLACES, [1]),
     "the indices are f32": lambda: oplane.max_pool(
         CUBE, [1], return_indices=True, out=(CUBE.copy(), CUBE.copy())
     ),

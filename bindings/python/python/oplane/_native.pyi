@@ -23,6 +23,10 @@ _Pair = TypeVar("_Pair", bound=Sequence[_Array | _DLPack | None], default=tuple[
 
 __all__ = [
     "__version__",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "adaptive_max_pool_backward",
     "add",
     "add_backward",
     "avg_pool",
@@ -145,6 +149,56 @@ def transpose(
 def transpose_backward(
     grad: _Tensor, perm: _Ints | None = None, *, out: _Out | None = None, accumulate: bool = False
 ) -> _Out: ...
+def adaptive_avg_pool(
+    x: _Tensor,
+    sizes: _Ints,
+    channels_last: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def adaptive_avg_pool_backward(
+    grad: _Tensor,
+    input_shape: _Ints,
+    sizes: _Ints,
+    channels_last: bool = False,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+@overload
+def adaptive_max_pool(
+    x: _Tensor,
+    sizes: _Ints,
+    channels_last: bool = False,
+    *,
+    return_indices: Literal[False] = False,
+    index_order: _IndexOrder = "row_major",
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+@overload
+def adaptive_max_pool(
+    x: _Tensor,
+    sizes: _Ints,
+    channels_last: bool = False,
+    *,
+    return_indices: Literal[True],
+    index_order: _IndexOrder = "row_major",
+    out: _Pair | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Pair: ...
+def adaptive_max_pool_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    sizes: _Ints,
+    channels_last: bool = False,
+    *,
+    indices: _Tensor | None = None,
+    index_order: _IndexOrder = "row_major",
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
 def avg_pool(
     x: _Tensor,
     kernel: _Ints,
@@ -212,6 +266,8 @@ def global_max_pool_backward(
     x: _Tensor,
     channels_last: bool = False,
     *,
+    indices: _Tensor | None = None,
+    index_order: _IndexOrder = "row_major",
     out: _Out | None = None,
     accumulate: bool = False,
 ) -> _Out: ...
@@ -255,6 +311,8 @@ def max_pool_backward(
     ceil_mode: bool = False,
     channels_last: bool = False,
     *,
+    indices: _Tensor | None = None,
+    index_order: _IndexOrder = "row_major",
     out: _Out | None = None,
     accumulate: bool = False,
 ) -> _Out: ...

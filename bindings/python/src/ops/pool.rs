@@ -1,12 +1,16 @@
 //! Average and maximum pooling.
 #![expect(clippy::too_many_arguments, reason = "they are the Python functions' parameters")]
 
-use oplane::{AutoPad, AvgPool, Backward, IndexOrder, MaxPool, Pool};
+use numpy::PyUntypedArrayMethods;
+use oplane::{AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, MaxPool, Pool};
+use oplane::{AutoPad, Backward, DType, Forward, IndexOrder};
+use pyo3::exceptions::PyTypeError;
 use pyo3::{prelude::*, types::PyString};
 
 use crate::args::{Arg, Optional, choice, flag, integers, pairs};
 use crate::array::array;
 use crate::call::{Call, Returned, Returns, shape_of};
+use crate::dtype::dtype_of;
 
 /// The mean of each window, over the 1 to 4 axes that ``kernel`` has lengths for.
 ///
@@ -114,15 +118,18 @@ pub fn max_pool<'py>(
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
 ) -> Returned<'py> {
-    let op = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    let op: MaxPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
     maximum(op, x, return_indices, index_order, Call::new(out, dtype))
 }
 
 /// The gradient of ``max_pool(x, kernel, ...)``, which goes to the first maximum of each window.
+///
+/// Given the ``indices`` that the forward pass returned, and their ``index_order``, it uses only the
+/// shape of ``x``. An index of -1 sends nothing, and any other outside its window is an error.
 #[pyfunction]
 #[pyo3(signature = (
     grad, x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, channels_last=false,
-    *, out=None, accumulate=false
+    *, indices=None, index_order="row_major", out=None, accumulate=false
 ))]
 pub fn max_pool_backward<'py>(
     grad: Arg<'_, 'py>,
@@ -133,11 +140,13 @@ pub fn max_pool_backward<'py>(
     dilations: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] ceil_mode: bool,
     #[pyo3(from_py_with = flag)] channels_last: bool,
+    indices: Optional<'_, 'py>,
+    index_order: &str,
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let op = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    maximum_gradient(op, grad, x, Call::gradient(out, accumulate))
+    let op: MaxPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
 }
 
 /// The maximum over every axis but batch and channels. The pooled axes stay, with length 1.
@@ -160,17 +169,102 @@ pub fn global_max_pool<'py>(
 }
 
 /// The gradient of ``global_max_pool(x, channels_last)``, which goes to the first maximum.
+///
+/// Saved ``indices`` are as for ``max_pool_backward``.
 #[pyfunction]
-#[pyo3(signature = (grad, x, channels_last=false, *, out=None, accumulate=false))]
+#[pyo3(signature = (
+    grad, x, channels_last=false, *, indices=None, index_order="row_major", out=None,
+    accumulate=false
+))]
 pub fn global_max_pool_backward<'py>(
     grad: Arg<'_, 'py>,
     x: Arg<'_, 'py>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
+    indices: Optional<'_, 'py>,
+    index_order: &str,
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
     let op = MaxPool::global().channels_last(channels_last);
-    maximum_gradient(op, grad, x, Call::gradient(out, accumulate))
+    maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
+}
+
+/// The means of windows that cut 1 to 4 axes to the lengths in ``sizes``.
+///
+/// Window ``i`` of ``n`` over a length ``L`` runs from ``floor(i * L / n)`` up to
+/// ``ceil((i + 1) * L / n)``, and ``n`` may exceed ``L``. The layouts and the rounding of integers
+/// are as for ``avg_pool``.
+#[pyfunction]
+#[pyo3(signature = (x, sizes, channels_last=false, *, out=None, dtype=None))]
+pub fn adaptive_avg_pool<'py>(
+    x: Arg<'_, 'py>,
+    sizes: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let op: AdaptiveAvgPool = adaptive(sizes, channels_last)?;
+    Call::new(out, dtype).forward(&op, &[array(x, "x")?])
+}
+
+/// The gradient of ``adaptive_avg_pool(x, sizes, ...)``, for an ``x`` of shape ``input_shape``.
+#[pyfunction]
+#[pyo3(signature = (grad, input_shape, sizes, channels_last=false, *, out=None, accumulate=false))]
+pub fn adaptive_avg_pool_backward<'py>(
+    grad: Arg<'_, 'py>,
+    input_shape: Arg<'_, 'py>,
+    sizes: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let op: AdaptiveAvgPool = adaptive(sizes, channels_last)?;
+    mean_gradient(op, grad, input_shape, Call::gradient(out, accumulate))
+}
+
+/// The maximum of each window of ``adaptive_avg_pool``. NaN and the indices are as for ``max_pool``.
+#[pyfunction]
+#[pyo3(signature = (
+    x, sizes, channels_last=false, *, return_indices=false, index_order="row_major", out=None,
+    dtype=None
+))]
+pub fn adaptive_max_pool<'py>(
+    x: Arg<'_, 'py>,
+    sizes: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    #[pyo3(from_py_with = flag)] return_indices: bool,
+    index_order: &str,
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let op: AdaptiveMaxPool = adaptive(sizes, channels_last)?;
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype))
+}
+
+/// The gradient of ``adaptive_max_pool(x, sizes, ...)``, which goes to each window's first maximum.
+///
+/// Saved ``indices`` are as for ``max_pool_backward``.
+#[pyfunction]
+#[pyo3(signature = (
+    grad, x, sizes, channels_last=false, *, indices=None, index_order="row_major", out=None,
+    accumulate=false
+))]
+pub fn adaptive_max_pool_backward<'py>(
+    grad: Arg<'_, 'py>,
+    x: Arg<'_, 'py>,
+    sizes: Arg<'_, 'py>,
+    #[pyo3(from_py_with = flag)] channels_last: bool,
+    indices: Optional<'_, 'py>,
+    index_order: &str,
+    out: Optional<'_, 'py>,
+    #[pyo3(from_py_with = flag)] accumulate: bool,
+) -> Returned<'py> {
+    let op: AdaptiveMaxPool = adaptive(sizes, channels_last)?;
+    maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
+}
+
+fn adaptive<R: Default>(sizes: Arg<'_, '_>, channels_last: bool) -> PyResult<AdaptivePool<R>> {
+    Ok(AdaptivePool::new(integers(sizes, "sizes")?).channels_last(channels_last))
 }
 
 fn windows<R: Default>(
@@ -200,7 +294,7 @@ fn windows<R: Default>(
 }
 
 fn mean_gradient<'py>(
-    op: AvgPool,
+    op: impl Forward,
     grad: Arg<'_, 'py>,
     input_shape: Arg<'_, 'py>,
     call: Call<'_, 'py>,
@@ -209,29 +303,59 @@ fn mean_gradient<'py>(
     call.backward(&Backward::new(op), &[array(grad, "grad")?], &[shape])
 }
 
-fn maximum<'py>(
-    op: MaxPool,
+/// A max pooling, with either kind of window.
+trait Maximum: Forward {
+    const WITH_INDICES: fn(Self, IndexOrder) -> Self;
+}
+
+impl Maximum for MaxPool {
+    const WITH_INDICES: fn(Self, IndexOrder) -> Self = Self::indices;
+}
+
+impl Maximum for AdaptiveMaxPool {
+    const WITH_INDICES: fn(Self, IndexOrder) -> Self = Self::indices;
+}
+
+fn order(index_order: &str) -> PyResult<IndexOrder> {
+    const ORDERS: &[(&str, IndexOrder)] =
+        &[("row_major", IndexOrder::RowMajor), ("column_major", IndexOrder::ColumnMajor)];
+    choice(index_order, "index_order", ORDERS)
+}
+
+fn maximum<'py, O: Maximum>(
+    op: O,
     x: Arg<'_, 'py>,
     return_indices: bool,
     index_order: &str,
     call: Call<'_, 'py>,
 ) -> Returned<'py> {
-    const ORDERS: &[(&str, IndexOrder)] =
-        &[("row_major", IndexOrder::RowMajor), ("column_major", IndexOrder::ColumnMajor)];
-    let (order, inputs) = (choice(index_order, "index_order", ORDERS)?, [array(x, "x")?]);
+    let (order, inputs) = (order(index_order)?, [array(x, "x")?]);
     if return_indices {
-        call.returning(Returns::WithIndices).forward(&op.indices(order), &inputs)
+        call.returning(Returns::WithIndices).forward(&O::WITH_INDICES(op, order), &inputs)
     } else {
         call.forward(&op, &inputs)
     }
 }
 
-fn maximum_gradient<'py>(
-    op: MaxPool,
+fn maximum_gradient<'py, O: Maximum>(
+    op: O,
     grad: Arg<'_, 'py>,
     x: Arg<'_, 'py>,
+    indices: Optional<'_, 'py>,
+    index_order: &str,
     call: Call<'_, 'py>,
 ) -> Returned<'py> {
-    let inputs = [array(grad, "grad")?, array(x, "x")?];
-    call.backward(&Backward::new(op), &inputs, &[shape_of(&inputs[1])])
+    let op = Backward::new(O::WITH_INDICES(op, order(index_order)?));
+    let (grad, x) = (array(grad, "grad")?, array(x, "x")?);
+    let shape = shape_of(&x);
+    let (second, name, expected) = match indices {
+        Some(indices) => (array(indices, "indices")?, "indices", "i64"),
+        None => (x, "x", "a float dtype"),
+    };
+    // The operator tells the two apart by dtype alone, so neither may pass for the other.
+    let found = dtype_of(&second.dtype())?;
+    if (found == DType::I64) != indices.is_some() {
+        return Err(PyTypeError::new_err(format!("{name}: found {found}, expected {expected}")));
+    }
+    call.backward(&op, &[grad, second], &[shape])
 }
