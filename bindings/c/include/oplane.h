@@ -188,6 +188,23 @@ typedef struct OplanePoolAttrs {
   int32_t indices;
 } OplanePoolAttrs;
 
+// The attributes of adaptive average and max pooling. Window i of n over a length L runs from
+// floor(i * L / n) up to ceil((i + 1) * L / n).
+typedef struct OplaneAdaptivePoolAttrs {
+  // `sizeof(OplaneAdaptivePoolAttrs)`.
+  size_t struct_size;
+  // Non-zero takes the last axis as the channels, in place of the second.
+  int32_t channels_last;
+  // Average pooling only: an `OPLANE_ROUND_` constant.
+  int32_t rounding;
+  // Max pooling only: an `OPLANE_INDICES_` constant.
+  int32_t indices;
+  // The number of pooled axes, 1 to 4, and so of entries in `sizes`.
+  size_t count;
+  // The output's length on each pooled axis, which may exceed the input's.
+  const int64_t *sizes;
+} OplaneAdaptivePoolAttrs;
+
 // Which computation of an operator a plan is for.
 typedef int32_t OplanePass;
 
@@ -219,7 +236,8 @@ typedef struct OplaneRunOptions {
   size_t struct_size;
   // Memory for this run alone, with any alignment and contents.
   void *scratch;
-  // The size of `scratch`: at least `oplane_plan_scratch_bytes`.
+  // The size of `scratch`: at least `oplane_plan_scratch_bytes`. No more than
+  // `oplane_plan_useful_scratch_bytes` of it is touched.
   size_t scratch_bytes;
   // `OPLANE_RUN_` constants, joined with `|`.
   uint64_t flags;
@@ -229,7 +247,9 @@ typedef struct OplaneRunOptions {
 #define OPLANE_FORWARD 0
 
 // The gradient of each input, from the gradient of each output. Add, Sub, Mul, Div and max pooling
-// take their one gradient followed by the forward inputs.
+// take their one gradient followed by the forward inputs. Max pooling may be given its saved int64
+// indices in place of its input, in the order of its `indices` attribute or else row-major. An
+// index of -1 sends nothing, and any other outside its own window fails the run.
 #define OPLANE_BACKWARD 1
 
 // Only the gradient of the first operand of Add, Sub, Mul or Div.
@@ -241,7 +261,7 @@ typedef struct OplaneRunOptions {
 // Success.
 #define OPLANE_OK 0
 
-// A pointer is null, or an attribute, count or option is out of range.
+// A pointer is null, or an attribute, count, option or saved index is out of range.
 #define OPLANE_ERROR_ARGUMENT 1
 
 // A rank or a length is invalid, or shapes disagree.
@@ -308,6 +328,20 @@ OplaneStatus oplane_op_avg_pool(const struct OplanePoolAttrs *attrs, struct Opla
 // # Safety
 // `attrs` must hold what its comments say, and `result` must be writable.
 OplaneStatus oplane_op_max_pool(const struct OplanePoolAttrs *attrs, struct OplaneOp **result);
+
+// Makes an adaptive average pooling.
+//
+// # Safety
+// `attrs` must hold what its comments say, and `result` must be writable.
+OplaneStatus oplane_op_adaptive_avg_pool(const struct OplaneAdaptivePoolAttrs *attrs,
+                                         struct OplaneOp **result);
+
+// Makes an adaptive max pooling.
+//
+// # Safety
+// `attrs` must hold what its comments say, and `result` must be writable.
+OplaneStatus oplane_op_adaptive_max_pool(const struct OplaneAdaptivePoolAttrs *attrs,
+                                         struct OplaneOp **result);
 
 // Makes a Cast, which converts to the output's dtype. With one dtype on both sides it copies.
 //
@@ -383,6 +417,13 @@ void oplane_plan_destroy(struct OplanePlan *plan);
 // # Safety
 // `plan` must be live.
 size_t oplane_plan_scratch_bytes(const struct OplanePlan *plan);
+
+// How many bytes of scratch memory a run can put to use: at least `oplane_plan_scratch_bytes`, and 0
+// for null. Lending them makes pooling with long windows faster, and changes no result.
+//
+// # Safety
+// `plan` must be live.
+size_t oplane_plan_useful_scratch_bytes(const struct OplanePlan *plan);
 
 // One line for people that tells the kernel, the dtype pair and the instruction set. The text lives
 // as long as the plan. It is "" for null.

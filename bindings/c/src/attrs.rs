@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 
-use oplane::{AutoPad, AvgPool, Concat, IndexOrder, MAX_RANK, MaxPool, Pad, PadMode, Pool};
+use oplane::{AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, MaxPool, Pool};
+use oplane::{AutoPad, Concat, IndexOrder, MAX_RANK, Pad, PadMode};
 use oplane::{Rounding, Scalar, Split, Transpose};
 
 use crate::DLDataType;
@@ -133,6 +134,25 @@ pub struct OplanePoolAttrs {
     pub indices: i32,
 }
 
+/// The attributes of adaptive average and max pooling. Window i of n over a length L runs from
+/// floor(i * L / n) up to ceil((i + 1) * L / n).
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct OplaneAdaptivePoolAttrs {
+    /// `sizeof(OplaneAdaptivePoolAttrs)`.
+    pub struct_size: usize,
+    /// Non-zero takes the last axis as the channels, in place of the second.
+    pub channels_last: i32,
+    /// Average pooling only: an `OPLANE_ROUND_` constant.
+    pub rounding: i32,
+    /// Max pooling only: an `OPLANE_INDICES_` constant.
+    pub indices: i32,
+    /// The number of pooled axes, 1 to 4, and so of entries in `sizes`.
+    pub count: usize,
+    /// The output's length on each pooled axis, which may exceed the input's.
+    pub sizes: *const i64,
+}
+
 // SAFETY: integers and pointers, with the size first and no padding last.
 unsafe impl Growable for OplanePadAttrs {}
 // SAFETY: as above.
@@ -143,6 +163,8 @@ unsafe impl Growable for OplaneSplitAttrs {}
 unsafe impl Growable for OplaneTransposeAttrs {}
 // SAFETY: as above.
 unsafe impl Growable for OplanePoolAttrs {}
+// SAFETY: as above.
+unsafe impl Growable for OplaneAdaptivePoolAttrs {}
 
 /// Refuses a number of axes that no tensor has, before any list is read.
 fn check_axis_count(count: usize) -> Result<()> {
@@ -248,20 +270,36 @@ impl OplaneTransposeAttrs {
     }
 }
 
+/// What an average pooling makes of the two fields that depend on the reduction.
+fn mean_rounding(rounding: i32, indices: i32) -> Result<Rounding> {
+    ensure!(indices == 0, OPLANE_ERROR_ARGUMENT, "only max pooling has indices");
+    let roundings = [
+        (OPLANE_ROUND_HALF_AWAY_FROM_ZERO, Rounding::HalfAwayFromZero),
+        (OPLANE_ROUND_HALF_TO_EVEN, Rounding::HalfToEven),
+        (OPLANE_ROUND_TOWARD_ZERO, Rounding::TowardZero),
+        (OPLANE_ROUND_DOWN, Rounding::Down),
+    ];
+    choice(rounding, "rounding", &roundings)
+}
+
+/// What a max pooling makes of them.
+fn max_index_order(rounding: i32, indices: i32) -> Result<Option<IndexOrder>> {
+    ensure!(rounding == 0, OPLANE_ERROR_ARGUMENT, "only average pooling has rounding");
+    let orders = [
+        (OPLANE_INDICES_NONE, None),
+        (OPLANE_INDICES_ROW_MAJOR, Some(IndexOrder::RowMajor)),
+        (OPLANE_INDICES_COLUMN_MAJOR, Some(IndexOrder::ColumnMajor)),
+    ];
+    choice(indices, "indices", &orders)
+}
+
 impl OplanePoolAttrs {
     /// # Safety
     /// Each list must be null or have `count` entries.
     pub(crate) unsafe fn to_avg_pool(self) -> Result<AvgPool> {
-        ensure!(self.indices == 0, OPLANE_ERROR_ARGUMENT, "only max pooling has indices");
-        let roundings = [
-            (OPLANE_ROUND_HALF_AWAY_FROM_ZERO, Rounding::HalfAwayFromZero),
-            (OPLANE_ROUND_HALF_TO_EVEN, Rounding::HalfToEven),
-            (OPLANE_ROUND_TOWARD_ZERO, Rounding::TowardZero),
-            (OPLANE_ROUND_DOWN, Rounding::Down),
-        ];
+        let rounding = mean_rounding(self.rounding, self.indices)?;
         // SAFETY: the caller's contract.
         let pool: AvgPool = unsafe { self.windows() }?;
-        let rounding = choice(self.rounding, "rounding", &roundings)?;
         Ok(pool.count_include_pad(self.count_include_pad != 0).rounding(rounding))
     }
 
@@ -269,18 +307,14 @@ impl OplanePoolAttrs {
     /// Each list must be null or have `count` entries.
     pub(crate) unsafe fn to_max_pool(self) -> Result<MaxPool> {
         ensure!(
-            self.count_include_pad == 0 && self.rounding == 0,
+            self.count_include_pad == 0,
             OPLANE_ERROR_ARGUMENT,
-            "only average pooling has count_include_pad and rounding"
+            "only average pooling has count_include_pad"
         );
-        let orders = [
-            (OPLANE_INDICES_NONE, None),
-            (OPLANE_INDICES_ROW_MAJOR, Some(IndexOrder::RowMajor)),
-            (OPLANE_INDICES_COLUMN_MAJOR, Some(IndexOrder::ColumnMajor)),
-        ];
+        let order = max_index_order(self.rounding, self.indices)?;
         // SAFETY: the caller's contract.
         let pool = unsafe { self.windows() }?;
-        Ok(choice(self.indices, "indices", &orders)?.into_iter().fold(pool, MaxPool::indices))
+        Ok(order.into_iter().fold(pool, MaxPool::indices))
     }
 
     /// # Safety
@@ -306,5 +340,32 @@ impl OplanePoolAttrs {
         pool = dilations.into_iter().fold(pool, Pool::dilations);
         pool = same.into_iter().fold(pool, Pool::auto_pad);
         Ok(pool.ceil_mode(self.ceil_mode != 0).channels_last(self.channels_last != 0))
+    }
+}
+
+impl OplaneAdaptivePoolAttrs {
+    /// # Safety
+    /// `sizes` must be null or have `count` entries.
+    pub(crate) unsafe fn to_avg_pool(self) -> Result<AdaptiveAvgPool> {
+        let rounding = mean_rounding(self.rounding, self.indices)?;
+        // SAFETY: the contracts are the same.
+        Ok(unsafe { self.windows() }?.rounding(rounding))
+    }
+
+    /// # Safety
+    /// `sizes` must be null or have `count` entries.
+    pub(crate) unsafe fn to_max_pool(self) -> Result<AdaptiveMaxPool> {
+        let order = max_index_order(self.rounding, self.indices)?;
+        // SAFETY: the contracts are the same.
+        let pool = unsafe { self.windows() }?;
+        Ok(order.into_iter().fold(pool, AdaptiveMaxPool::indices))
+    }
+
+    /// # Safety
+    /// `sizes` must be null or have `count` entries.
+    unsafe fn windows<R: Default>(&self) -> Result<AdaptivePool<R>> {
+        // SAFETY: the list is null or has the count given with it.
+        let sizes = unsafe { counted_list(self.sizes, self.count, "sizes") }?;
+        Ok(AdaptivePool::new(sizes.unwrap_or_default()).channels_last(self.channels_last != 0))
     }
 }

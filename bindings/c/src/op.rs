@@ -15,7 +15,9 @@ pub type OplanePass = i32;
 /// The outputs, from the inputs.
 pub const OPLANE_FORWARD: OplanePass = 0;
 /// The gradient of each input, from the gradient of each output. Add, Sub, Mul, Div and max pooling
-/// take their one gradient followed by the forward inputs.
+/// take their one gradient followed by the forward inputs. Max pooling may be given its saved int64
+/// indices in place of its input, in the order of its `indices` attribute or else row-major. An
+/// index of -1 sends nothing, and any other outside its own window fails the run.
 pub const OPLANE_BACKWARD: OplanePass = 1;
 /// Only the gradient of the first operand of Add, Sub, Mul or Div.
 pub const OPLANE_BACKWARD_LEFT: OplanePass = 2;
@@ -135,6 +137,32 @@ pub unsafe extern "C" fn oplane_op_max_pool(
     result: *mut *mut OplaneOp,
 ) -> OplaneStatus {
     // SAFETY: the caller's contract.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_max_pool().map(OplaneOp::new)) }
+}
+
+/// Makes an adaptive average pooling.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_adaptive_avg_pool(
+    attrs: *const OplaneAdaptivePoolAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: `result` is writable, and `attrs` has its `struct_size` bytes and `count` sizes.
+    unsafe { create(result, || Growable::read(attrs, "attrs")?.to_avg_pool().map(OplaneOp::new)) }
+}
+
+/// Makes an adaptive max pooling.
+///
+/// # Safety
+/// `attrs` must hold what its comments say, and `result` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_op_adaptive_max_pool(
+    attrs: *const OplaneAdaptivePoolAttrs,
+    result: *mut *mut OplaneOp,
+) -> OplaneStatus {
+    // SAFETY: `result` is writable, and `attrs` has its `struct_size` bytes and `count` sizes.
     unsafe { create(result, || Growable::read(attrs, "attrs")?.to_max_pool().map(OplaneOp::new)) }
 }
 

@@ -114,6 +114,17 @@ pub unsafe extern "C" fn oplane_plan_scratch_bytes(plan: *const OplanePlan) -> u
     unsafe { borrow(plan, "plan") }.map_or(0, |handle| handle.plan.scratch_bytes())
 }
 
+/// How many bytes of scratch memory a run can put to use: at least `oplane_plan_scratch_bytes`, and 0
+/// for null. Lending them makes pooling with long windows faster, and changes no result.
+///
+/// # Safety
+/// `plan` must be live.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_plan_useful_scratch_bytes(plan: *const OplanePlan) -> usize {
+    // SAFETY: a live plan is readable, and null is refused.
+    unsafe { borrow(plan, "plan") }.map_or(0, |handle| handle.plan.useful_scratch_bytes())
+}
+
 /// One line for people that tells the kernel, the dtype pair and the instruction set. The text lives
 /// as long as the plan. It is "" for null.
 ///

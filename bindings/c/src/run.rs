@@ -17,7 +17,8 @@ pub struct OplaneRunOptions {
     pub struct_size: usize,
     /// Memory for this run alone, with any alignment and contents.
     pub scratch: *mut c_void,
-    /// The size of `scratch`: at least `oplane_plan_scratch_bytes`.
+    /// The size of `scratch`: at least `oplane_plan_scratch_bytes`. No more than
+    /// `oplane_plan_useful_scratch_bytes` of it is touched.
     pub scratch_bytes: usize,
     /// `OPLANE_RUN_` constants, joined with `|`.
     pub flags: u64,
@@ -91,14 +92,14 @@ unsafe fn run(
     } else {
         check_disjoint(&views, &targets)?;
     }
-    // The plan reports a shortfall. What is lent beyond its need is never touched.
-    let bytes = lent.scratch_bytes.min(plan.scratch_bytes());
-    if bytes > 0 {
-        // SAFETY: the caller lends at least `bytes`.
-        options =
-            options.scratch(unsafe { scratch(lent.scratch.cast(), bytes, &views, &mut targets) }?);
-    }
-    Ok(plan.run_with(&views, &mut targets, options)?)
+    let mut lend = |most: usize| match lent.scratch_bytes.min(most) {
+        0 => Ok(Default::default()),
+        // SAFETY: the caller lends at least `bytes`, and only one borrow of them succeeds.
+        bytes => unsafe { scratch(lent.scratch.cast(), bytes, &views, &mut targets) },
+    };
+    // Memory that the run can do without never fails it. The plan reports a shortfall.
+    let scratch = lend(plan.useful_scratch_bytes()).or_else(|_| lend(plan.scratch_bytes()))?;
+    Ok(plan.run_with(&views, &mut targets, options.scratch(scratch))?)
 }
 
 /// Borrows the scratch memory, once it is known to be apart from every tensor.
@@ -144,6 +145,10 @@ mod tests {
         fn scratch_bytes(&self) -> usize {
             2
         }
+
+        fn useful_scratch_bytes(&self) -> usize {
+            3
+        }
     }
 
     #[test]
@@ -153,7 +158,7 @@ mod tests {
         let context = Context::builder().registry(registry).backend("test").build();
         let scalar = [Spec::new(DType::U8, []).unwrap()];
         let plan = context.plan(&Cast, &scalar, &scalar).unwrap();
-        let mut memory = [0u8; 7];
+        let mut memory = [0u8; 9];
         let data: *mut c_void = memory.as_mut_ptr().cast();
         let tensor = |byte_offset| DLTensor {
             data,
@@ -174,7 +179,9 @@ mod tests {
         assert_eq!(lend(data.wrapping_byte_add(4), 1), OPLANE_ERROR_MEMORY);
         assert_eq!(lend(data, 2), OPLANE_ERROR_LAYOUT);
         assert_eq!(lend(data.wrapping_byte_add(2), 2), OPLANE_ERROR_LAYOUT);
-        assert_eq!(lend(data.wrapping_byte_add(4), 3), OPLANE_OK);
-        assert_eq!(memory, [0, 0, 0, 0, 7, 7, 0]);
+        // The third byte is the output's, so only the two that are needed are used.
+        assert_eq!(lend(data.wrapping_byte_add(1), 3), OPLANE_OK);
+        assert_eq!(lend(data.wrapping_byte_add(5), 4), OPLANE_OK);
+        assert_eq!(memory, [0, 7, 7, 0, 0, 7, 7, 7, 0]);
     }
 }

@@ -10,7 +10,7 @@ pub type OplaneStatus = i32;
 
 /// Success.
 pub const OPLANE_OK: OplaneStatus = 0;
-/// A pointer is null, or an attribute, count or option is out of range.
+/// A pointer is null, or an attribute, count, option or saved index is out of range.
 pub const OPLANE_ERROR_ARGUMENT: OplaneStatus = 1;
 /// A rank or a length is invalid, or shapes disagree.
 pub const OPLANE_ERROR_SHAPE: OplaneStatus = 2;

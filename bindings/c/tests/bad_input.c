@@ -24,6 +24,7 @@ static void null_pointers(void) {
   FAILS(oplane_op_infer_shapes(NULL, &x, 1, &y, 1), ARGUMENT, "op is a null");
   FAILS(oplane_op_infer_shapes(cast, &x, 1, NULL, 1), ARGUMENT, "outputs is a null");
   CHECK(oplane_plan_scratch_bytes(NULL) == 0 && *oplane_plan_describe(NULL) == 0);
+  CHECK(oplane_plan_useful_scratch_bytes(NULL) == 0);
   oplane_plan_destroy(NULL);
   oplane_op_destroy(NULL);
 }
@@ -105,6 +106,35 @@ static void bad_attributes(void) {
   oplane_op_destroy(op);
 }
 
+#define ADAPTIVE(kind, ...) \
+  oplane_op_adaptive_##kind##_pool(STRUCT(OplaneAdaptivePoolAttrs, __VA_ARGS__), &op)
+
+static void bad_adaptive_attributes(void) {
+  FAILS(oplane_op_adaptive_max_pool(NULL, &op), ARGUMENT, "attrs is a null");
+  FAILS(ADAPTIVE(avg, .count = 1), ARGUMENT, "sizes is a null");
+  FAILS(ADAPTIVE(avg, .count = SIZE_MAX, .sizes = INTS(1)), ARGUMENT, "count is");
+  FAILS(ADAPTIVE(max, .count = 1, .sizes = INTS(-1)), ARGUMENT, "sizes[0] cannot be -1");
+  FAILS(ADAPTIVE(avg, .indices = 1), ARGUMENT, "only max");
+  FAILS(ADAPTIVE(max, .rounding = 1), ARGUMENT, "only average");
+  for (size_t count = 0; count < 2; count++) {
+    OK(ADAPTIVE(avg, .count = count, .sizes = INTS(0)));
+    FAILS(run(op, OPLANE_FORWARD, TENSORS(f32(x_data, SHAPE(1, 1, 4))),
+              TENSORS(f32(y_data, SHAPE(1, 1, 1)))), ARGUMENT, count ? "size is 0" : "0 pooled");
+    oplane_op_destroy(op);
+  }
+}
+
+static void stray_saved_indices(void) {
+  DLTensor dy = f32(x_data, SHAPE(1, 1, 2)), dx = f32(y_data, SHAPE(1, 1, 4));
+  OK(oplane_op_max_pool(STRUCT(OplanePoolAttrs, .count = 1, .kernel = INTS(3)), &op));
+  const int64_t strays[] = {0, 4, -2, INT64_MAX, INT64_MIN};
+  for (size_t i = 0; i < 5; i++) {
+    DLTensor saved = tensor(I64, INTS(1, strays[i]), dy.shape, 3);
+    FAILS(run(op, OPLANE_BACKWARD, TENSORS(dy, saved), &dx, 1), ARGUMENT, "index at [0, 0, 1]");
+  }
+  oplane_op_destroy(op);
+}
+
 static OplaneStatus plan_with(const OplanePlanOptions *options) {
   return oplane_plan_create(cast, OPLANE_FORWARD, &x, 1, &y, 1, options, &plan);
 }
@@ -157,6 +187,8 @@ int main(void) {
   RUN_TEST(bad_plans);
   RUN_TEST(overlaps);
   RUN_TEST(bad_attributes);
+  RUN_TEST(bad_adaptive_attributes);
+  RUN_TEST(stray_saved_indices);
   RUN_TEST(bad_options);
   RUN_TEST(too_little_room_for_shapes);
   RUN_TEST(structs_of_other_versions);

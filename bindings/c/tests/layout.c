@@ -20,5 +20,6 @@ ENDS_WITH(OplaneConcatAttrs, axis);
 ENDS_WITH(OplaneSplitAttrs, sizes);
 ENDS_WITH(OplaneTransposeAttrs, perm);
 ENDS_WITH(OplanePoolAttrs, indices);
+ENDS_WITH(OplaneAdaptivePoolAttrs, sizes);
 ENDS_WITH(OplanePlanOptions, pool);
 ENDS_WITH(OplaneRunOptions, flags);

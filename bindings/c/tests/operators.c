@@ -129,6 +129,64 @@ static void max_pool(void) {
   DLTensor dx = out(1, SHAPE(1, 1, 2, 3));
   OK(run(op, OPLANE_BACKWARD, TENSORS(y, x), &dx, 1));
   HOLDS(dx, FLOATS(0, 18, 0, 0, 0, 0));
+  DLTensor saved = tensor(I64, INTS(1, 4), SHAPE(1, 1, 1, 2));
+  OK(run(op, OPLANE_BACKWARD, TENSORS(y, saved), &dx, 1));
+  HOLDS(dx, FLOATS(0, 0, 9, 9, 0, 0));
+  attrs->indices = OPLANE_INDICES_NONE;
+  OK(oplane_op_max_pool(attrs, next()));
+  saved.data = INTS(-1, 4);
+  OK(run(op, OPLANE_BACKWARD, TENSORS(y, saved), &dx, 1));
+  HOLDS(dx, FLOATS(0, 0, 0, 0, 9, 0));
+}
+
+static void adaptive_avg_pool(void) {
+  OplaneAdaptivePoolAttrs *attrs = STRUCT(OplaneAdaptivePoolAttrs, .count = 1, .sizes = INTS(3));
+  OK(oplane_op_adaptive_avg_pool(attrs, next()));
+  HOLDS(apply(f32(FLOATS(1, 2, 3, 4, 5), SHAPE(1, 1, 5))), FLOATS(1.5, 3, 4.5));
+  DLTensor dx = out(1, SHAPE(1, 1, 4));
+  OK(run(op, OPLANE_BACKWARD, TENSORS(f32(FLOATS(2, 4, 8), SHAPE(1, 1, 3))), &dx, 1));
+  HOLDS(dx, FLOATS(1, 3, 6, 4));
+  attrs->channels_last = 1, attrs->rounding = OPLANE_ROUND_DOWN;
+  OK(oplane_op_adaptive_avg_pool(attrs, next()));
+  HOLDS(apply(tensor(I64, INTS(1, 10, 2, 20), SHAPE(1, 2, 2))), INTS(1, 10, 1, 15, 2, 20));
+}
+
+static void adaptive_max_pool(void) {
+  DLTensor x = f32(FLOATS(1, 9, 2, 3, 4, 5), SHAPE(1, 1, 2, 3)), dx = out(1, SHAPE(1, 1, 2, 3));
+  DLTensor y = out(0, SHAPE(1, 1, 2, 2)), at = tensor(I64, INTS(0, 0, 0, 0), SHAPE(1, 1, 2, 2));
+  OplaneAdaptivePoolAttrs *attrs = STRUCT(OplaneAdaptivePoolAttrs, .count = 2, .sizes = INTS(2, 2));
+  OK(oplane_op_adaptive_max_pool(attrs, next()));
+  HOLDS(apply(x), FLOATS(9, 9, 4, 5));
+  attrs->indices = OPLANE_INDICES_COLUMN_MAJOR;
+  OK(oplane_op_adaptive_max_pool(attrs, next()));
+  OK(run(op, OPLANE_FORWARD, &x, 1, TENSORS(y, at)));
+  HOLDS(at, INTS(2, 2, 3, 5));
+  for (int is_saved = 0; is_saved < 2; is_saved++) {
+    OK(run(op, OPLANE_BACKWARD, TENSORS(y, is_saved ? at : x), TENSORS(out(1, dx.shape, 4))));
+    HOLDS(dx, FLOATS(0, 18, 0, 0, 4, 5));
+  }
+}
+
+static void optional_scratch_is_used_and_changes_no_result(void) {
+  enum { SIDE = 200, AREA = SIDE * SIDE };
+  static float data[AREA], without[AREA], with[AREA];
+  for (int i = 0; i < AREA; i++) data[i] = 1.0f / (float)(1 + i % 251);
+  DLTensor x = f32(data, SHAPE(1, 1, SIDE, SIDE)), y = f32(without, x.shape, 4);
+  AVG_POOL(.count = 2, .kernel = INTS(101, 101), .auto_pad = OPLANE_AUTO_PAD_SAME_UPPER);
+  OplanePlan *plan;
+  OK(oplane_plan_create(op, OPLANE_FORWARD, &x, 1, &y, 1, NULL, &plan));
+  size_t bytes = oplane_plan_useful_scratch_bytes(plan), touched = 0;
+  CHECK(bytes > 0 && oplane_plan_scratch_bytes(plan) == 0);
+  OK(oplane_plan_run(plan, &x, 1, &y, 1, NULL));
+  y.data = with;
+  char *scratch = calloc(bytes, 1);
+  OK(oplane_plan_run(plan, &x, 1, &y, 1,
+                     STRUCT(OplaneRunOptions, .scratch = scratch, .scratch_bytes = bytes)));
+  HOLDS(y, without);
+  for (size_t i = 0; i < bytes; i++) touched += scratch[i] != 0;
+  CHECK(touched > 0);
+  free(scratch);
+  oplane_plan_destroy(plan);
 }
 
 static void arithmetic(void) {
@@ -227,6 +285,9 @@ int main(void) {
   RUN_TEST(transpose);
   RUN_TEST(avg_pool);
   RUN_TEST(max_pool);
+  RUN_TEST(adaptive_avg_pool);
+  RUN_TEST(adaptive_max_pool);
+  RUN_TEST(optional_scratch_is_used_and_changes_no_result);
   RUN_TEST(arithmetic);
   RUN_TEST(in_place_over_either_operand);
   RUN_TEST(cast);
