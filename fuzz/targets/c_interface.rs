@@ -15,6 +15,7 @@ static INITIAL: LazyLock<Vec<u8>> =
     LazyLock::new(|| (0..ARENA).map(|at| (at % 251) as u8).collect());
 /// Every list has this many entries, so any count that the library accepts is honest.
 const LIST: usize = 64;
+const I64: DLDataType = DLDataType { code: 0, bits: 64, lanes: 1 };
 
 /// Draws arguments, and owns the lists that they point to.
 struct Caller<'a> {
@@ -83,7 +84,7 @@ impl Caller<'_> {
     }
 
     fn operator(&mut self, rank: usize) -> Option<Operator> {
-        let kind = self.choices.below(11);
+        let kind = self.choices.below(13);
         let pooled = rank.saturating_sub(2);
         let (mut op, mut inputs, mut outputs) = (null_mut(), 1, 1);
         let (count, axis) = (self.or_wild(rank as i64) as usize, self.small(-2, 2));
@@ -142,6 +143,20 @@ impl Caller<'_> {
                     [oplane_op_avg_pool, oplane_op_max_pool][kind - 4](&attrs, &mut op)
                 }
                 6 => oplane_op_cast(&mut op),
+                11 | 12 => {
+                    let is_mean = i64::from(kind == 11);
+                    let attrs = OplaneAdaptivePoolAttrs {
+                        struct_size: self.struct_size::<OplaneAdaptivePoolAttrs>(),
+                        channels_last: self.small(0, 1) as i32,
+                        rounding: self.small(0, 3 * is_mean) as i32,
+                        indices: self.small(0, 2 - 2 * is_mean) as i32,
+                        count: self.or_wild(pooled as i64) as usize,
+                        sizes: self.optional_list(pooled, 1, 6),
+                    };
+                    outputs += usize::from(attrs.indices != 0);
+                    let makers = [oplane_op_adaptive_avg_pool, oplane_op_adaptive_max_pool];
+                    makers[kind - 11](&attrs, &mut op)
+                }
                 _ => {
                     inputs = 2;
                     [oplane_op_add, oplane_op_sub, oplane_op_mul, oplane_op_div][kind - 7](&mut op)
@@ -149,7 +164,7 @@ impl Caller<'_> {
             }
         };
         assert_eq!(op.is_null(), status != OPLANE_OK);
-        let (is_max_pool, is_arithmetic) = (kind == 5, kind > 6);
+        let (is_max_pool, is_arithmetic) = (matches!(kind, 5 | 12), matches!(kind, 7..=10));
         succeeded(status).then_some(Operator { op, inputs, outputs, is_max_pool, is_arithmetic })
     }
 
@@ -173,12 +188,14 @@ impl Caller<'_> {
         // Planning must refuse what inference did, so it is sometimes given the chance.
         (succeeded(status) || self.choices.one_in(2)).then_some(())?;
         if let (true, [_, indices]) = (operator.is_max_pool, &mut ys[..]) {
-            indices.dtype = DLDataType { code: 0, bits: 64, lanes: 1 };
+            indices.dtype = I64;
         }
         if pass == OPLANE_FORWARD {
             return Some([xs, ys]);
         }
-        if operator.is_max_pool || operator.is_arithmetic {
+        if operator.is_max_pool && self.choices.one_in(2) {
+            ys = vec![ys[0], DLTensor { dtype: I64, ..ys[0] }];
+        } else if operator.is_max_pool || operator.is_arithmetic {
             ys.splice(1.., xs.iter().copied());
         }
         let skipped = usize::from(pass != OPLANE_BACKWARD);
@@ -243,7 +260,7 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
     let pass = caller.small(0, if operator.is_arithmetic { 3 } else { 1 }) as i32;
     let [mut inputs, mut outputs] = caller.tensors(&operator, rank, pass)?;
     let mut arena = INITIAL.clone();
-    let base = arena.as_mut_ptr().cast();
+    let base: *mut c_void = arena.as_mut_ptr().cast();
     for (slot, tensor) in inputs.iter_mut().chain(&mut outputs).enumerate() {
         caller.place(tensor, base, slot);
     }
@@ -261,14 +278,29 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
     let status = unsafe {
         oplane_plan_create(operator.op, pass, xs, x_count, ys, y_count, &options, &mut plan)
     };
+    let has_saved_indices =
+        operator.is_max_pool && inputs.get(1).is_some_and(|second| second.dtype.code == I64.code);
     drop(operator);
     succeeded(status).then_some(())?;
 
     let cover =
         |tensors: &[DLTensor]| tensors.iter().map(covered_bytes).collect::<Option<Vec<_>>>();
-    if let (Some(_), Some(written)) = (cover(&inputs), cover(&outputs)) {
+    if let (Some(read), Some(written)) = (cover(&inputs), cover(&outputs)) {
+        let mut before = INITIAL.clone();
+        if has_saved_indices {
+            // The arena's own bytes would be refused every time.
+            for element in read[1].chunks(8) {
+                let index = if caller.choices.one_in(8) { caller.small(0, 7) } else { -1 };
+                before[element[0]..][..8].copy_from_slice(&index.to_ne_bytes());
+            }
+            // SAFETY: both buffers have `ARENA` bytes, and they are apart.
+            unsafe { base.copy_from_nonoverlapping(before.as_ptr().cast(), ARENA) };
+        }
         // SAFETY: the plan is live.
-        let mut scratch = vec![0u8; unsafe { oplane_plan_scratch_bytes(plan) }];
+        let (needed, useful) =
+            unsafe { (oplane_plan_scratch_bytes(plan), oplane_plan_useful_scratch_bytes(plan)) };
+        assert!(needed <= useful);
+        let mut scratch = vec![0u8; caller.choices.between(needed, useful)];
         let options = OplaneRunOptions {
             struct_size: caller.struct_size::<OplaneRunOptions>(),
             scratch: scratch.as_mut_ptr().cast(),
@@ -277,9 +309,9 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
         };
         // SAFETY: the plan is live, and every tensor with data lies inside the arena.
         if succeeded(unsafe { oplane_plan_run(plan, xs, x_count, ys, y_count, &options) }) {
-            written.into_iter().flatten().for_each(|byte| arena[byte] = INITIAL[byte]);
+            written.into_iter().flatten().for_each(|byte| arena[byte] = before[byte]);
         }
-        assert!(arena == *INITIAL, "a stray write");
+        assert!(arena == before, "a stray write");
     }
     // SAFETY: the plan is live, and is not used again.
     unsafe {
