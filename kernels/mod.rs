@@ -10,6 +10,7 @@
 mod arena;
 mod assemble;
 mod blocks;
+mod caches;
 pub mod copy;
 pub mod elementwise;
 pub mod join;
@@ -28,6 +29,7 @@ mod transpose;
 pub mod window;
 
 use arena::{Arena, BLOCK_BYTES, Buffer, Kept};
+pub use caches::cache_bytes;
 pub use machine::{Isa, Level, Machine};
 pub use nest::{Axis, Nest, PerAxis};
 pub use ptr::Ptr;

@@ -240,7 +240,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             lanes == "i128" || (statistic == "ArgMax" && bits(lanes) > bits(source).max(32));
         let key = format!("(Statistic::{statistic}, {}, {}, Loop::{own})", ty(source), ty(lanes));
         let types = match statistic {
-            "ArgMax" => &[source, lanes][..],
+            "ArgMax" | "WeightedSum" => &[source, lanes][..],
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
@@ -268,6 +268,18 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         add("Along", "window::argmax::argmax_along", UP_TO_AVX2, &[]);
         for taps in ["2", "3"].into_iter().filter(|_| is_hot) {
             add(&format!("Across(1, {taps})"), "window::argmax::argmax_across", VECTORS, &[taps]);
+        }
+        return variants;
+    }
+    if statistic == "WeightedSum" {
+        let counts = [("0", "0", ALL), ("1", "3", VECTORS), ("3", "3", VECTORS)];
+        for (outer, inner, tiers) in counts.into_iter().take(if is_hot { 3 } else { 1 }) {
+            add(
+                &format!("Across({outer}, {inner})"),
+                "window::vector::fold_weighted",
+                tiers,
+                &[outer, inner],
+            );
         }
         return variants;
     }
@@ -317,8 +329,9 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     if is_common && is_mean {
         add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
     }
+    add("Running", "window::scan::fold_running", ALL, &[]);
     add("Wide", "window::vector::fold_wide", VECTORS, &[]);
-    add("Along", "window::vector::fold_along", UP_TO_AVX2, &[]);
+    add("Along", "window::along::fold_along", UP_TO_AVX2, &[]);
     variants
 }
 
@@ -339,6 +352,7 @@ fn folds() -> Vec<Variant> {
         };
         folds.extend(ranked.map(|lanes| ("ArgMax", (source, lanes))));
     }
+    folds.extend(FLOATS.iter().map(|&source| ("WeightedSum", (source, working(source)))));
     folds.sort_unstable();
     folds.dedup();
     folds.into_iter().flat_map(|(statistic, pair)| fold_loops(statistic, pair)).collect()

@@ -190,6 +190,10 @@ pub unsafe fn transpose_grid<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], grid: &G
             let [to, from] = columns.step(batch.step(ptrs, matrix), left);
             for top in starts(rows.len, side) {
                 let (to, from) = (to.step(top, target_pitch), from.element::<T>(top));
+                // Hardware prefetchers cannot follow this many rows.
+                for row in 0..side {
+                    prefetch(to.step(row, target_pitch).offset(2 * WIDEST as isize));
+                }
                 let square = transpose_squares::<S, T>(
                     simd,
                     // SAFETY: `starts` keeps the tile inside the grid.

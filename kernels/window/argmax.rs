@@ -6,8 +6,9 @@
 
 use core::hint::select_unpredictable;
 
+use super::along::fold_row;
 use super::fold::Max;
-use super::vector::{Loops, fold_row, for_each_vector};
+use super::vector::{Loops, for_each_vector};
 use crate::kernels::Ptr;
 use crate::kernels::simd::{
     Element, Float, Integer, Lane, Mask, Scalar, Simd, Vector, keep_rolled, prefetch,
@@ -136,7 +137,7 @@ pub unsafe fn argmax_across<S: Simd, T: Element, W: Ordered, const TAPS: usize>(
 /// As [`argmax_across`], with the lanes along the taps: it finds the maximum, and then looks for it.
 ///
 /// # Safety
-/// As [`fold_along`](super::vector::fold_along).
+/// As [`fold_along`](super::along::fold_along).
 #[inline(always)]
 pub unsafe fn argmax_along<S: Simd, T: Element, W: Ordered>(
     simd: S,

@@ -38,7 +38,7 @@ fn div_up(value: i64, divisor: i64) -> i64 {
 }
 
 /// The greatest common divisor, and how many times `step` comes to it, modulo `period`.
-fn bezout(step: i64, period: i64) -> (i64, i64) {
+pub fn bezout(step: i64, period: i64) -> (i64, i64) {
     let (mut a, mut b) = ((period, 0), (step % period, 1));
     while b.0 != 0 {
         (a, b) = (b, (a.0 % b.0, a.1 - a.0 / b.0 * b.1));
@@ -127,6 +127,14 @@ impl Windows {
         taps.min(self.sources)
     }
 
+    /// After how many taps a window is where another one starts.
+    pub fn unit(&self) -> i64 {
+        match self.spacing {
+            Spacing::Stride(stride) => stride / bezout(self.dilation, stride).0,
+            _ => 1,
+        }
+    }
+
     /// How many sources the windows move on by for each output.
     #[inline]
     pub fn pace(&self) -> f32 {
@@ -135,6 +143,12 @@ impl Windows {
             Spacing::Fraction(period) => 1.0 / period as f32,
             Spacing::Adaptive { length, parts, .. } => length as f32 / parts as f32,
         }
+    }
+
+    /// About how many sources lie from a window's first tap to its last.
+    #[inline]
+    pub fn reach_in_sources(&self) -> f32 {
+        (self.span() - 1) as f32 * self.pace().min(1.0) + 1.0
     }
 
     /// The positions of an output's first tap, and past its last.

@@ -1,10 +1,7 @@
 //! Cutting the outputs into boxes, and running a program on each.
 
 use alloc::string::ToString;
-use core::marker::PhantomData;
-use core::mem::MaybeUninit;
 use core::ops::{ControlFlow, Range};
-use core::sync::atomic::{AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 
@@ -13,56 +10,13 @@ use super::plan::{Local, Planner};
 use super::problem::{Ending, Problem};
 use super::program::{Base, Bases, Block, Program};
 use super::route::Route;
+use super::scan::GROUP;
+use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES, Scratch};
 use crate::kernels::simd::WIDEST;
-use crate::kernels::{Buffer, Isa, Machine, Ptr};
-
-/// The memory that a task has without scratch.
-pub const STACK_BYTES: usize = 56 << 10;
-
-/// No task asks for more scratch than this. Windows that need more share only their shorter parts.
-pub const MOST_SCRATCH_BYTES: usize = 64 << 20;
+use crate::kernels::{Isa, Machine, Ptr};
 
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
-const PLANES_IN_A_ROW: usize = 8;
-
-/// Memory that the caller lends, which the tasks take turns with.
-pub struct Scratch<'a> {
-    first: Ptr,
-    bytes: usize,
-    /// A bit for each slot that is in use.
-    claimed: AtomicUsize,
-    memory: PhantomData<&'a mut [u8]>,
-}
-
-impl<'a> Scratch<'a> {
-    pub fn new(memory: &'a mut [MaybeUninit<u8>]) -> Self {
-        let first = Ptr::new(memory.as_mut_ptr());
-        let gap = first.gap_to(WIDEST);
-        let (first, bytes) = (first.element::<u8>(gap), memory.len().saturating_sub(gap));
-        Self { first, bytes, claimed: AtomicUsize::new(0), memory: PhantomData }
-    }
-
-    /// The size of a slot, if the tasks would gain from what `wanted` returns; else 0.
-    pub fn slot_bytes(&self, wanted: impl FnOnce() -> usize) -> usize {
-        if self.bytes <= STACK_BYTES { 0 } else { wanted().min(self.bytes) / WIDEST * WIDEST }
-    }
-
-    /// Lends `work` a free slot, or else some stack. All calls must give the same `slot_bytes`.
-    #[inline(never)]
-    pub fn with_arena(&self, slot_bytes: usize, work: &mut dyn FnMut(Ptr, usize)) {
-        let mut stack = Buffer::<STACK_BYTES>::UNINIT;
-        let slots = if slot_bytes > STACK_BYTES { self.bytes / slot_bytes } else { 0 };
-        let claim =
-            |&slot: &usize| self.claimed.fetch_or(1 << slot, Ordering::Acquire) >> slot & 1 == 0;
-        match (0..slots.min(usize::BITS as usize)).find(claim) {
-            None => work(stack.ptr(), STACK_BYTES),
-            Some(slot) => {
-                work(self.first.element::<u8>(slot * slot_bytes), slot_bytes);
-                self.claimed.fetch_and(!(1 << slot), Ordering::Release);
-            }
-        }
-    }
-}
+const PLANES_IN_A_ROW: usize = 16;
 
 /// A box of indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,12 +59,12 @@ impl<const N: usize> Region<N> {
 
     /// Cuts an axis into parts of some length, then each of those by the next cut, and so on.
     pub fn cut(
-        self,
+        &self,
         cuts: &[(usize, usize)],
-        visit: &mut dyn FnMut(Self) -> ControlFlow<()>,
+        visit: &mut dyn FnMut(&Self) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let Some((&(axis, len), inner)) = cuts.split_first() else { return visit(self) };
-        let (mut part, end) = (self, self.range(axis).end);
+        let (mut part, end) = (*self, self.range(axis).end);
         while part.corner[axis] < end {
             part.lens[axis] = len.min(end - part.corner[axis]);
             part.cut(inner, visit)?;
@@ -118,21 +72,45 @@ impl<const N: usize> Region<N> {
         }
         ControlFlow::Continue(())
     }
+
+    /// As [`Self::cut`], but the parts between the first and the last stay together.
+    fn cut_ends(
+        &self,
+        cuts: &[(usize, usize)],
+        visit: &mut dyn FnMut(&Self) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let Some((&(axis, len), inner)) = cuts.split_first() else { return visit(self) };
+        let (whole, mut part) = (self.lens[axis], *self);
+        let ends = [0, len, (whole - 1) / len * len, whole];
+        ends.windows(2).filter(|ends| ends[0] < ends[1]).try_for_each(|ends| {
+            (part.corner[axis], part.lens[axis]) = (self.corner[axis] + ends[0], ends[1] - ends[0]);
+            part.cut_ends(inner, visit)
+        })
+    }
 }
 
+/// Axes, and the length of the parts that each is cut into.
+pub type Cuts = SmallVec<[(usize, usize); 8]>;
+
 /// Is given each box, and its keys.
-pub type Sink<'a, const N: usize> = &'a mut dyn FnMut(Region<N>, Ptr, &Block<N>) -> ControlFlow<()>;
+pub type Sink<'a, const N: usize> =
+    &'a mut dyn FnMut(&Region<N>, Ptr, &Block<N>) -> ControlFlow<()>;
 
 /// One thread's means of computing boxes.
 pub struct Runner<'a, const N: usize> {
     route: &'a Route<'a, N>,
     pub bases: Bases,
     program: Program,
-    /// The last box, its windows, and where its sources start.
-    last: (Region<N>, Local<N>, [usize; N]),
-    /// Where the program leaves that box's result, if it can be run again.
+    /// The box that the program is for, its windows, and where its sources start.
+    last: Region<N>,
+    local: Local<N>,
+    field: [usize; N],
+    /// Where the program leaves its result.
     result: Option<Block<N>>,
-    cuts: SmallVec<[(usize, usize); 8]>,
+    /// The size of a box.
+    pub extents: [usize; N],
+    /// The last size whose buffers had no room, though the estimate said so.
+    too_large: [usize; N],
 }
 
 impl<'a, const N: usize> Runner<'a, N> {
@@ -150,32 +128,26 @@ impl<'a, const N: usize> Runner<'a, N> {
         let problem = route.problem;
         let is_ordered = problem.ending == Ending::Keys;
         // A box that suits scratch memory cannot be found by starting from what fits it.
-        let roomy =
-            (bytes > STACK_BYTES).then(|| route.extents(largest, MOST_SCRATCH_BYTES, is_ordered));
+        let roomy = (bytes > MOST_STACK_BYTES)
+            .then(|| route.extents(largest, MOST_SCRATCH_BYTES, is_ordered));
         let roomy = roomy.filter(|&(_, needed)| needed <= bytes);
         let (extents, _) =
-            roomy.unwrap_or_else(|| route.extents(largest, bytes * 7 / 8, is_ordered));
-        let is_cut = |&axis: &usize| extents[axis] < largest[axis];
-        let (planes, channels) =
-            ((0..problem.pooled.start).filter(is_cut), (problem.pooled.end..N).filter(is_cut));
-        let innermost = planes.clone().next_back();
-        let rows = |axis| {
-            (axis, extents[axis] * if Some(axis) == innermost { PLANES_IN_A_ROW } else { 1 })
-        };
-        let inner = problem.pooled.clone().filter(is_cut).chain(innermost).chain(channels);
-        let cuts = planes.map(rows).chain(inner.map(|axis| (axis, extents[axis]))).collect();
+            roomy.unwrap_or_else(|| route.extents(largest, bytes / 4 * 3, is_ordered));
         let mut bases = problem.bases;
         bases[Base::Arena as usize] = arena;
-        let local = Local { axes: problem.axes, counted: problem.counted };
+        let local = Local { axes: problem.axes, counted: problem.counted, phase: 0 };
         // SAFETY: the caller lends the arena, and the planner adds only calls within a box and its buffers.
         let program = unsafe { Program::new(arena, bytes) };
         Self {
             route,
             bases,
             program,
-            last: (Region::whole([0; N]), local, [0; N]),
+            last: Region::whole([0; N]),
+            local,
+            field: [0; N],
             result: None,
-            cuts,
+            extents,
+            too_large: [0; N],
         }
     }
 
@@ -184,48 +156,90 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// # Safety
     /// No other thread may use that region.
     pub unsafe fn run(&mut self, region: Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
-        region.cut(&self.cuts.clone(), &mut |part| self.run_box(part, sink))
+        let (extents, pooled) = (self.extents, self.route.problem.pooled.clone());
+        let cuts = |axes: Range<usize>| {
+            axes.filter(|&axis| extents[axis] < region.lens[axis]).map(|axis| (axis, extents[axis]))
+        };
+        let (mut planes, mut inner): (Cuts, Cuts) =
+            (cuts(0..pooled.start).collect(), cuts(pooled.start..N).collect());
+        // A sink needs the windows in order.
+        let kinds =
+            if self.route.problem.ending == Ending::Keys { 0 } else { cuts(pooled).count() };
+        if let Some(last) = planes.last_mut().filter(|_| !inner.is_empty()) {
+            inner.push(*last);
+            last.1 *= PLANES_IN_A_ROW;
+        }
+        region.cut(&planes, &mut |row| {
+            row.cut_ends(&inner[..kinds], &mut |alike| {
+                alike.cut(&inner, &mut |part| self.run_box(part, sink))
+            })
+        })
     }
 
-    fn run_box(&mut self, region: Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
-        let (problem, (last, local, field)) = (self.route.problem, &mut self.last);
-        for axis in (0..N).filter(|&axis| region.range(axis) != last.range(axis)) {
-            let (windows, start) = problem.axes[axis].local(region.range(axis));
-            let divided = if problem.is_backward() {
-                start..start + windows.sources as usize
-            } else {
-                region.range(axis)
-            };
-            let counted =
-                if divided.is_empty() { windows } else { problem.counted[axis].local(divided).0 };
-            if (windows, counted) != (local.axes[axis], local.counted[axis]) {
-                (local.axes[axis], local.counted[axis], self.result) = (windows, counted, None);
-            }
-            field[axis] = start;
+    /// Follows an axis to another range of outputs. If its windows differ, so does the program.
+    #[inline(never)]
+    fn move_to(&mut self, axis: usize, outputs: Range<usize>) {
+        let (problem, whole) = (self.route.problem, &self.route.problem.axes[axis]);
+        let (mut windows, mut start) = whole.local(outputs.clone());
+        // A few sources too many cost less than rows that do not lie end to end.
+        let is_nearly_whole = windows.outputs == whole.outputs
+            && windows.sources >= whole.sources - whole.sources / 3;
+        if axis > problem.pooled.start && is_nearly_whole {
+            (windows, start) = (*whole, 0);
         }
-        *last = region;
-        self.program.bases = self.bases;
-        let outputs =
-            [problem.output].into_iter().chain(problem.indices).map(|block| (block, region.corner));
-        for (block, corner) in outputs.chain([(problem.source, *field), (problem.numbers, *field)])
-        {
-            self.program.bases[block.first.base as usize] =
-                block.from(corner).first.at(&self.bases);
+        let phase = (outputs.start % GROUP as usize) as i64;
+        if self.route.scans(axis) && phase != self.local.phase {
+            (self.local.phase, self.result) = (phase, None);
         }
-        let result = self.result.map_or_else(
-            || {
-                self.program.clear();
-                Planner { route: self.route, local, program: &mut self.program }.plan()
-            },
-            Ok,
-        );
-        let Ok(result) = result else {
+        let divided =
+            if problem.is_backward() { start..start + windows.sources as usize } else { outputs };
+        let counted =
+            if divided.is_empty() { windows } else { problem.counted[axis].local(divided).0 };
+        let local = &mut self.local;
+        if windows != local.axes[axis] || counted != local.counted[axis] {
+            (local.axes[axis], local.counted[axis], self.result) = (windows, counted, None);
+        }
+        self.field[axis] = start;
+    }
+
+    /// This runs between the kernels, so it copies no struct: a wide load of narrow stores would wait
+    /// for all of theirs.
+    fn run_box(&mut self, region: &Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
+        let problem = self.route.problem;
+        if (0..N).all(|axis| region.lens[axis] == self.too_large[axis]) {
             let halves = region.halves().expect("the buffers of one output fit the stack");
-            return halves.into_iter().try_for_each(|half| self.run_box(half, sink));
+            return halves.iter().try_for_each(|half| self.run_box(half, sink));
+        }
+        for axis in 0..N {
+            let (start, len) = (region.corner[axis], region.lens[axis]);
+            if len == self.last.lens[axis] && !problem.pooled.contains(&axis) {
+                self.field[axis] = start;
+            } else if len != self.last.lens[axis] || start != self.last.corner[axis] {
+                (self.last.corner[axis], self.last.lens[axis]) = (start, len);
+                self.move_to(axis, start..start + len);
+            }
+        }
+        let mut place = |block: &Block<N>, corner: &[usize; N]| {
+            let base = block.first.base as usize;
+            self.program.bases[base] = self.bases[base].offset(block.distance(*corner));
+        };
+        place(&problem.source, &self.field);
+        place(&problem.numbers, &self.field);
+        place(&problem.output, &region.corner);
+        problem.indices.iter().for_each(|indices| place(indices, &region.corner));
+        if self.result.is_none() || !self.program.is_whole() {
+            self.program.clear();
+            self.result =
+                Planner { route: self.route, local: &self.local, program: &mut self.program }
+                    .plan()
+                    .ok();
+        }
+        let Some(result) = &self.result else {
+            self.too_large = region.lens;
+            return self.run_box(region, sink);
         };
         self.program.run();
-        self.result = self.program.is_whole().then_some(result);
-        sink(region, result.first.at(&self.bases), &result)
+        sink(region, result.first.at(&self.bases), result)
     }
 }
 
@@ -246,8 +260,9 @@ pub unsafe fn pool<const N: usize>(
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) {
-    let problem = problem.merged();
-    let (route, whole) = (Route::new(&problem, machine.isa), Region::whole(problem.outputs()));
+    let problem = problem.clone().with_planes_merged().merged();
+    let (route, whole) =
+        (Route::new(&problem, machine.isa, scratch.room()), Region::whole(problem.outputs()));
     let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, whole.lens));
     machine.share_box(&whole.ranges(), &|_, ranges| {
         let region = Region::of(ranges);
@@ -260,7 +275,12 @@ pub unsafe fn pool<const N: usize>(
 }
 
 pub fn survey<const N: usize>(problem: &Problem<'_, N>, isa: Isa, describes: bool) -> Survey {
-    let problem = problem.with_indices().unwrap_or_else(|| problem.clone()).merged();
-    let route = Route::new(&problem, isa);
-    Survey::new(wanted_bytes(&route, problem.outputs()), describes.then(|| route.to_string()))
+    let problem =
+        problem.with_indices().unwrap_or_else(|| problem.clone()).with_planes_merged().merged();
+    let route = Route::new(&problem, isa, MOST_SCRATCH_BYTES);
+    Survey::new(
+        &problem,
+        wanted_bytes(&route, problem.outputs()),
+        describes.then(|| route.to_string()),
+    )
 }

@@ -2,7 +2,7 @@
 
 use super::vector::{Loops, for_each_vector};
 use crate::kernels::Ptr;
-use crate::kernels::simd::{Element, Float, Integer, Lane, Simd, Ty, Vector};
+use crate::kernels::simd::{Element, Float, Integer, Lane, Simd, Ty, Vector, WIDEST};
 
 /// How the mean of integers becomes an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,12 +134,14 @@ pub unsafe fn round_bytes<S: Simd, O: Integer>(simd: S, ptrs: [Ptr; 3], loops: &
     };
     // This is exact for numerators below 2^15 (Granlund and Montgomery).
     let shift = (divisor - 1).ilog2();
-    let factor = Vector::splat(simd, (1u32 << (16 + shift)).div_ceil(divisor as u32) as u16);
+    let factors = [(1u32 << (16 + shift)).div_ceil(divisor as u32) as u16; WIDEST / 2];
+    // Loaded once, outside the loop, it would be widened there and multiplied in 32 bits.
+    let factors = Ptr::new(core::hint::black_box(&factors));
     for_each_vector::<S, i16>(
         &loops.grid,
         ptrs,
         (1, 2, None),
-        // SAFETY: the caller lends these lanes of both operands.
+        // SAFETY: the caller lends these lanes of both operands, and the factors fill any vector.
         #[inline(always)]
         |[to, from, _]| unsafe {
             let sums = Vector::<S, i16>::load(simd, from);
@@ -147,7 +149,7 @@ pub unsafe fn round_bytes<S: Simd, O: Integer>(simd: S, ptrs: [Ptr; 3], loops: &
                 true => sums + bias,
                 false => sums + (bias + 128 * divisor) + ((sums >> 15) & if_negative),
             };
-            let means = numerators.cast::<u16>().mul_high(factor) >> shift;
+            let means = numerators.cast::<u16>().mul_high(Vector::load(simd, factors)) >> shift;
             (if O::TY.is_unsigned() { means } else { means - 128 }).store_as::<u8>(to);
         },
     );

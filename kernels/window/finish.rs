@@ -2,12 +2,13 @@
 
 use core::array::from_fn;
 
-use super::boxes::{Region, Scratch, pool};
+use super::boxes::{Region, pool};
 use super::divisor::{Rounding, is_reciprocal_exact};
-use super::plan::{End, Planner, mover};
+use super::plan::{Planner, mover};
 use super::problem::{Ending, Problem};
 use super::program::{Base, Block, Full, dense_strides};
 use super::route::{Division, conforms};
+use super::scratch::Scratch;
 use super::vector::Loops;
 use crate::kernels::elementwise::{Op, Sweep, lengthen_rows};
 use crate::kernels::runs::Line;
@@ -15,7 +16,10 @@ use crate::kernels::simd::{SECTION, Ty};
 use crate::kernels::{Entry, Isa, Machine, Nest, Ptr, entries};
 
 /// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
-const BROADCAST_ROW: usize = 32;
+pub const BROADCAST_ROW: usize = 32;
+
+/// Is given where a run starts in a table, the bytes of one slice and of all, and its count of taps.
+type EachRun<'a> = &'a mut dyn FnMut(usize, usize, usize, u64);
 
 /// The loops over a box of several blocks, in the first one's order.
 pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize; N]) -> Nest<M> {
@@ -31,18 +35,8 @@ impl<const N: usize> Planner<'_, N> {
         let (route, problem, lens) =
             (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
-        let divisor = Some(if route.has_table { 1 } else { route.divisor });
-        let mut block = self.pass(
-            last,
-            region,
-            End { target: route.writes_output().then_some(problem.output), divisor },
-        )?;
+        let block = self.pass(last, region, route.writes_output().then_some(problem.output))?;
         let outermost = route.outermost(last);
-        if route.has_table && !problem.is_backward() {
-            let is_final = problem.output.ty == block.ty || !problem.output.ty.is_float();
-            let is_direct = is_final && route.output_conforms && outermost == 0;
-            block = self.divide(block, is_direct.then_some(problem.output), region, outermost)?;
-        }
         match problem.ending {
             Ending::Keys => {}
             Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
@@ -80,6 +74,7 @@ impl<const N: usize> Planner<'_, N> {
     #[inline(never)]
     pub fn divide(
         &mut self,
+        pass: usize,
         block: Block<N>,
         target: Option<Block<N>>,
         region: Region<N>,
@@ -91,7 +86,7 @@ impl<const N: usize> Planner<'_, N> {
         let target = target.map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
         let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
         let is_constant =
-            !self.route.divisions.contains(&Division::Table) && self.route.divisor > 1;
+            !self.route.divisions.contains(&Division::Table(pass)) && self.route.divisor > 1;
         if is_constant && (lanes, ty.size()) == (Ty::I16, 1) && loops.rounding != Rounding::HalfEven
         {
             let (loops, nothing) = (
@@ -109,6 +104,7 @@ impl<const N: usize> Planner<'_, N> {
         }
         let divides = !(problem.is_backward() && is_reciprocal_exact(divisor));
         let table = self.divisors(
+            pass,
             if lanes == Ty::I16 { Ty::F32 } else { lanes },
             region,
             outermost,
@@ -120,8 +116,9 @@ impl<const N: usize> Planner<'_, N> {
     }
 
     /// A table of the divisors, or else of their reciprocals. It is broadcast where they do not vary.
-    fn divisors(
+    pub fn divisors(
         &mut self,
+        pass: usize,
         ty: Ty,
         region: Region<N>,
         outermost: usize,
@@ -129,7 +126,7 @@ impl<const N: usize> Planner<'_, N> {
     ) -> Result<Block<N>, Full> {
         let (order, route): ([usize; N], _) =
             (from_fn(|place| (place + outermost) % N), self.route);
-        let is_counted = |axis: usize| route.divisions[axis] == Division::Table;
+        let is_counted = |axis: usize| route.divisions[axis] == Division::Table(pass);
         let (mut lens, mut len) = ([1; N], 1usize);
         let constant =
             order.iter().rev().take_while(|&&axis| !is_counted(axis) || region.lens[axis] == 1);
@@ -148,7 +145,7 @@ impl<const N: usize> Planner<'_, N> {
             to: Ptr,
             divisor: u64,
             axes: &[usize],
-            runs: &dyn Fn(usize, &mut dyn FnMut(usize, usize, usize, u64)),
+            runs: &dyn Fn(usize, EachRun<'_>),
             write: &dyn Fn(Ptr, u64),
         ) {
             let Some((&axis, inner)) = axes.split_first() else { return write(to, divisor) };
@@ -158,7 +155,7 @@ impl<const N: usize> Planner<'_, N> {
                 unsafe { to.element::<u8>(start).repeat(slice, bytes) };
             });
         }
-        let runs = |axis: usize, each: &mut dyn FnMut(usize, usize, usize, u64)| {
+        let runs = |axis: usize, each: EachRun<'_>| {
             let (slice, first) = (strides[axis] as usize, region.corner[axis]);
             if !is_counted(axis) {
                 return each(0, slice, lens[axis] * slice, 1);
@@ -167,8 +164,9 @@ impl<const N: usize> Planner<'_, N> {
                 each((run.first - first) * slice, slice, run.len * slice, run.taps.max(1) as u64);
             });
         };
+        let divisor = if pass == route.main_pass() { route.divisor } else { 1 };
         // SAFETY: `fill` passes the address of one of the table's elements.
-        fill(memory, route.divisor, &order, &runs, &|to, divisor| unsafe {
+        fill(memory, divisor, &order, &runs, &|to, divisor| unsafe {
             let value = if divides { divisor as f64 } else { (divisor as f64).recip() };
             match ty {
                 Ty::F32 => to.write(value as f32),
@@ -189,11 +187,7 @@ impl<const N: usize> Planner<'_, N> {
         lens: [usize; N],
         outermost: usize,
     ) -> Result<Block<N>, Full> {
-        if outermost == 0 {
-            return Ok(block);
-        }
-        let buffer = self.buffer(block.ty, lens, 0)?;
-        Ok(self.copy(buffer, block, lens))
+        if outermost == 0 { Ok(block) } else { self.staged(block, lens, 0) }
     }
 
     fn write_output(

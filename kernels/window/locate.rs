@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
-use super::boxes::Region;
+use super::boxes::{Cuts, Region};
 use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use crate::kernels::elementwise::vector::Grid;
@@ -177,8 +177,8 @@ pub unsafe fn check<const N: usize>(
             Region::<N>::of(ranges),
             crate::kernels::blocks::inner_extents(ranges.iter().map(|range| range.len()), 16 << 10),
         );
-        let cuts: SmallVec<[_; 6]> = extents.into_iter().enumerate().collect();
-        let stop = |region| {
+        let cuts: Cuts = extents.into_iter().enumerate().collect();
+        let stop = |&region: &Region<N>| {
             if has_stray(region) {
                 core::ops::ControlFlow::Break(())
             } else {
@@ -194,8 +194,6 @@ pub unsafe fn check<const N: usize>(
     let mut place = SmallVec::from_elem(0, N);
     (0..N).for_each(|axis| place[problem.order[axis]] = region.corner[axis]);
     // SAFETY: the region is one of the indices.
-    Err(StrayIndex {
-        index: unsafe { indices.from(region.corner).first.at(&problem.bases).read() },
-        place,
-    })
+    let index = unsafe { indices.from(region.corner).first.at(&problem.bases).read() };
+    Err(StrayIndex { index, place })
 }

@@ -1,8 +1,9 @@
 //! Choosing a vector loop for some taps and strides.
 
+use super::along::LOGICAL_BYTES;
 use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
-use super::vector::{CHAINS, LOGICAL_BYTES, Loops};
+use super::vector::{CHAINS, Loops};
 use crate::kernels::elementwise::vector::Grid;
 use crate::kernels::simd::Ty;
 use crate::kernels::{Axis, Entry, Isa, Ptr, entries};
@@ -16,6 +17,7 @@ pub enum Loop {
     Zipped,
     Masked(u8),
     Along,
+    Running,
 }
 
 /// A fold, from a type in memory to the lanes' type. Not every loop is built for each.
@@ -56,7 +58,9 @@ impl Folding {
         let ([outer, inner], size) = (loops.taps, self.source.size() as isize);
         let isa = isa.fitting(columns.len.saturating_mul(self.lanes.size()));
         let target = self.lanes.size() * if self.statistic == Statistic::ArgMax { 2 } else { 1 };
-        if isa == Isa::SCALAR || columns.strides[0] != target as isize {
+        let has_odd_weights = self.statistic == Statistic::WeightedSum
+            && ![0, target as isize].contains(&columns.strides[2]);
+        if isa == Isa::SCALAR || columns.strides[0] != target as isize || has_odd_weights {
             None
         } else if columns.strides[1] == size {
             self.find_counted(

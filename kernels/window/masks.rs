@@ -23,7 +23,8 @@ impl<const N: usize> Leaf<'_, N> {
         let overhangs = windows.spacing == Spacing::Stride(1)
             && (1..=len).contains(&before.max(after))
             && len > 1;
-        (overhangs && self.route.line_cost(windows, taps as f32, len as f32, cell as f32).1)
+        (overhangs
+            && self.route.line_cost(self.folding, windows, taps as f32, len as f32, cell as f32).1)
             .then_some(())?;
         let (mut outer, sizes) = (Nest::new(), [size as isize, input.ty.size() as isize, 0]);
         self.list_loops(&[], &mut outer);
@@ -44,10 +45,13 @@ impl<const N: usize> Leaf<'_, N> {
         // The loop starts inside the first row, and its last turn may be a little long.
         let period = row * LEAST_PERIOD_BYTES.div_ceil(row * size);
         let pitch = ((period + row) * size).next_multiple_of(WIDEST) + WIDEST;
-        let table = self.program.table((taps + 1) * pitch).ok()?;
+        let (mut table, memory) = self.program.table((taps + 1) * pitch + WIDEST).ok()?;
+        // The loop's loads from the table are then aligned.
+        let skipped = (before * cell * size).wrapping_neg() % WIDEST;
+        table.offset += skipped as isize;
         // SAFETY: the table has that many rows, each of which is longer than one of the tensor's.
-        unsafe { self.write_masks(windows, cell, table.1, pitch) }?;
-        operands[2] = table.0;
+        unsafe { self.write_masks(windows, cell, memory.element::<u8>(skipped), pitch) }?;
+        operands[2] = table;
 
         // The outer borders of the first and the last row would read past the block, so they stay runs.
         for (border, start) in [(0..before, 0), (len - after..len, all.len - row)] {

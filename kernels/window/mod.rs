@@ -3,18 +3,23 @@
 //! A call takes these steps:
 //!
 //! 1. [`problem`] puts the axes in memory order, and says what each output reads.
-//! 2. [`route`] chooses the passes, which way the lanes run in each, and a box that fits the cache.
-//! 3. [`plan`] turns a box into a [`program`] of kernel calls, with long windows cut into short ones.
-//! 4. [`boxes`] runs that program on every box that is alike.
+//! 2. [`route`] chooses the passes, and which way the lanes run in each.
+//! 3. [`extents`] chooses a box of outputs that fits the cache.
+//! 4. [`plan`] turns a box into a [`program`] of kernel calls, with long windows cut into short ones.
+//! 5. [`boxes`] runs that program on every box that is alike.
 //!
 //! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
-//! [`scatter`]. The windows alone fix the order of each sum, so boxes, tiers, threads and scratch
+//! [`scatter`]. Windows and strides fix the order of each sum, so boxes, tiers, threads and scratch
 //! memory change no bit.
 
+mod adder;
+pub(super) mod along;
 pub(super) mod argmax;
 mod axis;
 mod boxes;
+mod cost;
 pub(super) mod divisor;
+mod extents;
 mod finish;
 pub(super) mod fold;
 pub(super) mod locate;
@@ -25,7 +30,9 @@ mod plan;
 mod problem;
 mod program;
 mod route;
+pub(super) mod scan;
 mod scatter;
+mod scratch;
 mod sparse;
 pub(super) mod vector;
 
@@ -33,17 +40,18 @@ use core::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
+pub(super) use along::LOGICAL_BYTES;
 pub use axis::{Spacing, Windows};
 pub use divisor::Rounding;
 pub use locate::StrayIndex;
 pub(super) use loops::{Loop, sum_rows};
-pub(super) use vector::LOGICAL_BYTES;
 
 pub use super::entries::pooling_variant as variant;
 use super::simd::Ty;
 use super::strided::Strided;
 use super::{Isa, Machine};
 use problem::Problem;
+use scratch::{Scratch, stack_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -135,10 +143,17 @@ pub struct Survey {
 }
 
 impl Survey {
-    fn new(wanted_bytes: usize, route: Option<alloc::string::String>) -> Self {
+    fn new<const N: usize>(
+        problem: &Problem<'_, N>,
+        wanted_bytes: usize,
+        route: Option<alloc::string::String>,
+    ) -> Self {
         // Scratch memory has no particular alignment.
-        let scratch_bytes =
-            if wanted_bytes > boxes::STACK_BYTES { wanted_bytes + super::simd::WIDEST } else { 0 };
+        let scratch_bytes = if wanted_bytes > stack_bytes(problem) {
+            wanted_bytes + super::simd::WIDEST
+        } else {
+            0
+        };
         Self { scratch_bytes, route: route.unwrap_or_default() }
     }
 }
@@ -173,8 +188,8 @@ impl<const N: usize> Engine for Axes<N> {
         machine: Machine<'_>,
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex> {
-        let (problem, scratch) =
-            (Problem::<N>::new(pooling, operands), boxes::Scratch::new(scratch));
+        let problem = Problem::<N>::new(pooling, operands);
+        let scratch = Scratch::new(scratch, stack_bytes(&problem));
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
             match pooling.kind {

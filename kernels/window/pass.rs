@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::boxes::Region;
 use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
 use super::loops::{Folding, Loop};
@@ -25,16 +26,17 @@ pub struct Leaf<'a, const N: usize> {
     /// The axis that comes first in the buffers.
     outermost: usize,
     lens: [usize; N],
-    /// The target, the input, and the input's numbers.
+    /// The target, the input, and the input's numbers or weights.
     pub blocks: [Block<N>; 3],
     pub folding: Folding,
+    is_along: bool,
     /// See [`End::divisor`].
     divisor: Option<u64>,
 }
 
 impl<const N: usize> Planner<'_, N> {
     #[inline]
-    fn leaf(
+    pub fn leaf(
         &mut self,
         pass: usize,
         lens: [usize; N],
@@ -56,6 +58,7 @@ impl<const N: usize> Planner<'_, N> {
             lens,
             blocks: [target, input.map_or(target, |input| input.block), numbers],
             folding: route.folding(corner.is_some()),
+            is_along: route.passes[pass].is_along && input.is_some_and(|input| !input.has_parts),
             divisor: end.divisor,
         })
     }
@@ -70,7 +73,17 @@ impl<const N: usize> Planner<'_, N> {
         input: &Input<N>,
         end: &End<N>,
     ) -> Result<Block<N>, Full> {
-        let mut leaf = self.leaf(pass, lens, Some(input), end)?;
+        let (mut end, mut weights, own) = (*end, None, &self.route.passes[pass]);
+        if let Some(corner) = input.corner.filter(|_| self.route.weighs()) {
+            let (mut field, ty) = (Region { corner, lens }, self.route.problem.lanes);
+            field.lens[own.axis] = windows.sources as usize;
+            own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
+            // No buffer may be taken between a table and its calls.
+            end.target = Some(end.target.map_or_else(|| self.buffer(ty, lens, 0), Ok)?);
+            weights = Some(self.divisors(pass, ty, field, 0, false)?);
+        }
+        let mut leaf = self.leaf(pass, lens, Some(input), &end)?;
+        leaf.blocks[2] = weights.unwrap_or(leaf.blocks[2]);
         let (axis, all) = (leaf.pass.axis, 0..windows.outputs);
         if let Some(outer) = leaf.pass.fused {
             let rows = &leaf.local.axes[outer];
@@ -103,7 +116,7 @@ impl<const N: usize> Planner<'_, N> {
         part: Option<Block<N>>,
         end: &End<N>,
     ) -> Result<Block<N>, Full> {
-        let mut leaf = self.leaf(pass, lens, Some(&Input { block: total, corner: None }), end)?;
+        let mut leaf = self.leaf(pass, lens, Some(&Input::parts(total)), end)?;
         let gap =
             |part: Block<N>| Axis { len: 2, strides: [part.first.offset - total.first.offset, 0] };
         let (axis, taps) = (leaf.pass.axis, [Axis::UNIT, part.map_or(Axis::UNIT, gap)]);
@@ -209,7 +222,7 @@ impl<const N: usize> Leaf<'_, N> {
         let operands = self.blocks.map(|block| block.first);
         let is_copy = (taps, loops.divisor) == (1, 1.0)
             && folding.source == folding.lanes
-            && folding.statistic != Statistic::ArgMax;
+            && matches!(folding.statistic, Statistic::Sum | Statistic::Max);
         if is_copy && nest.innermost().strides[1] == 0 {
             let sweep = Sweep::block(Machine::new(isa, 0), nest.select([0, 1]), [folding.lanes; 2]);
             return self.program.copy(&sweep, [operands[0], operands[1]]);
@@ -219,13 +232,38 @@ impl<const N: usize> Leaf<'_, N> {
             nest.axes.iter_mut().for_each(|axis| axis.strides = [axis.strides[0]; 3]);
             nest.merge();
         }
-        let kernel = self.pass.is_along.then(|| folding.along(isa, loops.taps[1])).flatten();
+        self.call_overrunning(nest, loops);
+        let kernel = self.is_along.then(|| folding.along(isa, loops.taps[1])).flatten();
         let kernel =
             kernel.or_else(|| folding.across(isa, nest.innermost(), loops)).unwrap_or_else(|| {
                 lengthen_rows(nest);
                 folding.scalar(loops)
             });
         self.program.call(kernel, nest, operands, loops);
+    }
+
+    /// Folds cells that leave a vector part empty, such as a pixel's three channels, with a whole one
+    /// each. It runs over into the next cells, which are written later. The last few stay in `nest`.
+    fn call_overrunning(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<()> {
+        let (&[.., rows, cell], taps) = (&nest.axes[..], loops.taps[1]) else { return None };
+        let lanes = self.route.overrun_lanes(cell.len)?;
+        // Each source up to the last window's is some window's tap, so it may be read.
+        let has_no_gaps = rows.strides[0] == cell.reach(0)
+            && taps.strides[0] == cell.reach(1)
+            && (cell.reach(1)..=taps.reach(0)).contains(&rows.strides[1]);
+        let (columns, axis) = (Axis { len: lanes, ..cell }, nest.axes.len() - 2);
+        let early = rows.len.saturating_sub((lanes - 1) / cell.len);
+        (has_no_gaps
+            && early > 1
+            && loops.taps[0].len > 0
+            && self.folding.statistic != Statistic::WeightedSum)
+            .then_some(())?;
+        let kernel = self.folding.across(self.route.isa, columns, loops)?;
+        let mut wide = nest.narrowed(axis, 0..early);
+        wide.axes[axis + 1] = columns;
+        self.program.call(kernel, &mut wide, self.blocks.map(|block| block.first), loops);
+        *nest = nest.narrowed(axis, early..rows.len);
+        Some(())
     }
 
     /// For the gradient of a stride of 2 along the rows, folds the even and the odd outputs of the
@@ -241,15 +279,16 @@ impl<const N: usize> Leaf<'_, N> {
             .then_some(())?;
         let interior = windows.interior();
         let outputs = interior.start..interior.end - interior.len() % 2;
-        let isa = Some(self.route.isa.fitting(outputs.len() / 2 * target.ty.size()))
-            .filter(|&isa| isa != Isa::SCALAR)?;
+        (outputs.len() >= 4).then_some(())?;
         let (mut phases, mut nest) = ([Run::plain(0..0); 2], Nest::new());
         windows.runs(outputs.clone(), &mut |run| {
             phases[run.first - outputs.start..][..run.repeats].fill(Run { repeats: 1, ..run });
         });
         self.list_loops(&[(axis, &phases[0])], &mut nest);
         let loops = self.loops(phases.each_ref().map(|run| self.taps(axis, run)), 1);
-        (is_reciprocal_exact(loops.divisor)
+        let isa = self.route.isa.fitting(nest.innermost().len * target.ty.size());
+        (isa != Isa::SCALAR
+            && is_reciprocal_exact(loops.divisor)
             && nest.innermost().strides[..2] == [2 * sizes[0], sizes[1]])
         .then_some(())?;
         // The odd outputs' source takes the place of the numbers.

@@ -5,6 +5,7 @@
 //! them, so that the cost grows with the logarithm of the length. If not, it is folded for each, in the
 //! same order.
 
+use super::axis::bezout;
 use super::boxes::Region;
 use super::fold::Statistic;
 use super::program::{Block, Full, Program, dense_strides};
@@ -18,11 +19,17 @@ use crate::kernels::{Isa, Machine, Nest};
 const SHARED_PARTS: i64 = 5;
 const PARTS: i64 = 8;
 
+/// Shared parts are folded in strips of this size, which stay in L2, but rows are kept this long.
+pub const STRIP_BYTES: usize = 96 << 10;
+pub const STRIP_ROW_BYTES: usize = 512;
+
 /// The windows of one box, counted from its own corner. Boxes with equal ones have one program.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Local<const N: usize> {
     pub axes: [Windows; N],
     pub counted: [Windows; N],
+    /// Where the box starts in a [group](super::scan::GROUP), if the first pass scans.
+    pub phase: i64,
 }
 
 /// How a fold ends.
@@ -44,6 +51,14 @@ pub struct Input<const N: usize> {
     pub block: Block<N>,
     /// Where it starts among the box's sources, if it holds them and not folds.
     pub corner: Option<[usize; N]>,
+    /// Whether it holds the folds of this pass's own parts.
+    pub has_parts: bool,
+}
+
+impl<const N: usize> Input<N> {
+    pub fn parts(block: Block<N>) -> Self {
+        Self { block, corner: None, has_parts: true }
+    }
 }
 
 pub struct Planner<'a, const N: usize> {
@@ -66,21 +81,33 @@ impl Parts {
         Self { count: whole / taps, taps, step: taps, rest: whole % taps }
     }
 
-    /// A rest takes passes of its own. So a maximum's parts overlap, and a sum leaves out a few taps
+    /// The fewest levels of parts above a `leaf`.
+    fn separate(taps: i64, leaf: i64) -> Self {
+        let longer = |&step: &i64| (taps / step > PARTS).then(|| step * PARTS);
+        Self::even(taps, core::iter::successors(Some(leaf), longer).last().unwrap_or(leaf))
+    }
+
+    /// Parts that start a multiple of `unit` taps apart, which is where other windows start.
+    ///
+    /// A rest takes passes of its own. So a maximum's parts overlap, and a sum leaves out a few units
     /// if what remains can be cut evenly all the way down to a `leaf`.
-    fn shared(taps: i64, leaf: i64, may_overlap: bool) -> Self {
+    fn shared(taps: i64, leaf: i64, unit: i64, may_overlap: bool) -> Self {
+        let units = taps / unit;
         if may_overlap {
-            let count = SHARED_PARTS.min((taps - 1) / leaf + 1);
-            return Self { count, taps: taps / count + taps % count, step: taps / count, rest: 0 };
+            let count = SHARED_PARTS.min((taps - 1) / leaf + 1).min(units);
+            let step = units / count * unit;
+            return Self { count, taps: taps - (count - 1) * step, step, rest: 0 };
         }
-        let factor = |taps: i64| (2..=SHARED_PARTS).rev().find(|count| taps % count == 0);
-        let cuts_evenly = |taps: i64| {
-            let cut = |&taps: &i64| factor(taps).map(|count| taps / count);
-            core::iter::successors(Some(taps), cut).any(|taps| taps <= leaf)
+        let factor = |units: i64| (2..=SHARED_PARTS).rev().find(|count| units % count == 0);
+        let cuts_evenly = |units: i64| {
+            let cut = |&units: &i64| factor(units).map(|count| units / count);
+            core::iter::successors(Some(units), cut).any(|units| units <= (leaf / unit).max(1))
         };
-        let rest = (0..SHARED_PARTS).find(|rest| cuts_evenly(taps - rest)).unwrap_or(taps % 4);
-        let count = factor(taps - rest).unwrap_or(1);
-        Self { rest, ..Self::even(taps - rest, (taps - rest) / count) }
+        let mut choices = (1..=units).rev().take(SHARED_PARTS as usize);
+        let kept = choices.find(|&kept| cuts_evenly(kept)).unwrap_or(units - units % 4);
+        let count = factor(kept).unwrap_or(1);
+        let step = kept / count * unit;
+        Self { count, taps: step, step, rest: taps - count * step }
     }
 }
 
@@ -127,48 +154,111 @@ impl<const N: usize> Planner<'_, N> {
 
     /// The result of the passes up to and including this one. The region has the box's outputs on the
     /// axes that are pooled by then, and some of its sources on the others.
-    pub fn pass(&mut self, pass: usize, region: Region<N>, end: End<N>) -> Result<Block<N>, Full> {
-        self.fold(pass, self.local.axes[self.route.passes[pass].axis], region, None, end)
+    pub fn pass(
+        &mut self,
+        pass: usize,
+        region: Region<N>,
+        target: Option<Block<N>>,
+    ) -> Result<Block<N>, Full> {
+        let route = self.route;
+        let divides = route.has_table(pass) && !route.problem.is_backward();
+        let is_last = pass + 1 == route.passes.len() && !route.has_table(route.main_pass());
+        let end = End {
+            target: target.filter(|_| !divides),
+            divisor: Some(if is_last { route.divisor } else { 1 }),
+        };
+        let block = self.fold(pass, self.local.axes[route.passes[pass].axis], region, None, end)?;
+        if divides {
+            self.divide(pass, block, target, region, route.outermost(pass))
+        } else {
+            Ok(block)
+        }
     }
 
     /// What a pass reads for a region, in its own order of axes.
     #[inline(never)]
     fn input(&mut self, pass: usize, region: Region<N>) -> Result<Input<N>, Full> {
         let (route, outermost) = (self.route, self.route.outermost(pass));
-        let Some(previous) = pass.checked_sub(1) else {
-            let mut block = route.problem.source.from(region.corner);
-            let is_divided = route.has_table && route.problem.is_backward();
-            if route.stages_source || (outermost != 0 && !is_divided) {
-                let staged =
-                    self.buffer(block.ty, region.lens, if is_divided { 0 } else { outermost })?;
-                block = self.copy(staged, block, region.lens);
-            }
-            if is_divided {
-                block = self.divide(block, None, region, 0)?;
-                return self.reordered(block, region.lens, 0, outermost);
-            }
-            return Ok(Input { block, corner: Some(region.corner) });
+        let divides = route.divides_before(pass);
+        let (mut block, mut order) = match pass.checked_sub(1) {
+            Some(previous) => (self.pass(previous, region, None)?, route.outermost(previous)),
+            None => (route.problem.source.from(region.corner), 0),
         };
-        let block = self.pass(previous, region, End { target: None, divisor: Some(1) })?;
-        self.reordered(block, region.lens, route.outermost(previous), outermost)
+        if pass == 0 && route.stages_source {
+            order = if divides { 0 } else { outermost };
+            block = self.staged(block, region.lens, order)?;
+        }
+        if divides {
+            block = self.divide(pass, block, None, region, order)?;
+        }
+        if order != outermost {
+            block = self.staged(block, region.lens, outermost)?;
+        }
+        Ok(Input {
+            block,
+            corner: (pass == 0 && !divides).then_some(region.corner),
+            has_parts: false,
+        })
     }
 
-    fn reordered(
+    /// Copies a block to a new buffer, and frees it.
+    pub fn staged(
         &mut self,
-        mut block: Block<N>,
+        block: Block<N>,
         lens: [usize; N],
-        from: usize,
-        to: usize,
-    ) -> Result<Input<N>, Full> {
-        if from != to {
-            let transposed = self.buffer(block.ty, lens, to)?;
-            block = self.copy(transposed, block, lens);
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
+        let buffer = self.buffer(block.ty, lens, outermost)?;
+        Ok(self.copy(buffer, block, lens))
+    }
+
+    /// Cuts the other axes, so that what the windows share stays in the cache.
+    fn fold_strips(
+        &mut self,
+        pass: usize,
+        windows: Windows,
+        region: Region<N>,
+        input: Input<N>,
+        end: End<N>,
+    ) -> Result<Block<N>, Full> {
+        let (own, outermost) = (self.route.passes[pass], self.route.outermost(pass));
+        let (folded, mut order) = (self.route.problem.folded(), (outermost..N).chain(0..outermost));
+        let bytes = |axes: &mut dyn Iterator<Item = usize>| {
+            axes.fold(folded.size(), |bytes, axis| bytes.saturating_mul(region.lens[axis]))
+        };
+        let row_bytes = bytes(&mut order.clone().skip_while(|&axis| axis != own.axis).skip(1));
+        let line_bytes = bytes(&mut order.clone().filter(|&axis| axis != own.axis));
+        let is_large = line_bytes.saturating_mul(windows.sources as usize)
+            > STRIP_BYTES.min(self.program.room() / 3);
+        let cuts = own.slides
+            && !own.scans
+            && end.divisor.is_some()
+            && is_large
+            && (line_bytes > row_bytes || row_bytes > STRIP_ROW_BYTES);
+        let Some(axis) = order.find(|&axis| cuts && axis != own.axis && region.lens[axis] > 1)
+        else {
+            return self.fold(pass, windows, region, Some(input), end);
+        };
+        let target = end.target.map_or_else(|| self.buffer(folded, region.lens, outermost), Ok)?;
+        let half = self.route.halved(axis, region.lens[axis]);
+        for (start, len) in [(0, half), (half, region.lens[axis] - half)] {
+            let (mut strip, mut corner, mut input) = (region, [0; N], input);
+            (strip.lens[axis], corner[axis]) = (len, start);
+            input.block = input.block.from(corner);
+            input.corner.iter_mut().for_each(|corner| corner[axis] += start);
+            self.fold_strips(
+                pass,
+                windows,
+                strip,
+                input,
+                End { target: Some(target.from(corner)), ..end },
+            )?;
         }
-        Ok(Input { block, corner: None })
+        Ok(target)
     }
 
     /// Folds `windows` along the pass's axis. If there is no `input` yet, it fetches one.
-    fn fold(
+    pub fn fold(
         &mut self,
         pass: usize,
         windows: Windows,
@@ -187,18 +277,9 @@ impl<const N: usize> Planner<'_, N> {
         {
             return self.fold_nothing(pass, region.lens, &end);
         }
-        let parts = match own.slides {
-            // Each has one tap at most, so that they are added as one loop would add them.
-            _ if !is_long && windows.taps > own.slots => Parts::even(windows.taps, own.slots),
-            _ if !is_long => Parts::even(windows.taps, (windows.taps - 1) / PARTS + 1),
-            true => Parts::shared(
-                windows.taps,
-                own.leaf,
-                self.route.problem.statistic != Statistic::Sum,
-            ),
-            false => Parts::even(windows.taps, own.leaf.max((windows.taps - 1) / PARTS + 1)),
-        };
         if input.is_none() {
+            // Whole windows have the box's own field, which may be wider than they need.
+            let (local, first) = if end.divisor.is_some() { (windows, 0) } else { (local, first) };
             let mut field = region;
             (field.corner[own.axis], field.lens[own.axis]) = (first, local.sources as usize);
             own.fused
@@ -210,18 +291,21 @@ impl<const N: usize> Planner<'_, N> {
                     .then_some(())
                     .ok_or(Full)?;
                 let input = planner.input(pass, field)?;
-                let folded = planner.fold(pass, local, region, Some(input), end)?;
+                let folded = planner.fold_strips(pass, local, region, input, end)?;
                 planner.program.free(input.block.first);
                 Ok(folded)
             });
             // Taps can be fetched one at a time only if one loop would add them one at a time.
             let is_last_way =
                 !is_long && (windows.taps == 1 || own.fused.is_some() || own.is_along);
-            if fetched.is_ok() || is_last_way {
+            if fetched.is_ok() || is_last_way || own.scans {
                 return fetched;
             }
         }
-        let folded = self.fold_parts(pass, windows, region, input, parts, end)?;
+        let folded = match input.filter(|_| own.scans && end.divisor.is_some()) {
+            Some(input) => self.fold_scanned(pass, windows, region, input, end)?,
+            None => self.fold_parts(pass, windows, region, input, end)?,
+        };
         if end.divisor.is_some() {
             self.fill_empty(pass, &windows, region.lens, folded)?;
         }
@@ -234,10 +318,19 @@ impl<const N: usize> Planner<'_, N> {
         windows: Windows,
         region: Region<N>,
         input: Option<Input<N>>,
-        parts: Parts,
         end: End<N>,
     ) -> Result<Block<N>, Full> {
-        let Parts { count, taps, step, rest } = parts;
+        let (own, unit) = (self.route.passes[pass], windows.unit());
+        let may_overlap = self.route.problem.statistic != Statistic::Sum;
+        let parts @ Parts { count, taps, step, rest } = match windows.taps {
+            taps if taps > own.leaf && own.slides && taps / 2 >= unit => {
+                Parts::shared(taps, own.leaf, unit, may_overlap)
+            }
+            taps if taps > own.leaf => Parts::separate(taps, own.leaf),
+            // Each has one tap at most, so that they are added as one loop would add them.
+            taps if taps > own.slots => Parts::even(taps, own.slots),
+            taps => Parts::even(taps, (taps - 1) / PARTS + 1),
+        };
         let ends = rest == 0;
         let shared = self.attempt(|planner| {
             planner.fold_shared(
@@ -274,7 +367,7 @@ impl<const N: usize> Planner<'_, N> {
         }
     }
 
-    /// Folds one part at every position, and then the parts of each window.
+    /// Folds a part wherever a window has one, and then the parts of each window.
     fn fold_shared(
         &mut self,
         pass: usize,
@@ -285,25 +378,31 @@ impl<const N: usize> Planner<'_, N> {
         end: End<N>,
     ) -> Result<Block<N>, Full> {
         let (own, lens) = (self.route.passes[pass], region.lens);
-        let (stride, spacing) = match windows.spacing {
-            Spacing::Stride(stride) => (stride, Spacing::Stride(1)),
-            spacing => (1, spacing),
+        let apart = step * windows.dilation;
+        let (stride, common, spacing) = match windows.spacing {
+            Spacing::Stride(stride) => {
+                let common = if windows.outputs == 1 { apart } else { bezout(apart, stride).0 };
+                ((stride / common).max(1), common, Spacing::Stride(common))
+            }
+            Spacing::Fraction(_) => (1, 1, windows.spacing),
+            Spacing::Adaptive { .. } => return Err(Full),
         };
         let outer = Windows {
-            dilation: step * windows.dilation,
+            dilation: apart / common,
             ..Windows::sliding(windows.outputs, 0, count, stride)
         };
         let positions = (windows.outputs as i64 - 1) * stride + outer.span();
         region.lens[own.axis] = usize::try_from(positions).map_err(|_| Full)?;
-        let gains =
-            windows.taps > own.leaf && positions < count.saturating_mul(windows.outputs as i64);
-        if !(own.slides && gains && self.has_room_for(2, region.lens)) {
+        let gains = windows.taps > own.leaf
+            && count > 1
+            && positions <= count.saturating_mul(windows.outputs as i64);
+        if !(gains && self.has_room_for(2, region.lens)) {
             return Err(Full);
         }
         let part = Windows { outputs: positions as usize, spacing, ..windows.part(0, taps) };
         let block = self.fold(pass, part, region, input, End::PART)?;
         let outer = Windows { sources: positions, ..outer };
-        let folded = self.fold_leaf(pass, &outer, lens, &Input { block, corner: None }, &end)?;
+        let folded = self.fold_leaf(pass, &outer, lens, &Input::parts(block), &end)?;
         self.program.free(block.first);
         Ok(folded)
     }

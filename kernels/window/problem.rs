@@ -137,7 +137,7 @@ impl<'a, const N: usize> Problem<'a, N> {
         match self.statistic {
             Statistic::ArgMax if self.lanes.size() == 4 => Ty::I64,
             Statistic::ArgMax => Ty::I128,
-            Statistic::Sum | Statistic::Max => self.lanes,
+            _ => self.lanes,
         }
     }
 
@@ -177,6 +177,21 @@ impl<'a, const N: usize> Problem<'a, N> {
         let corner = self.order.map(|axis| numbering.corner.get(axis).copied().unwrap_or(0));
         found.bases[Base::Numbers as usize] = Ptr::NULL.offset(found.numbers.distance(corner));
         Some(found)
+    }
+
+    /// Makes one axis of the batch and the channels, if they come first and every tensor has them as one.
+    pub fn with_planes_merged(mut self) -> Self {
+        let blocks = [self.source, self.numbers, self.output].into_iter().chain(self.indices);
+        let [batch, channels] = [self.axes[0].outputs, self.axes[1].outputs];
+        let continues =
+            |block: Block<N>| block.strides[0] == block.strides[1].wrapping_mul(channels as isize);
+        if self.pooled.start == 2 && blocks.chain(self.gradient.map(|given| given.1)).all(continues)
+        {
+            let planes = [1, batch * channels].map(Windows::plain);
+            self.axes[..2].copy_from_slice(&planes);
+            self.counted[..2].copy_from_slice(&planes);
+        }
+        self
     }
 
     /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Short

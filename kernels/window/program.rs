@@ -12,9 +12,6 @@ use crate::kernels::elementwise::{Stroke, Sweep};
 use crate::kernels::simd::{Ty, WIDEST};
 use crate::kernels::{Entry, Nest, Ptr};
 
-/// The calls that are kept. A box that needs more is planned anew each time.
-const MOST_CALLS: usize = 40;
-
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
 const MOST_BUFFERS: usize = 80;
 
@@ -68,6 +65,14 @@ impl<const N: usize> Block<N> {
         steps.fold(0, |sum, (count, stride)| sum.wrapping_add(stride.wrapping_mul(count as isize)))
     }
 
+    /// Every `step`th slice of an axis, from one that may lie outside the block.
+    pub fn along(mut self, axis: usize, first: i64, step: i64) -> Self {
+        self.first.offset =
+            self.first.offset.wrapping_add(self.strides[axis].wrapping_mul(first as isize));
+        self.strides[axis] = self.strides[axis].wrapping_mul(step as isize);
+        self
+    }
+
     /// The block that starts at `index`.
     #[inline]
     pub fn from(mut self, index: [usize; N]) -> Self {
@@ -99,6 +104,15 @@ enum Kernel {
     Copy(Stroke<2>),
     Binary(Stroke<3>),
     Window(Entry<3, Loops>, Loops),
+    /// Does nothing. A table of this many bytes comes between it and the next call.
+    Table(usize),
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Call {
+    kernel: Kernel,
+    operands: [Address; 3],
 }
 
 struct Buffer {
@@ -107,17 +121,17 @@ struct Buffer {
     number: usize,
 }
 
+/// Buffers fill the arena from its start, and the script of calls and tables from its end. If the two
+/// meet, the script is run and dropped, and later calls are run as they are added.
 pub struct Program {
     pub bases: Bases,
-    calls: SmallVec<[(Kernel, [Address; 3]); MOST_CALLS]>,
-    /// Whether no call has been run early and dropped.
-    is_whole: bool,
-    /// The buffers in use, in order. They fill the arena from its start, and tables from its end.
+    script: Range<usize>,
+    is_recording: bool,
+    /// The buffers in use, in order.
     buffers: SmallVec<[Buffer; MOST_BUFFERS]>,
     taken: usize,
-    /// The end of all that the calls use as buffers.
+    /// The end of all that the script uses as buffers.
     used: usize,
-    tables: Range<usize>,
 }
 
 impl Program {
@@ -127,61 +141,75 @@ impl Program {
     /// is added, and read nothing that no earlier call wrote but the tensors and the tables.
     #[inline]
     pub unsafe fn new(arena: Ptr, bytes: usize) -> Self {
-        let bytes = bytes / WIDEST * WIDEST;
-        let (calls, buffers) = (SmallVec::new(), SmallVec::new());
-        Self {
-            bases: [arena; 5],
-            calls,
-            is_whole: true,
-            buffers,
-            taken: 0,
-            used: 0,
-            tables: bytes..bytes,
-        }
+        let (end, buffers) = (bytes / WIDEST * WIDEST, SmallVec::new());
+        Self { bases: [arena; 5], script: end..end, is_recording: true, buffers, taken: 0, used: 0 }
     }
 
     pub fn clear(&mut self) {
-        self.calls.clear();
         self.buffers.clear();
-        (self.is_whole, self.used, self.tables.start) = (true, 0, self.tables.end);
+        (self.is_recording, self.used, self.script.start) = (true, 0, self.script.end);
     }
 
     /// Whether running it again computes another box that is alike.
     pub fn is_whole(&self) -> bool {
-        self.is_whole
+        self.is_recording
+    }
+
+    fn arena(&self, offset: usize) -> Ptr {
+        self.bases[Base::Arena as usize].element::<u8>(offset)
     }
 
     pub fn run(&self) {
-        for (kernel, operands) in &self.calls {
-            let ptrs = operands.map(|operand| operand.at(&self.bases));
-            // SAFETY: the contract of `new` makes each call valid.
-            unsafe {
-                match kernel {
-                    Kernel::Copy(stroke) => stroke.run([ptrs[0], ptrs[1]]),
-                    Kernel::Binary(stroke) => stroke.run(ptrs),
-                    Kernel::Window(entry, loops) => entry(ptrs, loops),
-                }
-            }
+        let mut place = self.script.end;
+        while place > self.script.start {
+            place -= size_of::<Call>();
+            // SAFETY: `record` wrote a call here, and nothing else writes the script's calls.
+            place -= self.execute(unsafe { &*self.arena(place).cast::<Call>() });
         }
     }
 
-    fn run_early(&mut self) {
+    /// Returns the bytes of the table that follows the call.
+    #[inline(always)]
+    fn execute(&self, Call { kernel, operands }: &Call) -> usize {
+        let ptrs = operands.map(|operand| operand.at(&self.bases));
+        // SAFETY: the contract of `new` makes each call valid.
+        unsafe {
+            match kernel {
+                Kernel::Copy(stroke) => stroke.run([ptrs[0], ptrs[1]]),
+                Kernel::Binary(stroke) => stroke.run(ptrs),
+                Kernel::Window(entry, loops) => entry(ptrs, loops),
+                Kernel::Table(bytes) => return *bytes,
+            }
+        }
+        0
+    }
+
+    fn stop_recording(&mut self) {
         self.run();
-        self.calls.clear();
-        self.is_whole = false;
+        (self.is_recording, self.script.start) = (false, self.script.end);
+    }
+
+    /// Adds a call to the script with `table_bytes` after it, or else runs it.
+    #[inline(always)]
+    fn record(&mut self, call: Call, table_bytes: usize) {
+        if self.is_recording && self.script.start - self.used < size_of::<Call>() + table_bytes {
+            self.stop_recording();
+        }
+        if self.is_recording {
+            // SAFETY: no buffer and no table has this part of the arena.
+            unsafe { self.arena(self.script.start - size_of::<Call>()).write(call) };
+            self.script.start -= size_of::<Call>() + table_bytes;
+        } else {
+            self.execute(&call);
+        }
     }
 
     #[inline(always)]
     fn push<const M: usize>(&mut self, kernel: Kernel, outer: &Nest<M>, operands: [Address; M]) {
-        let mut first = [Address::NONE; 3];
-        first[..M].copy_from_slice(&operands);
         for step in 0..outer.elements() {
-            if self.calls.len() == MOST_CALLS {
-                self.run_early();
-            }
-            let (mut operands, offsets) = (first, outer.nth([Ptr::NULL; M], step));
-            (0..M).for_each(|index| operands[index] = first[index].moved(offsets[index]));
-            self.calls.push((kernel, operands));
+            let (mut moved, offsets) = ([Address::NONE; 3], outer.nth([Ptr::NULL; M], step));
+            (0..M).for_each(|index| moved[index] = operands[index].moved(offsets[index]));
+            self.record(Call { kernel, operands: moved }, 0);
         }
     }
 
@@ -214,14 +242,7 @@ impl Program {
 
     /// The bytes that no buffer has.
     pub fn room(&self) -> usize {
-        self.tables.end - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
-    }
-
-    /// Runs the calls so far, after which their tables and the buffers that they freed are spare.
-    fn make_room(&mut self) {
-        self.run_early();
-        (self.used, self.tables.start) =
-            (self.buffers.last().map_or(0, |last| last.bytes.end), self.tables.end);
+        self.script.end - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
     }
 
     /// The first gap that has room for a buffer.
@@ -231,10 +252,10 @@ impl Program {
         while self.buffers.get(place).is_some_and(|next| next.bytes.start - start < bytes) {
             (place, start) = (place + 1, self.buffers[place].bytes.end);
         }
-        if bytes > self.tables.end - start || self.buffers.len() == MOST_BUFFERS {
+        if bytes > self.script.end - start || self.buffers.len() == MOST_BUFFERS {
             return Err(Full);
-        } else if start + bytes > self.tables.start {
-            self.make_room();
+        } else if start + bytes > self.script.start {
+            self.stop_recording();
         }
         self.buffers.insert(place, Buffer { bytes: start..start + bytes, number: self.taken });
         (self.taken, self.used) = (self.taken + 1, self.used.max(start + bytes));
@@ -252,25 +273,22 @@ impl Program {
     /// Room for a table that no call writes. Its calls must be added before any more memory is taken.
     pub fn table(&mut self, bytes: usize) -> Result<(Address, Ptr), Full> {
         let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
-        if bytes > self.tables.start - self.used {
-            self.make_room();
-        }
-        if bytes > self.tables.start - self.used {
+        if bytes > self.script.end - self.buffers.last().map_or(0, |last| last.bytes.end) {
             return Err(Full);
         }
-        self.tables.start -= bytes;
-        let table = Address { base: Base::Arena, offset: self.tables.start as isize };
-        Ok((table, table.at(&self.bases)))
+        self.record(Call { kernel: Kernel::Table(bytes), operands: [Address::NONE; 3] }, bytes);
+        let start = if self.is_recording { self.script.start } else { self.script.end - bytes };
+        Ok((Address { base: Base::Arena, offset: start as isize }, self.arena(start)))
     }
 
     /// What [`Self::undo`] goes back to.
     pub fn mark(&self) -> [usize; 2] {
-        [self.calls.len(), self.taken]
+        [self.script.start, self.taken]
     }
 
     /// Frees the buffers that were taken since `mark`, and drops the calls that wrote to them.
-    pub fn undo(&mut self, [calls, taken]: [usize; 2]) {
-        self.calls.truncate(calls);
+    pub fn undo(&mut self, [start, taken]: [usize; 2]) {
+        self.script.start = self.script.start.max(start);
         self.buffers.retain(|buffer| buffer.number < taken);
     }
 }

@@ -9,26 +9,24 @@ use core::array::from_fn;
 use core::ops::ControlFlow;
 
 use half::{bf16, f16};
-use smallvec::SmallVec;
 
-use super::boxes::{Region, Runner, STACK_BYTES, Scratch, wanted_bytes};
+use super::adder::{Adder, Code, Target};
+use super::boxes::{Cuts, Region, Runner, wanted_bytes};
 use super::locate::{StrayIndex, check, search};
 use super::plan::mover;
 use super::problem::{Ending, Problem};
 use super::program::{Base, Block, dense_strides};
 use super::route::Route;
+use super::scratch::{MOST_SCRATCH_BYTES, Scratch};
 use super::sparse::Sparse;
 use super::{Survey, Windows};
 use crate::kernels::blocks::inner_extents;
-use crate::kernels::simd::{Element, Float, Scalar, Ty, Vector, WIDEST};
+use crate::kernels::simd::{Ty, WIDEST};
 use crate::kernels::strided::{Boxes, volume};
-use crate::kernels::{Isa, Machine, Nest, Ptr};
+use crate::kernels::{Isa, Machine, Nest, Ptr, cache_bytes};
 
 /// The most gradients that are added to one element in turn, within the bound on a sum's error.
 const LONGEST_CHAIN: i64 = 128;
-
-/// A slab of this size stays in the cache from when it is cleared until its last window.
-const SLAB_BYTES: usize = 64 << 10;
 
 /// The saved indices that are translated at a time.
 const TRANSLATED: usize = 1 << 10;
@@ -83,7 +81,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
             .min(lens[deep]);
         let plane = depth * lens[deep + 1..pooled.end].iter().product::<usize>();
         let channels: usize = lens[pooled.end..].iter().product();
-        let (mut slab, mut capacity) = (lens, (plane * channels).max(SLAB_BYTES / size));
+        // A slab should stay in L2 from when it is cleared until its last window.
+        let (mut slab, mut capacity) = (lens, (plane * channels).max(cache_bytes(2) / 4 / size));
         if sums == Sums::Buffered {
             capacity = capacity.min(room / size);
             let most = (capacity / plane).max(WIDEST / size);
@@ -159,10 +158,15 @@ impl<'a, const N: usize> Scatter<'a, N> {
             (Ptr::NULL.offset(-self.number(plain)), self.number(slab.corner) - self.number(plain));
         let mut send = |region: Region<N>, numbers: Ptr, strides: [isize; N], code: Code| {
             let mut nest = Nest::new();
-            (0..N).for_each(|axis| {
-                nest.push(region.lens[axis], [strides[axis], given.strides[axis]])
-            });
-            nest.merge();
+            // Neighbouring windows often name one element, and then each sum waits for the last.
+            let is_plain = |axis: &usize| !problem.pooled.contains(axis);
+            let finest = (0..N)
+                .filter(|&axis| region.lens[axis] > 1)
+                .min_by_key(|&axis| strides[axis].unsigned_abs());
+            let inner = finest.filter(is_plain);
+            for axis in (0..N).filter(|&axis| Some(axis) != inner).chain(inner) {
+                nest.push_merging(region.lens[axis], [strides[axis], given.strides[axis]]);
+            }
             // SAFETY: the caller lends the gradient, and each number of the region is at `numbers`.
             unsafe {
                 adder.add(
@@ -179,7 +183,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 runner.bases[Base::Numbers as usize] = zero;
                 // SAFETY: a runner that keeps its keys writes no tensor.
                 unsafe {
-                    runner.run(windows, &mut |region, keys, block| {
+                    runner.run(windows, &mut |&region, keys, block| {
                         send(
                             region,
                             keys,
@@ -203,11 +207,11 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 )
             }
             (None, _) => {
-                let cuts: SmallVec<[_; 6]> = inner_extents(windows.lens.into_iter(), TRANSLATED)
+                let cuts: Cuts = inner_extents(windows.lens.into_iter(), TRANSLATED)
                     .into_iter()
                     .enumerate()
                     .collect();
-                windows.cut(&cuts, &mut |region| {
+                windows.cut(&cuts, &mut |&region| {
                     // SAFETY: the caller lends the indices and the buffer, which the region fits.
                     unsafe { search(problem, isa, region, Some((buffer, self.numbering, zero))) };
                     send(region, buffer, dense_strides(region.lens, 0, 8), Code::Index(first))
@@ -253,7 +257,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let len = self.number(slab.lens.map(|len| len - 1)) as u64 + 1;
         // SAFETY: the slab is this thread's, and its numbers are the elements of `sums`.
         unsafe {
-            if !adds {
+            if !adds
+                && self.sums != Sums::Sparse
+                && len == slab.lens.iter().product::<usize>() as u64
+            {
+                // The platform's `memset` may write whole cache lines without reading them first.
+                first.cast::<u8>().write_bytes(0, len as usize * ty.size());
+            } else if !adds {
                 mover(isa, &sums, &Block { strides: [0; N], ..sums }, slab.lens)
                     .run([first, Ptr::new(&0u64)]);
             } else if self.sums == Sums::Buffered {
@@ -314,109 +324,6 @@ unsafe fn add_to_element(to: Ptr, ty: Ty, term: f64) {
     }
 }
 
-/// How a window names its element, and the number of the slab's first.
-#[derive(Clone, Copy)]
-enum Code {
-    Key(u64),
-    WideKey(u64),
-    Index(u64),
-}
-
-enum Target<'a> {
-    Dense(Ptr),
-    Sparse(&'a mut Sparse),
-}
-
-/// Adds gradients to the sums of a slab of `len` numbers.
-struct Adder<'a> {
-    len: u64,
-    sums: Target<'a>,
-}
-
-impl Adder<'_> {
-    /// Breaks if the sums have no room.
-    ///
-    /// # Safety
-    /// The nest must be valid for the codes and for the gradients, which have the type `ty`. Dense sums
-    /// must have its working type, and be writable at each number that a code names in the slab.
-    unsafe fn add(
-        &mut self,
-        nest: &Nest<2>,
-        ptrs: [Ptr; 2],
-        ty: Ty,
-        code: Code,
-    ) -> ControlFlow<()> {
-        // SAFETY: the contracts are the same.
-        unsafe {
-            match ty {
-                Ty::F16 => self.add_as::<f16, f32>(nest, ptrs, code),
-                Ty::BF16 => self.add_as::<bf16, f32>(nest, ptrs, code),
-                Ty::F32 => self.add_as::<f32, f32>(nest, ptrs, code),
-                _ => self.add_as::<f64, f64>(nest, ptrs, code),
-            }
-        }
-    }
-
-    /// # Safety
-    /// As [`Self::add`].
-    unsafe fn add_as<T: Element, W: Float>(
-        &mut self,
-        nest: &Nest<2>,
-        ptrs: [Ptr; 2],
-        code: Code,
-    ) -> ControlFlow<()> {
-        // SAFETY: each closure reads one code, of the kind that the caller names.
-        unsafe {
-            match code {
-                Code::Key(first) => self.add_each::<T, W>(nest, ptrs, move |key| {
-                    (!first as u32).wrapping_sub(key.read::<i64>() as u32).into()
-                }),
-                Code::WideKey(first) => self.add_each::<T, W>(nest, ptrs, move |key| {
-                    (!first).wrapping_sub(key.read::<i128>() as u64)
-                }),
-                Code::Index(first) => self.add_each::<T, W>(nest, ptrs, move |index| {
-                    index.read::<u64>().wrapping_sub(first)
-                }),
-            }
-        }
-    }
-
-    /// # Safety
-    /// As [`Self::add`].
-    #[inline(always)]
-    unsafe fn add_each<T: Element, W: Float>(
-        &mut self,
-        nest: &Nest<2>,
-        ptrs: [Ptr; 2],
-        number: impl Fn(Ptr) -> u64 + Copy,
-    ) -> ControlFlow<()> {
-        // SAFETY: the address is that of a gradient.
-        let (len, term) =
-            (self.len, |from: Ptr| unsafe { Vector::<_, W>::load_as::<T>(Scalar, from) }.lane(0));
-        match self.sums {
-            Target::Dense(sums) => nest.for_each_element(ptrs, move |[code, gradient]| {
-                let number = number(code);
-                if number < len {
-                    let sum = sums.element::<W>(number as usize);
-                    // SAFETY: the number is one of the slab's.
-                    unsafe { sum.write(sum.read::<W>() + term(gradient)) };
-                }
-            }),
-            Target::Sparse(ref mut table) => {
-                nest.for_each_element(ptrs, |[code, gradient]| {
-                    if number(code) < len {
-                        table.add(number(code), term(gradient).as_());
-                    }
-                });
-                if table.has_overflowed() {
-                    return ControlFlow::Break(());
-                }
-            }
-        }
-        ControlFlow::Continue(())
-    }
-}
-
 /// # Safety
 /// As [`pool`](super::boxes::pool).
 pub unsafe fn send_to_maxima<const N: usize>(
@@ -429,6 +336,10 @@ pub unsafe fn send_to_maxima<const N: usize>(
         // SAFETY: the caller lends the indices.
         unsafe { check(&problem, machine) }?;
     }
+    if problem.axes.iter().any(|axis| axis.sources == 0) {
+        return Ok(());
+    }
+    let problem = if is_saved { problem } else { problem.with_planes_merged() };
     let slot_bytes = scratch.slot_bytes(|| survey(problem.clone(), isa, false).scratch_bytes);
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
@@ -439,14 +350,22 @@ pub unsafe fn send_to_maxima<const N: usize>(
             let scatter = Scatter::new(problem.clone(), bytes / 2);
             let (rest, room) =
                 (arena.element::<u8>(scatter.sums_bytes), bytes - scatter.sums_bytes);
-            let (merged, cuts): (_, SmallVec<[_; 6]>) =
-                (scatter.problem.merged(), scatter.slab.into_iter().enumerate().collect());
-            let route = Route::new(&merged, isa);
+            let merged = scatter.problem.merged();
+            let route = Route::new(&merged, isa, room);
             // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
             let mut runner =
                 (!is_saved).then(|| unsafe { Runner::new(&route, scatter.windows(), rest, room) });
+            // A slab of whole boxes needs no second program for the rest.
+            let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);
+            let cut = |(axis, len): (usize, usize)| match axis < merged.pooled.start
+                && len < whole.lens[axis]
+            {
+                true => (axis, len - len % boxes[axis]),
+                false => (axis, len),
+            };
+            let cuts: Cuts = scatter.slab.into_iter().enumerate().map(cut).collect();
             for region in share.clone().map(|index| Region::of(&shares.nth(index))) {
-                _ = region.cut(&cuts, &mut |slab| {
+                _ = region.cut(&cuts, &mut |&slab| {
                     // SAFETY: each task has its own slabs, and half of the arena holds the translated indices.
                     unsafe { scatter.run_slab(isa, slab, runner.as_mut(), arena) };
                     ControlFlow::Continue(())
@@ -458,11 +377,16 @@ pub unsafe fn send_to_maxima<const N: usize>(
 }
 
 pub fn survey<const N: usize>(problem: Problem<'_, N>, isa: Isa, describes: bool) -> Survey {
-    let scatter = Scatter::new(problem, super::boxes::MOST_SCRATCH_BYTES / 2);
+    if problem.axes.iter().any(|axis| axis.sources == 0) {
+        return Survey::new(&problem, 0, None);
+    }
+    let problem = if problem.indices.is_some() { problem } else { problem.with_planes_merged() };
+    let scatter = Scatter::new(problem, MOST_SCRATCH_BYTES / 2);
     let merged = scatter.problem.merged();
-    let route = scatter.problem.indices.is_none().then(|| Route::new(&merged, isa));
+    let route =
+        scatter.problem.indices.is_none().then(|| Route::new(&merged, isa, MOST_SCRATCH_BYTES));
     let keys =
-        route.as_ref().map_or(STACK_BYTES / 2, |route| wanted_bytes(route, scatter.windows()));
+        route.as_ref().map_or(8 * TRANSLATED, |route| wanted_bytes(route, scatter.windows()));
     let sums = ["in place", "in a buffer", "in a sparse table"][scatter.sums as usize];
     let describe = || match &route {
         Some(route) => format!("{route}, summed {sums}"),
@@ -470,6 +394,7 @@ pub fn survey<const N: usize>(problem: Problem<'_, N>, isa: Isa, describes: bool
         None => format!("saved indices renumbered, summed {sums}"),
     };
     Survey::new(
+        &merged,
         if scatter.sums_bytes == 0 { keys } else { 2 * keys.max(scatter.sums_bytes) },
         describes.then(describe),
     )

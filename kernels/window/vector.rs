@@ -1,8 +1,7 @@
-//! The vector loops that fold windows.
+//! The vector loops whose lanes run across neighbouring windows.
 //!
-//! They differ in how they fill the lanes. All but [`fold_along`] fold the same taps in the same
-//! order, so which of them runs never shows in a result. A count of taps that is a constant 0 stands
-//! for any count.
+//! They differ in how they fill the lanes. All fold the same taps in the same order, so which of them
+//! runs never shows in a result. A count of taps that is a constant 0 stands for any count.
 
 #![expect(
     clippy::needless_range_loop,
@@ -10,19 +9,14 @@
 )]
 
 use super::divisor::{Rounding, is_reciprocal_exact};
-use super::fold::Fold;
+use super::fold::{Fold, Mean};
+use super::scan::Scan;
 use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector, keep_rolled};
+use crate::kernels::simd::{Element, Float, Lane, Simd, Vector, keep_rolled};
 use crate::kernels::{Axis, Ptr};
-
-/// The width in which floats are folded along their taps on every tier, which fixes a sum's order.
-pub const LOGICAL_BYTES: usize = 32;
 
 /// How many vectors are folded side by side, where the count of taps is not a constant.
 pub const CHAINS: usize = 4;
-
-/// The most terms that a chain of [`fold_along`] adds one after another.
-pub const LONGEST_CHAIN: usize = 32;
 
 /// What a vector loop of this engine does. Operand 0 is the target, and operand 1 the source.
 #[derive(Clone, Copy)]
@@ -36,6 +30,7 @@ pub struct Loops {
     pub rounding: Rounding,
     /// Whether the windows are parts of longer ones, so that one with no taps gives the identity.
     pub is_part: bool,
+    pub scan: Scan,
 }
 
 impl Loops {
@@ -45,12 +40,13 @@ impl Loops {
         divisor: 1.0,
         rounding: Rounding::HalfEven,
         is_part: false,
+        scan: Scan { reads: 0, writes: 0, pitch: 0 },
     };
 
     /// The factor for [`Fold::scale`], and whether it divides. Loops whose taps are constants are
     /// only given divisors that have a reciprocal.
     #[inline(always)]
-    fn scale<S: Simd, W: Lane>(&self, simd: S, may_divide: bool) -> (Vector<S, W>, bool) {
+    pub fn scale<S: Simd, W: Lane>(&self, simd: S, may_divide: bool) -> (Vector<S, W>, bool) {
         let divides = may_divide && !is_reciprocal_exact(self.divisor);
         let factor = if divides { self.divisor } else { self.divisor.recip() };
         (Vector::splat(simd, W::from_f64(factor)), divides)
@@ -178,6 +174,63 @@ unsafe fn fold_column<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usiz
     )
 }
 
+/// As [`fold_across`], for sums in which each tap is first multiplied by its `W` in operand 2.
+///
+/// # Safety
+/// As [`fold_across`], with at least one tap. The weights must be readable at each, and on a vector
+/// tier their rows be contiguous or broadcast.
+#[inline(always)]
+pub unsafe fn fold_weighted<
+    S: Simd,
+    T: Element,
+    W: Float,
+    const OUTER: usize,
+    const INNER: usize,
+>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    &Loops { grid, taps: [outer, inner], .. }: &Loops,
+) {
+    let is_broadcast = S::BYTES > 0 && grid.axes[2].strides[2] == 0;
+    let sum = core::convert::identity(
+        #[inline(always)]
+        |first: [Ptr; 2], is_broadcast: bool| {
+            fold_taps::<S, Mean, W, INNER>(
+                inner.len,
+                #[inline(always)]
+                |column| {
+                    // SAFETY: the caller lends these lanes of each tap, and their weights.
+                    fold_taps::<S, Mean, W, OUTER>(
+                        outer.len,
+                        #[inline(always)]
+                        |row| unsafe {
+                            let [from, table] = outer.step(inner.step(first, column), row);
+                            let weights = if is_broadcast {
+                                Vector::splat(simd, table.read())
+                            } else {
+                                Vector::load(simd, table)
+                            };
+                            Vector::load_as::<T>(simd, from) * weights
+                        },
+                    )
+                },
+            )
+        },
+    );
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        (W::SIZE, T::SIZE, None),
+        #[inline(always)]
+        |[to, from, table]| {
+            let total =
+                if is_broadcast { sum([from, table], true) } else { sum([from, table], false) };
+            // SAFETY: the caller lends these lanes of the target.
+            unsafe { total.store(to) }
+        },
+    );
+}
+
 /// As [`fold_across`], for any number of inner taps but none. [`CHAINS`] vectors share the loop over them.
 ///
 /// # Safety
@@ -227,7 +280,7 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
 /// # Safety
 /// A `T` for each lane must be readable at each tap of each chain.
 #[inline(always)]
-unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+pub unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     totals: &mut [Vector<S, W>; CHAINS],
     mut from: Ptr,
     count: usize,
@@ -421,97 +474,4 @@ pub unsafe fn fold_masked<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: 
             F::scale(total, factors, false).store(to);
         },
     );
-}
-
-/// Folds long windows one at a time, with the lanes along their taps.
-///
-/// # Safety
-/// The grid must be valid for the target, and for the source at every inner tap. Those must be
-/// contiguous, and fill [`LOGICAL_BYTES`] of `W`s. No vector may be wider than that.
-#[inline(always)]
-pub unsafe fn fold_along<S: Simd, F: Fold<W>, T: Element, W: Lane>(
-    simd: S,
-    ptrs: [Ptr; 3],
-    loops: &Loops,
-) {
-    let Loops { grid, taps: [_, taps], .. } = *loops;
-    let (factor, divides) = loops.scale(Scalar, true);
-    grid.for_each_element(
-        ptrs,
-        // SAFETY: the caller lends the taps, and the element of the target.
-        #[inline(always)]
-        |[to, from, _]| unsafe {
-            let total = Vector::splat(Scalar, fold_row::<S, F, T, W>(simd, from, taps.len));
-            F::scale(total, factor, divides).store(to);
-        },
-    );
-}
-
-/// Folds `len` neighbouring elements.
-///
-/// # Safety
-/// They must be readable, and fill [`LOGICAL_BYTES`] of `W`s. No vector may be wider than that.
-#[inline(always)]
-pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
-    simd: S,
-    from: Ptr,
-    len: usize,
-) -> W {
-    /// Bytes with their top bits set from the middle on.
-    static LATER: [[i8; LOGICAL_BYTES]; 2] = [[0; LOGICAL_BYTES], [-1; LOGICAL_BYTES]];
-    let (lanes, identity) = (S::lanes::<W>(), Vector::splat(simd, F::identity()));
-    // A narrower tier takes the logical vector in parts. The order of integers does not matter.
-    let width = if W::TY.is_float() { LOGICAL_BYTES / W::SIZE } else { lanes };
-    let (mut parts, group) = ([identity; LOGICAL_BYTES / 4], CHAINS * width);
-    for (part, total) in parts[..width / lanes].iter_mut().enumerate() {
-        let (from, mut done) = (from.element::<T>(part * lanes), 0);
-        // SAFETY: no logical vector reaches past `len`, and the mask is inside `LATER`.
-        unsafe {
-            while len - done >= 2 * group {
-                let count = ((len - done) / group).min(LONGEST_CHAIN);
-                let strides = [(group * T::SIZE) as isize, (width * T::SIZE) as isize];
-                let mut chains = [identity; CHAINS];
-                fold_chains::<S, F, T, W>(&mut chains, from.element::<T>(done), count, strides);
-                let [a, b, c, d] = chains;
-                *total = F::three(*total, F::two(a, b), F::two(c, d));
-                done += count * group;
-            }
-            while len - done > width {
-                *total = F::two(*total, Vector::load_as::<T>(simd, from.element::<T>(done)));
-                done += width;
-                keep_rolled();
-            }
-            if done < len {
-                // The last vector overlaps the one before, and counts only its new lanes.
-                let mut last = Vector::<S, W>::load_as::<T>(simd, from.element::<T>(len - width));
-                if !F::IS_IDEMPOTENT {
-                    let old = (done + width - len) as isize - (part * lanes) as isize;
-                    let mask =
-                        Ptr::new(&LATER).offset(LOGICAL_BYTES as isize - old * W::SIZE as isize);
-                    let is_new = Vector::<S, W>::load(simd, mask).cast::<i8>();
-                    last = match S::BYTES {
-                        0 if old > 0 => identity,
-                        0 => last,
-                        _ => Vector::splat(simd, 0)
-                            .exceeds(is_new)
-                            .select(last.cast(), identity.cast::<i8>())
-                            .cast(),
-                    };
-                }
-                *total = F::two(*total, last);
-            }
-        }
-    }
-    // Each round folds the upper half onto the lower.
-    for round in (0..width.ilog2()).rev() {
-        let half = 1 << round;
-        for part in 0..(half / lanes).max(1) {
-            let upper = match half >= lanes {
-                true => parts[part + half / lanes],
-                false => parts[0].shifted_down(half * W::SIZE),
-            };
-            parts[part] = F::two(parts[part], upper);
-        }
-    }
-    parts[0].lane(0)
 }

@@ -127,7 +127,16 @@ impl Job {
         let only_gradient = op.only_gradient();
         let task = Task { is_backward, only_gradient, inputs, outputs, place, machine };
         (self.bytes, self.may_stream) = (bytes, may_stream);
-        if written == 0 { Some(()) } else { definition_of(op)?.prepare(&task, &mut self.work) }
+        let has_saved_indices = || {
+            let is_indices = |spec: &Spec| spec.dtype() == DType::I64 && !spec.is_empty();
+            is_backward && inputs.iter().any(is_indices)
+        };
+        // Saved indices are checked even if there is nothing to write.
+        if written == 0 && !has_saved_indices() {
+            Some(())
+        } else {
+            definition_of(op)?.prepare(&task, &mut self.work)
+        }
     }
 
     #[inline]

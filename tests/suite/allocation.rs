@@ -86,16 +86,22 @@ fn no_variant_allocates_while_it_runs() {
 /// Too little stack ends the whole test program.
 #[test]
 fn every_variant_fits_the_promised_stack() {
-    const STACK_BYTES: usize = if cfg!(optimised) { 768 << 10 } else { 1536 << 10 };
-    let run_all = || {
-        for form in every_form() {
-            for_cases(form, 1, 10_000..20_000usize, |case| {
-                let plan = case.plan(&Context::new()).unwrap();
-                case.run(&plan, &case.input_buffers()).map(drop).map_err(|error| error.to_string())
+    for form in every_form() {
+        let stack_bytes = match form.0.rank {
+            _ if !cfg!(optimised) => 1536 << 10,
+            Some(_) => 96 << 10,
+            None => 768 << 10,
+        };
+        for_cases(form, 1, 10_000..20_000usize, |case| {
+            let inputs = case.input_buffers();
+            let outputs = case.call(&inputs, 0, |inputs, outputs, options| {
+                let run = || case.op.run(&Context::new(), inputs, outputs, options);
+                let thread = std::thread::Builder::new().stack_size(stack_bytes);
+                std::thread::scope(|scope| thread.spawn_scoped(scope, run).unwrap().join().unwrap())
             });
-        }
-    };
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run_all).unwrap().join().unwrap();
+            outputs.map(drop).map_err(|error| error.to_string())
+        });
+    }
 }
 
 #[test]

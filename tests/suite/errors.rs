@@ -2,13 +2,14 @@
 
 use oplane::DType::{self, *};
 use oplane::{
-    Add, AvgPool, Backward, Cast, Concat, Context, Forward, IndexOrder, MaxPool, Mul, Operator,
-    Output, Pad, PadMode, RunOptions, Spec, Split, Tier, Transpose,
+    AdaptiveAvgPool, AdaptiveMaxPool, Add, AvgPool, Backward, Cast, Concat, Context, Forward,
+    IndexOrder, MaxPool, Mul, Operator, Output, Pad, PadMode, RunOptions, Spec, Split, Tier,
+    Transpose,
 };
 
 use crate::cases::{Buffer, Layout, check_extreme_operator};
 use crate::property::for_bytes;
-use crate::support::{assert_refused, f32_spec, run_into};
+use crate::support::{assert_refused, backends, f32_spec, run_into};
 
 type Typed<'a> = (DType, &'a [usize]);
 
@@ -131,6 +132,44 @@ fn pooling() {
         "DType",
         &["indices", "i64"],
     );
+}
+
+#[test]
+fn adaptive_pooling() {
+    let (x, y): (&[&[usize]], &[&[usize]]) = (&[&[1, 1, 4]], &[&[1, 1, 3]]);
+    refuses(AdaptiveAvgPool::new([0]), x, y, "Argument", &["axis 2", "size is 0"]);
+    refuses(AdaptiveMaxPool::new([3]), &[&[1, 1, 0]], y, "Shape", &["axis 2", "empty"]);
+    refuses(AdaptiveAvgPool::new([3, 3]), x, y, "Shape", &["[1, 1, 4]", "2 pooled axes"]);
+}
+
+#[test]
+fn a_saved_index_outside_its_window() {
+    // Window 20 of the second plane has 200, 202, 280 and 282.
+    let op = Backward::new(MaxPool::new([2, 2]).strides([1, 2]).dilations([1, 2]));
+    let (pooled, shape) = ([1, 2, 1, 39], [1, 2, 2, 80]);
+    let first_taps = || (0..2i64).flat_map(|plane| (0..39).map(move |x| 160 * plane + 2 * x));
+    for stray in [199, 201, 203, 204, 240, 281, 283, 40, 320, -2, i64::MIN, i64::MAX] {
+        let indices = first_taps().map(|index| if index == 200 { stray } else { index });
+        let inputs =
+            [Buffer::holding(F32, &pooled, first_taps()), Buffer::holding(I64, &pooled, indices)];
+        for context in backends() {
+            let mut outputs = [Buffer::blank(F32, &shape)];
+            let result = run_into(&context, &op, &inputs, &mut outputs, RunOptions::new());
+            assert_refused(
+                result,
+                "Argument",
+                &["saved index", "[0, 1, 0, 20]", &stray.to_string()],
+            );
+            assert!(is_untouched(&outputs[0]));
+        }
+    }
+    let op = Backward::new(MaxPool::new([1]).pads([(1, 1)]));
+    let inputs = [F32, I64].map(|dtype| Buffer::holding(dtype, &[1, 1, 2], [-1i8, 0]));
+    for context in backends() {
+        let mut nothing = [Buffer::blank(F32, &[1, 1, 0])];
+        let result = run_into(&context, &op, &inputs, &mut nothing, RunOptions::new());
+        assert_refused(result, "Argument", &["saved index", "[0, 0, 1]"]);
+    }
 }
 
 #[test]

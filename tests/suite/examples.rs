@@ -6,8 +6,9 @@ use std::iter::repeat;
 use oplane::DType::{self, *};
 use oplane::PadMode::*;
 use oplane::{
-    Add, AutoPad, AvgPool, Backward, Cast, Concat, Div, Forward, IndexOrder, MaxPool, Mul, Operand,
-    Operator, Pad, Pass, Rounding, RunOptions, Scalar, Split, Sub, Transpose,
+    AdaptiveAvgPool, AdaptiveMaxPool, Add, AutoPad, AvgPool, Backward, Cast, Concat, Div, Forward,
+    IndexOrder, MaxPool, Mul, Operand, Operator, Pad, Pass, Rounding, RunOptions, Scalar, Split,
+    Sub, Transpose,
 };
 
 use crate::cases::{AnyOperator, Buffer};
@@ -293,6 +294,28 @@ fn max_pool_sends_the_gradient_to_the_first_maximum() {
         &inputs,
         &[(&[1, 1, 5], &[0., 3., 4., 8., 0.])],
     );
+}
+
+#[test]
+fn a_saved_index_chooses_where_the_gradient_goes() {
+    let op = Backward::new(MaxPool::new([2]));
+    for (context, dtype) in backends().flat_map(|context| repeat(context).zip(FLOATS)) {
+        let (grad, indices) = (&[1., 2., 4., 8.], &[1., 1., -1., 4.]);
+        let inputs = [buffer(dtype, (&[1, 1, 4], grad)), buffer(I64, (&[1, 1, 4], indices))];
+        let found = run(&context, &op, &inputs, &[[1, 1, 5]]);
+        assert_eq!(numbers(&found[0]), [0., 3., 0., 0., 8.], "{dtype} on {context:?}");
+    }
+}
+
+#[test]
+fn adaptive_windows_overlap_and_may_outnumber_the_inputs() {
+    let (x, mean) = ([1., 2., 3., 4., 5.], AdaptiveAvgPool::new([3]));
+    check_pooled(&FLOATS, |last| mean.clone().channels_last(last), &x, &[1.5, 3., 4.5]);
+    let max = |size| move |last| AdaptiveMaxPool::new([size]).channels_last(last);
+    check_pooled(NUMBERS, max(3), &x, &[2., 4., 5.]);
+    check_pooled(NUMBERS, max(5), &[7., 3.], &[7., 7., 7., 3., 3.]);
+    let backward = |last| Backward::new(mean.clone().channels_last(last));
+    check_pooled(&FLOATS, backward, &[2., 6., 8.], &[1., 3., 2., 6., 4.]);
 }
 
 #[test]

@@ -25,3 +25,4 @@ mod registry;
 mod support;
 mod threads;
 mod views;
+mod windows;

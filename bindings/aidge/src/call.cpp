@@ -130,7 +130,7 @@ bool PlanCache::prepare(const Call &call) {
 }
 
 void PlanCache::run(const Call &call) {
-  mScratch.resize(oplane_plan_scratch_bytes(mPlan.get()));
+  mScratch.resize(oplane_plan_useful_scratch_bytes(mPlan.get()));
   auto options = defaults<OplaneRunOptions>();
   options.scratch = mScratch.data();
   options.scratch_bytes = mScratch.size();

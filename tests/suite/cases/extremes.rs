@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use oplane::{
-    AutoPad, AvgPool, Cast, Chain, Concat, Context, DType, Div, MaxPool, Mul, Output, Pad, PadMode,
-    Pool, Region, Result, RunOptions, Spec, Split, Tier, Transpose, View, ViewBase, ViewMut,
-    access::Readable,
+    AdaptiveAvgPool, AdaptiveMaxPool, AutoPad, AvgPool, Cast, Chain, Concat, Context, DType, Div,
+    MaxPool, Mul, Output, Pad, PadMode, Pool, Region, Result, RunOptions, Spec, Split, Tier,
+    Transpose, View, ViewBase, ViewMut, access::Readable,
 };
 
 use super::{AnyForward, AnyOperator, Buffer, Choices};
@@ -127,6 +127,14 @@ fn operator(choices: &mut Choices<'_>) -> (Box<dyn AnyForward>, Vec<Vec<usize>>,
         *len = size(choices);
     }
     let op: Box<dyn AnyForward> = match kind {
+        0 if choices.one_in(3) => Box::new(AdaptiveAvgPool::new(list(choices, pooled, size))),
+        2 if choices.one_in(3) => {
+            return (
+                Box::new(AdaptiveMaxPool::new(list(choices, pooled, size))),
+                vec![shape],
+                true,
+            );
+        }
         0 | 1 => Box::new(AvgPool::count_include_pad(pool(choices, pooled), kind == 1)),
         2 => return (Box::<MaxPool>::new(pool(choices, pooled)), vec![shape], true),
         3 | 4 => {

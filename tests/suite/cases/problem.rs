@@ -221,6 +221,9 @@ pub(super) fn pool<R: Default>(
     if has_elements && choices.one_in(8) {
         return Pool::global().channels_last(channels_last);
     }
+    if has_elements && input.iter().product::<usize>() <= 5000 && choices.one_in(12) {
+        return long_first_axis(choices, pooled).channels_last(channels_last);
+    }
     // How many taps per input element the slow reference can afford.
     let mut overlap = (60_000 / input.iter().product::<usize>().max(1)).clamp(9, 200);
     let usual = [
@@ -264,6 +267,15 @@ pub(super) fn pool<R: Default>(
         return op.auto_pad(choices.pick(&[AutoPad::SameUpper, AutoPad::SameLower]));
     }
     op
+}
+
+/// A long window of stride 1 on the first axis, which the budget for overlap seldom leaves room for.
+fn long_first_axis<R: Default>(choices: &mut Choices<'_>, pooled: &[usize]) -> Pool<R> {
+    let (mut kernels, mut pads) = (vec![1; pooled.len()], vec![(0, 0); pooled.len()]);
+    let (kernel, most) = (choices.between(24, 50), pooled[0] + 12);
+    let [before, after] = [(); 2].map(|()| choices.pick(&[0, kernel / 2, kernel + 3]).min(most));
+    (kernels[0], pads[0]) = (kernel.min(pooled[0] + before + after), (before, after));
+    Pool::new(kernels).pads(pads)
 }
 
 /// The kernel, stride, dilation and pads of one axis.

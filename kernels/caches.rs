@@ -1,0 +1,46 @@
+//! The sizes of the CPU's data caches. They choose blocks and kinds of stores, and never a result.
+
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+/// For a CPU that does not tell.
+const USUAL: [usize; 3] = [32 << 10, 512 << 10, 32 << 20];
+
+/// The bytes in the cache of a level from 1 to 3.
+#[inline]
+pub fn cache_bytes(level: usize) -> usize {
+    static KNOWN: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+    let mut bytes = KNOWN[level - 1].load(Ordering::Relaxed);
+    if bytes == 0 {
+        // A hypervisor may report anything.
+        let usual = USUAL[level - 1];
+        bytes = ask(level).map_or(usual, |bytes| bytes.clamp(usual / 8, usual * 8));
+        KNOWN[level - 1].store(bytes, Ordering::Relaxed);
+    }
+    bytes
+}
+
+/// Intel and AMD list their caches in one format, under different leaves.
+#[cfg(target_arch = "x86_64")]
+#[cold]
+fn ask(level: usize) -> Option<usize> {
+    // SAFETY: every x86-64 CPU has the instruction.
+    #[allow(unused_unsafe, reason = "it is safe from Rust 1.94")]
+    let cpuid = |leaf, index| unsafe { core::arch::x86_64::__cpuid_count(leaf, index) };
+    let leaves = [4, 0x8000_001d].into_iter().filter(|&leaf| cpuid(leaf & 1 << 31, 0).eax >= leaf);
+    let mut caches = leaves.flat_map(|leaf| {
+        (0..8).map(move |index| cpuid(leaf, index)).take_while(|cache| cache.eax & 31 != 0)
+    });
+    let cache = caches.find(|cache| cache.eax & 1 == 1 && cache.eax >> 5 & 7 == level as u32)?;
+    let [ways, partitions, line] = [cache.ebx >> 22, cache.ebx >> 12 & 0x3ff, cache.ebx & 0xfff];
+    Some(
+        [ways, partitions, line, cache.ecx]
+            .into_iter()
+            .map(|less| less as usize + 1)
+            .fold(1, usize::saturating_mul),
+    )
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn ask(_: usize) -> Option<usize> {
+    None
+}

@@ -1,0 +1,266 @@
+//! Estimates of the instructions and the memory that a box takes. They never show in a result.
+
+use super::finish::BROADCAST_ROW;
+use super::fold::Statistic;
+use super::loops::{Folding, Loop};
+use super::plan::{STRIP_BYTES, STRIP_ROW_BYTES};
+use super::problem::Problem;
+use super::route::{Division, Route, SLIDING_LEAF};
+use super::scan::GROUP;
+use super::{Spacing, Windows};
+use crate::kernels::cache_bytes;
+use crate::kernels::simd::{SECTION, Ty};
+
+/// The instructions that a kernel call takes, each of its rows, and each vector besides its taps.
+const CALL: f32 = 70.0;
+const ROW: f32 = 6.0;
+pub const VECTOR: f32 = 4.0;
+/// The instructions that transposing a vector takes.
+const TRANSPOSE: f32 = 14.0;
+/// What it costs to start on another run of neighbouring elements of the source.
+const JUMP: f32 = 120.0;
+
+/// The instructions for each output, and the bytes of the buffers.
+#[derive(Clone, Copy)]
+pub struct Estimate {
+    pub work: f32,
+    pub bytes: f32,
+    pub field_bytes: f32,
+}
+
+pub fn volume(lens: &[f32]) -> f32 {
+    lens.iter().product()
+}
+
+impl<const N: usize> Route<'_, N> {
+    /// The instructions for each tap of a vector.
+    pub fn tap_cost(&self) -> f32 {
+        match self.problem.statistic {
+            Statistic::Max if matches!(self.problem.lanes, Ty::F16 | Ty::BF16) => 4.0,
+            Statistic::Max if self.problem.lanes.is_float() => 2.3,
+            Statistic::ArgMax => 3.0,
+            _ => 1.0,
+        }
+    }
+
+    /// The instructions for a contiguous row, at `each` for a vector.
+    fn row_cost(&self, len: f32, each: f32) -> f32 {
+        let size = self.problem.folded().size();
+        let lanes = self.isa.fitting((len as usize).saturating_mul(size)).lanes(size);
+        // Scalar loops put a longer axis innermost.
+        if lanes == 1 {
+            len * (each + 2.0)
+        } else {
+            (len as usize).div_ceil(lanes) as f32 * each + ROW
+        }
+    }
+
+    /// The lanes of the one vector that holds a cell, if the cell leaves some of them empty.
+    pub fn overrun_lanes(&self, cell: usize) -> Option<usize> {
+        let size = self.problem.lanes.size();
+        let lanes = cell.checked_next_power_of_two()?.max(SECTION / size);
+        (cell > 1 && cell < lanes && lanes <= self.isa.lanes(size)).then_some(lanes)
+    }
+
+    /// The instructions for `len` outputs of `cell` elements each, and whether masks make them fewer.
+    pub fn line_cost(
+        &self,
+        folding: Folding,
+        windows: &Windows,
+        taps: f32,
+        len: f32,
+        cell: f32,
+    ) -> (f32, bool) {
+        let has = |own: Loop| folding.find(self.isa, own).is_some();
+        let are_neighbours = cell == 1.0 && windows.dilation == 1 && windows.taps > 1;
+        let each = taps * self.tap_cost() + VECTOR;
+        let interior = len * windows.interior().len() as f32 / windows.outputs as f32;
+        let borders = (len - interior) * self.row_cost(cell, each);
+        let plain = match windows.spacing {
+            Spacing::Stride(1) => self.row_cost(interior * cell, each) + borders,
+            Spacing::Stride(2) if are_neighbours && has(Loop::Unzipped(1, 0)) => {
+                self.row_cost(interior, each + 2.0 * taps) + borders
+            }
+            Spacing::Fraction(2) if are_neighbours && has(Loop::Zipped) => {
+                self.row_cost(interior / 2.0, 2.0 * each + 6.0) + borders
+            }
+            Spacing::Fraction(period) if cell == 1.0 && taps <= 1.0 && period >= 8 => {
+                len / period as f32 * self.row_cost(period as f32, VECTOR)
+            }
+            Spacing::Stride(stride) if stride <= windows.taps && windows.dilation == 1 => {
+                let overrun = self.overrun_lanes(cell as usize).filter(|_| interior >= 8.0);
+                interior * overrun.map_or(self.row_cost(cell, each), |_| each + 2.0) + borders
+            }
+            _ => len * self.row_cost(cell, each),
+        };
+        let keeps_len =
+            windows.spacing == Spacing::Stride(1) && windows.outputs as i64 == windows.sources;
+        let lanes = self.isa.lanes(self.problem.folded().size()) as f32;
+        let masked = len * cell / lanes * (each + taps + 1.0);
+        let masks = keeps_len
+            && lanes > 1.0
+            && len == windows.outputs as f32
+            && windows.taps <= SLIDING_LEAF;
+        if masks && masked < plain && has(Loop::Masked(0)) {
+            (masked, true)
+        } else {
+            (plain, false)
+        }
+    }
+
+    /// The instructions for moving a block between the two orders of its axes.
+    fn transposition_cost(&self, lens: &[f32; N], size: usize) -> f32 {
+        let (rows, columns) = lens.split_at(self.outermost(self.transposed.start));
+        let (rows, columns) = (volume(rows), volume(columns));
+        let vectors = |len: f32, lanes: usize| (len as usize).div_ceil(lanes) as f32 * lanes as f32;
+        let (lanes, side) =
+            (self.isa.fitting(rows as usize * size).lanes(size), (SECTION / size).max(1));
+        match rows.min(columns) * size as f32 >= SECTION as f32 && size < SECTION {
+            true => {
+                vectors(rows, lanes) * vectors(columns, side) / lanes as f32
+                    * (TRANSPOSE + 4.0 / size as f32 - 1.0)
+                    + CALL
+            }
+            false => rows * columns * VECTOR + CALL,
+        }
+    }
+
+    /// What a box takes, with `room` bytes for its buffers. Where a halo would give one of them more
+    /// than `most` elements, the earlier passes are run for one part of a window at a time.
+    pub fn estimate(&self, extents: [usize; N], room: usize, most: f32) -> Estimate {
+        let Problem { axes, source, output, .. } = self.problem;
+        let (size, room) = (self.problem.folded().size() as f32, room as f32);
+        let (mut lens, mut repeats) = (extents.map(|len| len as f32), [1.0; N]);
+        for (index, pass) in self.passes.iter().enumerate().rev() {
+            for axis in [pass.axis].into_iter().chain(pass.fused) {
+                let (pace, sources) = (axes[axis].pace(), axes[axis].sources.max(1) as f32);
+                let span = axes[axis].reach_in_sources().min(sources);
+                let (moved, fitting) =
+                    ((lens[axis] - 1.0) * pace, most / volume(&lens) * lens[axis]);
+                let fits = fitting >= sources || (index == 0 && self.reads_in_place());
+                let held = if fits { span } else { (fitting - moved).clamp(1.0, span) };
+                lens[axis] = (moved + held).min(sources);
+                repeats[axis] = (span / held).min(axes[axis].taps as f32);
+            }
+        }
+        let cut = (0..N).rposition(|axis| extents[axis] < axes[axis].outputs).unwrap_or(0);
+        let field_bytes = volume(&lens) * source.ty.size() as f32;
+        let (mut work, mut held, mut bytes) = (volume(&lens[..cut]) * JUMP + 2.0 * CALL, 0.0, 0f32);
+        let mut step = |instructions: f32, made: f32, temporary: f32| {
+            // A buffer that leaves L2 costs about an instruction for each byte.
+            let misses =
+                if self.has_large_halo && 2.0 * made >= cache_bytes(2) as f32 { made } else { 0.0 };
+            (work, bytes, held) =
+                (work + instructions + misses, bytes.max(held + made + temporary), made);
+        };
+        let lanes = self.isa.lanes(size as usize) as f32;
+        let elementwise = |lens: &[f32; N]| volume(lens) / lanes * (VECTOR + 2.0) + CALL;
+        let (mut outermost, mut times) = (0, volume(&repeats));
+        if self.stages_source && self.outermost(0) == 0 {
+            step(times * (volume(&lens) + CALL), field_bytes, 0.0);
+        }
+        for (index, pass) in self.passes.iter().enumerate() {
+            let (has_table, is_backward) = (self.has_table(index), self.problem.is_backward());
+            let table = |lens: &[f32; N]| {
+                let is_counted = |&axis: &usize| self.divisions[axis] == Division::Table(index);
+                let channels = Some(volume(&lens[self.problem.pooled.end..]))
+                    .filter(|&len| len < BROADCAST_ROW as f32);
+                (0..N).filter(is_counted).map(|axis| lens[axis]).product::<f32>()
+                    * channels.unwrap_or(1.0)
+                    * size
+            };
+            let weights = if index == 0 && self.weighs() { table(&lens) } else { 0.0 };
+            if self.divides_before(index) {
+                step(times * elementwise(&lens), volume(&lens) * size, table(&lens));
+            }
+            if core::mem::replace(&mut outermost, self.outermost(index)) != outermost {
+                let size = if index == 0 { source.ty.size() } else { size as usize };
+                step(
+                    times * self.transposition_cost(&lens, size),
+                    volume(&lens) * size as f32,
+                    0.0,
+                );
+            }
+            times /= repeats[pass.axis];
+            let (windows, extent) = (&axes[pass.axis], extents[pass.axis] as f32);
+            let mut taps = windows.most_taps() as f32;
+            if let Some(outer) = pass.fused {
+                (lens[outer], taps) = (extents[outer] as f32, taps * taps);
+            }
+            lens[pass.axis] = extent;
+            let cell = volume(&lens[pass.axis + 1..]) * volume(&lens[..outermost]);
+            let (lines, made) = (volume(&lens) / extent / cell, volume(&lens) * size);
+            let is_output = index + 1 == self.passes.len() && self.writes_output();
+            let (kept, divides) = (if is_output { 0.0 } else { made }, has_table && !is_backward);
+            let runs = match windows.spacing {
+                Spacing::Adaptive { .. } => extent,
+                _ => {
+                    ((windows.outputs - windows.interior().len()) as f32 * extent
+                        / windows.outputs as f32)
+                        .min(taps)
+                        + 1.0
+                }
+            };
+            let parts = (windows.taps as f32 / pass.leaf as f32).max(1.0);
+            let levels = (parts as u64).ilog(4) as f32 + 1.0;
+            let shared = made / extent * (extent * windows.pace().max(1.0) + windows.span() as f32);
+            let strip = (shared / lines * (STRIP_ROW_BYTES as f32 / cell / size).min(1.0))
+                .max(shared.min(STRIP_BYTES as f32).min(room / 4.0));
+            // Lines whose windows cover them exactly are one line.
+            let line = match windows.spacing {
+                Spacing::Stride(_) if windows.outputs == 1 => {
+                    Windows { spacing: Spacing::Stride(windows.sources.max(1)), ..*windows }
+                }
+                _ => *windows,
+            };
+            let abut =
+                runs == 1.0 && pass.fused.is_none() && extent * line.pace() == line.sources as f32;
+            let folding = self.folding(index == 0 && !self.divides_before(0));
+            let leaf = |taps: f32| match pass.is_along {
+                true => lines * extent * (taps / lanes * self.tap_cost() + 20.0),
+                false if abut => self.line_cost(folding, &line, taps, lines * extent, cell).0,
+                false => lines * self.line_cost(folding, windows, taps, extent, cell).0,
+            };
+            let mut cost = match parts > 1.0 {
+                false => (leaf(taps) + runs * CALL, 0.0),
+                true => (leaf(taps + 8.0 * parts) + parts * 30.0 * CALL, (levels + 2.0) * made),
+            };
+            if pass.scans {
+                let (group, row_bytes) = (GROUP as f32, made / extent);
+                let (cores, fields) = ((extent / group).max(1.0), (extent + taps) / group);
+                let shares = 6.0 * fields * row_bytes <= room;
+                let (rows, held) = if shares {
+                    (2.0 * group * fields, 2.0 * fields)
+                } else {
+                    (cores * (taps + 8.0 * parts), 3.0 * cores)
+                };
+                let rows =
+                    (rows + 16.0 * group * cores) * lines * self.row_cost(cell, self.tap_cost());
+                cost = (
+                    rows + (if shares { levels } else { parts } + 4.0) * 30.0 * CALL,
+                    (held + extent.min(group)) * row_bytes,
+                );
+            } else if parts > 1.0 && pass.slides && 3.0 * strip <= room && repeats[pass.axis] < 2.0
+            {
+                let positions = shared / made / windows.unit() as f32;
+                let line = self.row_cost(positions * extent * cell, 5.0 * self.tap_cost() + VECTOR);
+                let borders = runs.min(2.0 * pass.leaf as f32) * self.row_cost(cell, 5.0 + VECTOR);
+                let first = positions * leaf(windows.unit().max(5) as f32);
+                let work = first + lines * (levels * line + borders) + levels * 10.0 * CALL;
+                cost = if work < cost.0 { (work, 2.0 * strip) } else { cost };
+            }
+            step(times * cost.0, if divides { made } else { kept }, cost.1 + weights);
+            if divides {
+                step(times * elementwise(&lens), kept, table(&lens));
+            }
+        }
+        if outermost != 0 {
+            let size = output.ty.size().min(size as usize);
+            step(self.transposition_cost(&lens, size), 0.0, 0.0);
+        }
+        if !self.writes_output() {
+            step(elementwise(&lens), 0.0, 0.0);
+        }
+        Estimate { work: work / volume(&lens), bytes, field_bytes }
+    }
+}

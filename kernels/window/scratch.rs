@@ -1,0 +1,80 @@
+//! The memory that a task computes its boxes in: a slot of the caller's scratch, or else some stack.
+
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Kind;
+use super::problem::Problem;
+use crate::kernels::simd::WIDEST;
+use crate::kernels::{Buffer, Ptr};
+
+pub const MOST_STACK_BYTES: usize = 48 << 10;
+
+/// No task asks for more scratch than this. Windows that need more share only their shorter parts.
+pub const MOST_SCRATCH_BYTES: usize = 64 << 20;
+
+/// What the frames leave of 96 KiB, by their measured sizes in KiB. The planner recurses for each pass,
+/// and for each level of parts.
+pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
+    let drivers = if problem.pooling.kind == Kind::MaxGradient { 42 } else { 33 };
+    let moving = problem.axes.iter().filter(|axis| !axis.is_plain());
+    let levels = moving.map(|axis| (axis.taps / 3).max(1).ilog(4));
+    let frames: u32 = levels.map(|levels| 5 + levels + 2 * levels.min(2)).sum();
+    (((96u32.saturating_sub(drivers + frames) / 8 * 8) as usize) << 10)
+        .clamp(24 << 10, MOST_STACK_BYTES)
+}
+
+#[inline(never)]
+fn on_stack<const BYTES: usize>(work: &mut dyn FnMut(Ptr, usize)) {
+    let mut stack = Buffer::<BYTES>::UNINIT;
+    work(stack.ptr(), BYTES);
+}
+
+/// Memory that the caller lends, which the tasks take turns with.
+pub struct Scratch<'a> {
+    first: Ptr,
+    bytes: usize,
+    /// What a task has without it.
+    stack_bytes: usize,
+    /// A bit for each slot that is in use.
+    claimed: AtomicUsize,
+    memory: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> Scratch<'a> {
+    pub fn new(memory: &'a mut [MaybeUninit<u8>], stack_bytes: usize) -> Self {
+        let first = Ptr::new(memory.as_mut_ptr());
+        let gap = first.gap_to(WIDEST);
+        let (first, bytes) = (first.element::<u8>(gap), memory.len().saturating_sub(gap));
+        Self { first, bytes, stack_bytes, claimed: AtomicUsize::new(0), memory: PhantomData }
+    }
+
+    /// The most memory that a task can have.
+    pub fn room(&self) -> usize {
+        self.bytes.clamp(self.stack_bytes, MOST_SCRATCH_BYTES)
+    }
+
+    /// The size of a slot, if the tasks would gain from what `wanted` returns; else 0.
+    pub fn slot_bytes(&self, wanted: impl FnOnce() -> usize) -> usize {
+        if self.bytes <= self.stack_bytes { 0 } else { wanted().min(self.bytes) / WIDEST * WIDEST }
+    }
+
+    /// Lends `work` a free slot, or else some stack. All calls must give the same `slot_bytes`.
+    pub fn with_arena(&self, slot_bytes: usize, work: &mut dyn FnMut(Ptr, usize)) {
+        let slots = if slot_bytes > self.stack_bytes { self.bytes / slot_bytes } else { 0 };
+        let claim =
+            |&slot: &usize| self.claimed.fetch_or(1 << slot, Ordering::Acquire) >> slot & 1 == 0;
+        if let Some(slot) = (0..slots.min(usize::BITS as usize)).find(claim) {
+            work(self.first.element::<u8>(slot * slot_bytes), slot_bytes);
+            self.claimed.fetch_and(!(1 << slot), Ordering::Release);
+            return;
+        }
+        match self.stack_bytes >> 10 {
+            ..32 => on_stack::<{ 24 << 10 }>(work),
+            32..40 => on_stack::<{ 32 << 10 }>(work),
+            40..48 => on_stack::<{ 40 << 10 }>(work),
+            _ => on_stack::<MOST_STACK_BYTES>(work),
+        }
+    }
+}
