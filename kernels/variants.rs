@@ -262,7 +262,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         (source, lanes),
         ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
     );
-    let is_common = is_hot || source == lanes;
+    let is_common = is_hot || source == lanes || (lanes == "i128" && bits(source) == 64);
     if statistic == "ArgMax" {
         add("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"]);
         add("Along", "window::argmax::argmax_along", UP_TO_AVX2, &[]);

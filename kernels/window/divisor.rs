@@ -167,6 +167,7 @@ pub unsafe fn round_wide<S: Simd, O: Lane>(_: S, ptrs: [Ptr; 3], loops: &Loops) 
         let (sum, divisor): (i128, i128) = unsafe { (from.read(), table.read()) };
         let (magnitude, divisor) = (sum.unsigned_abs(), divisor as u64);
         let whole = match u64::try_from(magnitude) {
+            Ok(magnitude) if divisor.is_power_of_two() => magnitude >> divisor.ilog2(),
             Ok(magnitude) => magnitude / divisor,
             Err(_) => (magnitude / u128::from(divisor)) as u64,
         };

@@ -10,7 +10,7 @@ use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use crate::kernels::elementwise::vector::Grid;
 use crate::kernels::runs::{Line, for_each_piece, is_constant, output_loops};
-use crate::kernels::simd::{Float, Simd, Vector};
+use crate::kernels::simd::{Float, Simd, Vector, WIDEST, prefetch};
 use crate::kernels::{Axis, Isa, Machine, Ptr, entries};
 
 /// A saved index that is neither -1 nor in its window.
@@ -71,6 +71,7 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
                 let [from, to, first, other_first] = columns.step(row, column);
                 // SAFETY: the caller lends these lanes of the indices.
                 let indices = unsafe { Vector::<S, i64>::load(simd, from) };
+                prefetch(from.offset(32 * WIDEST as isize));
                 let offsets = indices - saved - first.position() as i64;
                 // Any of these is negative if the index is outside its window.
                 let mut signs = offsets | (reach - offsets);

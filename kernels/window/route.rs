@@ -32,6 +32,9 @@ pub const SLIDING_LEAF: i64 = 9;
 /// roundings, and the rest are for the parts of long windows.
 const CHAIN: i64 = 64;
 
+/// Where two axes are folded at once, each border is a call of its own, which a row this long repays.
+const LONG_ROW_BYTES: i64 = 1 << 10;
+
 /// Prefetchers follow about this many rows at once, and only within a page.
 const STREAMS: i64 = 16;
 const PAGE_BYTES: usize = 4 << 10;
@@ -200,10 +203,13 @@ impl<'a, const N: usize> Route<'a, N> {
             Loop::Across(taps, taps)
         };
         let (each, taps) = (self.tap_cost(), f32::from(taps));
+        let row_bytes =
+            (inner.outputs as i64).saturating_mul(cell * self.problem.lanes.size() as i64);
+        let is_long_row = stride == 1.0 && row_bytes >= LONG_ROW_BYTES;
         let apart = stride * (taps * each + VECTOR + 2.0) + taps * each;
         is_small(outer)
             && is_small(inner)
-            && (cell >= 16 || matches!(shape, Loop::Unzipped(..)))
+            && (cell >= 16 || is_long_row || matches!(shape, Loop::Unzipped(..)))
             && taps > 1.0
             && taps * taps * each <= apart
             && self.folding(is_first).find(Isa::PORTABLE, shape).is_some()
