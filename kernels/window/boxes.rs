@@ -154,7 +154,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// Computes a region of the outputs, until `sink` breaks.
     ///
     /// # Safety
-    /// No other thread may use that region.
+    /// The region must be inside the outputs, and no other thread may use it.
     pub unsafe fn run(&mut self, region: Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
         let (extents, pooled) = (self.extents, self.route.problem.pooled.clone());
         let cuts = |axes: Range<usize>| {
@@ -184,7 +184,10 @@ impl<'a, const N: usize> Runner<'a, N> {
         // A few sources too many cost less than rows that do not lie end to end.
         let is_nearly_whole = windows.outputs == whole.outputs
             && windows.sources >= whole.sources - whole.sources / 3;
-        if axis > problem.pooled.start && is_nearly_whole {
+        if axis > problem.pooled.start
+            && is_nearly_whole
+            && !self.route.passes.iter().any(|pass| pass.is_along)
+        {
             (windows, start) = (*whole, 0);
         }
         let phase = (outputs.start % GROUP as usize) as i64;

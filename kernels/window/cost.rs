@@ -113,8 +113,10 @@ impl<const N: usize> Route<'_, N> {
         let (rows, columns) = lens.split_at(self.outermost(self.transposed.start));
         let (rows, columns) = (volume(rows), volume(columns));
         let vectors = |len: f32, lanes: usize| (len as usize).div_ceil(lanes) as f32 * lanes as f32;
-        let (lanes, side) =
-            (self.isa.fitting(rows as usize * size).lanes(size), (SECTION / size).max(1));
+        let (lanes, side) = (
+            self.isa.fitting((rows as usize).saturating_mul(size)).lanes(size),
+            (SECTION / size).max(1),
+        );
         match rows.min(columns) * size as f32 >= SECTION as f32 && size < SECTION {
             true => {
                 vectors(rows, lanes) * vectors(columns, side) / lanes as f32

@@ -9,7 +9,7 @@ use super::axis::bezout;
 use super::boxes::Region;
 use super::fold::Statistic;
 use super::program::{Block, Full, Program, dense_strides};
-use super::route::Route;
+use super::route::{Pass, Route};
 use super::{Spacing, Windows};
 use crate::kernels::elementwise::Sweep;
 use crate::kernels::simd::Ty;
@@ -320,7 +320,7 @@ impl<const N: usize> Planner<'_, N> {
         input: Option<Input<N>>,
         end: End<N>,
     ) -> Result<Block<N>, Full> {
-        let (own, unit) = (self.route.passes[pass], windows.unit());
+        let own @ Pass { unit, .. } = self.route.passes[pass];
         let may_overlap = self.route.problem.statistic != Statistic::Sum;
         let parts @ Parts { count, taps, step, rest } = match windows.taps {
             taps if taps > own.leaf && own.slides && taps / 2 >= unit => {

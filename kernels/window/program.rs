@@ -126,12 +126,24 @@ struct Buffer {
 pub struct Program {
     pub bases: Bases,
     script: Range<usize>,
+    /// The least that its start has been.
+    deepest: usize,
     is_recording: bool,
     /// The buffers in use, in order.
     buffers: SmallVec<[Buffer; MOST_BUFFERS]>,
     taken: usize,
     /// The end of all that the script uses as buffers.
     used: usize,
+}
+
+/// A call's padding is uninitialised, and the arena may be a caller's `[u8]`.
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: these bytes are in the arena, which is still the program's.
+        unsafe {
+            self.arena(self.deepest).cast::<u8>().write_bytes(0, self.script.end - self.deepest)
+        };
+    }
 }
 
 impl Program {
@@ -142,7 +154,15 @@ impl Program {
     #[inline]
     pub unsafe fn new(arena: Ptr, bytes: usize) -> Self {
         let (end, buffers) = (bytes / WIDEST * WIDEST, SmallVec::new());
-        Self { bases: [arena; 5], script: end..end, is_recording: true, buffers, taken: 0, used: 0 }
+        Self {
+            bases: [arena; 5],
+            script: end..end,
+            deepest: end,
+            is_recording: true,
+            buffers,
+            taken: 0,
+            used: 0,
+        }
     }
 
     pub fn clear(&mut self) {
@@ -199,6 +219,7 @@ impl Program {
             // SAFETY: no buffer and no table has this part of the arena.
             unsafe { self.arena(self.script.start - size_of::<Call>()).write(call) };
             self.script.start -= size_of::<Call>() + table_bytes;
+            self.deepest = self.deepest.min(self.script.start);
         } else {
             self.execute(&call);
         }

@@ -49,6 +49,8 @@ pub struct Pass {
     pub slots: i64,
     /// The most taps that one loop folds. A longer window is cut into parts.
     pub leaf: i64,
+    /// Shared parts start a multiple of this many taps apart.
+    pub unit: i64,
     /// Whether the windows overlap so much that neighbours should share their parts.
     pub slides: bool,
     /// Whether they do so by [running folds](super::scan).
@@ -166,8 +168,11 @@ impl<'a, const N: usize> Route<'a, N> {
                     (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES
                         / self.problem.lanes.size()) as i64
                 }
+                // One loop must have all of these taps, so earlier passes hold up to 20 such rows for one
+                // output. That must fit the least arena.
                 true => {
-                    (2 << 10) / self.problem.lanes.size().max(self.problem.folded().size()) as i64
+                    let bytes = if moving.is_empty() { 2 << 10 } else { 512 };
+                    bytes / size.max(self.problem.folded().size()) as i64
                 }
                 false if taps > STREAMS && cell >= (PAGE_BYTES / 4 / size) as i64 => {
                     slots.saturating_mul(STREAMS)
@@ -182,7 +187,7 @@ impl<'a, const N: usize> Route<'a, N> {
             let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
             let fuses = |&outer: &usize| self.fuses(&axes[outer], windows, cell, is_first);
             let fused = moving.last().copied().filter(fuses).and_then(|_| moving.pop());
-            self.passes.push(Pass { axis, fused, slots, leaf, slides, scans, is_along });
+            self.passes.push(Pass { axis, fused, slots, leaf, unit, slides, scans, is_along });
         }
         if !grows {
             self.passes.reverse();
@@ -203,8 +208,8 @@ impl<'a, const N: usize> Route<'a, N> {
             Loop::Across(taps, taps)
         };
         let (each, taps) = (self.tap_cost(), f32::from(taps));
-        let row_bytes =
-            (inner.outputs as i64).saturating_mul(cell * self.problem.lanes.size() as i64);
+        let row_bytes = (inner.outputs as i64)
+            .saturating_mul(cell.saturating_mul(self.problem.lanes.size() as i64));
         let is_long_row = stride == 1.0 && row_bytes >= LONG_ROW_BYTES;
         let apart = stride * (taps * each + VECTOR + 2.0) + taps * each;
         is_small(outer)

@@ -228,8 +228,9 @@ impl<'a, const N: usize> Scatter<'a, N> {
     }
 
     /// # Safety
-    /// The tensors must be valid, no other thread may use the slab, and `memory` must hold the sums
-    /// and then [`TRANSLATED`] indices if there is no runner.
+    /// The tensors must be valid. The slab must be this thread's, no larger than `self.slab`, and have
+    /// every element whose number is between its first and its last. `memory` must hold the sums, and
+    /// then [`TRANSLATED`] indices if there is no runner.
     unsafe fn run_slab(
         &self,
         isa: Isa,

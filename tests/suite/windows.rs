@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use oplane::DType::{self, *};
-use oplane::{AvgPool, Backward, Context, IndexOrder, MaxPool, Pool, RunOptions, Tier};
+use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, Pool, RunOptions, Tier};
 
 use crate::cases::{AnyOperator, Buffer, Case, Choices, Random, Reversed};
-use crate::property::every_form;
+use crate::property::{every_form, for_all};
 use crate::support::{numbers, run_into, tiers};
 
 /// The words with which a printed plan names its route.
@@ -117,7 +117,16 @@ fn whole_numbers(dtype: DType, shape: &[usize], end: u64) -> Buffer {
     Buffer::holding(dtype, shape, std::iter::repeat_with(|| random.word() % end))
 }
 
-/// The outputs, which must not depend on the tier, the threads or scratch memory.
+/// The same memory, with the last axis backwards.
+fn reversed_if(is_reversed: bool, mut buffer: Buffer) -> Buffer {
+    if is_reversed {
+        buffer.layout.spec = buffer.view().reverse(-1).unwrap().spec().clone();
+    }
+    buffer
+}
+
+/// The outputs, which must not depend on the tier, the threads or scratch memory. They run backwards
+/// if the first input does.
 fn run_each_way(
     op: &dyn AnyOperator,
     inputs: &[Buffer],
@@ -125,7 +134,10 @@ fn run_each_way(
     shape: &[usize],
 ) -> Vec<Buffer> {
     let run = |context: Context, has_scratch| {
-        let mut outputs = Vec::from_iter(dtypes.iter().map(|&dtype| Buffer::blank(dtype, shape)));
+        let blank = |&dtype: &DType| Buffer::blank(dtype, shape);
+        let is_reversed = inputs[0].layout.spec.strides().last() == Some(&-1);
+        let mut outputs =
+            Vec::from_iter(dtypes.iter().map(blank).map(|out| reversed_if(is_reversed, out)));
         let options = RunOptions::new().allocate_scratch(has_scratch);
         run_into(&context, op, inputs, &mut outputs, options).unwrap();
         outputs
@@ -189,5 +201,85 @@ fn long_maxima() {
         assert_near(&run_each_way(&backward, &inputs, &[F32], &input)[0], &expected, long);
         inputs[1] = found.remove(1);
         assert_near(&run_each_way(&backward, &inputs, &[F32], &input)[0], &expected, long);
+    }
+}
+
+/// Runs both poolings and their gradients each way, on values whose sums show their order.
+fn check_each_way(mean: AvgPool, max: MaxPool, input: &[usize], is_reversed: bool) {
+    let (output, mut random) = (mean.output_shapes(&[input]).unwrap().remove(0), Random(7));
+    let mut fractions = |shape: &[usize]| {
+        let values = std::iter::repeat_with(|| (random.word() % 10_000) as f32 / 7.0);
+        reversed_if(is_reversed, Buffer::holding(F32, shape, values))
+    };
+    let both = [fractions(&output), fractions(input)];
+    run_each_way(&mean, &both[1..], &[F32], &output);
+    run_each_way(&max, &both[1..], &[F32], &output);
+    run_each_way(&Backward::new(mean), &both[..1], &[F32], input);
+    run_each_way(&Backward::new(max), &both, &[F32], input);
+}
+
+#[test]
+fn boxes_of_one_output_fit_the_stack_and_change_no_bit() {
+    let cases: [[&[usize]; 3]; 6] = [
+        [&[133, 400], &[101, 101], &[1, 1]],
+        [&[17, 4, 4, 513], &[17, 3, 3, 512], &[1; 4]],
+        [&[3, 4, 4, 700], &[2, 3, 3, 512], &[1, 3, 3, 512]],
+        [&[1170, 384], &[1169, 256], &[1, 256]],
+        [&[17, 19, 384], &[17, 18, 256], &[17, 18, 256]],
+        [&[10, 11, 10, 257], &[10, 10, 10, 256], &[1; 4]],
+    ];
+    for ([lens, kernel, strides], is_reversed) in
+        cases.into_iter().flat_map(|case| [(case, false), (case, true)])
+    {
+        let (mean, max) =
+            (AvgPool::new(kernel).strides(strides), MaxPool::new(kernel).strides(strides));
+        check_each_way(mean, max, &[&[1, 1], lens].concat(), is_reversed);
+    }
+}
+
+#[test]
+fn no_long_window_depends_on_its_boxes() {
+    let generate = |choices: &mut Choices<'_>, elements: usize| {
+        let (rank, mut left) = (choices.pick(&[1, 2, 2, 3, 4]), elements);
+        let channels = choices.pick(&[1, 1, 3, 20]);
+        left /= channels;
+        let axes = (1..=rank).rev().map(|remaining| {
+            let even = (left as f64).powf(1.0 / remaining as f64) as usize;
+            let len =
+                if remaining == 1 { left } else { choices.between(even / 3, 2 * even) }.max(2);
+            left /= len;
+            let dilation = choices.pick(&[1, 1, 1, 2]);
+            let most = choices.pick(&[3, 40, 300, 2000]).min(len / dilation);
+            let kernel = choices.between(most.div_ceil(2), most);
+            let stride = choices.pick(&[1, 1, 1, 2, 3, 1 + kernel / 5, kernel]);
+            [len, kernel, stride, dilation, choices.pick(&[0, kernel / 2])]
+        });
+        let axes: Vec<_> = axes.collect();
+        (axes, channels, choices.one_in(2), choices.one_in(3))
+    };
+    for_all("long", 40, 20_000..60_000usize, generate, |(axes, channels, is_last, is_reversed)| {
+        fn pool<R: Default>(axes: &[[usize; 5]], is_last: bool) -> Pool<R> {
+            let column = |index: usize| Vec::from_iter(axes.iter().map(|axis| axis[index]));
+            let pads = Vec::from_iter(column(4).into_iter().map(|pad| (pad, pad)));
+            Pool::new(column(1))
+                .strides(column(2))
+                .dilations(column(3))
+                .pads(pads)
+                .channels_last(is_last)
+        }
+        let mut input = Vec::from_iter([1].into_iter().chain(axes.iter().map(|axis| axis[0])));
+        input.insert(if *is_last { input.len() } else { 1 }, *channels);
+        check_each_way(pool(axes, *is_last), pool(axes, *is_last), &input, *is_reversed);
+        Ok(())
+    });
+}
+
+#[test]
+fn planning_for_huge_tensors_overflows_nothing() {
+    let op = AvgPool::new([201, 201]).pads([(100, 100); 2]).count_include_pad(true);
+    let huge = 1 << (usize::BITS - 4);
+    for (shape, is_last) in [([huge, 1, 2, 2], false), ([1, 2, 2, huge], true)] {
+        let specs = [oplane::Spec::new(U8, shape).unwrap()];
+        Context::new().plan(&op.clone().channels_last(is_last), &specs, &specs).unwrap();
     }
 }
