@@ -33,9 +33,9 @@ class Case:
         self.refill()
 
     def buffer(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
-        """An array that starts `offset` bytes past a cache line."""
+        """An array that starts `offset` bytes past a cache line. XNNPACK reads past its end."""
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        raw = np.full(size + CACHE_LINE + self.offset, 1, np.uint8)
+        raw = np.full(size + 2 * CACHE_LINE + self.offset, 1, np.uint8)
         start = -raw.ctypes.data % CACHE_LINE + self.offset
         return raw[start : start + size].view(dtype).reshape(shape)
 

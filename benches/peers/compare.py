@@ -1,4 +1,4 @@
-"""Times oplane beside Aidge, NumPy, PyTorch, ONNX Runtime and oneDNN, in one process."""
+"""Times oplane beside eight other libraries, in one process."""
 
 import argparse
 import ctypes
@@ -11,10 +11,11 @@ import re
 import sys
 from pathlib import Path
 
-from results import OURS, Result, groups, mean_ratio, ratios
+from generate import random_workloads
+from results import MOST_LEAD, OURS, Result, groups, mean_ratio, ratios
 from workload import read_workloads
 
-CONTENDERS = [OURS, "aidge", "numpy", "torch", "onnxruntime", "onednn"]
+CONTENDERS = [OURS, "aidge", "numpy", "torch", "onnxruntime", "onednn", "xnnpack", "opencv", "xla"]
 BENCHES = Path(__file__).resolve().parent.parent
 FILES = [BENCHES / "workloads.jsonl", BENCHES / "workloads-more.jsonl"]
 
@@ -23,6 +24,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--workloads", type=Path, nargs="+", default=FILES, metavar="FILE")
+    add("--random", type=int, metavar="COUNT", help="run this many random cases instead")
+    add("--seed", type=int, default=1, help="of the random cases")
+    add("--dtypes", nargs="+", default=["f32"], help="of the random cases")
     add("--only", default="", metavar="TEXT", help="run the cases whose op/name contains this")
     add("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     add("--threads", type=int, default=1)
@@ -65,7 +69,8 @@ def print_means(title: str, results: list[Result]) -> None:
         leads = [(result.fastest_peer, result.ours) for result in group]
         ours = mean_ratio((result.ours, result.copy) for result in group)
         peer = mean_ratio((result.fastest_peer, result.copy) for result in group)
-        print(line(name, [ours, peer, mean_ratio(leads), min(ratios(leads), default=None)]))
+        lead, least = mean_ratio(leads, MOST_LEAD), min(ratios(leads), default=None)
+        print(line(name, [ours, peer, lead, least]))
 
 
 def main() -> None:
@@ -80,11 +85,14 @@ def main() -> None:
     modules = {name: importlib.import_module(f"contenders.{name}") for name in args.contenders}
     print(line("microseconds", [COPY, *modules, "peer/copy", "lead"]))
     results = []
-    for path in args.workloads:
-        for work in read_workloads(path):
+    lists = {path.name: read_workloads(path) for path in args.workloads}
+    if args.random:
+        lists = {"random": list(random_workloads(args.random, args.seed, args.dtypes))}
+    for title, works in lists.items():
+        for work in works:
             if args.only in work.id:
                 times = race(Case(work, args.offset), modules, args.threads)
-                results.append(Result(path.name, work.op, work.name, times.pop(COPY), times))
+                results.append(Result(title, work.op, work.name, times.pop(COPY), times))
                 print_result(results[-1], args.contenders)
     if not results:
         sys.exit(f"no case's op/name contains {args.only!r}")

@@ -1,10 +1,13 @@
 """The figures of one comparison, as they are kept in JSON."""
 
+import math
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 OURS = "oplane"
+MOST_LEAD = 5
+"""In a mean, so that a case that no peer is made for does not carry it."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ def ratios(pairs: Iterable[tuple[float | None, float | None]]) -> list[float]:
     return [top / bottom for top, bottom in pairs if top and bottom]
 
 
-def mean_ratio(pairs: Iterable[tuple[float | None, float | None]]) -> float | None:
-    found = ratios(pairs)
+def mean_ratio(
+    pairs: Iterable[tuple[float | None, float | None]], most: float = math.inf
+) -> float | None:
+    found = [min(ratio, most) for ratio in ratios(pairs)]
     return statistics.geometric_mean(found) if found else None
