@@ -77,7 +77,8 @@ fn entries(mut kernel: Kernel) -> String {
     });
     format!(
         "{modules}
-        #[allow(unreachable_patterns)]
+        // A feature may drop every arm.
+        #[allow(unreachable_patterns, unreachable_code, unused_variables, clippy::match_single_binding)]
         pub fn find_{name}(isa: Isa, key: {key}) -> Option<Entry<{pointers}, {arguments}>> {{
             Some(match key {{ {arms} _ => return None }})
         }}

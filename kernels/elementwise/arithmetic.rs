@@ -96,6 +96,7 @@ impl<B: Binary<f32>> Binary<u16> for OnBf16<B> {
     }
 }
 
+#[cfg_attr(not(feature = "half"), allow(dead_code))]
 #[inline(always)]
 fn rounded<S: Simd>(floats: Vector<S, f32>) -> Vector<S, u32> {
     // Elsewhere a NaN may get a payload that neither operand had, and round to a number.

@@ -96,6 +96,7 @@ impl<W: Lane> Fold<W> for Max {
 #[cfg_attr(not(feature = "half"), allow(dead_code))]
 pub struct HalfMax<const INFINITY: i16>;
 
+#[cfg_attr(not(feature = "half"), allow(dead_code))]
 impl<const INFINITY: i16> HalfMax<INFINITY> {
     /// From the greatest and the least as signed integers, and the greatest as unsigned ones.
     #[inline(always)]
