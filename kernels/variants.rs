@@ -391,6 +391,10 @@ pub fn kernels() -> Vec<Kernel> {
     let only = |body, tiers| vec![variant("()".into(), body, tiers, &[], &[])];
     let transposes = |body| by_width(body, VECTORS, 1);
     let unpack = |lanes| variant(ty(lanes), "window::argmax::unpack", ALL, &[lanes], &[lanes]);
+    let by_inverse = |&dtype: &&'static str| {
+        let types = [dtype, &dtype.replace('i', "u")];
+        variant(ty(dtype), "elementwise::inverse::divide_by_inverse", VECTORS, &[dtype], &types)
+    };
     let round_bytes =
         |byte| variant(ty(byte), "window::divisor::round_bytes", ALL, &[byte], &[byte]);
     let locate = |translates: &str| {
@@ -400,6 +404,12 @@ pub fn kernels() -> Vec<Kernel> {
         kernel("copy_cells", (2, "Grid<2>"), "()", only("copy::vector::copy_cells", ALL)),
         kernel("fill", (2, "Grid<2>"), "usize", by_width("elementwise::vector::convert", ALL, 3)),
         kernel("convert", (2, "Grid<2>"), "(Ty, Ty)", conversions()),
+        kernel(
+            "divide_by_inverse",
+            (3, "Grid<3>"),
+            "Ty",
+            INTEGERS.iter().map(by_inverse).collect(),
+        ),
         kernel("binary", (3, "Grid<3>"), "(Op, Ty)", arithmetic()),
         kernel(
             "transpose_lines",

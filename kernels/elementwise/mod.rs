@@ -4,6 +4,7 @@
 //! views, mixed types) goes block by block, with the awkward operands staged in L1.
 
 pub(super) mod arithmetic;
+pub(super) mod inverse;
 mod sink;
 mod stage;
 mod sweep;

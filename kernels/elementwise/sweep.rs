@@ -1,6 +1,7 @@
 //! A nest bound to the kernel that runs its innermost loops.
 
 use super::Op;
+use super::inverse::LEAST_ROW;
 use super::vector::Grid;
 use crate::kernels::simd::{SECTION, Ty};
 use crate::kernels::{Axis, Entry, Isa, Machine, Nest, Ptr, entries};
@@ -162,6 +163,12 @@ impl Stroke<3> {
     pub fn binary(machine: Machine<'_>, nest: &mut Nest<3>, op: Op, ty: Ty) -> Self {
         let (size, [out, a, b]) = (ty.size() as isize, nest.innermost().strides);
         let suit = out == size && [[size, size], [size, 0], [0, size]].contains(&[a, b]);
+        if suit && b == 0 && op == Op::Div && nest.innermost().len >= LEAST_ROW {
+            let isa = machine.isa.fitting(nest.innermost().len * ty.size());
+            if let Some(entry) = entries::find_divide_by_inverse(isa, ty) {
+                return Self::new(nest, entry, 0, machine.stream);
+            }
+        }
         // No tier can divide 64-bit integers.
         let suit = suit && (op != Op::Div || ty.is_float() || size < 8);
         let isa = tier_for(machine.isa, nest, suit, if ty == Ty::F16 { Ty::F32 } else { ty });

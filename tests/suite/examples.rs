@@ -371,6 +371,27 @@ fn integer_division_truncates_and_never_traps() {
 }
 
 #[test]
+fn dividing_a_row_by_one_integer_is_exact() {
+    for dtype in [U8, I8, U16, I16, U32, I32, U64, I64] {
+        // Every byte, and the neighbours of each power of two and of its negative.
+        let powers =
+            (8..8 * dtype.size()).flat_map(|bit| [1u64 << bit, (1u64 << bit).wrapping_neg()]);
+        let near = powers.flat_map(|power| [power - 1, power, power + 1, power / 7 * 5]);
+        let mask = u64::MAX >> (64 - 8 * dtype.size());
+        let words = (-128..128i64).map(|small| small as u64).chain(near);
+        let values = Vec::from_iter(words.map(|word| Scalar::from_bits(dtype, word & mask)));
+        let len = values.len();
+        let inputs =
+            [[1, len], [len, 1]].map(|shape| Buffer::holding(dtype, &shape, values.clone()));
+        let expected = run(&oplane::Context::reference(), &Div, &inputs, &[[len, len]]);
+        for context in tiers() {
+            let found = run(&context, &Div, &inputs, &[[len, len]]);
+            assert!(found[0].span() == expected[0].span(), "{dtype} on {context:?}");
+        }
+    }
+}
+
+#[test]
 fn the_gradient_of_div_does_not_square_the_divisor() {
     let inputs = [1., 1e20, 1e20].map(|value| buffer(F32, (&[], &[value])));
     for context in backends() {
