@@ -15,7 +15,7 @@ pub const MAX_PARTS: usize = 27;
 const SHORT_CELL_BYTES: usize = 48;
 
 /// A part this long is as fast on its own.
-const LONG_PART_BYTES: usize = 4 << 10;
+pub const LONG_PART_BYTES: usize = 4 << 10;
 
 /// The bytes of the rows that all parts finish before they go on, while those are in L1.
 const TURN_BYTES: usize = 16 << 10;

@@ -1,6 +1,8 @@
 //! Copying between a tensor and the parts that lie end to end along one of its axes.
 
-use super::assemble::{Part, assemble};
+use core::ops::Range;
+
+use super::assemble::{LONG_PART_BYTES, Part, assemble};
 use super::strided::{Ranges, Strided, copy_or_add, in_order};
 use super::{Machine, Nest};
 
@@ -32,6 +34,8 @@ impl Join<'_> {
         let types = self.directed([self.whole.ty, first.ty]);
         let ranges: Ranges = in_order(self.shape, &order).into_iter().map(|len| 0..len).collect();
         machine.share_box(&ranges, &|machine, ranges| {
+            let slice_bytes =
+                self.slice_bytes(&order, ranges).filter(|_| !self.adds && types[0] == types[1]);
             let mut list = |each: &mut dyn FnMut(Part)| {
                 let mut end = 0;
                 for (number, (part, len)) in (0..).map_while(self.part).enumerate() {
@@ -39,6 +43,27 @@ impl Join<'_> {
                     let start = end - len;
                     let share = ranges[joined].start.max(start)..ranges[joined].end.min(end);
                     if share.is_empty() {
+                        continue;
+                    }
+                    let is_alike = |axis: usize| {
+                        let len = if axis == self.axis { len } else { self.shape[axis] };
+                        len == 1 || part.strides[axis] == self.whole.strides[axis]
+                    };
+                    // Describing a short part to a kernel would take longer than copying it.
+                    if let Some(bytes) =
+                        slice_bytes.filter(|bytes| bytes * share.len() < LONG_PART_BYTES)
+                        && (0..order.len()).all(is_alike)
+                    {
+                        let [whole, part] =
+                            [(self.whole.ptr, share.start), (part.ptr, share.start - start)];
+                        let [to, from] = self.directed(
+                            [whole, part].map(|(ptr, slices)| ptr.step(slices, bytes as isize)),
+                        );
+                        // SAFETY: the caller's contract, and the share is these bytes on both sides.
+                        unsafe {
+                            to.cast::<u8>()
+                                .copy_from_nonoverlapping(from.cast(), bytes * share.len())
+                        };
                         continue;
                     }
                     let (mut rows, mut row) = (Nest::new(), Nest::new());
@@ -70,6 +95,18 @@ impl Join<'_> {
                 });
             }
         });
+    }
+
+    /// The bytes at each index of the joined axis, if a box of the whole is just such slices end to end.
+    fn slice_bytes(&self, order: &[usize], ranges: &[Range<usize>]) -> Option<usize> {
+        let mut bytes = self.whole.ty.size();
+        for (&axis, range) in order.iter().zip(ranges).rev().filter(|(axis, _)| **axis != self.axis)
+        {
+            let follows = self.shape[axis] == 1 || self.whole.strides[axis] == bytes as isize;
+            (follows && range.len() == self.shape[axis]).then_some(())?;
+            bytes *= range.len();
+        }
+        (self.whole.strides[self.axis] == bytes as isize).then_some(bytes)
     }
 
     /// Turns the whole's and a part's into the target's and the source's.
