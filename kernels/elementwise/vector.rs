@@ -1,7 +1,7 @@
 //! The vector loops that compute each output element from the inputs at the same place.
 
 use super::arithmetic::Binary;
-use crate::kernels::simd::{Element, Lane, Simd, Vector};
+use crate::kernels::simd::{Element, Lane, Simd, Vector, prefetch_target};
 use crate::kernels::{Axis, Ptr};
 
 /// The three innermost loops of a nest, which is what one kernel call covers.
@@ -90,12 +90,14 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
                     value(index + 3 * lanes),
                 ];
                 for vector in values {
+                    prefetch_target(row.element::<T>(index));
                     vector.store_as::<T>(row.element::<T>(index));
                     index += lanes;
                 }
             }
         }
         while index < last {
+            prefetch_target(row.element::<T>(index));
             value(index).store_as::<T>(row.element::<T>(index));
             index += lanes;
         }

@@ -241,3 +241,10 @@ pub fn prefetch(address: Ptr) {
     }
     let _ = address;
 }
+
+/// Asks for the line that a run of stores at `address` will soon reach. A store must own its line, and
+/// on Intel's servers stores that miss wait for theirs nearly one at a time.
+#[inline(always)]
+pub fn prefetch_target(address: Ptr) {
+    prefetch(address.offset(16 * WIDEST as isize));
+}

@@ -12,7 +12,7 @@ use super::divisor::{Rounding, is_reciprocal_exact};
 use super::fold::{Fold, Mean};
 use super::scan::Scan;
 use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::simd::{Element, Float, Lane, Simd, Vector, WIDEST, keep_rolled, prefetch};
+use crate::kernels::simd::{Element, Float, Lane, Simd, Vector, keep_rolled, prefetch_target};
 use crate::kernels::{Axis, Ptr};
 
 /// How many vectors are folded side by side, where the count of taps is not a constant.
@@ -147,8 +147,7 @@ pub unsafe fn fold_across<
                 return empty.store(to);
             }
             if const { S::BYTES > 0 } {
-                // A store that straddles two lines waits for each in turn, unless they are on their way.
-                prefetch(to.offset(16 * WIDEST as isize));
+                prefetch_target(to);
             }
             let total = fold_taps::<S, F, W, INNER>(
                 inner.len,
