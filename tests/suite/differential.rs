@@ -92,7 +92,8 @@ macro_rules! operators {
 
             #[test]
             fn streamed() {
-                against_the_scalar_tier($operator, STREAMED, 2);
+                // Pooling never streams, so only the size is new to it.
+                against_the_scalar_tier($operator, STREAMED, if $operator.ends_with("Pool") { 1 } else { 2 });
             }
         })+
     };

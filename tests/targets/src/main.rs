@@ -29,6 +29,8 @@ fn digest_line(variant: Variant, mode: Mode) -> String {
     let mut random = Random(name.bytes().map(u64::from).fold(0, mix));
     let sizes: &[usize] = match (input, output) {
         (DType::F32, DType::F32) => &[30, 100, 300, 600, 1000, 2000, 5000, 20_000, 150_000],
+        // The ranks of a pooling share their loops.
+        _ if rank.is_some_and(|rank| rank != 2) => &[600],
         _ => &[100, 600, 2000],
     };
     let mut digest = 0;
