@@ -159,10 +159,11 @@ pub(super) fn f16_to_f32<S: Simd>(halves: Vector<S, u32>) -> Vector<S, f32> {
 
 #[inline(always)]
 pub(super) fn f32_to_f16<S: Simd>(floats: Vector<S, f32>) -> Vector<S, u32> {
-    let overflow = Vector::splat(floats.simd, 65536f32);
+    let overflow = Vector::splat(floats.simd, 65536f32).cast::<i32>();
     let least_normal = Vector::splat(floats.simd, LEAST_NORMAL_F16);
-    let magnitude = floats ^ floats.sign();
-    let magnitude = magnitude.beats(overflow).select(overflow, magnitude);
+    // As integers, since for floats the compiler picks Arm's `fminnm`, which passes a signalling NaN.
+    let magnitude = (floats ^ floats.sign()).cast::<i32>();
+    let magnitude = magnitude.exceeds(overflow).select(overflow, magnitude).cast::<f32>();
     let exponent = (magnitude.cast::<u32>() & F32_EXPONENT).cast().max(least_normal).cast::<u32>();
     // Adding a number whose last place is the `f16`'s rounds, and leaves the mantissa in the low bits.
     let rounder = exponent + (SPARE_BITS << 23);
