@@ -15,9 +15,12 @@ use crate::ops::{
 };
 use crate::tensor::{DType, Spec, Specs};
 
-/// Windows that span no more than this gain nothing from scratch memory, which is not worth finding out
-/// on every call.
+/// Windows gain nothing from scratch memory, which is not worth finding out on every call, if they span no
+/// more than this on each axis, and no more than this in all. A maximum's gradient has wider buffers, and
+/// fewer ways to cut them.
 const SHORT_SPAN: i64 = 9;
+const SMALL_VOLUME: i64 = 81;
+const SMALL_GRADIENT_VOLUME: i64 = 16;
 
 /// The first pooled axis, and the windows of each over the whole input.
 type Axes = (usize, smallvec::SmallVec<[PooledAxis; 4]>);
@@ -145,7 +148,10 @@ fn operands(
 }
 
 fn scratch_bytes(pooling: &Pooling, operands: &Operands, isa: Isa, threads: usize) -> usize {
-    let is_short = pooling.axes.iter().all(|axis| axis.windows.span() <= SHORT_SPAN);
+    let spans = pooling.axes.iter().map(|axis| axis.windows.span());
+    let small =
+        if pooling.kind == Kind::MaxGradient { SMALL_GRADIENT_VOLUME } else { SMALL_VOLUME };
+    let is_short = spans.clone().all(|span| span <= SHORT_SPAN) && spans.product::<i64>() <= small;
     let is_buffered = pooling.kind == Kind::MaxGradient && operands.output.ty.size() < 4;
     if is_short && !is_buffered {
         0

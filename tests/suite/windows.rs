@@ -7,7 +7,7 @@ use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, Pool, Run
 
 use crate::cases::{AnyOperator, Buffer, Case, Choices, Random, Reversed};
 use crate::property::{every_form, for_all};
-use crate::support::{numbers, run_into, tiers};
+use crate::support::{f32_spec, numbers, run_into, tiers};
 
 /// The words with which a printed plan names its route.
 const ROUTES: [&str; 13] = [
@@ -272,6 +272,14 @@ fn no_long_window_depends_on_its_boxes() {
         check_each_way(pool(axes, *is_last), pool(axes, *is_last), &input, *is_reversed);
         Ok(())
     });
+}
+
+#[test]
+fn windows_that_are_short_on_each_of_three_axes_are_offered_scratch() {
+    let op = Backward::new(MaxPool::new([7; 3]).channels_last(true));
+    let [grad, x] = [[1, 28, 9, 34, 19], [1, 34, 15, 40, 19]].map(|shape| f32_spec(&shape));
+    let plan = Context::new().plan(&op, &[grad, x.clone()], &[x]).unwrap();
+    assert!(plan.scratch_bytes() == 0 && plan.useful_scratch_bytes() > 0, "{plan}");
 }
 
 #[test]
