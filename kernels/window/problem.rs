@@ -185,7 +185,11 @@ impl<'a, const N: usize> Problem<'a, N> {
         let [batch, channels] = [self.axes[0].outputs, self.axes[1].outputs];
         let continues =
             |block: Block<N>| block.strides[0] == block.strides[1].wrapping_mul(channels as isize);
-        if self.pooled.start == 2 && blocks.chain(self.gradient.map(|given| given.1)).all(continues)
+        // Saved indices are looked up by the tensors' own axes.
+        let is_saved = self.gradient.is_some() && self.indices.is_some();
+        if self.pooled.start == 2
+            && !is_saved
+            && blocks.chain(self.gradient.map(|given| given.1)).all(continues)
         {
             let planes = [1, batch * channels].map(Windows::plain);
             self.axes[..2].copy_from_slice(&planes);

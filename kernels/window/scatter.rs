@@ -340,7 +340,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Ok(());
     }
-    let problem = if is_saved { problem } else { problem.with_planes_merged() };
+    let problem = problem.with_planes_merged();
     let slot_bytes = scratch.slot_bytes(|| survey(problem.clone(), isa, false).scratch_bytes);
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
@@ -352,10 +352,11 @@ pub unsafe fn send_to_maxima<const N: usize>(
             let (rest, room) =
                 (arena.element::<u8>(scatter.sums_bytes), bytes - scatter.sums_bytes);
             let merged = scatter.problem.merged();
-            let route = Route::new(&merged, isa, room);
-            // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
-            let mut runner =
-                (!is_saved).then(|| unsafe { Runner::new(&route, scatter.windows(), rest, room) });
+            let route = (!is_saved).then(|| Route::new(&merged, isa, room));
+            let mut runner = route.as_ref().map(|route| {
+                // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
+                unsafe { Runner::new(route, scatter.windows(), rest, room) }
+            });
             // A slab of whole boxes needs no second program for the rest.
             let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);
             let cut = |(axis, len): (usize, usize)| match axis < merged.pooled.start
@@ -381,8 +382,7 @@ pub fn survey<const N: usize>(problem: Problem<'_, N>, isa: Isa, describes: bool
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Survey::new(&problem, 0, None);
     }
-    let problem = if problem.indices.is_some() { problem } else { problem.with_planes_merged() };
-    let scatter = Scatter::new(problem, MOST_SCRATCH_BYTES / 2);
+    let scatter = Scatter::new(problem.with_planes_merged(), MOST_SCRATCH_BYTES / 2);
     let merged = scatter.problem.merged();
     let route =
         scatter.problem.indices.is_none().then(|| Route::new(&merged, isa, MOST_SCRATCH_BYTES));
