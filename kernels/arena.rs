@@ -1,21 +1,23 @@
 //! The stack memory that a kernel stages blocks in, so that a run allocates nothing.
 
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, replace};
+use core::ops::Range;
 
-use super::{Ptr, simd::WIDEST};
+use super::nest::for_each;
+use super::{Axis, Nest, Ptr, simd::WIDEST};
 
-/// The bytes in one block of one operand. A few of them fit L1 together.
-pub const BLOCK_BYTES: usize = 8 << 10;
+/// The bytes in one block of one operand. Several of them fit L1 together.
+pub const BLOCK_BYTES: usize = 4 << 10;
 
-/// Enough for the largest user, which is a summed gradient and an unsummed one: the shared buffer,
-/// three staged inputs, two formulas, the sum and its result, and three for each accumulating sink.
-const BUFFERS: usize = 14;
+/// The room that tables get at least, unless that would make an arena larger than the largest.
+const TABLE_BYTES: usize = 12 << 10;
+const MOST_ARENA_BYTES: usize = 40 << 10;
+
 /// Buffers start at different places in a page, so that their loads and stores do not alias.
-const BUFFER_PITCH: usize = BLOCK_BYTES + 5 * WIDEST;
-const TABLE_BYTES: usize = 32 << 10;
-/// Room for the same user's prepared loops, for two shapes of block.
-const KEPT_BYTES: usize = 64 * LARGEST_KEPT;
-const LARGEST_KEPT: usize = 17 * WIDEST;
+const BUFFER_PITCH: usize = BLOCK_BYTES + 2 * WIDEST;
+
+/// The most that a kept kernel takes, with no loops around it.
+const KERNEL_BYTES: usize = 160;
 
 /// Uninitialised stack memory, aligned to a cache line.
 #[repr(C, align(64))]
@@ -29,84 +31,135 @@ impl<const BYTES: usize> Buffer<BYTES> {
     }
 }
 
-/// A value in an arena. Prepared loops are large, and would be copied at each level that holds them.
-pub struct Kept<T>(*const T);
-
-impl<T> Kept<T> {
-    /// # Safety
-    /// The arena must be alive.
-    #[inline]
-    pub unsafe fn get(&self) -> &T {
-        // SAFETY: the caller's contract.
-        unsafe { &*self.0 }
+/// Lends `work` at least `bytes` of stack, up to 48 KiB, and tells it how many.
+pub fn with_stack(bytes: usize, work: &mut dyn FnMut(Ptr, usize)) {
+    #[inline(never)]
+    fn lend<const BYTES: usize>(work: &mut dyn FnMut(Ptr, usize)) {
+        let mut memory = Buffer::<BYTES>::UNINIT;
+        work(memory.ptr(), BYTES);
+    }
+    match bytes.div_ceil(1 << 10) {
+        ..=24 => lend::<{ 24 << 10 }>(work),
+        25..=32 => lend::<{ 32 << 10 }>(work),
+        33..=40 => lend::<{ 40 << 10 }>(work),
+        _ => lend::<{ 48 << 10 }>(work),
     }
 }
 
-/// Hands out block buffers, and room for tables and values, until [`Arena::with`] returns.
+/// A kernel that is ready for the innermost loops of a nest.
+pub trait Prepared<const N: usize> {
+    /// # Safety
+    /// Its loops must be valid at `ptrs`, and any arena that it was made in be alive. If the machine
+    /// streamed, a fence must follow.
+    unsafe fn run(&self, ptrs: [Ptr; N]);
+}
+
+/// The loops outside the kernel follow this in the arena.
+struct Header<K, const N: usize> {
+    kernel: K,
+    origin: [isize; N],
+    axes: usize,
+}
+
+/// A kernel and the loops outside it, in an arena. A nest has room for many loops, and these have few.
+pub struct Kept<K, const N: usize>(*const Header<K, N>);
+
+impl<K: Prepared<N>, const N: usize> Prepared<N> for Kept<K, N> {
+    #[inline]
+    unsafe fn run(&self, ptrs: [Ptr; N]) {
+        // SAFETY: the arena is alive, and `keep` has written the header and its axes.
+        let (Header { kernel, origin, .. }, axes) = unsafe {
+            (&*self.0, core::slice::from_raw_parts(self.0.add(1).cast(), (*self.0).axes))
+        };
+        // SAFETY: the caller lends the whole nest, of which this is one step.
+        for_each(axes, Axis { len: 1, strides: *origin }.step(ptrs, 1), |ptrs| unsafe {
+            kernel.run(ptrs)
+        });
+    }
+}
+
+/// The most that a user of an arena will ask for. Tables can be done without, and get what is left.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    /// Buffers whose values live within one step, and those that keep them.
+    pub temporaries: usize,
+    pub buffers: usize,
+    pub kernels: usize,
+    /// Of the block that the kernels are for. Each kernel runs three of them.
+    pub axes: usize,
+}
+
+/// Hands out block buffers, and room for tables and kernels, until [`Arena::with`] returns.
 pub struct Arena {
-    buffers: Ptr,
-    /// The buffers in use. Setting it back shares the later ones between users that take turns.
-    pub taken: usize,
-    tables: Ptr,
-    table_room: usize,
-    kept: Ptr,
-    kept_count: usize,
+    first: Ptr,
+    temporaries: usize,
+    /// The free buffers. Setting it back shares them between users that take turns.
+    pub free: Range<usize>,
+    kept: Range<usize>,
+    tables: Range<usize>,
 }
 
 impl Arena {
-    #[inline(never)]
-    pub fn with(work: &mut dyn FnMut(&mut Self)) {
-        let mut buffers = Buffer::<{ BUFFERS * BUFFER_PITCH }>::UNINIT;
-        let mut tables = Buffer::<TABLE_BYTES>::UNINIT;
-        let mut kept = Buffer::<KEPT_BYTES>::UNINIT;
-        work(&mut Self {
-            buffers: buffers.ptr(),
-            taken: 1,
-            tables: tables.ptr(),
-            table_room: TABLE_BYTES,
-            kept: kept.ptr(),
-            kept_count: 0,
+    pub fn with(demand: Demand, work: &mut dyn FnMut(&mut Self)) {
+        let Demand { temporaries, buffers, kernels, axes } = demand;
+        let each = KERNEL_BYTES + axes.saturating_sub(3) * size_of::<Axis<3>>();
+        let free = temporaries..temporaries + buffers;
+        let kept = free.end * BUFFER_PITCH..free.end * BUFFER_PITCH + kernels * each;
+        assert!(kept.end <= MOST_ARENA_BYTES, "the arena is too small");
+        with_stack((kept.end + TABLE_BYTES).min(MOST_ARENA_BYTES), &mut |first, bytes| {
+            let (free, kept, tables) =
+                (free.clone(), kept.clone(), kept.end.next_multiple_of(WIDEST)..bytes);
+            work(&mut Self { first, temporaries, free, kept, tables });
         });
     }
 
-    /// A buffer of [`BLOCK_BYTES`].
-    pub fn buffer(&mut self) -> Ptr {
-        self.long_buffer(1)
+    /// A buffer, which counts for one of those asked for with each [`BLOCK_BYTES`].
+    pub fn buffer(&mut self, bytes: usize) -> Ptr {
+        let blocks = bytes.div_ceil(BLOCK_BYTES);
+        assert!(blocks <= self.free.len(), "too few buffers were asked for");
+        self.free.start += blocks;
+        self.first.step(self.free.start - blocks, BUFFER_PITCH as isize)
     }
 
-    /// A buffer of `blocks` times [`BLOCK_BYTES`].
-    pub fn long_buffer(&mut self, blocks: usize) -> Ptr {
-        assert!(self.taken + blocks <= BUFFERS, "the arena has too few buffers");
-        self.taken += blocks;
-        self.buffers.step(self.taken - blocks, BUFFER_PITCH as isize)
-    }
-
-    /// A buffer that everyone shares, for values that live within one step.
+    /// The first temporary buffer, which everyone shares.
     pub fn temporary(&self) -> Ptr {
-        self.buffers
+        assert!(self.temporaries > 0, "too few buffers were asked for");
+        self.first
     }
 
-    /// The value is never dropped. A block's loops own no heap memory, since it has few axes.
+    /// Gives `prepare` the other temporary buffers, in place of ones of its own.
+    pub fn with_temporaries<T>(&mut self, prepare: impl FnOnce(&mut Self) -> T) -> T {
+        let free = replace(&mut self.free, 1..self.temporaries);
+        let prepared = prepare(self);
+        self.free = free;
+        prepared
+    }
+
     #[inline]
-    pub fn keep<T>(&mut self, value: T) -> Kept<T> {
-        const { assert!(size_of::<T>() <= LARGEST_KEPT && align_of::<T>() <= WIDEST) };
-        assert!(self.kept_count < KEPT_BYTES / LARGEST_KEPT, "the arena has too little room");
-        let place = self.kept.step(self.kept_count, LARGEST_KEPT as isize).cast::<T>();
-        self.kept_count += 1;
-        // SAFETY: the place is free, aligned and large enough.
-        unsafe { place.write(value) };
-        Kept(place)
+    pub fn keep<K: Copy, const N: usize>(&mut self, kernel: K, outer: &Nest<N>) -> Kept<K, N> {
+        const {
+            assert!(size_of::<Header<K, N>>() <= KERNEL_BYTES);
+            assert!(align_of::<Header<K, N>>() == align_of::<Axis<N>>());
+        }
+        let header = self.first.element::<u8>(self.kept.start).cast::<Header<K, N>>();
+        self.kept.start += size_of::<Header<K, N>>() + size_of_val(&outer.axes[..]);
+        assert!(self.kept.start <= self.kept.end, "too few kernels were asked for");
+        let (origin, axes) = (outer.origin, outer.axes.len());
+        // SAFETY: these bytes are free, and aligned because all that is kept has one alignment.
+        unsafe {
+            header.write(Header { kernel, origin, axes });
+            header.add(1).cast::<Axis<N>>().copy_from_nonoverlapping(outer.axes.as_ptr(), axes);
+        }
+        Kept(header)
     }
 
     /// The free room for tables: its address, aligned to a cache line, and its size.
     pub fn table_room(&self) -> (Ptr, usize) {
-        (self.tables, self.table_room)
+        (self.first.element::<u8>(self.tables.start), self.tables.len())
     }
 
     /// Keeps the first `bytes` of [`Self::table_room`].
     pub fn keep_table(&mut self, bytes: usize) {
-        let bytes = bytes.next_multiple_of(WIDEST);
-        self.table_room -= bytes;
-        self.tables = self.tables.offset(bytes as isize);
+        self.tables.start += bytes.next_multiple_of(WIDEST);
     }
 }

@@ -2,33 +2,34 @@
 
 use smallvec::SmallVec;
 
+use super::copy::vector::{Turn, Turns};
 use super::copy::{Cells, copy};
 use super::elementwise::vector::Grid;
 use super::shuffle::{RowCopy, Shuffle};
 use super::simd::Ty;
-use super::{Arena, Axis, Isa, Machine, Nest, Ptr, entries};
+use super::{Arena, Axis, Demand, Machine, Nest, Ptr, entries};
 
 /// The most parts that are run together.
 pub const MAX_PARTS: usize = 27;
 
 /// Cells shorter than this, on average, are worth a shuffle.
-const SHORT_CELL_BYTES: usize = 48;
+const SHORT_CELL_BYTES: usize = 24;
 
 /// A part this long is as fast on its own.
 pub const LONG_PART_BYTES: usize = 4 << 10;
 
-/// The bytes of the rows that all parts finish before they go on, while those are in L1.
+/// The bytes of the rows that all parts finish before they go on, while those are in L1. Turns that ask
+/// for the next one's lines are shorter, so that those come meanwhile.
 const TURN_BYTES: usize = 16 << 10;
-
-/// What a part should copy in one turn, on average, to be worth the call.
-const LEAST_CALL_BYTES: usize = 2 << 10;
+const FAR_TURN_BYTES: usize = 4 << 10;
+const LEAST_ROWS_PER_TURN: usize = 8;
 
 /// The bytes of the repeated element that a fill's source points to.
 pub const FILL_BYTES: usize = 256;
 
 pub struct Part {
     pub ptrs: [Ptr; 2],
-    /// The loops over the rows. All parts have the same lengths here.
+    /// The loops over the rows. Neighbouring parts run together if they have the same lengths here.
     pub rows: Nest<2>,
     /// The loops within a row.
     pub row: Nest<2>,
@@ -39,17 +40,6 @@ pub struct Part {
 }
 
 impl Part {
-    /// # Safety
-    /// As [`assemble`].
-    unsafe fn run_alone(&self, machine: Machine<'_>, types: [Ty; 2]) {
-        let mut nest = self.rows.clone();
-        nest.append(&self.row);
-        // SAFETY: the caller's contract.
-        unsafe {
-            copy(machine, nest, if self.fill.is_some() { [types[0]; 2] } else { types }, self.ptrs)
-        }
-    }
-
     fn cells(&self, ty: Ty) -> Cells {
         let mut row = self.row.clone();
         row.follow(0);
@@ -66,7 +56,17 @@ impl Part {
     }
 }
 
-pub type EachPart<'a> = &'a mut dyn FnMut(Part);
+/// A part's addresses, and its loops outside the planes.
+type Place = ([Ptr; 2], [Axis<2>; 2]);
+
+/// The parts that wait to be run together.
+struct Batch {
+    copies: SmallVec<[RowCopy; MAX_PARTS]>,
+    places: SmallVec<[Place; MAX_PARTS]>,
+}
+
+/// May change the part.
+pub type EachPart<'a> = &'a mut dyn FnMut(&mut Part);
 
 /// Runs the parts that `list` gives. Fills have the target's type, and the other sources `types[1]`.
 ///
@@ -74,119 +74,149 @@ pub type EachPart<'a> = &'a mut dyn FnMut(Part);
 /// Each part must be a valid copy, and no target overlap another or a source. If the machine streams,
 /// a fence must follow.
 pub unsafe fn assemble(machine: Machine<'_>, types: [Ty; 2], list: &mut dyn FnMut(EachPart<'_>)) {
-    let mut waiting = SmallVec::<[Part; MAX_PARTS]>::new();
-    // SAFETY: the caller's contract.
+    let mut batch = Batch { copies: SmallVec::new(), places: SmallVec::new() };
+    // SAFETY: the caller lends each part, and they are apart, so their order does not matter.
     unsafe {
         list(&mut |part| {
             let is_long = part.row.elements() * types[0].size() >= LONG_PART_BYTES;
-            if is_long || types[0] != types[1] || part.rows.elements() < 4 {
-                return part.run_alone(machine, types);
-            }
-            waiting.push(part);
-            if waiting.len() == MAX_PARTS {
-                run_together(machine, types[0], &mut waiting);
-                waiting.clear();
+            let is_alone = is_long || types[0] != types[1] || part.rows.elements() < 4;
+            if is_alone || batch.add(machine, part, types[0]).is_none() {
+                part.rows.append(&part.row);
+                let types = if part.fill.is_some() { [types[0]; 2] } else { types };
+                copy(machine, part.rows.clone(), types, part.ptrs);
             }
         });
-        match &mut waiting[..] {
-            [] => {}
-            [only] => only.run_alone(machine, types),
-            parts => run_together(machine, types[0], parts),
-        }
+        batch.run(machine);
     }
 }
 
-/// # Safety
-/// As [`assemble`].
-unsafe fn run_together(machine: Machine<'_>, ty: Ty, parts: &mut [Part]) {
-    merge_rows(parts);
-    let mut copies = SmallVec::<[RowCopy; MAX_PARTS]>::new();
-    for part in parts.iter_mut() {
-        let (tensors, fill, inner) = (part.tensors, part.fill, part.rows.pop());
-        copies.push(RowCopy {
-            cells: part.cells(ty),
-            rows: [part.rows.pop(), inner],
-            tensors,
-            fill,
+impl Batch {
+    /// Runs the parts that wait, if this one cannot join them. `None` if it has too many loops to wait.
+    ///
+    /// # Safety
+    /// As [`assemble`].
+    unsafe fn add(&mut self, machine: Machine<'_>, part: &Part, ty: Ty) -> Option<()> {
+        let loops @ [first, second, planes, rows] = part.rows.padded()?;
+        let copy = RowCopy::new(&part.cells(ty), [planes, rows])?;
+        let differs = self.places.first().is_some_and(|(_, outer)| {
+            outer.iter().chain(&self.copies[0].rows).zip(loops).any(|(a, b)| a.len != b.len)
         });
+        if differs || self.copies.len() == MAX_PARTS {
+            // SAFETY: the caller lends the earlier parts too.
+            unsafe { self.run(machine) };
+        }
+        self.copies.push(RowCopy { tensors: part.tensors, fill: part.fill, ..copy });
+        self.places.push((part.rows.start(part.ptrs), [first, second]));
+        Some(())
     }
-    let cells: usize = copies.iter().map(|copy| copy.cells.nest.elements()).sum();
-    let (bytes, mut shuffled) = (copies.iter().map(RowCopy::bytes).sum(), false);
-    if bytes < SHORT_CELL_BYTES * cells && Shuffle::pays_for_rows_of(machine, bytes) {
-        Arena::with(&mut |arena| {
-            let Some(shuffle) = Shuffle::new(machine, &copies, arena) else { return };
-            for index in 0..parts[0].rows.elements() {
-                // SAFETY: the caller's contract.
-                unsafe { shuffle.run(|part| parts[part].rows.nth(parts[part].ptrs, index)) };
+
+    /// # Safety
+    /// As [`assemble`].
+    unsafe fn run(&mut self, machine: Machine<'_>) {
+        // SAFETY: the caller lends the parts.
+        unsafe {
+            match self.copies.len() {
+                0 => {}
+                1 => self.run_alone(machine, 0),
+                _ if self.shuffle(machine) => {}
+                _ => self.take_turns(machine),
             }
-            shuffled = true;
-        });
+        }
+        self.copies.clear();
+        self.places.clear();
     }
-    if shuffled {
-        return;
+
+    /// # Safety
+    /// As [`assemble`].
+    #[inline(never)]
+    unsafe fn run_alone(&self, machine: Machine<'_>, part: usize) {
+        let (RowCopy { origin, cells, cell, rows, .. }, (ptrs, outer)) =
+            (self.copies[part], self.places[part]);
+        let bytes = Axis { len: cell, strides: [1; 2] };
+        let nest =
+            Nest { origin, ..outer.into_iter().chain(rows).chain(cells).chain([bytes]).collect() };
+        // SAFETY: these are the part's bytes.
+        unsafe { copy(machine, nest, [Ty::U8; 2], ptrs) }
     }
-    let mut grids = SmallVec::<[(&Part, Grid<2>); MAX_PARTS]>::new();
-    for (part, &RowCopy { cells: Cells { ref nest, cell }, rows, .. }) in
-        parts.iter_mut().zip(&copies)
-    {
+
+    /// Visits each step of the loops outside the planes, with the addresses that a part has there.
+    fn for_each_step(&self, visit: &mut dyn FnMut(&dyn Fn(usize) -> [Ptr; 2])) {
+        let [first, second] = self.places[0].1.map(|axis| axis.len);
+        for steps in (0..first).flat_map(|outer| (0..second).map(move |inner| [outer, inner])) {
+            visit(&|part| {
+                let (ptrs, [outer, inner]) = self.places[part];
+                inner.step(outer.step(ptrs, steps[0]), steps[1])
+            });
+        }
+    }
+
+    /// Returns whether a shuffle suits the parts, and has run.
+    ///
+    /// # Safety
+    /// As [`assemble`].
+    unsafe fn shuffle(&self, machine: Machine<'_>) -> bool {
+        let cells: usize = self.copies.iter().map(RowCopy::count).sum();
+        let (bytes, mut has_run) = (self.copies.iter().map(RowCopy::bytes).sum(), false);
+        if bytes < SHORT_CELL_BYTES * cells && Shuffle::pays_for_rows_of(machine, bytes) {
+            Arena::with(Demand::default(), &mut |arena| {
+                let Some(shuffle) = Shuffle::new(machine, &self.copies, arena) else { return };
+                // SAFETY: the caller lends the parts at each step.
+                self.for_each_step(&mut |ptrs| unsafe { shuffle.run(ptrs) });
+                has_run = true;
+            });
+        }
+        has_run
+    }
+
+    /// # Safety
+    /// As [`assemble`].
+    #[inline(never)]
+    unsafe fn take_turns(&self, machine: Machine<'_>) {
         // Many cells in a row are faster through a kernel that takes several at once.
-        if nest.axes.len() > 1 || (nest.elements() > 16 && cell < SHORT_CELL_BYTES) {
-            rows.iter().for_each(|axis| part.rows.push(axis.len, axis.strides));
-            // SAFETY: the caller's contract.
-            unsafe { part.run_alone(machine, [ty; 2]) };
-            continue;
-        }
-        part.rows.advance(1, nest.origin);
-        let axes = [rows[0], nest.innermost(), rows[1]];
-        grids.push((part, Grid { axes, cell, stream: false }));
-    }
-    // SAFETY: the caller's contract.
-    unsafe {
-        take_turns(
-            machine.isa,
-            &grids,
-            (TURN_BYTES.max(grids.len() * LEAST_CALL_BYTES) / bytes).max(1),
-        )
-    }
-}
-
-/// Copies about `block` rows of each part in turn. A grid's loops are over planes, cells and rows, and
-/// its part has the loops outside those.
-///
-/// # Safety
-/// As [`assemble`].
-unsafe fn take_turns(isa: Isa, grids: &[(&Part, Grid<2>)], block: usize) {
-    let Some(&(first, Grid { axes: [planes, _, rows], .. })) = grids.first() else { return };
-    let (entry, planes_per_block) = (entries::copy_cells(isa, ()), (block / rows.len).max(1));
-    for index in 0..first.rows.elements() {
-        let starts: SmallVec<[_; MAX_PARTS]> =
-            grids.iter().map(|(part, _)| part.rows.nth(part.ptrs, index)).collect();
-        for plane in (0..planes.len).step_by(planes_per_block) {
-            for row in (0..rows.len).step_by(block) {
-                for (&(_, grid), &start) in grids.iter().zip(&starts) {
-                    let [planes, cells, rows] = grid.axes;
-                    let axes = [
-                        Axis { len: planes_per_block.min(planes.len - plane), ..planes },
-                        cells,
-                        Axis { len: block.min(rows.len - row), ..rows },
-                    ];
-                    let ptrs = rows.step(planes.step(start, plane), row);
-                    // SAFETY: the caller's contract, and the block lies within the part's rows.
-                    unsafe { entry(ptrs, &Grid { axes, ..grid }) };
-                }
+        let takes_turns = |&part: &usize| {
+            let RowCopy { cells: [.., outer, inner], cell, .. } = self.copies[part];
+            outer.len == 1 && (inner.len <= 16 || cell >= SHORT_CELL_BYTES)
+        };
+        let (all, stores) = (0..self.copies.len(), machine.cached().stores());
+        // SAFETY: the caller lends the parts.
+        all.clone()
+            .filter(|part| !takes_turns(part))
+            .for_each(|part| unsafe { self.run_alone(machine, part) });
+        let bytes: usize = self.copies.iter().map(RowCopy::bytes).sum();
+        let turn_bytes = if machine.is_far() { FAR_TURN_BYTES } else { TURN_BYTES };
+        let rows = (turn_bytes / bytes).max(LEAST_ROWS_PER_TURN);
+        self.for_each_step(&mut |ptrs| {
+            let (mut parts, mut last) = (SmallVec::<[Turn; MAX_PARTS]>::new(), [None; 2]);
+            for part in all.clone().filter(takes_turns) {
+                let RowCopy {
+                    origin,
+                    cells: [.., cells],
+                    cell,
+                    rows: [planes, rows],
+                    tensors,
+                    fill,
+                } = self.copies[part];
+                // One part asks for a tensor's lines, if it has few but those of the rows.
+                let prefetches = [0, 1].map(|side| {
+                    let is_dense = rows.strides[side] <= 2 * bytes as isize
+                        && planes.strides[side] <= 2 * rows.reach(side);
+                    let is_tensor = side == 0 || fill.is_none();
+                    machine.is_far()
+                        && is_dense
+                        && is_tensor
+                        && last[side].replace(tensors[side]) != Some(tensors[side])
+                });
+                let ptrs = Axis { len: 1, strides: origin }.step(ptrs(part), 1);
+                parts.push(Turn {
+                    ptrs,
+                    grid: Grid { axes: [planes, cells, rows], cell, stores },
+                    prefetches,
+                });
             }
-        }
-    }
-}
-
-/// Joins the loops over rows that are one loop in every part.
-fn merge_rows(parts: &mut [Part]) {
-    for inner in (1..parts[0].rows.axes.len()).rev() {
-        if parts.iter().all(|part| part.rows.axes[inner - 1].continues(&part.rows.axes[inner])) {
-            for Part { rows, .. } in parts.iter_mut() {
-                let outer = rows.axes.remove(inner - 1);
-                rows.axes[inner - 1].len *= outer.len;
-            }
-        }
+            // SAFETY: each grid is a part's, at this step.
+            unsafe {
+                entries::copy_in_turns(machine.isa, ())([], &Turns { parts: &parts[..], rows })
+            };
+        });
     }
 }

@@ -42,6 +42,16 @@ pub fn starts(len: usize, width: usize) -> impl Iterator<Item = usize> {
 impl<const N: usize> Nest<N> {
     /// As [`inner_extents`], but each operand first gets a few cache lines in its own order.
     pub fn block_extents(&self, sizes: [usize; N], capacity: usize) -> PerAxis<usize> {
+        self.block_extents_with(RUN_BYTES, sizes, capacity)
+    }
+
+    /// As [`Self::block_extents`], with `run_bytes` for each operand.
+    pub fn block_extents_with(
+        &self,
+        run_bytes: usize,
+        sizes: [usize; N],
+        capacity: usize,
+    ) -> PerAxis<usize> {
         let mut extents = PerAxis::from_elem(1, self.axes.len());
         let mut grow = |index: usize, wanted: usize| {
             let others = extents.iter().product::<usize>() / extents[index];
@@ -51,10 +61,10 @@ impl<const N: usize> Nest<N> {
         };
         for (operand, size) in sizes.into_iter().enumerate() {
             let mut run = size;
-            while run < RUN_BYTES {
+            while run < run_bytes {
                 let continues = |axis: &Axis<N>| axis.strides[operand].unsigned_abs() == run;
                 let Some(index) = self.axes.iter().position(continues) else { break };
-                if grow(index, RUN_BYTES.div_ceil(run)) < self.axes[index].len {
+                if grow(index, run_bytes.div_ceil(run)) < self.axes[index].len {
                     break;
                 }
                 run *= self.axes[index].len;
@@ -68,7 +78,7 @@ impl<const N: usize> Nest<N> {
 
     /// Calls `visit(blocks, block)` for each shape of block: the whole ones, and those at the ends.
     /// `blocks` loops over the places of all that have that shape.
-    pub fn for_each_block_shape(&self, extents: &[usize], visit: &mut dyn FnMut(&Self, Self)) {
+    pub fn for_each_block_shape(&self, extents: &[usize], visit: &mut dyn FnMut(&Self, &Self)) {
         let mut ragged = 0u64;
         for (index, (axis, extent)) in self.axes.iter().zip(extents).enumerate() {
             ragged |= u64::from(axis.len % extent != 0) << index;
@@ -87,7 +97,7 @@ impl<const N: usize> Nest<N> {
                     block.push(axis.len % extent, axis.strides);
                 }
             }
-            visit(&blocks, block);
+            visit(&blocks, &block);
             // The next subset of the ragged axes.
             ends = ends.wrapping_sub(ragged) & ragged;
             if ends == 0 {

@@ -1,4 +1,4 @@
-//! The sizes of the CPU's data caches. They choose blocks and kinds of stores, and never a result.
+//! What the CPU's data caches are like. This chooses blocks and kinds of stores, and never a result.
 
 use core::sync::atomic::{AtomicUsize, Ordering};
 
@@ -19,13 +19,44 @@ pub fn cache_bytes(level: usize) -> usize {
     bytes
 }
 
+/// What one job can hope to keep in the last-level cache. A larger one than usual has more cores to serve.
+#[inline]
+pub fn cached_bytes() -> usize {
+    cache_bytes(3).min(USUAL[2])
+}
+
+/// Whether a run of stores should ask for its lines ahead. On Intel's servers, stores that miss wait for
+/// theirs nearly one at a time. On AMD's, asking costs 5%.
+#[inline]
+pub fn prefetches_stores() -> bool {
+    static KNOWN: AtomicUsize = AtomicUsize::new(0);
+    if KNOWN.load(Ordering::Relaxed) == 0 {
+        KNOWN.store(1 + usize::from(is_intel()), Ordering::Relaxed);
+    }
+    KNOWN.load(Ordering::Relaxed) == 2
+}
+
+#[cfg(target_arch = "x86_64")]
+fn cpuid(leaf: u32, index: u32) -> core::arch::x86_64::CpuidResult {
+    // SAFETY: every x86-64 CPU has the instruction.
+    #[allow(unused_unsafe, reason = "it is safe from Rust 1.94")]
+    unsafe {
+        core::arch::x86_64::__cpuid_count(leaf, index)
+    }
+}
+
+#[cold]
+fn is_intel() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return cpuid(0, 0).ebx.to_le_bytes() == *b"Genu";
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Intel and AMD list their caches in one format, under different leaves.
 #[cfg(target_arch = "x86_64")]
 #[cold]
 fn ask(level: usize) -> Option<usize> {
-    // SAFETY: every x86-64 CPU has the instruction.
-    #[allow(unused_unsafe, reason = "it is safe from Rust 1.94")]
-    let cpuid = |leaf, index| unsafe { core::arch::x86_64::__cpuid_count(leaf, index) };
     let leaves = [4, 0x8000_001d].into_iter().filter(|&leaf| cpuid(leaf & 1 << 31, 0).eax >= leaf);
     let mut caches = leaves.flat_map(|leaf| {
         (0..8).map(move |index| cpuid(leaf, index)).take_while(|cache| cache.eax & 31 != 0)

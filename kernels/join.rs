@@ -36,7 +36,7 @@ impl Join<'_> {
         machine.share_box(&ranges, &|machine, ranges| {
             let slice_bytes =
                 self.slice_bytes(&order, ranges).filter(|_| !self.adds && types[0] == types[1]);
-            let mut list = |each: &mut dyn FnMut(Part)| {
+            let mut list = |each: &mut dyn FnMut(&mut Part)| {
                 let mut end = 0;
                 for (number, (part, len)) in (0..).map_while(self.part).enumerate() {
                     end += len;
@@ -49,9 +49,9 @@ impl Join<'_> {
                         let len = if axis == self.axis { len } else { self.shape[axis] };
                         len == 1 || part.strides[axis] == self.whole.strides[axis]
                     };
-                    // Describing a short part to a kernel would take longer than copying it.
-                    if let Some(bytes) =
-                        slice_bytes.filter(|bytes| bytes * share.len() < LONG_PART_BYTES)
+                    // A kernel could do no better than this, unless it streamed.
+                    if let Some(bytes) = slice_bytes
+                        .filter(|bytes| !machine.stream || bytes * share.len() < LONG_PART_BYTES)
                         && (0..order.len()).all(is_alike)
                     {
                         let [whole, part] =
@@ -75,7 +75,8 @@ impl Join<'_> {
                     }
                     let ptrs = self
                         .directed([self.whole.ptr, part.ptr.step(start, -part.strides[self.axis])]);
-                    each(Part {
+                    rows.merge();
+                    each(&mut Part {
                         ptrs,
                         rows,
                         row,
@@ -89,9 +90,9 @@ impl Join<'_> {
                 if !self.adds {
                     return assemble(machine, types, &mut list);
                 }
-                list(&mut |mut part| {
+                list(&mut |part| {
                     part.rows.append(&part.row);
-                    copy_or_add(machine, part.rows, types, part.ptrs, true);
+                    copy_or_add(machine, part.rows.clone(), types, part.ptrs, true);
                 });
             }
         });

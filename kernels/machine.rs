@@ -2,11 +2,12 @@
 
 use core::ops::Range;
 
+use super::caches::{cached_bytes, prefetches_stores};
 use super::simd::{self, Portable};
 use super::{Axis, Nest, PerAxis};
 
 /// A task's slice of an axis should span this much of each operand, or tasks would share cache lines.
-const LEAST_RUN_BYTES: usize = 512;
+pub const LEAST_RUN_BYTES: usize = 512;
 
 /// The tiers, from the narrowest up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +84,16 @@ impl Isa {
     }
 }
 
+/// How a kernel writes long rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stores {
+    Plain,
+    /// Each asks for a line that later ones will need.
+    Prefetched,
+    /// Past the caches. A fence must follow.
+    Streamed,
+}
+
 /// Runs each of a number of tasks exactly once, and returns when all are done.
 pub type Spread<'a> = &'a (dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Sync);
 
@@ -95,6 +106,8 @@ pub struct Machine<'a> {
     pub is_read_again: bool,
     /// The bytes that the whole job moves, which tell how much preparation pays.
     pub bytes: usize,
+    /// Whether the stack has room for building a shuffle's table.
+    pub builds_tables: bool,
     /// How many tasks the work is worth.
     pub tasks: usize,
     pub spread: Spread<'a>,
@@ -109,6 +122,7 @@ impl Machine<'_> {
             stream: false,
             is_read_again: false,
             bytes,
+            builds_tables: true,
             tasks: 1,
             spread: &|tasks, task| (0..tasks).for_each(task),
         }
@@ -118,6 +132,22 @@ impl Machine<'_> {
     #[inline]
     pub fn cached(self) -> Self {
         Self { stream: false, is_read_again: true, tasks: 1, ..self }
+    }
+
+    /// Whether the job is so large that some of it comes from memory. A loop that does not walk straight
+    /// through its operands should then ask for their lines early, which costs a smaller job 20%.
+    #[inline]
+    pub fn is_far(self) -> bool {
+        self.bytes >= cached_bytes() / 4
+    }
+
+    #[inline]
+    pub fn stores(self) -> Stores {
+        match self.stream {
+            true => Stores::Streamed,
+            false if prefetches_stores() => Stores::Prefetched,
+            false => Stores::Plain,
+        }
     }
 
     /// Shares `0..len` between tasks, each of which gets one thread's machine.

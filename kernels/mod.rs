@@ -28,8 +28,11 @@ pub mod strided;
 mod transpose;
 pub mod window;
 
-use arena::{Arena, BLOCK_BYTES, Buffer, Kept};
-pub use caches::cache_bytes;
+pub use arena::Prepared;
+use arena::{Arena, BLOCK_BYTES, Buffer, Demand, Kept};
+use caches::cache_bytes;
+pub use caches::cached_bytes;
+use machine::Stores;
 pub use machine::{Isa, Level, Machine};
 pub use nest::{Axis, Nest, PerAxis};
 pub use ptr::Ptr;
@@ -44,6 +47,7 @@ mod entries {
     #[allow(unused_imports, reason = "a feature may drop every variant that uses them")]
     use half::{bf16, f16};
 
+    use super::copy::vector::Turns;
     use super::elementwise::vector::Grid;
     use super::elementwise::{Op, arithmetic};
     use super::shuffle::vector::Program;

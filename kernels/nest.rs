@@ -228,11 +228,17 @@ impl<const N: usize> Nest<N> {
     }
 
     #[inline(always)]
-    pub fn for_each(&self, ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
-        match &self.axes[..] {
-            [] => visit(self.start(ptrs)),
-            axes => walk(axes, self.start(ptrs), &mut visit),
-        }
+    pub fn for_each(&self, ptrs: [Ptr; N], visit: impl FnMut([Ptr; N])) {
+        for_each(&self.axes, self.start(ptrs), visit);
+    }
+
+    /// The loops in a fixed number of places, with unit ones first. `None` if there are more.
+    #[inline]
+    pub fn padded<const AXES: usize>(&self) -> Option<[Axis<N>; AXES]> {
+        let units = AXES.checked_sub(self.axes.len())?;
+        Some(core::array::from_fn(|place| {
+            place.checked_sub(units).map_or(Axis::UNIT, |own| self.axes[own])
+        }))
     }
 
     /// As [`Self::for_each`], with the innermost loop compiled around `visit`.
@@ -246,6 +252,11 @@ impl<const N: usize> Nest<N> {
             walk(outer, self.start(ptrs), &mut row)
         }
     }
+}
+
+#[inline(always)]
+pub fn for_each<const N: usize>(axes: &[Axis<N>], ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
+    if axes.is_empty() { visit(ptrs) } else { walk(axes, ptrs, &mut visit) }
 }
 
 fn walk<const N: usize>(axes: &[Axis<N>], ptrs: [Ptr; N], visit: &mut dyn FnMut([Ptr; N])) {

@@ -53,35 +53,36 @@ pub trait Line: Sync {
 
 /// Visits every piece of a box, as one run per axis. An axis with no line is plain, and so is every
 /// axis after a run with no taps.
+///
+/// It takes no more stack for more axes, but lists a line's runs again for each of them, so they must be few.
 pub fn for_each_piece<'a>(
     line: &dyn Fn(usize) -> Option<&'a dyn Line>,
     ranges: &[Range<usize>],
     visit: &mut dyn FnMut(&[Run]),
 ) {
-    choose_from(0, line, ranges, &mut plain_piece(ranges), visit);
-}
-
-#[inline]
-pub fn plain_piece(ranges: &[Range<usize>]) -> PerAxis<Run> {
-    ranges.iter().cloned().map(Run::plain).collect()
-}
-
-fn choose_from<'a>(
-    first: usize,
-    line: &dyn Fn(usize) -> Option<&'a dyn Line>,
-    ranges: &[Range<usize>],
-    runs: &mut [Run],
-    visit: &mut dyn FnMut(&[Run]),
-) {
-    let Some((axis, chosen)) = (first..ranges.len()).find_map(|axis| Some((axis, line(axis)?)))
-    else {
-        return visit(runs);
-    };
-    chosen.runs(ranges[axis].clone(), &mut |run| {
-        runs[axis] = run;
-        if run.taps == 0 { visit(runs) } else { choose_from(axis + 1, line, ranges, runs, visit) }
-    });
-    runs[axis] = Run::plain(ranges[axis].clone());
+    let (mut piece, mut axis) = (PerAxis::new(), 0);
+    piece.extend(ranges.iter().cloned().map(Run::plain));
+    // How many runs of each axis have been taken.
+    let mut taken = PerAxis::from_elem(0, ranges.len());
+    while let Some(range) = ranges.get(axis) {
+        let (plain, mut numbers) = (Run::plain(range.clone()), 0..);
+        let mut next = (taken[axis] == 0).then_some(plain);
+        if let Some(line) = line(axis) {
+            line.runs(range.clone(), &mut |run| {
+                if numbers.next() == Some(taken[axis]) {
+                    next = Some(run);
+                }
+            });
+        }
+        (piece[axis], taken[axis]) = next.map_or((plain, 0), |run| (run, taken[axis] + 1));
+        match next {
+            Some(run) if run.taps == 0 || axis + 1 == ranges.len() => visit(&piece),
+            Some(_) => axis += 1,
+            None if axis == 0 => return,
+            None => axis -= 1,
+        }
+    }
+    visit(&[]);
 }
 
 pub fn is_constant(piece: &[Run]) -> bool {

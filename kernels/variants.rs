@@ -141,10 +141,22 @@ fn variant(
     }
 }
 
-/// One body serves all dtypes of a width. It takes the lane type this many times.
-fn by_width(body: &'static str, tiers: Tiers, times: usize) -> Vec<Variant> {
-    let of = |lane| variant((bits(lane) / 8).to_string(), body, tiers, &[], &vec![lane; times]);
-    ["u8", "u16", "u32", "u64"].map(of).into()
+/// Loops that only move bytes serve all dtypes of a width.
+const WIDTHS: [&str; 4] = ["u8", "u16", "u32", "u64"];
+
+fn fills() -> Vec<Variant> {
+    let of = |lane| {
+        variant((bits(lane) / 8).to_string(), "elementwise::vector::convert", ALL, &[], &[lane; 3])
+    };
+    WIDTHS.map(of).into()
+}
+
+/// By width, and by whether the tiles are cache lines.
+fn transposes(body: &'static str) -> Vec<Variant> {
+    let of = |lane, lines| {
+        variant(format!("({}, {lines})", bits(lane) / 8), body, VECTORS, &[], &[lane, lines])
+    };
+    WIDTHS.into_iter().flat_map(|lane| [of(lane, "true"), of(lane, "false")]).collect()
 }
 
 fn conversions() -> Vec<Variant> {
@@ -321,6 +333,9 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             );
         }
     }
+    if is_hot {
+        add("Neighbours", "window::vector::fold_neighbours", VECTORS, &[]);
+    }
     for (taps, is_built) in [("0", is_common), ("3", is_common), ("5", is_hot && source == lanes)] {
         if is_built {
             add(&format!("Masked({taps})"), "window::vector::fold_masked", VECTORS, &[taps]);
@@ -389,7 +404,6 @@ fn divisions() -> Vec<Variant> {
 pub fn kernels() -> Vec<Kernel> {
     let kernel = |name, signature, key, variants| Kernel { name, signature, key, variants };
     let only = |body, tiers| vec![variant("()".into(), body, tiers, &[], &[])];
-    let transposes = |body| by_width(body, VECTORS, 1);
     let unpack = |lanes| variant(ty(lanes), "window::argmax::unpack", ALL, &[lanes], &[lanes]);
     let by_inverse = |&dtype: &&'static str| {
         let types = [dtype, &dtype.replace('i', "u")];
@@ -397,12 +411,14 @@ pub fn kernels() -> Vec<Kernel> {
     };
     let round_bytes =
         |byte| variant(ty(byte), "window::divisor::round_bytes", ALL, &[byte], &[byte]);
+    let shuffle =
+        |gaps: &str, tiers| variant(gaps.into(), "shuffle::vector::shuffle", tiers, &[], &[gaps]);
     let locate = |translates: &str| {
         variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
     };
     vec![
         kernel("copy_cells", (2, "Grid<2>"), "()", only("copy::vector::copy_cells", ALL)),
-        kernel("fill", (2, "Grid<2>"), "usize", by_width("elementwise::vector::convert", ALL, 3)),
+        kernel("fill", (2, "Grid<2>"), "usize", fills()),
         kernel("convert", (2, "Grid<2>"), "(Ty, Ty)", conversions()),
         kernel(
             "divide_by_inverse",
@@ -411,29 +427,25 @@ pub fn kernels() -> Vec<Kernel> {
             INTEGERS.iter().map(by_inverse).collect(),
         ),
         kernel("binary", (3, "Grid<3>"), "(Op, Ty)", arithmetic()),
+        kernel("copy_in_turns", (0, "Turns"), "()", only("copy::vector::copy_in_turns", ALL)),
         kernel(
-            "transpose_lines",
+            "transpose_block",
             (2, "Block"),
-            "usize",
-            transposes("transpose::vector::transpose_lines"),
-        ),
-        kernel(
-            "transpose_sections",
-            (2, "Block"),
-            "usize",
-            transposes("transpose::vector::transpose_sections"),
+            "(usize, bool)",
+            transposes("transpose::vector::transpose_block"),
         ),
         kernel(
             "transpose_grid",
             (2, "Grid<2>"),
-            "usize",
+            "(usize, bool)",
             transposes("transpose::vector::transpose_grid"),
         ),
+        // Only VBMI's lookups can leave out the gaps in a source.
         kernel(
             "shuffle",
             (1, "Program"),
-            "()",
-            only("shuffle::vector::shuffle", &["Portable", "Avx2", "Vbmi"]),
+            "bool",
+            vec![shuffle("false", &["Portable", "Avx2", "Vbmi"]), shuffle("true", &["Vbmi"])],
         ),
         kernel("fold", (3, "Loops"), "(Statistic, Ty, Ty, Loop)", folds()),
         kernel("round_bytes", (3, "Loops"), "Ty", ["u8", "i8"].map(round_bytes).into()),

@@ -3,6 +3,9 @@
 use alloc::string::{String, ToString};
 use core::fmt;
 
+/// More than any message about memory has.
+const MEMORY_MESSAGE_BYTES: usize = 256;
+
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
@@ -56,6 +59,15 @@ impl Error {
         Self::Backend { message: reason.to_string() }
     }
 
+    /// For an allocation that failed, after which there may be no room for a message either.
+    pub(crate) fn memory(message: fmt::Arguments<'_>) -> Self {
+        let mut text = String::new();
+        if text.try_reserve(MEMORY_MESSAGE_BYTES).is_ok() {
+            _ = fmt::write(&mut text, message);
+        }
+        Self::Memory { message: text }
+    }
+
     /// Puts `place`, such as the operator's name, in front of the message.
     #[cold]
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
@@ -63,8 +75,10 @@ impl Error {
         | Self::Shape { message }
         | Self::Layout { message }
         | Self::DType { message }
-        | Self::Memory { message }
-        | Self::Backend { message }) = &mut self;
+        | Self::Backend { message }) = &mut self
+        else {
+            return Self::memory(format_args!("{place}: {self}"));
+        };
         *message = alloc::format!("{place}: {message}");
         self
     }

@@ -62,6 +62,7 @@ mod error;
 mod flow;
 #[path = "../kernels/mod.rs"]
 mod kernels;
+mod memory;
 mod ops;
 mod plan;
 mod reference;

@@ -7,11 +7,13 @@ mod mover;
 pub(super) mod vector;
 
 pub use mover::Cells;
-pub(super) use mover::Mover;
+use mover::Mover;
 
 use super::elementwise::{RowLayout, Sweep, TINY};
-use super::simd::Ty;
-use super::{Arena, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
+use super::shuffle::Shuffle;
+use super::simd::{Ty, WIDEST};
+use super::transpose::Tiles;
+use super::{Arena, Axis, BLOCK_BYTES, Demand, Kept, Machine, Nest, Prepared, Ptr, cache_bytes};
 
 /// Copies operand 1 to operand 0, converting from `types[1]` to `types[0]`.
 ///
@@ -33,23 +35,75 @@ pub unsafe fn copy(machine: Machine<'_>, mut nest: Nest<2>, types: [Ty; 2], ptrs
 /// # Safety
 /// As [`copy`].
 unsafe fn move_cells(machine: Machine<'_>, cells: Cells, ptrs: [Ptr; 2]) {
-    if cells.is_simple() {
-        // SAFETY: the caller's contract.
-        return unsafe { cells.sweep(machine).run(ptrs) };
-    }
-    Arena::with(&mut |arena| {
-        if let Some(mover) = Mover::rearranging(machine, &cells, arena) {
-            // SAFETY: the caller's contract.
-            return unsafe { mover.run(ptrs) };
+    // SAFETY: each way copies just the cells, which the caller lends.
+    unsafe {
+        if cells.is_simple() {
+            return cells.sweep(machine).run(ptrs);
+        } else if let Some(tiles) = Tiles::new(machine, &cells) {
+            return tiles.run(ptrs);
+        } else if with_shuffle(machine, &cells, &mut |outer, shuffle| {
+            outer.for_each(ptrs, |ptrs| shuffle.run(|_| ptrs));
+        }) {
+            return;
         }
         let Cells { ref nest, cell } = cells;
-        let extents = nest.block_extents([cell; 2], BLOCK_BYTES / cell);
+        if cells.transposes_pixels(machine) {
+            return transpose_pixels(machine, &cells, ptrs);
+        }
+        // Both sides of a block stay in L1.
+        let extents = nest.block_extents([cell; 2], cache_bytes(1) / 4 / cell);
         nest.for_each_block_shape(&extents, &mut |blocks, block| {
-            let sweep = Sweep::cells(machine, block, cell);
-            // SAFETY: the caller's contract.
-            blocks.for_each(ptrs, |ptrs| unsafe { sweep.run(ptrs) });
+            let sweep = Sweep::cells(machine, block.clone(), cell);
+            blocks.for_each(ptrs, |ptrs| sweep.run(ptrs));
+        });
+    }
+}
+
+/// Transposes cells that are a few lanes, such as pixels: first the lanes, which parts the channels, and then
+/// a shuffle puts those together again.
+///
+/// # Safety
+/// As [`copy`].
+#[inline(never)]
+unsafe fn transpose_pixels(
+    machine: Machine<'_>,
+    &Cells { ref nest, cell }: &Cells,
+    ptrs: [Ptr; 2],
+) {
+    const BLOCKS: usize = 4;
+    let lane = if cell % 2 == 0 { Ty::U16 } else { Ty::U8 };
+    let channels = Axis { len: cell / lane.size(), strides: [lane.size() as isize; 2] };
+    // Each side of a block is a tile or more.
+    let extents = nest.block_extents_with(
+        WIDEST / lane.size() * cell,
+        [cell; 2],
+        BLOCKS * BLOCK_BYTES / cell,
+    );
+    nest.for_each_block_shape(&extents, &mut |blocks, block| {
+        let mut block = block.clone();
+        block.axes.insert(block.axes.len().saturating_sub(1), channels);
+        let demand = Demand { temporaries: 0, buffers: BLOCKS, kernels: 2, axes: block.axes.len() };
+        Arena::with(demand, &mut |arena| {
+            let buffer = arena.buffer(block.elements() * lane.size());
+            let transfer = Transfer::through(machine, block.clone(), [lane; 3], buffer, arena);
+            // SAFETY: the caller lends each block.
+            blocks.for_each(ptrs, |ptrs| unsafe { transfer.run(ptrs) });
         });
     });
+}
+
+/// Lends `work` a shuffle and the loops outside it. Returns whether there is one.
+fn with_shuffle(
+    machine: Machine<'_>,
+    cells: &Cells,
+    work: &mut dyn FnMut(&Nest<2>, &Shuffle),
+) -> bool {
+    let mut found = false;
+    Arena::with(Demand::default(), &mut |arena| {
+        let shuffle = Shuffle::for_copy(machine, cells, arena);
+        found = shuffle.inspect(|(outer, shuffle)| work(outer, shuffle)).is_some();
+    });
+    found
 }
 
 /// # Safety
@@ -63,11 +117,14 @@ unsafe fn convert(machine: Machine<'_>, nest: &Nest<2>, types: [Ty; 2], ptrs: [P
     let extents =
         nest.block_extents(sizes, BLOCK_BYTES / sizes[usize::from(has_rows(nest, 0, types))]);
     nest.for_each_block_shape(&extents, &mut |blocks, block| {
-        Arena::with(&mut |arena| {
-            let transfer = Transfer::new(machine, block.clone(), types, arena);
-            // SAFETY: the caller's contract.
-            blocks.for_each(ptrs, |ptrs| unsafe { transfer.run(ptrs) });
-        });
+        Arena::with(
+            Demand { temporaries: 1, buffers: 0, kernels: 2, axes: block.axes.len() },
+            &mut |arena| {
+                let transfer = Transfer::new(machine, block.clone(), types, arena);
+                // SAFETY: the caller's contract.
+                blocks.for_each(ptrs, |ptrs| unsafe { transfer.run(ptrs) });
+            },
+        );
     });
 }
 
@@ -82,8 +139,8 @@ fn converts_directly(nest: &Nest<2>, types: [Ty; 2]) -> bool {
 
 /// A copy of one block. If it both rearranges and converts, it does one after the other in L1.
 pub struct Transfer {
-    first: Kept<Mover>,
-    second: Option<(Kept<Mover>, Ptr)>,
+    first: Kept<Mover, 2>,
+    second: Option<(Kept<Mover, 2>, Ptr)>,
 }
 
 impl Transfer {
@@ -103,29 +160,37 @@ impl Transfer {
         let converts_last = !fits(0) || (fits(1) && has_rows(&block, 0, types));
         block.follow(usize::from(!converts_last));
         let between = types[usize::from(converts_last)];
+        Self::through(machine, block, [types[0], between, types[1]], arena.temporary(), arena)
+    }
+
+    /// Two copies, by way of a buffer that has the block's order and the middle type.
+    fn through(
+        machine: Machine<'_>,
+        block: Nest<2>,
+        [to, between, from]: [Ty; 3],
+        buffer: Ptr,
+        arena: &mut Arena,
+    ) -> Self {
         let (mut first, mut second) = (block.clone(), block);
         first.make_dense(0, between.size(), false);
         second.make_dense(1, between.size(), false);
         Self {
-            first: Mover::new(machine.cached(), first, [between, types[1]], arena),
-            second: Some((
-                Mover::new(machine, second, [types[0], between], arena),
-                arena.temporary(),
-            )),
+            first: Mover::new(machine.cached(), first, [between, from], arena),
+            second: Some((Mover::new(machine, second, [to, between], arena), buffer)),
         }
     }
+}
 
-    /// # Safety
-    /// As [`Mover::run`].
+impl Prepared<2> for Transfer {
     #[inline]
-    pub unsafe fn run(&self, [to, from]: [Ptr; 2]) {
+    unsafe fn run(&self, [to, from]: [Ptr; 2]) {
         // SAFETY: the caller's contract, and the block fits the buffer.
         unsafe {
             let Some((second, buffer)) = &self.second else {
-                return self.first.get().run([to, from]);
+                return self.first.run([to, from]);
             };
-            self.first.get().run([*buffer, from]);
-            second.get().run([to, *buffer]);
+            self.first.run([*buffer, from]);
+            second.run([to, *buffer]);
         }
     }
 }
@@ -135,14 +200,10 @@ pub fn kernel_name(machine: Machine<'_>, nest: &Nest<2>, types: [Ty; 2]) -> &'st
     if types[0] != types[1] {
         return if converts_directly(nest, types) { "convert" } else { "staged-convert" };
     }
-    let (cells, mut name) = (Cells::new(nest.clone(), types[0].size()), "");
-    Arena::with(&mut |arena| {
-        name = match Mover::rearranging(machine, &cells, arena) {
-            Some(Mover::Tiles(_)) => "tiles",
-            Some(_) => "shuffle",
-            None if cells.is_simple() => "rows",
-            None => "cells",
-        };
-    });
-    name
+    match Cells::new(nest.clone(), types[0].size()) {
+        cells if cells.is_simple() => "rows",
+        cells if Tiles::new(machine, &cells).is_some() => "tiles",
+        cells if with_shuffle(machine, &cells, &mut |_, _| ()) => "shuffle",
+        _ => "cells",
+    }
 }

@@ -2,9 +2,8 @@
 
 use crate::kernels::elementwise::{Stroke, Sweep, TINY};
 use crate::kernels::shuffle::Shuffle;
-use crate::kernels::simd::{SECTION, Ty};
-use crate::kernels::transpose::Tiles;
-use crate::kernels::{Arena, Kept, Machine, Nest, Ptr};
+use crate::kernels::simd::{SECTION, Ty, WIDEST};
+use crate::kernels::{Arena, Kept, Machine, Nest, Prepared, Ptr};
 
 /// The bytes from which a cell is best copied on its own.
 const LONG_CELL: usize = 4 * SECTION;
@@ -59,6 +58,20 @@ impl Cells {
         self.cell >= LONG_CELL || self.nest.elements() <= TINY / 2 || self.fill_type().is_some()
     }
 
+    /// Whether cells of a few bytes are transposed, in rows that hold a tile, and can be shuffled.
+    pub fn transposes_pixels(&self, machine: Machine<'_>) -> bool {
+        let has_rows = |side: usize| {
+            self.nest
+                .axes
+                .iter()
+                .any(|axis| axis.strides[side] == self.cell as isize && axis.len >= WIDEST)
+        };
+        matches!(self.cell, 3 | 5 | 6)
+            && has_rows(0)
+            && has_rows(1)
+            && Shuffle::pays_for_rows_of(machine, self.cell * WIDEST)
+    }
+
     #[inline]
     pub fn sweep(self, machine: Machine<'_>) -> Sweep<2> {
         match self.fill_type() {
@@ -68,59 +81,49 @@ impl Cells {
     }
 }
 
-/// One pass over the data, by the best kernel that applies.
-#[allow(clippy::large_enum_variant, reason = "a run must not allocate")]
+/// One pass over a block, by the best kernel that applies.
+#[derive(Clone, Copy)]
 pub enum Mover {
-    Sweep(Sweep<2>),
-    Tiles(Tiles),
-    /// The loops outside the shuffled rows, and the shuffle.
-    Shuffle(Nest<2>, Shuffle),
+    Stroke(Stroke<2>),
+    Shuffle(Shuffle),
 }
 
 impl Mover {
-    /// For a block.
     pub fn new(
         machine: Machine<'_>,
         mut nest: Nest<2>,
         types: [Ty; 2],
         arena: &mut Arena,
-    ) -> Kept<Self> {
+    ) -> Kept<Self, 2> {
         nest.follow(0);
-        if types[0] != types[1] {
-            return arena.keep(Self::Sweep(Sweep::convert(machine, nest, types)));
-        }
-        let cells = Cells::new(nest, types[0].size());
-        match Self::rearranging(machine, &cells, arena) {
-            Some(mover) => arena.keep(mover),
-            None => arena.keep(Self::Sweep(cells.sweep(machine))),
-        }
+        let Sweep { stroke, outer } = if types[0] == types[1] {
+            let cells = Cells::new(nest, types[0].size());
+            if cells.is_simple() {
+                cells.sweep(machine)
+            } else if let Some(sweep) = Sweep::transpose(machine, &cells.nest, cells.cell) {
+                sweep
+            } else if machine.builds_tables
+                && let Some((outer, shuffle)) = Shuffle::for_copy(machine, &cells, arena)
+            {
+                return arena.keep(Self::Shuffle(shuffle), &outer);
+            } else {
+                cells.sweep(machine)
+            }
+        } else {
+            Sweep::convert(machine, nest, types)
+        };
+        arena.keep(Self::Stroke(stroke), &outer)
     }
+}
 
-    /// A kernel that moves several short cells per instruction, if one applies.
-    pub fn rearranging(machine: Machine<'_>, cells: &Cells, arena: &mut Arena) -> Option<Self> {
-        if cells.is_simple() {
-            return None;
-        }
-        match Tiles::new(machine, cells) {
-            Some(tiles) if !tiles.has_short_rows() => Some(Self::Tiles(tiles)),
-            tiles => match Shuffle::for_copy(machine, cells, arena) {
-                Some((outer, shuffle)) => Some(Self::Shuffle(outer, shuffle)),
-                None => tiles.map(Self::Tiles),
-            },
-        }
-    }
-
-    /// # Safety
-    /// The nest must be valid at `ptrs`, with its two sides apart, and the arena be alive. If the
-    /// machine streamed, a fence must follow.
+impl Prepared<2> for Mover {
     #[inline]
-    pub unsafe fn run(&self, ptrs: [Ptr; 2]) {
-        // SAFETY: the caller's contract.
+    unsafe fn run(&self, ptrs: [Ptr; 2]) {
+        // SAFETY: the caller lends the kernel's loops, and keeps the arena alive.
         unsafe {
             match self {
-                Self::Sweep(sweep) => sweep.run(ptrs),
-                Self::Tiles(tiles) => tiles.run(ptrs),
-                Self::Shuffle(outer, shuffle) => outer.for_each(ptrs, |ptrs| shuffle.run(|_| ptrs)),
+                Self::Stroke(stroke) => stroke.run(ptrs),
+                Self::Shuffle(shuffle) => shuffle.run(|_| ptrs),
             }
         }
     }

@@ -69,7 +69,7 @@ pub unsafe fn divide_by_inverse<S: Simd, T: Integer, U: Integer>(
     ptrs: [Ptr; 3],
     grid: &Grid<3>,
 ) {
-    let Grid { axes: [.., columns], stream, .. } = *grid;
+    let Grid { axes: [.., columns], stores, .. } = *grid;
     let zero = Vector::splat(simd, T::zero());
     let (mut known, mut inverse) = (T::zero(), Inverse::new(0, 8));
     grid.for_each_row(
@@ -90,7 +90,7 @@ pub unsafe fn divide_by_inverse<S: Simd, T: Integer, U: Integer>(
             write_row::<S, T, T>(
                 to,
                 columns.len,
-                stream,
+                stores,
                 #[inline(always)]
                 |index| {
                     let values = Vector::<S, T>::load(simd, from.element::<T>(index));

@@ -14,11 +14,11 @@ pub use arithmetic::Op;
 pub(super) use sink::Sink;
 pub(super) use stage::{Need, RowLayout, Stage};
 pub use sweep::{Stroke, Sweep};
-pub(super) use sweep::{apply_rows, lengthen_rows};
+pub(super) use sweep::{apply_row, lengthen_rows};
 
 use super::copy::Transfer;
 use super::simd::Ty;
-use super::{Arena, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
+use super::{Arena, BLOCK_BYTES, Demand, Kept, Machine, Nest, Prepared, Ptr};
 
 /// Up to this many elements, a scalar loop is done before staging could be set up.
 pub(super) const TINY: usize = 128;
@@ -67,8 +67,14 @@ impl Map {
             let capacity = BLOCK_BYTES / self.kernel_type().size();
             let extents = nest.block_extents(self.types.map(Ty::size), capacity);
             nest.for_each_block_shape(&extents, &mut |blocks, block| {
-                Arena::with(&mut |arena| {
-                    let mut mapper = Mapper::new(machine, *self, block.clone(), arena);
+                let demand = Demand {
+                    temporaries: 1,
+                    buffers: Mapper::BUFFERS,
+                    kernels: Mapper::KERNELS,
+                    axes: block.axes.len(),
+                };
+                Arena::with(demand, &mut |arena| {
+                    let mut mapper = Mapper::new(machine, *self, block.clone(), false, arena);
                     // SAFETY: the caller's contract, and each block is visited once.
                     blocks.for_each(ptrs, |ptrs| unsafe { mapper.run(ptrs) });
                 });
@@ -97,17 +103,28 @@ pub unsafe fn accumulate(
 /// A [`Map`] prepared for one shape of block.
 struct Mapper {
     inputs: [Stage; 2],
-    sweep: Kept<Sweep<3>>,
+    sweep: Kept<Stroke<3>, 3>,
     output: Option<(Transfer, Ptr)>,
 }
 
 impl Mapper {
-    fn new(machine: Machine<'_>, map: Map, mut block: Nest<3>, arena: &mut Arena) -> Self {
+    /// Each operand may be staged, by two kernels.
+    const BUFFERS: usize = 3;
+    const KERNELS: usize = 7;
+
+    /// If the output `is_over_a`, it takes that operand's buffer too, which each run must then forget.
+    fn new(
+        machine: Machine<'_>,
+        map: Map,
+        mut block: Nest<3>,
+        is_over_a: bool,
+        arena: &mut Arena,
+    ) -> Self {
         let (work, [out, a, b]) = (map.kernel_type(), map.types);
         let out_is_scattered = block.row_layout(0, out, work) != RowLayout::Contiguous;
         if out_is_scattered && map.types == [work.working(); 3] {
             // Scattering a staged result would cost as much as computing it in place.
-            let sweep = arena.keep(Sweep::binary(machine.cached(), block, map.op, work));
+            let sweep = Sweep::binary(machine.cached(), block, map.op, work).keep(arena);
             return Self { inputs: [Stage::IN_PLACE; 2], sweep, output: None };
         }
         let a = Stage::new(machine, &mut block, 1, [work, a], Need::RowsOrScalars, arena);
@@ -119,12 +136,14 @@ impl Mapper {
             let mut nest = block.select([0, 0]);
             nest.make_dense(1, work.size(), false);
             block.make_dense(0, work.size(), false);
-            (Transfer::new(machine, nest, [out, work], arena), arena.buffer())
+            let buffer =
+                a.buffer().filter(|_| is_over_a).unwrap_or_else(|| arena.buffer(BLOCK_BYTES));
+            (Transfer::new(machine, nest, [out, work], arena), buffer)
         });
         let machine = Machine { stream: machine.stream && in_place, ..machine };
         Self {
             inputs: [a, b],
-            sweep: arena.keep(Sweep::binary(machine, block, map.op, work)),
+            sweep: Sweep::binary(machine, block, map.op, work).keep(arena),
             output,
         }
     }
@@ -138,9 +157,9 @@ impl Mapper {
         unsafe {
             let (a, b) = (self.inputs[0].load(a), self.inputs[1].load(b));
             let Some((transfer, buffer)) = &self.output else {
-                return self.sweep.get().run([out, a, b]);
+                return self.sweep.run([out, a, b]);
             };
-            self.sweep.get().run([*buffer, a, b]);
+            self.sweep.run([*buffer, a, b]);
             transfer.run([out, *buffer]);
         }
     }

@@ -3,7 +3,7 @@
 use super::{Map, Mapper, Op, Stage};
 use crate::kernels::copy::Transfer;
 use crate::kernels::simd::Ty;
-use crate::kernels::{Arena, Machine, Nest, Ptr};
+use crate::kernels::{Arena, Machine, Nest, Prepared, Ptr};
 
 pub struct Sink(Action);
 
@@ -13,7 +13,12 @@ enum Action {
 }
 
 impl Sink {
-    /// `block` has the output as operand 0, and the values as operand 1.
+    /// The most that one takes from an arena. It adds in place, which saves a buffer, and its values need no
+    /// conversion, which saves a kernel.
+    pub const TEMPORARIES: usize = 1 + Mapper::BUFFERS - 1;
+    pub const KERNELS: usize = Mapper::KERNELS - 1;
+
+    /// `block` has the output as operand 0, and as operand 1 the values, in the working type.
     pub fn new(
         machine: Machine<'_>,
         mut block: Nest<2>,
@@ -26,7 +31,10 @@ impl Sink {
         }
         block.follow(0);
         let map = Map { op: Op::Add, types: [types[0], types[0], types[1]] };
-        Self(Action::Add(Mapper::new(machine.cached(), map, block.select([0, 0, 1]), arena)))
+        let block = block.select([0, 0, 1]);
+        Self(Action::Add(
+            arena.with_temporaries(|arena| Mapper::new(machine.cached(), map, block, true, arena)),
+        ))
     }
 
     /// # Safety

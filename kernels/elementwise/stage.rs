@@ -2,7 +2,7 @@
 
 use crate::kernels::copy::Transfer;
 use crate::kernels::simd::Ty;
-use crate::kernels::{Arena, Machine, Nest, Ptr};
+use crate::kernels::{Arena, Machine, Nest, Prepared, Ptr};
 
 /// Rows of fewer bytes are worth joining into longer ones, even by way of a buffer.
 const SHORT_ROW_BYTES: usize = 64;
@@ -87,7 +87,7 @@ impl Stage {
         nest.axes.retain(|axis| axis.strides[0] != 0);
         block.make_dense(operand, work.size(), laid_out);
         let transfer = Transfer::new(machine.cached(), nest, [work, ty], arena);
-        Self { copy: Some((transfer, arena.buffer())), holds: None }
+        Self { copy: Some((transfer, arena.buffer(block.elements() * work.size()))), holds: None }
     }
 
     /// The address at which to read the block that lies at `source`.
@@ -102,6 +102,10 @@ impl Stage {
             unsafe { transfer.run([*buffer, source]) };
         }
         *buffer
+    }
+
+    pub fn buffer(&self) -> Option<Ptr> {
+        self.copy.as_ref().map(|copy| copy.1)
     }
 
     /// Notes that the buffer or the source has been overwritten.

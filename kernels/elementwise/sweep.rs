@@ -4,13 +4,11 @@ use super::Op;
 use super::inverse::LEAST_ROW;
 use super::vector::Grid;
 use crate::kernels::simd::{SECTION, Ty};
-use crate::kernels::{Axis, Entry, Isa, Machine, Nest, Ptr, entries};
+use crate::kernels::transpose::Tile;
+use crate::kernels::{Arena, Axis, Entry, Isa, Kept, Machine, Nest, Prepared, Ptr, entries};
 
 /// Below this many steps, a scalar loop costs more to enter than to run.
 const SHORT_LOOP: usize = 8;
-
-/// From this length on, the platform's `memcpy` is at least as fast as a vector loop.
-const LONG_CELL_BYTES: usize = 8 << 10;
 
 /// Up to three loops, and the kernel that runs them in one call.
 #[derive(Clone, Copy, Debug)]
@@ -28,19 +26,27 @@ impl<const N: usize> Stroke<N> {
 
     /// Takes the innermost loops from the nest.
     #[inline(always)]
-    fn new(nest: &mut Nest<N>, entry: Entry<N, Grid<N>>, cell: usize, stream: bool) -> Self {
+    fn new(
+        machine: Machine<'_>,
+        nest: &mut Nest<N>,
+        entry: Entry<N, Grid<N>>,
+        cell: usize,
+    ) -> Self {
         let (columns, rows) = (nest.pop(), nest.pop());
-        Self { grid: Grid { axes: [nest.pop(), rows, columns], cell, stream }, entry }
+        Self {
+            grid: Grid { axes: [nest.pop(), rows, columns], cell, stores: machine.stores() },
+            entry,
+        }
     }
 
     pub fn loops(&self) -> Nest<N> {
         self.grid.axes.into_iter().collect()
     }
+}
 
-    /// # Safety
-    /// The loops must be valid at `ptrs`. If the machine streamed, a fence must follow.
+impl<const N: usize> Prepared<N> for Stroke<N> {
     #[inline]
-    pub unsafe fn run(&self, ptrs: [Ptr; N]) {
+    unsafe fn run(&self, ptrs: [Ptr; N]) {
         // SAFETY: the caller's contract, and each constructor chose a kernel that suits its grid.
         unsafe { (self.entry)(ptrs, &self.grid) }
     }
@@ -54,10 +60,15 @@ pub struct Sweep<const N: usize> {
 }
 
 impl<const N: usize> Sweep<N> {
-    /// # Safety
-    /// As [`Stroke::run`], for the whole nest.
     #[inline]
-    pub unsafe fn run(&self, ptrs: [Ptr; N]) {
+    pub fn keep(&self, arena: &mut Arena) -> Kept<Stroke<N>, N> {
+        arena.keep(self.stroke, &self.outer)
+    }
+}
+
+impl<const N: usize> Prepared<N> for Sweep<N> {
+    #[inline]
+    unsafe fn run(&self, ptrs: [Ptr; N]) {
         // SAFETY: the caller's contract.
         self.outer.for_each(ptrs, |ptrs| unsafe { self.stroke.run(ptrs) });
     }
@@ -91,10 +102,7 @@ impl Stroke<2> {
         if cell < 64 {
             lengthen_rows(nest);
         }
-        // The scalar tier calls `memcpy`, which may write whole cache lines without reading them first.
-        let isa =
-            if cell >= LONG_CELL_BYTES && !machine.stream { Isa::SCALAR } else { machine.isa };
-        Self::new(nest, entries::copy_cells(isa, ()), cell, machine.stream)
+        Self::new(machine, nest, entries::copy_cells(machine.isa, ()), cell)
     }
 }
 
@@ -114,25 +122,22 @@ impl Sweep<2> {
                 let cell = size * nest.pop().len;
                 Self::cells(machine, nest, cell)
             }
-            _ => Self::transpose(machine.isa, &nest, size)
+            _ => Self::transpose(machine, &nest, size)
                 .unwrap_or_else(|| Self::cells(machine, nest, size)),
         }
     }
 
     /// Transposes elements of `size` bytes, if the two sides are contiguous along different loops, and
     /// both of those are long enough.
-    fn transpose(isa: Isa, nest: &Nest<2>, size: usize) -> Option<Self> {
+    pub fn transpose(machine: Machine<'_>, nest: &Nest<2>, size: usize) -> Option<Self> {
         let is_row =
             |axis: &Axis<2>| axis.strides[1] == size as isize && axis.len * size >= SECTION;
         let (columns, rows) = (nest.innermost(), nest.axes.iter().position(is_row)?);
-        let isa = isa.fitting(columns.len * size);
-        let crosses = columns.strides[0] == size as isize && rows + 1 < nest.axes.len();
-        (crosses && isa != Isa::SCALAR && size < SECTION).then(|| {
-            let (mut outer, last) = (nest.clone(), nest.axes.len() - 1);
-            outer.axes[rows..last].rotate_left(1);
-            let stroke = Stroke::new(&mut outer, entries::transpose_grid(isa, size), 0, false);
-            Self { stroke, outer }
-        })
+        (columns.strides[0] == size as isize && rows + 1 < nest.axes.len()).then_some(())?;
+        let tile = Tile::for_rows(machine.isa, size, [columns.len, nest.axes[rows].len])?;
+        let (mut outer, last) = (nest.clone(), nest.axes.len() - 1);
+        outer.axes[rows..last].rotate_left(1);
+        Some(Self { stroke: Stroke::new(machine, &mut outer, tile.for_grid(), 0), outer })
     }
 
     /// Converts from `types[1]` to `types[0]`. If they are one type, it fills rows.
@@ -146,7 +151,7 @@ impl Sweep<2> {
         } else {
             entries::convert(isa, (from, to))
         };
-        Self { stroke: Stroke::new(&mut nest, entry, 0, machine.stream), outer: nest }
+        Self { stroke: Stroke::new(machine, &mut nest, entry, 0), outer: nest }
     }
 }
 
@@ -166,33 +171,23 @@ impl Stroke<3> {
         if suit && b == 0 && op == Op::Div && nest.innermost().len >= LEAST_ROW {
             let isa = machine.isa.fitting(nest.innermost().len * ty.size());
             if let Some(entry) = entries::find_divide_by_inverse(isa, ty) {
-                return Self::new(nest, entry, 0, machine.stream);
+                return Self::new(machine, nest, entry, 0);
             }
         }
         // No tier can divide 64-bit integers.
         let suit = suit && (op != Op::Div || ty.is_float() || size < 8);
         let isa = tier_for(machine.isa, nest, suit, if ty == Ty::F16 { Ty::F32 } else { ty });
-        Self::new(nest, entries::binary(isa, (op, ty)), 0, machine.stream)
+        Self::new(machine, nest, entries::binary(isa, (op, ty)), 0)
     }
 }
 
-/// Applies `op` over two loops, with no preparation to speak of.
+/// Applies `op` along one row, with no preparation to speak of.
 ///
 /// # Safety
-/// The loops must be valid at `ptrs`. Along `columns` all operands must be contiguous, but for the
-/// last, which may be broadcast.
+/// The row must be valid at `ptrs`, and contiguous in all of them.
 #[inline(always)]
-pub unsafe fn apply_rows(
-    isa: Isa,
-    op: Op,
-    ty: Ty,
-    ptrs: [Ptr; 3],
-    rows: Axis<3>,
-    columns: Axis<3>,
-) {
-    let isa = isa.fitting(columns.len * ty.size());
-    let swap = isa == Isa::SCALAR && rows.len > columns.len;
-    let axes = if swap { [Axis::UNIT, columns, rows] } else { [Axis::UNIT, rows, columns] };
-    // SAFETY: the caller's contract, and the tier fits the rows.
-    unsafe { entries::binary(isa, (op, ty))(ptrs, &Grid { axes, cell: 0, stream: false }) }
+pub unsafe fn apply_row(isa: Isa, op: Op, ty: Ty, ptrs: [Ptr; 3], row: Axis<3>) {
+    let entry = entries::binary(isa.fitting(row.len * ty.size()), (op, ty));
+    // SAFETY: the caller lends the row, and the tier fits it.
+    unsafe { entry(ptrs, &Grid::new([Axis::UNIT, Axis::UNIT, row])) }
 }

@@ -1,8 +1,8 @@
 //! The vector loops that compute each output element from the inputs at the same place.
 
 use super::arithmetic::Binary;
-use crate::kernels::simd::{Element, Lane, Simd, Vector, prefetch_target};
-use crate::kernels::{Axis, Ptr};
+use crate::kernels::simd::{Element, Lane, Simd, Vector, WIDEST, prefetch_target};
+use crate::kernels::{Axis, Ptr, Stores};
 
 /// The three innermost loops of a nest, which is what one kernel call covers.
 #[derive(Clone, Copy, Debug)]
@@ -10,10 +10,15 @@ pub struct Grid<const N: usize> {
     pub axes: [Axis<N>; 3],
     /// The bytes in an element, for the kernel that has no type.
     pub cell: usize,
-    pub stream: bool,
+    pub stores: Stores,
 }
 
 impl<const N: usize> Grid<N> {
+    #[inline(always)]
+    pub const fn new(axes: [Axis<N>; 3]) -> Self {
+        Self { axes, cell: 0, stores: Stores::Plain }
+    }
+
     /// Visits the start of each row.
     #[inline(always)]
     pub fn for_each_row(&self, ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
@@ -52,12 +57,12 @@ const VECTORS_WORTH_ALIGNING: usize = 12;
 /// row that is being written, unless it is streamed.
 ///
 /// # Safety
-/// The row must be writable and hold at least one vector. If `stream`, a fence must follow.
+/// The row must be writable and hold at least one vector. If it is streamed, a fence must follow.
 #[cfg_attr(optimised, inline(always))]
 pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
     row: Ptr,
     len: usize,
-    stream: bool,
+    stores: Stores,
     value: impl Fn(usize) -> Vector<S, W>,
 ) {
     let (lanes, size) = (S::lanes::<W>(), size_of::<T>());
@@ -68,7 +73,7 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
     unsafe {
         if len >= VECTORS_WORTH_ALIGNING * lanes {
             index = row.gap_to(lanes * size) / size;
-            if const { T::ID == W::ID } && stream && row.gap_to(size) == 0 {
+            if const { T::ID == W::ID } && stores == Stores::Streamed && row.gap_to(size) == 0 {
                 // Nothing may touch streamed bytes before the fence, so the ends go first.
                 if index > 0 {
                     head.store(row);
@@ -89,15 +94,21 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
                     value(index + 2 * lanes),
                     value(index + 3 * lanes),
                 ];
+                if stores == Stores::Prefetched {
+                    for line in 0..(4 * lanes * size).div_ceil(WIDEST) {
+                        prefetch_target(row.element::<T>(index).element::<u8>(line * WIDEST));
+                    }
+                }
                 for vector in values {
-                    prefetch_target(row.element::<T>(index));
                     vector.store_as::<T>(row.element::<T>(index));
                     index += lanes;
                 }
             }
         }
         while index < last {
-            prefetch_target(row.element::<T>(index));
+            if stores == Stores::Prefetched {
+                prefetch_target(row.element::<T>(index));
+            }
             value(index).store_as::<T>(row.element::<T>(index));
             index += lanes;
         }
@@ -130,7 +141,7 @@ pub unsafe fn convert<S: Simd, I: Element, W: Lane, O: Element>(
     ptrs: [Ptr; 2],
     grid: &Grid<2>,
 ) {
-    let Grid { axes: [.., columns], stream, .. } = *grid;
+    let Grid { axes: [.., columns], stores, .. } = *grid;
     grid.for_each_row(
         ptrs,
         // SAFETY: the caller's contract.
@@ -146,7 +157,7 @@ pub unsafe fn convert<S: Simd, I: Element, W: Lane, O: Element>(
                 write_row::<S, W, O>(
                     to,
                     columns.len,
-                    stream,
+                    stores,
                     #[inline(always)]
                     |_| repeated,
                 );
@@ -154,7 +165,7 @@ pub unsafe fn convert<S: Simd, I: Element, W: Lane, O: Element>(
                 write_row::<S, W, O>(
                     to,
                     columns.len,
-                    stream,
+                    stores,
                     #[inline(always)]
                     |index| Vector::load_as::<I>(simd, from.element::<I>(index)),
                 );
@@ -204,7 +215,7 @@ unsafe fn binary_rows<
     ptrs: [Ptr; 3],
     grid: &Grid<3>,
 ) {
-    let Grid { axes: [.., columns], stream, .. } = *grid;
+    let Grid { axes: [.., columns], stores, .. } = *grid;
     grid.for_each_row(
         ptrs,
         // SAFETY: the caller's contract.
@@ -222,7 +233,7 @@ unsafe fn binary_rows<
             write_row::<S, W, T>(
                 to,
                 columns.len,
-                stream,
+                stores,
                 #[inline(always)]
                 |index| {
                     let a =

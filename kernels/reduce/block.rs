@@ -1,11 +1,12 @@
 //! Reducing one dense block, in L1.
 
-use crate::kernels::elementwise::{Op, apply_rows};
-use crate::kernels::simd::{Ty, WIDEST};
-use crate::kernels::window::{LOGICAL_BYTES, sum_rows};
-use crate::kernels::{Arena, Axis, BLOCK_BYTES, Isa, Nest, PerAxis, Ptr};
+use smallvec::SmallVec;
 
-/// The most neighbouring slices that are combined one after another.
+use crate::kernels::simd::{SECTION, Ty, WIDEST};
+use crate::kernels::window::{LOGICAL_BYTES, sum_rows};
+use crate::kernels::{Arena, Axis, Isa, Nest, PerAxis, Ptr};
+
+/// The most slices that are combined one after another.
 const SLICES: usize = 16;
 
 /// An axis to reduce: `outer` times, `len` slices of `inner` contiguous elements.
@@ -19,7 +20,8 @@ struct Step {
 pub struct BlockFold {
     isa: Isa,
     ty: Ty,
-    steps: PerAxis<Step>,
+    /// A kept axis lies between any two.
+    steps: SmallVec<[Step; super::MOST_BLOCK_AXES / 2]>,
     /// Each step at least halves the data, so the two halves of one buffer can take turns.
     halves: [Ptr; 2],
 }
@@ -32,7 +34,7 @@ impl BlockFold {
         let group =
             |axes: &[Axis<N>]| (axes.iter().map(|axis| axis.len).product(), is_reduced(&axes[0]));
         let (mut groups, mut steps): (PerAxis<(usize, bool)>, _) =
-            (groups.map(group).collect(), PerAxis::new());
+            (groups.map(group).collect(), SmallVec::new());
         // Rows go first if they are long enough. Otherwise the outermost axis has the longest slices.
         let has_rows = groups
             .last()
@@ -47,9 +49,9 @@ impl BlockFold {
                 inner: elements(&groups[index..]),
             });
         }
-        let blocks = (block.elements() * ty.size()).div_ceil(BLOCK_BYTES);
-        let buffer = arena.long_buffer(blocks);
-        Self { isa, ty, steps, halves: [buffer, buffer.step(blocks, BLOCK_BYTES as isize / 2)] }
+        let half = (block.elements() * ty.size()).div_ceil(2).next_multiple_of(WIDEST);
+        let buffer = arena.with_temporaries(|arena| arena.buffer(2 * half));
+        Self { isa, ty, steps, halves: [buffer, buffer.element::<u8>(half)] }
     }
 
     /// Reduces the block at `values`, and returns where the dense result is.
@@ -76,42 +78,27 @@ impl BlockFold {
     #[inline]
     unsafe fn shorten(&self, step: Step, result: Ptr, values: Ptr) -> usize {
         let (&Self { isa, ty, .. }, Step { outer, len, inner }) = (self, step);
-        let size = ty.size() as isize;
-        // SAFETY: the caller's contract, and each kernel gets rows that are long enough.
-        unsafe {
-            // Sums `groups` of `count` slices each, from slice `first` on, into `sums` slices of the result.
-            let slice = inner as isize * size;
-            let sum = |first: usize, groups: usize, count: usize, sums: usize| {
-                let axes = [
-                    Axis { len: outer, strides: [sums as isize * slice, len as isize * slice] },
-                    Axis { len: groups, strides: [slice, count as isize * slice] },
-                    Axis { len: inner, strides: [size; 2] },
-                ];
-                let ptrs = [result.step(first / SLICES, slice), values.step(first, slice)];
-                sum_rows(isa, ty, ptrs, axes, Axis { len: count, strides: [slice] });
-            };
-            if inner == 1 && len * ty.size() >= LOGICAL_BYTES {
-                sum(0, 1, len, 1);
-                return 1;
-            } else if inner * ty.size() >= WIDEST && len > 2 {
-                let (whole, rest, sums) = (len / SLICES, len % SLICES, len.div_ceil(SLICES));
-                sum(0, whole, SLICES, sums);
-                sum(len - rest, sums - whole, rest, sums);
-                return sums;
+        let (size, slice) = (ty.size() as isize, inner * ty.size());
+        let is_row = inner == 1 && len * ty.size() >= LOGICAL_BYTES;
+        // Folding later slices onto the first few keeps even narrow ones in vectors.
+        let sums =
+            if is_row { 1 } else { len.div_ceil(SLICES).max(WIDEST.div_ceil(slice).min(len / 2)) };
+        let planes =
+            Axis { len: outer, strides: [sums, len].map(|count| (count * slice) as isize) };
+        let longer = len % sums;
+        for (slices, taps) in [(0..longer, len / sums + 1), (longer..sums, len / sums)] {
+            let row = Axis { len: slices.len() * inner, strides: [size; 2] };
+            let is_narrow = row.len * ty.size() < SECTION;
+            let axes =
+                if is_narrow { [Axis::UNIT, row, planes] } else { [Axis::UNIT, planes, row] };
+            let ptrs = [result, values].map(|first| first.element::<u8>(slices.start * slice));
+            if row.len > 0 {
+                // SAFETY: the caller lends the slices, and room for the sums.
+                unsafe {
+                    sum_rows(isa, ty, ptrs, axes, Axis { len: taps, strides: [planes.strides[0]] })
+                };
             }
-            // Folding the second half onto the first keeps even narrow slices in vectors.
-            let half = len / 2;
-            let [before, after] = [len, half].map(|len| len as isize * slice);
-            let fold = |ptrs, strides, len| {
-                let (rows, columns) =
-                    (Axis { len: outer, strides }, Axis { len, strides: [size; 3] });
-                apply_rows(isa, Op::Add, ty, ptrs, rows, columns);
-            };
-            fold([result, values.offset(after), values], [after, before, before], half * inner);
-            if len % 2 == 1 {
-                fold([result, values.offset(2 * after), result], [after, before, after], inner);
-            }
-            half
         }
+        sums
     }
 }

@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::{BlockTerms, Fold, Terms};
-use crate::kernels::elementwise::{Need, Op, RowLayout, Sink, Stage, Sweep};
+use crate::kernels::elementwise::{Need, Op, RowLayout, Sink, Stage, Stroke, Sweep};
 use crate::kernels::simd::Ty;
-use crate::kernels::{Arena, Axis, BLOCK_BYTES, Kept, Machine, Nest, Ptr};
+use crate::kernels::{Arena, Axis, BLOCK_BYTES, Demand, Kept, Machine, Nest, Prepared, Ptr};
 
 /// A value in a formula.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,10 @@ pub struct Gradients {
 
 const OUTPUT_OPERANDS: [usize; 2] = [0, 4];
 
+/// Three inputs may be staged, by two kernels each. The formulas share a buffer, and have five steps.
+const BLOCK_DEMAND: Demand =
+    Demand { temporaries: Sink::TEMPORARIES, buffers: 3 + 1, kernels: 3 * 2 + 5, axes: 0 };
+
 impl Gradients {
     /// # Safety
     /// The nest must be valid at the pointers, and each output be apart from everything else. If the
@@ -67,6 +71,12 @@ impl Gradients {
         }
     }
 
+    fn uses(&self, factor: Factor) -> bool {
+        self.outputs.iter().flatten().any(|&Gradient { formula: (first, steps), .. }| {
+            first == factor || steps.iter().any(|step| step.1 == factor)
+        })
+    }
+
     fn ptrs(&self) -> [Ptr; 5] {
         let [first, second] =
             self.outputs.map(|output| output.map_or(Ptr::NULL, |output| output.ptr));
@@ -92,11 +102,16 @@ impl Gradients {
         machine.share_nest(&nest, &|machine, nest| {
             let extents = nest.block_extents([self.ty.size(); 5], BLOCK_BYTES / work.size());
             nest.for_each_block_shape(&extents, &mut |blocks, block| {
-                Arena::with(&mut |arena| {
-                    let mut prepared = Block::new(self, machine, block.clone(), work, false, arena);
-                    // SAFETY: the caller's contract.
-                    blocks.for_each(self.ptrs(), |ptrs| _ = unsafe { prepared.produce(ptrs) });
-                });
+                let kernels = BLOCK_DEMAND.kernels + 2 * Sink::KERNELS;
+                Arena::with(
+                    Demand { kernels, axes: block.axes.len(), ..BLOCK_DEMAND },
+                    &mut |arena| {
+                        let mut prepared =
+                            Block::new(self, machine, block.clone(), work, false, arena);
+                        // SAFETY: the caller's contract.
+                        blocks.for_each(self.ptrs(), |ptrs| _ = unsafe { prepared.produce(ptrs) });
+                    },
+                );
             });
         });
     }
@@ -104,6 +119,26 @@ impl Gradients {
 
 impl Terms<5> for Gradients {
     type Block = Block;
+
+    const DEMAND: Demand = Demand { kernels: BLOCK_DEMAND.kernels + Sink::KERNELS, ..BLOCK_DEMAND };
+
+    fn touches(&self, operand: usize) -> bool {
+        match operand {
+            1..4 => self.uses([Factor::Gradient, Factor::Left, Factor::Right][operand - 1]),
+            _ => self.outputs[operand / 4].is_some(),
+        }
+    }
+
+    /// Twice the usual, if only one input may be staged and no output is.
+    fn block_bytes(&self, nest: &Nest<5>, work: Ty) -> usize {
+        let is_dense = |operand: usize| nest.is_dense(operand, work.size());
+        let is_summed = |operand: usize| nest.axes.iter().any(|axis| axis.strides[operand] == 0);
+        let is_plain = self.ty == work
+            && is_dense(1)
+            && (is_dense(2) || is_dense(3))
+            && OUTPUT_OPERANDS.into_iter().all(|output| is_dense(output) || is_summed(output));
+        if is_plain { 2 * BLOCK_BYTES } else { BLOCK_BYTES }
+    }
 
     fn prepare(&self, machine: Machine<'_>, block: Nest<5>, work: Ty, arena: &mut Arena) -> Block {
         Block::new(self, machine, block, work, true, arena)
@@ -114,14 +149,14 @@ impl Terms<5> for Gradients {
 pub(super) struct Block {
     inputs: [Option<Stage>; 3],
     minus_one: u64,
+    /// Where the steps leave their results.
+    buffer: Ptr,
     outputs: [Option<Evaluation>; 2],
 }
 
 struct Evaluation {
     first: Factor,
-    steps: SmallVec<[(Kept<Sweep<3>>, Factor); 4]>,
-    /// Where the steps leave their results.
-    buffer: Ptr,
+    steps: SmallVec<[(Kept<Stroke<3>, 3>, Factor); 4]>,
     ending: Ending,
 }
 
@@ -144,12 +179,8 @@ impl Block {
     ) -> Self {
         let Gradients { outputs, ty, adds, .. } = *gradients;
         let inputs = [Factor::Gradient, Factor::Left, Factor::Right].map(|factor| {
-            let uses = |&Gradient { formula: (first, steps), .. }: &Gradient| {
-                first == factor || steps.iter().any(|step| step.1 == factor)
-            };
             let need = if factor == Factor::Gradient { Need::Dense } else { Need::RowsOrScalars };
-            let is_used = outputs.iter().flatten().any(uses);
-            is_used.then(|| {
+            gradients.uses(factor).then(|| {
                 Stage::new(machine, &mut block, 1 + factor as usize, [work, ty], need, arena)
             })
         });
@@ -182,16 +213,16 @@ impl Block {
                     nest.axes.iter_mut().for_each(|axis| axis.strides[2] = 0);
                 }
                 let machine = if is_direct { machine } else { machine.cached() };
-                (arena.keep(Sweep::binary(machine, nest, op, work)), factor)
+                (Sweep::binary(machine, nest, op, work).keep(arena), factor)
             };
-            Some(Evaluation {
-                first,
-                steps: steps.iter().enumerate().map(sweep).collect(),
-                buffer: arena.buffer(),
-                ending,
-            })
+            Some(Evaluation { first, steps: steps.iter().enumerate().map(sweep).collect(), ending })
         });
-        Self { inputs, minus_one: work.pattern_of(-1.0), outputs }
+        Self {
+            inputs,
+            minus_one: work.pattern_of(-1.0),
+            buffer: arena.buffer(block.elements() * work.size()),
+            outputs,
+        }
     }
 }
 
@@ -204,19 +235,20 @@ impl BlockTerms<5> for Block {
                 factors[index] =
                     stage.as_mut().map_or(Ptr::NULL, |stage| stage.load(ptrs[1 + index]));
             }
-            for (evaluation, operand) in self.outputs.iter_mut().zip(OUTPUT_OPERANDS) {
-                let Some(Evaluation { first, steps, buffer, ending }) = evaluation else {
+            // The terms come last, and so stay in the buffer.
+            for (evaluation, operand) in self.outputs.iter_mut().zip(OUTPUT_OPERANDS).rev() {
+                let Some(Evaluation { first, steps, ending }) = evaluation else {
                     continue;
                 };
                 let mut values = factors[*first as usize];
                 for (number, (sweep, factor)) in steps.iter().enumerate() {
                     let is_direct = number + 1 == steps.len() && matches!(ending, Ending::Direct);
-                    sweep.get().run([
-                        if is_direct { ptrs[operand] } else { *buffer },
+                    sweep.run([
+                        if is_direct { ptrs[operand] } else { self.buffer },
                         values,
                         factors[*factor as usize],
                     ]);
-                    values = *buffer;
+                    values = self.buffer;
                 }
                 match ending {
                     Ending::Terms => terms = values,

@@ -10,7 +10,7 @@ mod table;
 pub(super) mod vector;
 
 pub use streams::RowCopy;
-use streams::{MAX_ROW_BYTES, MAX_STREAMS, Stream, Wiring, find_streams};
+use streams::{MAX_ROW_BYTES, MAX_STREAMS, Stream, Streams, Wiring, find_streams};
 use table::Widths;
 use vector::{Program, Step};
 
@@ -28,6 +28,7 @@ const LEAST_ROWS: usize = 16;
 const LOOKUPS_PER_MOVE: usize = 3;
 
 /// The table and the streams are in the arena.
+#[derive(Clone, Copy)]
 pub struct Shuffle {
     program: Program,
     stream_count: usize,
@@ -36,12 +37,13 @@ pub struct Shuffle {
 
 impl Shuffle {
     /// A shuffle for one copy, and the loops outside it.
+    #[inline(never)]
     pub fn for_copy(
         machine: Machine<'_>,
         cells: &Cells,
         arena: &mut Arena,
     ) -> Option<(Nest<2>, Self)> {
-        let choices = [closed_row(cells), shortest_row(cells)];
+        let choices = [closed_row(cells), shortest_row(cells), sparse_row(cells)];
         choices.into_iter().flatten().find_map(|(row, rows)| {
             let (mut outer, mut inner) = (cells.nest.clone(), Nest::new());
             for index in
@@ -54,8 +56,7 @@ impl Shuffle {
             }
             let (cells, rows) =
                 (Cells { nest: inner, cell: cells.cell }, [outer.pop(), cells.nest.axes[rows]]);
-            let copy = RowCopy { cells, rows, tensors: [0, 1], fill: None };
-            Some((outer, Self::new(machine, &[copy], arena)?))
+            Some((outer, Self::new(machine, &[RowCopy::new(&cells, rows)?], arena)?))
         })
     }
 
@@ -67,19 +68,27 @@ impl Shuffle {
     }
 
     /// `None` if the copies cannot be shuffled, or are faster one cell at a time.
+    #[inline(never)]
     pub fn new(machine: Machine<'_>, copies: &[RowCopy], arena: &mut Arena) -> Option<Self> {
         let bytes = copies.iter().map(RowCopy::bytes).fold(0, usize::saturating_add);
         Self::pays_for_rows_of(machine, bytes).then_some(())?;
-        let (streams, mut bytes) = (find_streams(copies)?, Wiring::ROOM);
-        let wiring = Wiring::new(copies, &streams, &mut bytes)?;
-        let moves = |copy: &RowCopy| copy.cells.nest.elements() * copy.cells.cell.div_ceil(32);
+        let (mut streams, (first, room)) = (Streams::new(), arena.table_room());
+        find_streams(copies, &mut streams)?;
+        // The wiring is needed only while the table is built, and lies behind it.
+        let room = room.checked_sub(Wiring::bytes(&streams))? / WIDEST * WIDEST;
+        // SAFETY: that part of the arena is free, and the table stays before it.
+        let wiring = unsafe { Wiring::new(copies, &streams, first.element::<u8>(room)) };
+        let moves = |copy: &RowCopy| copy.count() * copy.cell.div_ceil(32);
         let lookups_per_row = LOOKUPS_PER_MOVE * copies.iter().map(moves).sum::<usize>();
         let [planes, rows] = copies[0].rows.map(|axis| axis.len);
         // Narrower vectors need fewer rows.
         [machine.isa.looking_up(), machine.isa.capped(Level::Avx2)].into_iter().find_map(|isa| {
             let widths = Widths { vector: isa.lanes(1), window: isa.lookup_bytes()? };
             let group = table::group_size(&streams, widths, rows)?;
-            let ((first, room), mut steps) = (arena.table_room(), 0);
+            let has_gaps = wiring.has_gaps(1)
+                || (group > 1 && !streams.iter().all(|stream| stream.is_dense(false)));
+            let entry = entries::find_shuffle(isa, has_gaps).filter(|_| !wiring.has_gaps(0))?;
+            let mut steps = 0;
             let start = size_of_val(&streams[..]).next_multiple_of(WIDEST) as isize;
             let (mut used, mut lookups_left) = (start, lookups_per_row * group);
             table::build(&wiring, widths, group, &mut |(step, vectors)| {
@@ -101,7 +110,7 @@ impl Shuffle {
             arena.keep_table(used as usize);
             let program =
                 Program { table: first.offset(start), steps, planes, rows, group, streams: first };
-            Some(Self { program, stream_count: streams.len(), entry: entries::shuffle(isa, ()) })
+            Some(Self { program, stream_count: streams.len(), entry })
         })
     }
 
@@ -160,4 +169,10 @@ fn shortest_row(Cells { nest, cell }: &Cells) -> Option<Choice> {
     let choices =
         (0..axes.len()).filter(is_dense).map(|rows| (within(rows, 0) | within(rows, 1), rows));
     choices.min_by_key(|&(row, _)| bytes(row))
+}
+
+/// The innermost axes, up to the first that has enough rows. The source may have gaps.
+fn sparse_row(Cells { nest, .. }: &Cells) -> Option<Choice> {
+    let rows = nest.axes.iter().rposition(|axis| axis.len >= LEAST_ROWS)?;
+    Some((u64::MAX << rows << 1, rows))
 }

@@ -1,10 +1,9 @@
 //! Finding the dense arrays of short rows that a set of copies reads and writes.
 
-use core::mem::MaybeUninit;
-
 use smallvec::SmallVec;
 
 use crate::kernels::copy::Cells;
+use crate::kernels::nest::for_each;
 use crate::kernels::{Axis, Ptr};
 
 pub const MAX_STREAMS: usize = 32;
@@ -12,8 +11,12 @@ pub const MAX_STREAMS: usize = 32;
 pub const MAX_ROW_BYTES: usize = 1280;
 
 /// What one copy does within each row.
+#[derive(Clone, Copy)]
 pub struct RowCopy {
-    pub cells: Cells,
+    /// Where the first cell is, the loops over the cells, and the bytes in each.
+    pub origin: [isize; 2],
+    pub cells: [Axis<2>; 5],
+    pub cell: usize,
     /// The loops over planes and over their rows. All copies have the same lengths here.
     pub rows: [Axis<2>; 2],
     /// Copies that name the same tensor here are given the same pointer.
@@ -23,8 +26,32 @@ pub struct RowCopy {
 }
 
 impl RowCopy {
+    /// `None` if the row has too many loops.
+    #[inline]
+    pub fn new(&Cells { ref nest, cell }: &Cells, rows: [Axis<2>; 2]) -> Option<Self> {
+        Some(Self {
+            origin: nest.origin,
+            cells: nest.padded()?,
+            cell,
+            rows,
+            tensors: [0, 1],
+            fill: None,
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.cells.iter().fold(1, |count, axis| count.saturating_mul(axis.len))
+    }
+
     pub fn bytes(&self) -> usize {
-        self.cells.nest.elements().saturating_mul(self.cells.cell)
+        self.count().saturating_mul(self.cell)
+    }
+
+    /// Visits where each cell starts on both sides.
+    fn for_each_cell(&self, mut visit: impl FnMut([isize; 2])) {
+        let units = self.cells.iter().take_while(|axis| axis.len == 1).count();
+        let first = self.origin.map(|start| Ptr::NULL.offset(start));
+        for_each(&self.cells[units..], first, |ptrs| visit(ptrs.map(Ptr::position)));
     }
 }
 
@@ -46,9 +73,13 @@ impl Stream {
         (self.end - self.start) as usize
     }
 
-    /// Whether the rows follow one another with no gap, so that a vector may span several.
-    pub fn is_dense(&self) -> bool {
-        self.stride.unsigned_abs() == self.row_bytes() && (self.operand == 1 || self.stride > 0)
+    /// Whether a vector may span several rows. They must follow one another with no gap, or with a short
+    /// one for a load that `skips_gaps`.
+    pub fn is_dense(&self, skips_gaps: bool) -> bool {
+        match self.operand {
+            0 => self.stride == self.row_bytes() as isize,
+            _ => self.stride.unsigned_abs() <= self.row_bytes() * if skips_gaps { 4 } else { 1 },
+        }
     }
 }
 
@@ -69,47 +100,56 @@ const UNUSED: (u8, u16) = (u8::MAX, 0);
 pub const FILL: u8 = u8::MAX - 1;
 
 impl<'a> Wiring<'a> {
-    pub const ROOM: [MaybeUninit<(u8, u16)>; 2 * MAX_ROW_BYTES] = [MaybeUninit::uninit(); _];
+    /// The memory that a wiring of these streams takes.
+    pub fn bytes(streams: &[Stream]) -> usize {
+        let bytes = streams.iter().map(Stream::row_bytes).fold(0, usize::saturating_add);
+        bytes.saturating_mul(size_of::<(u8, u16)>())
+    }
 
-    /// `None` if the rows are too long, or have gaps that a vector must not touch.
-    pub fn new(
-        copies: &[RowCopy],
-        streams: &'a [Stream],
-        room: &'a mut [MaybeUninit<(u8, u16)>],
-    ) -> Option<Self> {
+    /// # Safety
+    /// [`Self::bytes`] at `room`, which is aligned, must be the wiring's alone while it lives.
+    pub unsafe fn new(copies: &[RowCopy], streams: &'a [Stream], room: Ptr) -> Self {
         let (mut firsts, mut total) = ([0; MAX_STREAMS], 0usize);
         for (first, stream) in firsts.iter_mut().zip(streams) {
             *first = total as u16;
             total = total.saturating_add(stream.row_bytes());
         }
-        let room = room.get_mut(..total)?;
-        room.fill(MaybeUninit::new(UNUSED));
-        // SAFETY: all of it has been written.
-        let bytes: &mut [(u8, u16)] =
-            unsafe { core::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), total) };
+        // SAFETY: the caller lends the room, all of which is written before it is borrowed.
+        let bytes: &mut [(u8, u16)] = unsafe {
+            (0..total).for_each(|byte| room.element::<(u8, u16)>(byte).write(UNUSED));
+            core::slice::from_raw_parts_mut(room.cast(), total)
+        };
         for (index, copy) in copies.iter().enumerate() {
-            copy.cells.nest.for_each([Ptr::NULL; 2], |ptrs| {
+            copy.for_each_cell(|starts| {
                 let locate = |operand: usize| {
-                    let start = ptrs[operand].position();
+                    let start = starts[operand];
                     let stream = position(streams, copies, index, operand, start).unwrap_or(0);
                     (stream, (start - streams[stream].start) as usize)
                 };
                 let (target, to) = locate(0);
                 let targets = usize::from(firsts[target]) + to..;
                 if let Some(pattern) = copy.fill {
-                    let values = pattern.to_ne_bytes().into_iter().cycle().take(copy.cells.cell);
+                    let values = pattern.to_ne_bytes().into_iter().cycle().take(copy.cell);
                     return targets
                         .zip(values)
                         .for_each(|(byte, value)| bytes[byte] = (FILL, value.into()));
                 }
                 let (source, from) = locate(1);
-                for (to, from) in targets.zip(from..from + copy.cells.cell) {
+                for (to, from) in targets.zip(from..from + copy.cell) {
                     bytes[to] = (source as u8, from as u16);
                     bytes[usize::from(firsts[source]) + from] = bytes[to];
                 }
             });
         }
-        (!bytes.contains(&UNUSED)).then_some(Self { streams, firsts, bytes })
+        Self { streams, firsts, bytes }
+    }
+
+    /// Whether a row of the targets, or else of the sources, has bytes that a vector must not touch.
+    pub fn has_gaps(&self, operand: usize) -> bool {
+        let has_gap = |stream: usize| {
+            self.streams[stream].operand == operand && self.sources(stream).contains(&UNUSED)
+        };
+        (0..self.streams.len()).any(has_gap)
     }
 
     /// The source stream and its byte, for each byte in a row of a target.
@@ -126,8 +166,8 @@ fn position(
     operand: usize,
     start: isize,
 ) -> Option<usize> {
-    let RowCopy { cells, rows: [_, Axis { strides, .. }], tensors, .. } = &copies[copy];
-    let end = start + cells.cell as isize;
+    let RowCopy { cell, rows: [_, Axis { strides, .. }], tensors, .. } = &copies[copy];
+    let end = start + *cell as isize;
     streams.iter().position(|stream| {
         let same = (stream.operand, stream.stride, copies[stream.copy].tensors[operand]);
         let row_bytes = end.max(stream.end).abs_diff(start.min(stream.start));
@@ -136,25 +176,21 @@ fn position(
     })
 }
 
-pub fn find_streams(copies: &[RowCopy]) -> Option<Streams> {
-    let mut fits = copies.iter().all(|copy| {
-        copy.fill.is_some() || copy.cells.cell <= copy.rows[1].strides[1].unsigned_abs()
-    });
-    let mut streams = Streams::new();
-    for (copy, RowCopy { cells, rows, fill, .. }) in copies.iter().enumerate() {
+pub fn find_streams(copies: &[RowCopy], streams: &mut Streams) -> Option<()> {
+    let mut fits = copies
+        .iter()
+        .all(|copy| copy.fill.is_some() || copy.cell <= copy.rows[1].strides[1].unsigned_abs());
+    for (copy, own @ RowCopy { cell, rows, fill, .. }) in copies.iter().enumerate() {
         if !fits {
             break;
         }
-        cells.nest.for_each([Ptr::NULL; 2], |ptrs| {
-            for (operand, start) in ptrs
-                .map(Ptr::position)
-                .into_iter()
-                .enumerate()
-                .take(if fill.is_some() { 1 } else { 2 })
+        own.for_each_cell(|starts| {
+            for (operand, start) in
+                starts.into_iter().enumerate().take(if fill.is_some() { 1 } else { 2 })
             {
                 let (end, [plane_stride, stride]) =
-                    (start + cells.cell as isize, rows.map(|axis| axis.strides[operand]));
-                match position(&streams, copies, copy, operand, start) {
+                    (start + *cell as isize, rows.map(|axis| axis.strides[operand]));
+                match position(streams, copies, copy, operand, start) {
                     Some(index) => {
                         let stream = &mut streams[index];
                         (stream.start, stream.end) = (stream.start.min(start), stream.end.max(end));
@@ -167,5 +203,5 @@ pub fn find_streams(copies: &[RowCopy]) -> Option<Streams> {
             }
         });
     }
-    fits.then_some(streams)
+    fits.then_some(())
 }

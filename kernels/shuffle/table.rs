@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::streams::{FILL, Stream, Wiring};
 use super::vector::{Lookup, MOST_LOOKUPS, Step};
 use crate::kernels::blocks::starts;
-use crate::kernels::simd::WIDEST;
+use crate::kernels::simd::{IS_READ, WIDEST};
 
 /// The index that a lookup answers with zero.
 const NO_BYTE: u8 = 128;
@@ -23,6 +23,13 @@ pub struct Widths {
     pub window: usize,
 }
 
+impl Widths {
+    /// Whether a lookup reads only the bytes that it needs.
+    pub fn skips_gaps(self) -> bool {
+        self.window == WIDEST
+    }
+}
+
 /// A step, and its vectors: the constant bytes, and the indices of each lookup.
 pub type Entry = (Step, [[u8; WIDEST]; 1 + MOST_LOOKUPS]);
 
@@ -32,7 +39,7 @@ pub fn group_size(streams: &[Stream], widths: Widths, rows: usize) -> Option<usi
         if stream.operand == 0 { widths.vector } else { widths.window }.div_ceil(stream.row_bytes())
     };
     let least = streams.iter().map(needs).max()?;
-    if !streams.iter().all(Stream::is_dense) {
+    if !streams.iter().all(|stream| stream.is_dense(widths.skips_gaps())) {
         return (least == 1).then_some(1);
     }
     let targets = streams.iter().filter(|stream| stream.operand == 0).map(Stream::row_bytes);
@@ -121,6 +128,10 @@ fn next_lookup(
                 (*index, *byte) = ((*byte - first) as u8, DONE);
             }
         }
+    }
+    if widths.skips_gaps() {
+        let read = indices.into_iter().filter(|&index| index != NO_BYTE);
+        read.for_each(|index| indices[usize::from(index)] |= IS_READ);
     }
     Some((Lookup { stream, windows }, indices))
 }

@@ -41,6 +41,7 @@ impl Step {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Program {
     pub table: Ptr,
     pub steps: usize,
@@ -72,8 +73,9 @@ struct Block {
 ///
 /// # Safety
 /// The table must have been built for this tier and these streams, which must be valid for the rows.
+/// Only with `GAPS` may a source's have any.
 #[inline(always)]
-pub unsafe fn shuffle<L: LookUp>(tier: L, [firsts]: [Ptr; 1], program: &Program) {
+pub unsafe fn shuffle<L: LookUp, const GAPS: bool>(tier: L, [firsts]: [Ptr; 1], program: &Program) {
     let Program { table, steps, planes, rows, group, .. } = *program;
     let per_block = (BLOCK_BYTES / L::Simd::BYTES / steps).max(16);
     let (whole_groups, planes_per_block) = (rows / group, (per_block / (rows / group)).max(1));
@@ -90,11 +92,13 @@ pub unsafe fn shuffle<L: LookUp>(tier: L, [firsts]: [Ptr; 1], program: &Program)
                 unsafe {
                     let count = entry.read::<Step>().count;
                     match count {
-                        0 => run_step::<L, 0>(tier, entry, firsts, program, &block),
-                        1 => run_step::<L, 1>(tier, entry, firsts, program, &block),
-                        2 => run_step::<L, 2>(tier, entry, firsts, program, &block),
-                        3 => run_step::<L, 3>(tier, entry, firsts, program, &block),
-                        _ => run_step::<L, MOST_LOOKUPS>(tier, entry, firsts, program, &block),
+                        0 => run_step::<L, GAPS, 0>(tier, entry, firsts, program, &block),
+                        1 => run_step::<L, GAPS, 1>(tier, entry, firsts, program, &block),
+                        2 => run_step::<L, GAPS, 2>(tier, entry, firsts, program, &block),
+                        3 => run_step::<L, GAPS, 3>(tier, entry, firsts, program, &block),
+                        _ => {
+                            run_step::<L, GAPS, MOST_LOOKUPS>(tier, entry, firsts, program, &block)
+                        }
                     }
                     entry =
                         entry.offset(Step::vector_offset(1 + usize::from(count), L::Simd::BYTES));
@@ -108,7 +112,7 @@ pub unsafe fn shuffle<L: LookUp>(tier: L, [firsts]: [Ptr; 1], program: &Program)
 /// # Safety
 /// As [`shuffle`], for a step with `COUNT` lookups and for a block within the rows.
 #[inline(always)]
-unsafe fn run_step<L: LookUp, const COUNT: usize>(
+unsafe fn run_step<L: LookUp, const GAPS: bool, const COUNT: usize>(
     tier: L,
     entry: Ptr,
     firsts: Ptr,
@@ -164,7 +168,7 @@ unsafe fn run_step<L: LookUp, const COUNT: usize>(
                     prefetch(from.offset(*ahead));
                 }
                 for (indices, (from, strides, _), second) in &mut lookups {
-                    result = tier.look_up([*from, from.offset(*second)], *indices, result);
+                    result = tier.look_up::<GAPS>([*from, from.offset(*second)], *indices, result);
                     *from = from.offset(strides[1]);
                 }
                 result.store(to);

@@ -399,21 +399,23 @@ impl LookUp for Vbmi {
     }
 
     #[inline(always)]
-    unsafe fn look_up(
+    unsafe fn look_up<const GAPS: bool>(
         self,
         windows: [Ptr; 2],
         indices: Vector<Avx512, u8>,
         rest: Vector<Avx512, u8>,
     ) -> Vector<Avx512, u8> {
-        // SAFETY: the token, and the caller lends the first window.
+        // SAFETY: the token, and the caller lends the bytes that the mask lets through.
         let found = unsafe {
-            let is_byte = _mm512_cmplt_epu8_mask(indices.register, _mm512_set1_epi8(64));
-            _mm512_mask_permutexvar_epi8(
-                rest.register,
-                is_byte,
-                indices.register,
-                windows[0].read(),
-            )
+            let flag = |bit: u8| _mm512_set1_epi8(bit as i8);
+            let is_byte = _mm512_testn_epi8_mask(indices.register, flag(128));
+            let is_read = _mm512_test_epi8_mask(indices.register, flag(super::IS_READ));
+            let window = if GAPS {
+                _mm512_maskz_loadu_epi8(is_read, windows[0].cast())
+            } else {
+                windows[0].read()
+            };
+            _mm512_mask_permutexvar_epi8(rest.register, is_byte, indices.register, window)
         };
         Vector::new(self.0, found)
     }

@@ -8,6 +8,8 @@ const F32_EXPONENT: u32 = 0xff << 23;
 /// How many more bits of mantissa an `f32` has than an `f16`.
 const SPARE_BITS: u32 = 13;
 const LEAST_NORMAL_F16: f32 = 1.0 / 16384.0;
+/// The last place of a subnormal `f32`.
+const LEAST_F32: f64 = f32::MIN_POSITIVE as f64 * f32::EPSILON as f64;
 
 impl<S: Simd, W: Lane> Vector<S, W> {
     /// Loads a `T` into each lane, which is at least as wide. Only `i32` to `f32` rounds, and only
@@ -29,7 +31,7 @@ impl<S: Simd, W: Lane> Vector<S, W> {
             }
             match T::ID {
                 f16::ID | bf16::ID => Vector::load_half::<T>(simd, from).cast(),
-                f32::ID => Vector::<S, f64>::new(simd, simd.load_f32(from)).cast(),
+                f32::ID => Vector::load_single(simd, from).cast(),
                 _ => match W::ID {
                     f32::ID => Vector::load_integers::<T::Bits>(simd, from).to_f32().cast(),
                     f64::ID => Vector::load_integers::<T::Bits>(simd, from).small_to_f64().cast(),
@@ -72,7 +74,7 @@ impl<S: Simd, W: Lane> Vector<S, W> {
                     let rounded = floats.round_to_bf16() | floats.is_nan().expand().cast();
                     (rounded >> 16).store_integers::<u16>(to);
                 }
-                f32::ID => self.simd.store_f32(to, self.cast::<f64>().register),
+                f32::ID => self.cast::<f64>().store_single(to),
                 _ => match W::ID {
                     f32::ID => self.cast::<f32>().round_small().store_integers::<T::Bits>(to),
                     f64::ID => self.cast::<f64>().round_small().store_integers::<T::Bits>(to),
@@ -118,6 +120,43 @@ impl<S: Simd, T: Float> Vector<S, T> {
     pub fn round_small(self) -> Vector<S, T::Int> {
         let rounder = Self::splat(self.simd, T::ROUNDER);
         (self + rounder).cast() - rounder.cast()
+    }
+}
+
+/// The instructions lose a subnormal `f32` if the host flushes those, so those take another way.
+impl<S: Simd> Vector<S, f64> {
+    /// # Safety
+    /// An `f32` for each lane must be readable at `from`.
+    #[inline(always)]
+    unsafe fn load_single(simd: S, from: Ptr) -> Self {
+        // SAFETY: both read four bytes for each lane.
+        let (values, bits) = unsafe {
+            (
+                Self::new(simd, simd.load_f32(from)),
+                Vector::<S, u64>::load_integers::<u32>(simd, from),
+            )
+        };
+        // The mantissa of a zero is a zero too.
+        let is_zero = values.equals(Self::splat(simd, 0.0));
+        let subnormals = (bits & 0x7f_ffff).cast::<i64>().small_to_f64() * LEAST_F32;
+        values | (is_zero.expand() & subnormals)
+    }
+
+    /// # Safety
+    /// An `f32` for each lane must be writable at `to`.
+    #[inline(always)]
+    unsafe fn store_single(self, to: Ptr) {
+        let (simd, magnitude) = (self.simd, self ^ self.sign());
+        let is_small = Self::splat(simd, f32::MIN_POSITIVE.into()).exceeds(magnitude);
+        // SAFETY: each access is of four bytes for each lane.
+        unsafe {
+            simd.store_f32(to, self.register);
+            if is_small.unless(magnitude.equals(Self::splat(simd, 0.0))).first().is_some() {
+                let bits = Vector::<S, u64>::load_integers::<u32>(simd, to);
+                let subnormals = (magnitude / LEAST_F32).round_small().cast() | (bits & (1 << 31));
+                is_small.select(subnormals, bits).store_integers::<u32>(to);
+            }
+        }
     }
 }
 

@@ -190,6 +190,9 @@ pub trait Simd: Copy {
     }
 }
 
+/// The bit of an index that marks the byte at its own place in the window.
+pub const IS_READ: u8 = 64;
+
 /// A tier with an instruction that looks bytes up.
 pub trait LookUp: Copy {
     type Simd: Simd;
@@ -198,11 +201,12 @@ pub trait LookUp: Copy {
 
     /// Puts the byte that each index names into `rest`, which has a zero there. An index of 128 names
     /// none. A tier whose lookups cannot cross a section has a window of 16 bytes for each. The others
-    /// have one, as long as a vector.
+    /// have one, as long as a vector. If there are `GAPS`, they read only those of its bytes whose place
+    /// in `indices` has [`IS_READ`].
     ///
     /// # Safety
-    /// The windows that the tier has must be readable.
-    unsafe fn look_up(
+    /// The windows that the tier has must be readable, or of a long one the bytes that are read.
+    unsafe fn look_up<const GAPS: bool>(
         self,
         windows: [Ptr; 2],
         indices: Vector<Self::Simd, u8>,
@@ -242,9 +246,18 @@ pub fn prefetch(address: Ptr) {
     let _ = address;
 }
 
-/// Asks for the line that a run of stores at `address` will soon reach. A store must own its line, and
-/// on Intel's servers stores that miss wait for theirs nearly one at a time.
+/// Asks for the line that a run of stores at `address` will soon reach.
 #[inline(always)]
 pub fn prefetch_target(address: Ptr) {
     prefetch(address.offset(16 * WIDEST as isize));
+}
+
+/// Asks for the lines of `bytes` from `first` on.
+#[inline(always)]
+pub fn prefetch_bytes(first: Ptr, bytes: isize) {
+    let mut byte = 0;
+    while byte < bytes {
+        prefetch(first.offset(byte));
+        byte += WIDEST as isize;
+    }
 }

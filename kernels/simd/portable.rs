@@ -244,7 +244,7 @@ impl LookUp for Portable {
     }
 
     #[inline(always)]
-    unsafe fn look_up(
+    unsafe fn look_up<const GAPS: bool>(
         self,
         windows: [Ptr; 2],
         indices: Vector<Self, u8>,

@@ -9,42 +9,73 @@ pub(super) mod vector;
 use core::ops::Range;
 
 use super::copy::Cells;
+use super::elementwise::vector::Grid;
 use super::simd::{SECTION, WIDEST, fence};
-use super::{Axis, Buffer, Entry, Isa, Machine, Nest, Ptr, entries};
-use vector::{Block, Rows};
+use super::{Axis, Buffer, Entry, Isa, Machine, Nest, Ptr, Stores, cached_bytes, entries};
+use vector::{Block, Listed, Rows};
 
-/// The rows on either side of a block, and the most: a streamed block need not fit the cache.
-const BLOCK_ROWS: usize = 128;
-const MOST_ROWS: usize = 1024;
+/// The most rows on either side of a block. A line that two tiles share is still in L1 for the second.
+const BLOCK_ROWS: usize = 256;
+
+/// The rows in a table, which is at least a block's, and as many as a matrix that is not cut may have.
+const LISTED_ROWS: usize = LEAST_ALIGNED_BYTES;
 
 /// Rows that are a multiple of these apart compete for a few sets of L1, or for just one.
 const COLLIDING_BYTES: isize = 1 << 10;
 const PAGE_BYTES: isize = 4 << 10;
 
-/// From this size of job on, colliding rows push one another out of L2, and are better streamed.
-const LEAST_STREAMED_BYTES: usize = 8 << 20;
-
 /// A row this long gains more from starting its tiles at cache lines than one more tile costs.
 const LEAST_ALIGNED_BYTES: usize = 8 * WIDEST;
+
+/// The piece of a matrix that is transposed in registers.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    isa: Isa,
+    size: usize,
+    is_lines: bool,
+}
+
+impl Tile {
+    /// The fastest for rows of these lengths in the target and the source, if any fits.
+    pub fn for_rows(isa: Isa, size: usize, lens: [usize; 2]) -> Option<Self> {
+        let isa = isa.fitting(lens[0].saturating_mul(size));
+        (matches!(size, 1 | 2 | 4 | 8) && isa != Isa::SCALAR).then_some(())?;
+        // The last tile overlaps the one before. Sections take about 1.4 times as long as lines.
+        let cost = |tile: Self| {
+            let covered = |side: usize| lens[side].next_multiple_of(tile.lens()[side]) as f32;
+            covered(0) * covered(1) * if tile.is_lines { 1.0 } else { 1.4 }
+        };
+        let tiles = [true, false].map(|is_lines| Self { isa, size, is_lines }).into_iter();
+        let fitting = tiles.filter(|tile| tile.lens()[0] <= lens[0] && tile.lens()[1] <= lens[1]);
+        fitting.min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
+    }
+
+    /// The length of its rows in the target and in the source.
+    fn lens(self) -> [usize; 2] {
+        let bytes = if self.is_lines { [WIDEST; 2] } else { [self.isa.lanes(1), SECTION] };
+        bytes.map(|bytes| bytes >> self.size.ilog2())
+    }
+
+    pub fn for_grid(self) -> Entry<2, Grid<2>> {
+        entries::transpose_grid(self.isa, (self.size, self.is_lines))
+    }
+}
 
 pub struct Tiles {
     outer: Nest<2>,
     batch: Axis<2>,
     /// For each operand, the loops over its rows, which run along the other's.
     rows: [Nest<1>; 2],
-    size: usize,
-    /// The length of a tile's rows in each operand.
-    tile: [usize; 2],
-    streams: bool,
-    entry: Entry<2, Block>,
+    tile: Tile,
+    stores: Stores,
+    source_ahead: isize,
 }
 
 impl Tiles {
     /// `None` unless the cells are lanes, and both sides have rows of at least a section.
     pub fn new(machine: Machine<'_>, cells: &Cells) -> Option<Self> {
-        let size = Some(cells.cell).filter(|cell| matches!(cell, 1 | 2 | 4 | 8))?;
         let (mut outer, mut rows) = (cells.nest.clone(), [Nest::new(), Nest::new()]);
-        let mut run = [size; 2];
+        let (size, mut run) = (cells.cell, [cells.cell; 2]);
         // The side with the shorter rows takes the next axis that continues them.
         let next = |outer: &Nest<2>, run: [usize; 2]| {
             let sides = if run[0] <= run[1] { [0, 1] } else { [1, 0] };
@@ -56,7 +87,7 @@ impl Tiles {
         while let Some((side, index)) = next(&outer, run).filter(|&(side, _)| run[side] < 4096) {
             // Rows that are long already are not worth a table that has to be listed for each block.
             let outgrows_table =
-                (run[side] / size).saturating_mul(outer.axes[index].len) > MOST_ROWS;
+                (run[side] / size).saturating_mul(outer.axes[index].len) > LISTED_ROWS;
             if outgrows_table && run[side] >= LEAST_ALIGNED_BYTES {
                 break;
             }
@@ -64,52 +95,69 @@ impl Tiles {
             rows[1 - side].axes.insert(0, Axis { len, strides: [strides[1 - side]] });
             run[side] *= len;
         }
-        let isa = machine.isa.fitting(run[0]);
-        if isa == Isa::SCALAR || run[1] < SECTION {
-            return None;
-        }
-        let (tile, entry) = if run[0].min(run[1]) >= WIDEST {
-            ([WIDEST / size; 2], entries::transpose_lines(isa, size))
-        } else {
-            ([isa.lanes(size), SECTION / size], entries::transpose_sections(isa, size))
-        };
+        let tile = Tile::for_rows(machine.isa, size, run.map(|bytes| bytes / size))?;
         let batch = if run[0].max(run[1]) < LEAST_ALIGNED_BYTES { outer.pop() } else { Axis::UNIT };
-        let overflows_l2 = machine.bytes >= LEAST_STREAMED_BYTES && !machine.is_read_again;
-        let streams =
-            (machine.stream || (overflows_l2 && collide(&rows[0]))) && are_lines_apart(&rows[0]);
-        Some(Self { outer, batch, rows, size, tile, streams, entry })
-    }
-
-    /// Whether the target's rows fill only the narrowest vectors.
-    pub fn has_short_rows(&self) -> bool {
-        self.rows[1].elements() * self.size < 2 * SECTION
+        // A tile's stores are scattered, so they gain from streaming before a row's do: most of all if
+        // they would push one another out of the caches.
+        let is_large =
+            machine.bytes >= cached_bytes() / 2 || (machine.is_far() && collide(&rows[0]));
+        let streams = machine.stream || (is_large && !machine.is_read_again);
+        let stores = match machine.is_far() {
+            _ if streams && tile.is_lines && are_lines_apart(&rows[0]) => Stores::Streamed,
+            true => Stores::Prefetched,
+            false => machine.cached().stores(),
+        };
+        let source_ahead = if machine.is_far() { 4 * WIDEST as isize } else { 0 };
+        Some(Self { outer, batch, rows, tile, stores, source_ahead })
     }
 
     /// # Safety
     /// The copy must be valid at `ptrs`.
+    #[inline(never)]
     pub unsafe fn run(&self, ptrs: [Ptr; 2]) {
-        let Self { batch, size, streams, .. } = *self;
+        let Self { batch, tile: tile @ Tile { isa, size, is_lines }, stores, source_ahead, .. } =
+            *self;
         let (mut targets, mut sources) = (Buffer::UNINIT, Buffer::UNINIT);
         let (mut targets, mut sources) = (RowTable::new(&mut targets), RowTable::new(&mut sources));
         let skews = self.rows.iter().any(|rows| rows.innermost().strides[0] % PAGE_BYTES == 0);
+        let needs_no_table = self.rows.iter().all(|rows| rows.axes.len() == 1)
+            && !(is_lines && (skews || source_ahead != 0 || stores == Stores::Streamed));
         self.outer.for_each(ptrs, |[to, from]| {
             for (rows, rows_are_inner) in self.cuts(1, from) {
                 for (columns, columns_are_inner) in self.cuts(0, to) {
+                    let to = to.step(columns.start, size as isize);
+                    let from = from.step(rows.start, size as isize);
+                    if needs_no_table {
+                        let [target, source] =
+                            self.rows.each_ref().map(|rows| rows.innermost().strides[0]);
+                        let axes = [
+                            batch,
+                            Axis { len: rows.len(), strides: [target, size as isize] },
+                            Axis { len: columns.len(), strides: [size as isize, source] },
+                        ];
+                        let ptrs = [to.step(rows.start, target), from.step(columns.start, source)];
+                        // SAFETY: the caller lends the block, and no cut is shorter than a tile.
+                        unsafe { tile.for_grid()(ptrs, &Grid { stores, ..Grid::new(axes) }) };
+                        continue;
+                    }
                     let (target, to_base) = targets.of(&self.rows[0], rows.clone());
                     let (source, from_base) = sources.of(&self.rows[1], columns.clone());
-                    let ptrs = [
-                        to.offset(to_base).step(columns.start, size as isize),
-                        from.offset(from_base).step(rows.start, size as isize),
-                    ];
+                    let ptrs = [to.offset(to_base), from.offset(from_base)];
                     // SAFETY: the table has a first row.
                     let is_aligned = unsafe { target.row(ptrs[0], 0) }.gap_to(WIDEST) == 0;
-                    let streams = streams && rows_are_inner && columns_are_inner && is_aligned;
-                    // SAFETY: the caller's contract; no cut is shorter than a tile, and the fence follows.
-                    unsafe { (self.entry)(ptrs, &Block { target, source, batch, skews, streams }) };
+                    let may_stream = rows_are_inner && columns_are_inner && is_aligned;
+                    let stores = if stores == Stores::Streamed && !may_stream {
+                        Stores::Plain
+                    } else {
+                        stores
+                    };
+                    let block = Block { target, source, batch, skews, stores, source_ahead };
+                    // SAFETY: as for the grid, and the fence follows.
+                    unsafe { entries::transpose_block(isa, (size, is_lines))(ptrs, &block) };
                 }
             }
         });
-        if streams {
+        if stores == Stores::Streamed {
             fence();
         }
     }
@@ -117,16 +165,16 @@ impl Tiles {
     /// Where to cut the rows of an operand, the first of which is at `first`. Long rows have a tile at
     /// each end, and then inner cuts of whole tiles that start at cache lines and do not overlap.
     fn cuts(&self, operand: usize, first: Ptr) -> impl Iterator<Item = (Range<usize>, bool)> {
-        let (len, tile) = (self.rows[1 - operand].elements(), self.tile[operand]);
-        let is_long = len * self.size >= LEAST_ALIGNED_BYTES;
+        let (len, tile) = (self.rows[1 - operand].elements(), self.tile.lens()[operand]);
+        let is_long = len * self.tile.size >= LEAST_ALIGNED_BYTES;
         let aligns = is_long && are_lines_apart(&self.rows[operand]);
-        let start = if aligns { first.gap_to(WIDEST) / self.size } else { 0 };
+        let start = if aligns { first.gap_to(WIDEST) / self.tile.size } else { 0 };
         let end = if is_long { len - (len - start) % tile } else { 0 };
         let head = (start > 0).then_some(0..start.max(tile));
         let tail = (end < len).then_some(end.min(len - tile)..len);
-        let part = if self.streams || len <= 2 * BLOCK_ROWS { MOST_ROWS } else { BLOCK_ROWS };
-        let inner =
-            (start..end).step_by(part).map(move |start| (start..end.min(start + part), true));
+        let inner = (start..end)
+            .step_by(BLOCK_ROWS)
+            .map(move |start| (start..end.min(start + BLOCK_ROWS), true));
         head.into_iter().chain(tail).map(|cut| (cut, false)).chain(inner)
     }
 }
@@ -141,24 +189,24 @@ fn are_lines_apart(rows: &Nest<1>) -> bool {
 
 /// The offsets of a range of rows, kept until another range is asked for.
 struct RowTable<'a> {
-    offsets: &'a mut Buffer<{ MOST_ROWS * size_of::<isize>() }>,
+    offsets: &'a mut Buffer<{ LISTED_ROWS * size_of::<isize>() }>,
     rows: Range<usize>,
 }
 
 impl<'a> RowTable<'a> {
-    fn new(offsets: &'a mut Buffer<{ MOST_ROWS * size_of::<isize>() }>) -> Self {
+    fn new(offsets: &'a mut Buffer<{ LISTED_ROWS * size_of::<isize>() }>) -> Self {
         Self { offsets, rows: 0..0 }
     }
 
     /// The table, and the bytes that its offsets count from.
-    fn of(&mut self, loops: &Nest<1>, mut rows: Range<usize>) -> (Rows, isize) {
-        assert!(rows.len() <= MOST_ROWS);
+    fn of(&mut self, loops: &Nest<1>, mut rows: Range<usize>) -> (Listed, isize) {
+        assert!(rows.len() <= LISTED_ROWS);
         let (offsets, count, mut base, mut skipped) = (self.offsets.ptr(), rows.len(), 0, 0);
         // Evenly spaced rows all share one table, and so do all that fit it.
         if let [axis] = loops.axes[..] {
             base = axis.strides[0].wrapping_mul(rows.start as isize);
             rows = 0..count.max(self.rows.end);
-        } else if loops.elements() <= MOST_ROWS {
+        } else if loops.elements() <= LISTED_ROWS {
             (skipped, rows) = (rows.start, 0..loops.elements());
         }
         if self.rows != rows {
@@ -172,7 +220,7 @@ impl<'a> RowTable<'a> {
             });
             self.rows = rows;
         }
-        (Rows { offsets: offsets.element::<isize>(skipped), count }, base)
+        (Listed { offsets: offsets.element::<isize>(skipped), count }, base)
     }
 }
 

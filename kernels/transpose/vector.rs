@@ -3,84 +3,182 @@
 use crate::kernels::blocks::starts;
 use crate::kernels::elementwise::vector::Grid;
 use crate::kernels::simd::{Lane, SECTION, Simd, Vector, WIDEST, prefetch};
-use crate::kernels::{Axis, Buffer, Ptr};
+use crate::kernels::{Axis, Buffer, Ptr, Stores};
 
 const SECTIONS_PER_LINE: usize = WIDEST / SECTION;
 
+/// How far along its row a store asks for a line, if it does.
+const TARGET_AHEAD: isize = 2 * WIDEST as isize;
+
+/// One side of a matrix.
+pub trait Rows: Copy {
+    fn count(self) -> usize;
+
+    /// The rows from `first` on, and the address that they count from.
+    fn skip(self, base: Ptr, first: usize) -> (Self, Ptr);
+
+    /// # Safety
+    /// There must be such a row.
+    unsafe fn row(self, base: Ptr, index: usize) -> Ptr;
+}
+
+impl Rows for Axis<1> {
+    #[inline(always)]
+    fn count(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    fn skip(self, base: Ptr, first: usize) -> (Self, Ptr) {
+        (self, base.step(first, self.strides[0]).opaque())
+    }
+
+    #[inline(always)]
+    unsafe fn row(self, base: Ptr, index: usize) -> Ptr {
+        base.step(index, self.strides[0])
+    }
+}
+
 /// Rows that may lie anywhere, so that several tensor axes can make up one side of a matrix.
 #[derive(Clone, Copy)]
-pub struct Rows {
+pub struct Listed {
     /// A table of `isize`s: where each row starts.
     pub offsets: Ptr,
     pub count: usize,
 }
 
-impl Rows {
-    /// # Safety
-    /// The table must have this row.
+impl Rows for Listed {
     #[inline(always)]
-    pub unsafe fn row(&self, base: Ptr, index: usize) -> Ptr {
-        // SAFETY: the caller's contract.
+    fn count(self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    fn skip(self, base: Ptr, first: usize) -> (Self, Ptr) {
+        (Self { offsets: self.offsets.element::<isize>(first), ..self }, base)
+    }
+
+    #[inline(always)]
+    unsafe fn row(self, base: Ptr, index: usize) -> Ptr {
+        // SAFETY: the table has an offset for each row.
         base.offset(unsafe { self.offsets.element::<isize>(index).read() })
     }
 }
 
 /// A block of a matrix. The source has one row for each column of the target.
 #[derive(Clone, Copy)]
-pub struct Block {
-    pub target: Rows,
-    pub source: Rows,
+pub struct Block<R = Listed> {
+    pub target: R,
+    pub source: R,
     /// The loop over matrices.
     pub batch: Axis<2>,
     /// Whether to visit the tiles along diagonals, so that neighbours use different cache sets.
     pub skews: bool,
-    /// Whether to stream the target, whose rows must then be whole cache lines.
-    pub streams: bool,
+    /// If they are streamed, the target's rows must be whole cache lines.
+    pub stores: Stores,
+    /// How far along its row a load asks for a line, or 0.
+    pub source_ahead: isize,
 }
 
-/// Transposes tiles that are a cache line long on both sides, so that no line is needed twice.
+/// Transposes a block in tiles that are a cache line long on both sides, if `LINES`. If not, the source's
+/// rows are a section long, and the target's a vector.
 ///
 /// # Safety
-/// The tables and all rows must be valid, and each row hold a cache line. If the block streams, a
-/// fence must follow.
+/// The rows must be valid, and each hold a tile's. If the block streams, a fence must follow.
 #[inline(always)]
-pub unsafe fn transpose_lines<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: &Block) {
-    let Block { target, source, batch, skews, streams } = *block;
-    let side = WIDEST / size_of::<T>();
-    let [strips, tiles] = [target.count, source.count].map(|len| len.div_ceil(side));
-    for matrix in 0..batch.len {
-        let [to, from] = batch.step(ptrs, matrix);
-        for mut strip in 0..strips {
-            for tile in 0..tiles {
-                let top = (strip * side).min(target.count - side);
-                let left = (tile * side).min(source.count - side);
-                let (to, from) = (to.element::<T>(left), from.element::<T>(top));
-                // SAFETY: the caller's contract, and the tile lies inside the block.
-                unsafe {
-                    line_tile::<S, T>(
-                        simd,
-                        #[inline(always)]
-                        |index| {
-                            let row = source.row(from, left + index);
-                            prefetch(row.offset(WIDEST as isize));
-                            row
-                        },
-                        #[inline(always)]
-                        |index, part, vector| {
-                            let to = target.row(to, top + index).step(part, S::BYTES as isize);
-                            if streams {
-                                return vector.stream(to);
-                            }
-                            if part == 0 {
-                                prefetch(to.offset(2 * WIDEST as isize));
-                            }
-                            vector.store(to);
-                        },
-                    );
+pub unsafe fn transpose_block<S: Simd, T: Lane, const LINES: bool>(
+    simd: S,
+    ptrs: [Ptr; 2],
+    block: &Block<impl Rows>,
+) {
+    for matrix in 0..block.batch.len {
+        let ptrs = block.batch.step(ptrs, matrix);
+        // SAFETY: the caller lends each matrix.
+        unsafe {
+            if LINES {
+                by_lines::<S, T>(simd, ptrs, block)
+            } else {
+                by_sections::<S, T>(simd, ptrs, block)
+            }
+        }
+    }
+}
+
+/// As [`transpose_block`], for evenly spaced rows, through the caches. The grid's columns are contiguous in
+/// the target, and its rows in the source.
+///
+/// # Safety
+/// The grid must be valid, and hold a tile.
+#[inline(always)]
+pub unsafe fn transpose_grid<S: Simd, T: Lane, const LINES: bool>(
+    simd: S,
+    ptrs: [Ptr; 2],
+    &Grid { axes: [batch, rows, columns], stores, .. }: &Grid<2>,
+) {
+    let block = Block {
+        target: Axis { len: rows.len, strides: [rows.strides[0]] },
+        source: Axis { len: columns.len, strides: [columns.strides[1]] },
+        batch,
+        skews: false,
+        stores: if stores == Stores::Prefetched { stores } else { Stores::Plain },
+        source_ahead: 0,
+    };
+    // SAFETY: the block is the grid.
+    unsafe { transpose_block::<S, T, LINES>(simd, ptrs, &block) }
+}
+
+/// Asks for a line further along each of `count` rows. Hardware prefetchers cannot follow that many.
+///
+/// # Safety
+/// There must be that many rows.
+#[inline(always)]
+unsafe fn prefetch_rows(rows: impl Rows, base: Ptr, count: usize, ahead: isize) {
+    for index in 0..count {
+        // SAFETY: the caller has this row.
+        prefetch(unsafe { rows.row(base.offset(ahead), index) });
+    }
+}
+
+/// No line is needed twice, and the target is written along its rows.
+///
+/// # Safety
+/// As [`transpose_block`], for one matrix.
+#[inline(always)]
+unsafe fn by_lines<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &Block<impl Rows>) {
+    let (&Block { target, source, skews, stores, source_ahead, .. }, side) =
+        (block, WIDEST / T::SIZE);
+    let [strips, tiles] = [target.count().div_ceil(side), source.count().div_ceil(side)];
+    for mut strip in 0..strips {
+        for tile in 0..tiles {
+            let top = (strip * side).min(target.count() - side);
+            let left = (tile * side).min(source.count() - side);
+            let (target, to) = target.skip(to.element::<T>(left), top);
+            let (source, from) = source.skip(from.element::<T>(top), left);
+            // SAFETY: the tile lies inside the block.
+            unsafe {
+                if source_ahead != 0 {
+                    prefetch_rows(source, from, side, source_ahead);
                 }
-                if skews {
-                    strip = if strip + 1 == strips { 0 } else { strip + 1 };
+                if stores == Stores::Prefetched {
+                    prefetch_rows(target, to, side, TARGET_AHEAD);
                 }
+                line_tile::<S, T>(
+                    simd,
+                    #[inline(always)]
+                    |index| source.row(from, index),
+                    #[inline(always)]
+                    |index, part, vector| {
+                        let to = target.row(to, index).step(part, S::BYTES as isize);
+                        if stores == Stores::Streamed {
+                            vector.stream(to)
+                        } else {
+                            vector.store(to)
+                        }
+                    },
+                );
+            }
+            if skews {
+                strip = if strip + 1 == strips { 0 } else { strip + 1 };
             }
         }
     }
@@ -106,19 +204,16 @@ unsafe fn line_tile<S: Simd, T: Lane>(
     // SAFETY: the caller's contract. The buffer holds a tile, and is filled before it is read.
     unsafe {
         for group in 0..SECTIONS_PER_LINE {
-            let mut rows = [Ptr::NULL; SECTION];
-            for (index, start) in rows[..side].iter_mut().enumerate() {
-                *start = row(group * side + index);
-            }
             for part in 0..parts {
-                let columns = transpose_squares::<S, T>(
+                transpose_squares::<S, T>(
                     simd,
                     #[inline(always)]
-                    |index| Vector::load(simd, rows[index].step(part, S::BYTES as isize)),
+                    |index| {
+                        Vector::load(simd, row(group * side + index).step(part, S::BYTES as isize))
+                    },
+                    #[inline(always)]
+                    |column, vector| vector.store(slot(part, column, group)),
                 );
-                for (column, &vector) in columns[..side].iter().enumerate() {
-                    vector.store(slot(part, column, group));
-                }
             }
         }
         for part in 0..parts {
@@ -136,83 +231,51 @@ unsafe fn line_tile<S: Simd, T: Lane>(
     }
 }
 
-/// Transposes a block with a short side. The loads put the sections in their final place, so no
-/// shuffle has to cross one.
+/// The loads put the sections in their final place, so no shuffle has to cross one.
 ///
 /// # Safety
-/// The tables and all rows must be valid. The source's rows must hold a section, and the target's a
-/// vector.
+/// As [`transpose_block`], for one matrix.
 #[inline(always)]
-pub unsafe fn transpose_sections<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], block: &Block) {
-    let Block { target, source, batch, .. } = *block;
-    let side = SECTION / size_of::<T>();
-    // SAFETY: the caller's contract, and `starts` keeps each tile inside the block.
-    unsafe {
-        for matrix in 0..batch.len {
-            let [to, from] = batch.step(ptrs, matrix);
-            for left in starts(source.count, S::lanes::<T>()) {
-                let mut rows = [Ptr::NULL; WIDEST];
-                for (index, row) in rows[..S::lanes::<T>()].iter_mut().enumerate() {
-                    *row = source.row(from, left + index);
+unsafe fn by_sections<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &Block<impl Rows>) {
+    let (&Block { target, source, stores, .. }, side) = (block, SECTION / T::SIZE);
+    for left in starts(source.count(), S::lanes::<T>()) {
+        for top in starts(target.count(), side) {
+            let (target, to) = target.skip(to.element::<T>(left), top);
+            let (source, from) = source.skip(from.element::<T>(top), left);
+            // SAFETY: `starts` keeps the tile inside the block.
+            unsafe {
+                if stores == Stores::Prefetched {
+                    prefetch_rows(target, to, side, TARGET_AHEAD);
                 }
-                for top in starts(target.count, side) {
-                    let columns = transpose_squares::<S, T>(
-                        simd,
-                        #[inline(always)]
-                        |index| {
-                            Vector::load_sections(
-                                simd,
-                                #[inline(always)]
-                                |section| rows[section * side + index].element::<T>(top),
-                            )
-                        },
-                    );
-                    for (index, &column) in columns[..side].iter().enumerate() {
-                        column.store(target.row(to, top + index).element::<T>(left));
-                    }
-                }
+                transpose_squares::<S, T>(
+                    simd,
+                    #[inline(always)]
+                    |index| {
+                        Vector::load_sections(
+                            simd,
+                            #[inline(always)]
+                            |section| source.row(from, section * side + index),
+                        )
+                    },
+                    #[inline(always)]
+                    |index, row| row.store(target.row(to, index)),
+                );
             }
         }
     }
 }
 
-/// As [`transpose_sections`], for evenly spaced rows. The grid's columns are contiguous in the
-/// target, and its rows in the source.
-///
-/// # Safety
-/// The grid must be valid, its columns fill a vector, and its rows a section.
-#[inline(always)]
-pub unsafe fn transpose_grid<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>) {
-    let ([batch, rows, columns], side) = (grid.axes, SECTION / size_of::<T>());
-    let (target_pitch, source_pitch) = (rows.strides[0], columns.strides[1]);
-    for matrix in 0..batch.len {
-        for left in starts(columns.len, S::lanes::<T>()) {
-            let [to, from] = columns.step(batch.step(ptrs, matrix), left);
-            for top in starts(rows.len, side) {
-                let (to, from) = (to.step(top, target_pitch), from.element::<T>(top));
-                // Hardware prefetchers cannot follow this many rows.
-                for row in 0..side {
-                    prefetch(to.step(row, target_pitch).offset(2 * WIDEST as isize));
-                }
-                let square = transpose_squares::<S, T>(
-                    simd,
-                    // SAFETY: `starts` keeps the tile inside the grid.
-                    #[inline(always)]
-                    |index| unsafe {
-                        Vector::load_sections(
-                            simd,
-                            #[inline(always)]
-                            |section| from.step(section * side + index, source_pitch),
-                        )
-                    },
-                );
-                for (index, &row) in square[..side].iter().enumerate() {
-                    // SAFETY: as for the loads.
-                    unsafe { row.store(to.step(index, target_pitch)) };
-                }
+/// Visits each lane of a section. The compiler may leave a loop rolled, and its vectors in memory.
+#[cfg_attr(optimised, inline(always))]
+fn each_lane<T: Lane>(mut visit: impl FnMut(usize)) {
+    macro_rules! unrolled {
+        ($($lane:literal)+) => {$(
+            if const { $lane < SECTION / T::SIZE } {
+                visit($lane);
             }
-        }
+        )+};
     }
+    unrolled!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }
 
 /// Takes as many vectors as a section has lanes, and transposes the square that each section makes:
@@ -221,18 +284,24 @@ pub unsafe fn transpose_grid<S: Simd, T: Lane>(simd: S, ptrs: [Ptr; 2], grid: &G
 fn transpose_squares<S: Simd, T: Lane>(
     simd: S,
     row: impl Fn(usize) -> Vector<S, T>,
-) -> [Vector<S, T>; SECTION] {
-    let side = SECTION / size_of::<T>();
-    let mut vectors = [Vector::splat(simd, T::zero()); SECTION];
-    for (index, vector) in vectors[..side].iter_mut().enumerate() {
-        *vector = row(index);
-    }
-    for _ in 0..side.ilog2() {
+    put: impl Fn(usize, Vector<S, T>),
+) {
+    let (half, mut vectors) = (SECTION / T::SIZE / 2, [Vector::splat(simd, T::zero()); SECTION]);
+    each_lane::<T>(
+        #[inline(always)]
+        |index| vectors[index] = row(index),
+    );
+    for _ in 0..=half.ilog2() {
         let before = vectors;
-        for pair in 0..side / 2 {
-            [vectors[2 * pair], vectors[2 * pair + 1]] =
-                before[pair].zip_sections(before[pair + side / 2]);
-        }
+        each_lane::<T>(
+            #[inline(always)]
+            |index| {
+                vectors[index] = before[index / 2].zip_sections(before[index / 2 + half])[index % 2]
+            },
+        );
     }
-    vectors
+    each_lane::<T>(
+        #[inline(always)]
+        |index| put(index, vectors[index]),
+    );
 }

@@ -3,7 +3,7 @@
 use super::fold::Fold;
 use super::vector::{CHAINS, Loops, fold_chains};
 use crate::kernels::Ptr;
-use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector, keep_rolled};
+use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector, keep_rolled, prefetch};
 
 /// The width in which floats are folded along their taps on every tier, which fixes a sum's order.
 pub const LOGICAL_BYTES: usize = 32;
@@ -65,6 +65,8 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                 done += count * group;
             }
             while len - done > width {
+                // Short windows lie end to end, and their many branches keep the loads from running ahead.
+                prefetch(from.element::<T>(done).offset(2048));
                 *total = F::two(*total, Vector::load_as::<T>(simd, from.element::<T>(done)));
                 done += width;
                 keep_rolled();

@@ -12,6 +12,7 @@ use super::program::{Base, Bases, Block, Program};
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES, Scratch};
+use crate::kernels::machine::LEAST_RUN_BYTES;
 use crate::kernels::simd::WIDEST;
 use crate::kernels::{Isa, Machine, Ptr};
 
@@ -100,7 +101,7 @@ pub type Sink<'a, const N: usize> =
 pub struct Runner<'a, const N: usize> {
     route: &'a Route<'a, N>,
     pub bases: Bases,
-    program: Program,
+    program: Program<'a>,
     /// The box that the program is for, its windows, and where its sources start.
     last: Region<N>,
     local: Local<N>,
@@ -121,6 +122,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     #[inline(always)]
     pub unsafe fn new(
         route: &'a Route<'a, N>,
+        machine: Machine<'a>,
         largest: [usize; N],
         arena: Ptr,
         bytes: usize,
@@ -137,7 +139,7 @@ impl<'a, const N: usize> Runner<'a, N> {
         bases[Base::Arena as usize] = arena;
         let local = Local { axes: problem.axes, counted: problem.counted, phase: 0 };
         // SAFETY: the caller lends the arena, and the planner adds only calls within a box and its buffers.
-        let program = unsafe { Program::new(arena, bytes) };
+        let program = unsafe { Program::new(machine, arena, bytes) };
         Self {
             route,
             bases,
@@ -267,14 +269,21 @@ pub unsafe fn pool<const N: usize>(
     let (route, whole) =
         (Route::new(&problem, machine.isa, scratch.room()), Region::whole(problem.outputs()));
     let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, whole.lens));
-    machine.share_box(&whole.ranges(), &|_, ranges| {
-        let region = Region::of(ranges);
+    let run = |machine: Machine<'_>, region: Region<N>| {
         // SAFETY: the caller lends the tensors, each task has its own region, and the arena is its alone.
         scratch.with_arena(slot_bytes, &mut |arena, bytes| unsafe {
-            _ = Runner::new(&route, region.lens, arena, bytes)
+            _ = Runner::new(&route, machine, region.lens, arena, bytes)
                 .run(region, &mut |_, _, _| ControlFlow::Continue(()));
         });
-    });
+    };
+    // With one window, and too few channels to go round, the threads share its parts.
+    let (windows, channels) = whole.lens.split_at(problem.pooled.end);
+    let channel_bytes = channels.iter().product::<usize>() * problem.source.ty.size();
+    if windows.iter().all(|&len| len == 1) && channel_bytes < 2 * LEAST_RUN_BYTES {
+        run(machine, whole);
+    } else {
+        machine.share_box(&whole.ranges(), &|machine, ranges| run(machine, Region::of(ranges)));
+    }
 }
 
 pub fn survey<const N: usize>(problem: &Problem<'_, N>, isa: Isa, describes: bool) -> Survey {

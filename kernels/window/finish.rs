@@ -13,7 +13,7 @@ use super::vector::Loops;
 use crate::kernels::elementwise::{Op, Sweep, lengthen_rows};
 use crate::kernels::runs::Line;
 use crate::kernels::simd::{SECTION, Ty};
-use crate::kernels::{Entry, Isa, Machine, Nest, Ptr, entries};
+use crate::kernels::{Entry, Isa, Machine, Nest, Prepared, Ptr, entries};
 
 /// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
 pub const BROADCAST_ROW: usize = 32;
@@ -29,7 +29,7 @@ pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize
     nest
 }
 
-impl<const N: usize> Planner<'_, N> {
+impl<const N: usize> Planner<'_, '_, N> {
     /// Plans the whole box. Returns where its keys are, if they stay in the arena.
     pub fn plan(&mut self) -> Result<Block<N>, Full> {
         let (route, problem, lens) =

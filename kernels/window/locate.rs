@@ -5,11 +5,12 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
+use super::Windows;
 use super::boxes::{Cuts, Region};
 use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::runs::{Line, for_each_piece, is_constant, output_loops};
+use crate::kernels::runs::{Line, Run, is_constant, output_loops};
 use crate::kernels::simd::{Float, Simd, Vector, WIDEST, prefetch};
 use crate::kernels::{Axis, Isa, Machine, Ptr, entries};
 
@@ -96,6 +97,16 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
     search.has_stray.set(search.has_stray.get() || zero.exceeds(strays).first().is_some());
 }
 
+/// Visits each choice of one run of windows from every axis from `axis` on, where `piece` has plain ones.
+fn for_each_piece(axes: &[Windows], piece: &mut [Run], axis: usize, visit: &mut dyn FnMut(&[Run])) {
+    let Some(&plain) = piece.get(axis) else { return visit(piece) };
+    axes[axis].runs(plain.first..plain.first + plain.len, &mut |run| {
+        piece[axis] = run;
+        for_each_piece(axes, piece, axis + 1, visit);
+    });
+    piece[axis] = plain;
+}
+
 /// Whether a region of the saved indices has a stray one. If `translation` has a buffer, a numbering
 /// and the number of source 0, it fills the buffer with the region's indices in that numbering.
 ///
@@ -122,8 +133,8 @@ pub unsafe fn search<const N: usize>(
         Ptr::NULL,
         zero,
     ];
-    let (line, mut has_stray) = (|axis: usize| Some(&problem.axes[axis] as &dyn Line), false);
-    for_each_piece(&line, &region.ranges(), &mut |piece| {
+    let (mut piece, mut has_stray) = (region.ranges().map(Run::plain), false);
+    for_each_piece(&problem.axes, &mut piece, 0, &mut |piece| {
         let mut axes = SmallVec::<[Taps; 4]>::new();
         for (axis, run) in piece.iter().enumerate().filter(|(_, run)| run.taps > 1) {
             let [pitch, other_pitch] =
@@ -150,7 +161,7 @@ pub unsafe fn search<const N: usize>(
         let Axis { len, strides: [from, to, ..] } = nest.innermost();
         let isa = if from == 8 && to <= 8 { isa.fitting(8 * len) } else { Isa::SCALAR };
         let (columns, rows) = (nest.pop(), nest.pop());
-        let grid = Grid { axes: [nest.pop(), rows, columns], cell: 0, stream: false };
+        let grid = Grid::new([nest.pop(), rows, columns]);
         let (entry, search) = (
             entries::locate(isa, translation.is_some()),
             Search { grid, axes, reach, has_stray: Cell::new(false) },

@@ -13,6 +13,7 @@ use crate::kernels::{Axis, Entry, Isa, Ptr, entries};
 pub enum Loop {
     Across(u8, u8),
     Wide,
+    Neighbours,
     Unzipped(u8, u8),
     Zipped,
     Masked(u8),
@@ -99,8 +100,7 @@ impl Folding {
 pub unsafe fn sum_rows(isa: Isa, ty: Ty, [to, from]: [Ptr; 2], axes: [Axis<2>; 3], taps: Axis<1>) {
     let axes = axes.map(|Axis { len, strides: [to, from] }| Axis { len, strides: [to, from, 0] });
     let taps = Axis { len: taps.len, strides: [taps.strides[0], 0] };
-    let loops =
-        Loops { grid: Grid { axes, ..Loops::NONE.grid }, taps: [Axis::UNIT, taps], ..Loops::NONE };
+    let loops = Loops { grid: Grid::new(axes), taps: [Axis::UNIT, taps], ..Loops::NONE };
     let sum = Folding { statistic: Statistic::Sum, source: ty, lanes: ty };
     let kernel = sum.along(isa, taps).or_else(|| sum.across(isa, axes[2], &loops));
     // SAFETY: the caller lends the memory, and the loop was chosen to suit its strides.

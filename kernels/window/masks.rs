@@ -10,7 +10,7 @@ use crate::kernels::{Axis, Nest, Ptr};
 /// A table of masks covers whole rows, and at least this much, so that its loop is worth entering.
 const LEAST_PERIOD_BYTES: usize = 8 * WIDEST;
 
-impl<const N: usize> Leaf<'_, N> {
+impl<const N: usize> Leaf<'_, '_, N> {
     /// `None` unless the rows keep their length, lie end to end, and are faster this way.
     pub fn fold_masked(&mut self, windows: &Windows) -> Option<()> {
         let (axis, [target, input, _]) = (self.pass.axis, &self.blocks);

@@ -92,6 +92,8 @@ pub struct Pooling {
     pub rounding: Rounding,
     /// If there are indices.
     pub numbering: Option<Numbering>,
+    /// Whether a chain's frames may be on the stack too.
+    pub is_tile: bool,
     pub variant: &'static Variant,
 }
 

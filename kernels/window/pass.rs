@@ -9,7 +9,7 @@ use super::loops::{Folding, Loop};
 use super::plan::{End, Input, Local, Planner};
 use super::program::{Block, Full, Program};
 use super::route::{Division, Pass, Route};
-use super::vector::Loops;
+use super::vector::{CHAINS, Loops, NEIGHBOURS};
 use super::{Spacing, Windows};
 use crate::kernels::elementwise::{Sweep, lengthen_rows};
 use crate::kernels::runs::{Line, Run};
@@ -18,10 +18,10 @@ use crate::kernels::{Axis, Isa, Machine, Nest};
 const NO_TAPS: [Axis<2>; 2] = [Axis { len: 0, ..Axis::UNIT }; 2];
 
 /// The calls that fill one block.
-pub struct Leaf<'a, const N: usize> {
+pub struct Leaf<'a, 'm, const N: usize> {
     pub route: &'a Route<'a, N>,
     local: &'a Local<N>,
-    pub program: &'a mut Program,
+    pub program: &'a mut Program<'m>,
     pub pass: &'a Pass,
     /// The axis that comes first in the buffers.
     outermost: usize,
@@ -34,7 +34,7 @@ pub struct Leaf<'a, const N: usize> {
     divisor: Option<u64>,
 }
 
-impl<const N: usize> Planner<'_, N> {
+impl<'m, const N: usize> Planner<'_, 'm, N> {
     #[inline]
     pub fn leaf(
         &mut self,
@@ -42,7 +42,7 @@ impl<const N: usize> Planner<'_, N> {
         lens: [usize; N],
         input: Option<&Input<N>>,
         end: &End<N>,
-    ) -> Result<Leaf<'_, N>, Full> {
+    ) -> Result<Leaf<'_, 'm, N>, Full> {
         let (route, outermost) = (self.route, self.route.outermost(pass));
         let target =
             end.target.map_or_else(|| self.buffer(route.problem.folded(), lens, outermost), Ok)?;
@@ -156,7 +156,7 @@ impl<const N: usize> Planner<'_, N> {
     }
 }
 
-impl<const N: usize> Leaf<'_, N> {
+impl<const N: usize> Leaf<'_, '_, N> {
     /// Sets `nest` to the loops over the outputs of some runs, and over all of each other axis.
     #[inline]
     pub fn list_loops(&self, runs: &[(usize, &Run)], nest: &mut Nest<3>) {
@@ -232,14 +232,54 @@ impl<const N: usize> Leaf<'_, N> {
             nest.axes.iter_mut().for_each(|axis| axis.strides = [axis.strides[0]; 3]);
             nest.merge();
         }
+        if self.call_neighbours(nest, loops) == Some(0) {
+            return;
+        }
         self.call_overrunning(nest, loops);
         let kernel = self.is_along.then(|| folding.along(isa, loops.taps[1])).flatten();
+        // A row of vectors ends with one that overlaps, so it cannot be cut anywhere.
+        let apart = if kernel.is_some() { 3 } else { 2 };
         let kernel =
             kernel.or_else(|| folding.across(isa, nest.innermost(), loops)).unwrap_or_else(|| {
                 lengthen_rows(nest);
                 folding.scalar(loops)
             });
-        self.program.call(kernel, nest, operands, loops);
+        self.program.call_shared(kernel, nest, operands, loops, apart);
+    }
+
+    /// Folds windows that start a tap apart in groups, which share their loads. Returns how many are
+    /// left over, and stay in `nest`.
+    fn call_neighbours(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<usize> {
+        let ([outer, inner], row) = (loops.taps, nest.innermost());
+        ((outer.len, inner.len) == (3, 3) && is_reciprocal_exact(loops.divisor)).then_some(())?;
+        let kernel = self.folding.find(self.route.isa, Loop::Neighbours)?;
+        let sizes = [self.folding.lanes, self.folding.source].map(|ty| ty.size() as isize);
+        let cell = usize::try_from(inner.strides[0] / sizes[1]).ok()?;
+        let lanes = self.route.isa.lanes(self.folding.lanes.size());
+        let len = cell.min(row.len);
+        let fills_vectors = len >= CHAINS * lanes || (len > 0 && len.is_multiple_of(lanes));
+        (fills_vectors && row.len.is_multiple_of(len) && row.strides[..2] == sizes).then_some(())?;
+        // Windows whose cells lie end to end have been merged with them.
+        let mut groups = nest.clone();
+        groups.pop();
+        groups.push(row.len / len, row.strides.map(|stride| stride * len as isize));
+        groups.push(len, row.strides);
+        let is_windows =
+            |axis: &Axis<3>| axis.strides[1] == inner.strides[0] && axis.len >= NEIGHBOURS;
+        let axis = groups.axes.iter().position(is_windows)?;
+        let Axis { len, strides } = groups.axes[axis];
+        let rest = len % NEIGHBOURS;
+        if rest > 0 {
+            *nest = groups.narrowed(axis, len - rest..len);
+            nest.merge();
+        }
+        groups.axes[axis] = Axis {
+            len: len / NEIGHBOURS,
+            strides: strides.map(|stride| stride.wrapping_mul(NEIGHBOURS as isize)),
+        };
+        let (operands, pitch) = (self.blocks.map(|block| block.first), strides[0]);
+        self.program.call(kernel, &mut groups, operands, &Loops { pitch, ..*loops });
+        Some(rest)
     }
 
     /// Folds cells that leave a vector part empty, such as a pixel's three channels, with a whole one

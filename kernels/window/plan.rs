@@ -61,10 +61,10 @@ impl<const N: usize> Input<N> {
     }
 }
 
-pub struct Planner<'a, const N: usize> {
+pub struct Planner<'a, 'm, const N: usize> {
     pub route: &'a Route<'a, N>,
     pub local: &'a Local<N>,
-    pub program: &'a mut Program,
+    pub program: &'a mut Program<'m>,
 }
 
 /// `count` parts of `taps` taps that start `step` taps apart, and then a shorter one of `rest`.
@@ -124,7 +124,7 @@ pub fn mover<const N: usize>(
     Sweep::block(machine, nest, [to.ty, from.ty])
 }
 
-impl<const N: usize> Planner<'_, N> {
+impl<const N: usize> Planner<'_, '_, N> {
     /// A new buffer, with its axes in the order that the pass with this number has them.
     pub fn buffer(&mut self, ty: Ty, lens: [usize; N], outermost: usize) -> Result<Block<N>, Full> {
         let first = self.program.take(lens.into_iter().fold(ty.size(), usize::saturating_mul))?;

@@ -10,10 +10,13 @@ use super::vector::Loops;
 use crate::kernels::elementwise::vector::Grid;
 use crate::kernels::elementwise::{Stroke, Sweep};
 use crate::kernels::simd::{Ty, WIDEST};
-use crate::kernels::{Entry, Nest, Ptr};
+use crate::kernels::{Entry, Machine, Nest, Prepared, Ptr};
 
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
 const MOST_BUFFERS: usize = 80;
+
+/// A call that folds fewer taps is over before another thread has joined it.
+const LEAST_SHARED_TAPS: usize = 1 << 17;
 
 /// What an address counts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +98,18 @@ pub fn dense_strides<const N: usize>(
     strides
 }
 
+/// Takes the innermost loop and the two longest others.
+#[inline]
+fn take_grid(nest: &mut Nest<3>) -> Grid<3> {
+    let columns = nest.pop();
+    for place in 0..nest.axes.len().saturating_sub(2) {
+        let shortest = (place..nest.axes.len()).min_by_key(|&axis| nest.axes[axis].len);
+        nest.axes[place..=shortest.unwrap_or(place)].rotate_right(1);
+    }
+    let rows = nest.pop();
+    Grid::new([nest.pop(), rows, columns])
+}
+
 /// The arena has no room.
 #[derive(Clone, Copy, Debug)]
 pub struct Full;
@@ -104,6 +119,8 @@ enum Kernel {
     Copy(Stroke<2>),
     Binary(Stroke<3>),
     Window(Entry<3, Loops>, Loops),
+    /// The same, with an axis of its grid shared between threads.
+    Shared(Entry<3, Loops>, Loops, usize),
     /// Does nothing. A table of this many bytes comes between it and the next call.
     Table(usize),
 }
@@ -123,8 +140,9 @@ struct Buffer {
 
 /// Buffers fill the arena from its start, and the script of calls and tables from its end. If the two
 /// meet, the script is run and dropped, and later calls are run as they are added.
-pub struct Program {
+pub struct Program<'a> {
     pub bases: Bases,
+    machine: Machine<'a>,
     script: Range<usize>,
     /// The least that its start has been.
     deepest: usize,
@@ -137,7 +155,7 @@ pub struct Program {
 }
 
 /// A call's padding is uninitialised, and the arena may be a caller's `[u8]`.
-impl Drop for Program {
+impl Drop for Program<'_> {
     fn drop(&mut self) {
         // SAFETY: these bytes are in the arena, which is still the program's.
         unsafe {
@@ -146,16 +164,17 @@ impl Drop for Program {
     }
 }
 
-impl Program {
+impl<'a> Program<'a> {
     /// # Safety
     /// `bytes` at `arena`, which is aligned to a cache line, must be the program's alone while it lives.
     /// Any method may run the calls that it holds: so each call must be valid at the bases from when it
     /// is added, and read nothing that no earlier call wrote but the tensors and the tables.
     #[inline]
-    pub unsafe fn new(arena: Ptr, bytes: usize) -> Self {
+    pub unsafe fn new(machine: Machine<'a>, arena: Ptr, bytes: usize) -> Self {
         let (end, buffers) = (bytes / WIDEST * WIDEST, SmallVec::new());
         Self {
             bases: [arena; 5],
+            machine,
             script: end..end,
             deepest: end,
             is_recording: true,
@@ -198,10 +217,23 @@ impl Program {
                 Kernel::Copy(stroke) => stroke.run([ptrs[0], ptrs[1]]),
                 Kernel::Binary(stroke) => stroke.run(ptrs),
                 Kernel::Window(entry, loops) => entry(ptrs, loops),
+                Kernel::Shared(entry, loops, axis) => self.share(*entry, ptrs, loops, *axis),
                 Kernel::Table(bytes) => return *bytes,
             }
         }
         0
+    }
+
+    /// # Safety
+    /// The call must be valid, and write apart at each step of the axis.
+    #[inline(never)]
+    unsafe fn share(&self, entry: Entry<3, Loops>, ptrs: [Ptr; 3], loops: &Loops, axis: usize) {
+        self.machine.share(loops.grid.axes[axis].len, &|_, steps| {
+            let mut part = *loops;
+            part.grid.axes[axis].len = steps.len();
+            // SAFETY: this is a part of the call, and no other task has it.
+            unsafe { entry(loops.grid.axes[axis].step(ptrs, steps.start), &part) }
+        });
     }
 
     fn stop_recording(&mut self) {
@@ -242,8 +274,7 @@ impl Program {
         self.push(Kernel::Binary(sweep.stroke), &sweep.outer, operands);
     }
 
-    /// The kernel gets the innermost loop and the two longest others, and is called once for each step
-    /// of the rest.
+    /// The kernel is called once for each step of the loops that its grid has no room for.
     pub fn call(
         &mut self,
         entry: Entry<3, Loops>,
@@ -251,14 +282,30 @@ impl Program {
         operands: [Address; 3],
         loops: &Loops,
     ) {
-        let columns = nest.pop();
-        for place in 0..nest.axes.len().saturating_sub(2) {
-            let shortest = (place..nest.axes.len()).min_by_key(|&axis| nest.axes[axis].len);
-            nest.axes[place..=shortest.unwrap_or(place)].rotate_right(1);
-        }
-        let rows = nest.pop();
-        let grid = Grid { axes: [nest.pop(), rows, columns], ..loops.grid };
-        self.push(Kernel::Window(entry, Loops { grid, ..*loops }), nest, operands);
+        let loops = Loops { grid: take_grid(nest), ..*loops };
+        self.push(Kernel::Window(entry, loops), nest, operands);
+    }
+
+    /// As [`Self::call`], but a long call may use the machine's threads. The steps of the first `apart`
+    /// axes of its grid must not write over one another.
+    pub fn call_shared(
+        &mut self,
+        entry: Entry<3, Loops>,
+        nest: &mut Nest<3>,
+        operands: [Address; 3],
+        loops: &Loops,
+        apart: usize,
+    ) {
+        let loops = Loops { grid: take_grid(nest), ..*loops };
+        let lens = loops.grid.axes.map(|axis| axis.len);
+        let taps = || lens.into_iter().chain(loops.taps.map(|taps| taps.len)).product::<usize>();
+        let kernel = match self.machine.tasks > 1 && taps() >= LEAST_SHARED_TAPS {
+            true => {
+                Kernel::Shared(entry, loops, (0..apart).max_by_key(|&axis| lens[axis]).unwrap_or(0))
+            }
+            false => Kernel::Window(entry, loops),
+        };
+        self.push(kernel, nest, operands);
     }
 
     /// The bytes that no buffer has.

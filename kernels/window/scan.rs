@@ -25,8 +25,6 @@ pub const GROUP: i64 = 8;
 pub struct Scan {
     pub reads: u16,
     pub writes: u16,
-    /// The bytes from one step's output to the next's.
-    pub pitch: isize,
 }
 
 /// Each output is operand 2 folded with the sources so far. The steps are the inner taps.
@@ -40,8 +38,8 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     ptrs: [Ptr; 3],
     loops: &Loops,
 ) {
-    let Loops { grid, taps: [_, steps], scan, .. } = *loops;
-    let steps = Axis { len: steps.len, strides: [scan.pitch, steps.strides[0], steps.strides[1]] };
+    let Loops { grid, taps: [_, steps], scan, pitch, .. } = *loops;
+    let steps = Axis { len: steps.len, strides: [pitch, steps.strides[0], steps.strides[1]] };
     let (factor, divides) = loops.scale(simd, true);
     for_each_vector::<S, W>(
         &grid,
@@ -94,7 +92,7 @@ fn sides(windows: &Windows, start: i64, outputs: Range<i64>) -> [Side; 2] {
     [backwards, Side { source, output: -rest, direction: 1, reads, writes }]
 }
 
-impl<const N: usize> Planner<'_, N> {
+impl<const N: usize> Planner<'_, '_, N> {
     #[inline(never)]
     pub fn fold_scanned(
         &mut self,
@@ -155,13 +153,14 @@ impl<const N: usize> Planner<'_, N> {
     }
 }
 
-impl<const N: usize> Leaf<'_, N> {
+impl<const N: usize> Leaf<'_, '_, N> {
     /// Adds the calls for one side of each group.
     #[inline(never)]
     fn scan(&mut self, side: &Side, [pitch, strides @ ..]: [isize; 3]) {
         let bits = |steps: &Range<i64>| ((1u32 << steps.end) - (1 << steps.start)) as u16;
         let loops = Loops {
-            scan: Scan { reads: bits(&side.reads), writes: bits(&side.writes), pitch },
+            scan: Scan { reads: bits(&side.reads), writes: bits(&side.writes) },
+            pitch,
             ..self.loops([Axis::UNIT, Axis { len: side.writes.end as usize, strides }], 1)
         };
         let mut nest = Nest::new();

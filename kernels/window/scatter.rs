@@ -23,7 +23,7 @@ use super::{Survey, Windows};
 use crate::kernels::blocks::inner_extents;
 use crate::kernels::simd::{Ty, WIDEST};
 use crate::kernels::strided::{Boxes, volume};
-use crate::kernels::{Isa, Machine, Nest, Ptr, cache_bytes};
+use crate::kernels::{Isa, Machine, Nest, Prepared, Ptr, cache_bytes};
 
 /// The most gradients that are added to one element in turn, within the bound on a sum's error.
 const LONGEST_CHAIN: i64 = 128;
@@ -346,7 +346,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
     let extents = inner_extents(whole.lens.into_iter(), volume(&ranges).div_ceil(machine.tasks));
     let shares = Boxes { whole: &ranges, extents: &extents, order: &order };
-    machine.share(shares.len(), &|_, share| {
+    machine.share(shares.len(), &|machine, share| {
         scratch.with_arena(slot_bytes, &mut |arena, bytes| {
             let scatter = Scatter::new(problem.clone(), bytes / 2);
             let (rest, room) =
@@ -355,7 +355,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
             let route = (!is_saved).then(|| Route::new(&merged, isa, room));
             let mut runner = route.as_ref().map(|route| {
                 // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
-                unsafe { Runner::new(route, scatter.windows(), rest, room) }
+                unsafe { Runner::new(route, machine, scatter.windows(), rest, room) }
             });
             // A slab of whole boxes needs no second program for the rest.
             let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);

@@ -6,8 +6,9 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Kind;
 use super::problem::Problem;
+use crate::kernels::Ptr;
+use crate::kernels::arena::with_stack;
 use crate::kernels::simd::WIDEST;
-use crate::kernels::{Buffer, Ptr};
 
 pub const MOST_STACK_BYTES: usize = 48 << 10;
 
@@ -18,17 +19,12 @@ pub const MOST_SCRATCH_BYTES: usize = 64 << 20;
 /// and for each level of parts.
 pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
     let drivers = if problem.pooling.kind == Kind::MaxGradient { 42 } else { 33 };
+    let drivers = drivers + if problem.pooling.is_tile { 11 } else { 0 };
     let moving = problem.axes.iter().filter(|axis| !axis.is_plain());
     let levels = moving.map(|axis| (axis.taps / 3).max(1).ilog(4));
     let frames: u32 = levels.map(|levels| 5 + levels + 2 * levels.min(2)).sum();
     (((96u32.saturating_sub(drivers + frames) / 8 * 8) as usize) << 10)
         .clamp(24 << 10, MOST_STACK_BYTES)
-}
-
-#[inline(never)]
-fn on_stack<const BYTES: usize>(work: &mut dyn FnMut(Ptr, usize)) {
-    let mut stack = Buffer::<BYTES>::UNINIT;
-    work(stack.ptr(), BYTES);
 }
 
 /// Memory that the caller lends, which the tasks take turns with.
@@ -70,11 +66,6 @@ impl<'a> Scratch<'a> {
             self.claimed.fetch_and(!(1 << slot), Ordering::Release);
             return;
         }
-        match self.stack_bytes >> 10 {
-            ..32 => on_stack::<{ 24 << 10 }>(work),
-            32..40 => on_stack::<{ 32 << 10 }>(work),
-            40..48 => on_stack::<{ 40 << 10 }>(work),
-            _ => on_stack::<MOST_STACK_BYTES>(work),
-        }
+        with_stack(self.stack_bytes, work);
     }
 }

@@ -12,11 +12,19 @@ use super::divisor::{Rounding, is_reciprocal_exact};
 use super::fold::{Fold, Mean};
 use super::scan::Scan;
 use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::simd::{Element, Float, Lane, Simd, Vector, keep_rolled, prefetch_target};
+use crate::kernels::simd::{
+    Element, Float, Lane, Simd, Vector, WIDEST, keep_rolled, prefetch, prefetch_target,
+};
 use crate::kernels::{Axis, Ptr};
 
 /// How many vectors are folded side by side, where the count of taps is not a constant.
 pub const CHAINS: usize = 4;
+
+/// How many neighbouring windows share their loads.
+pub const NEIGHBOURS: usize = 4;
+
+/// How many rows use a mask while it is in a register.
+const ROWS_PER_MASK: usize = 32;
 
 /// What a vector loop of this engine does. Operand 0 is the target, and operand 1 the source.
 #[derive(Clone, Copy)]
@@ -31,16 +39,19 @@ pub struct Loops {
     /// Whether the windows are parts of longer ones, so that one with no taps gives the identity.
     pub is_part: bool,
     pub scan: Scan,
+    /// The bytes from one output to the next, for a loop that writes several at each step.
+    pub pitch: isize,
 }
 
 impl Loops {
     pub const NONE: Self = Self {
-        grid: Grid { axes: [Axis::UNIT; 3], cell: 0, stream: false },
+        grid: Grid::new([Axis::UNIT; 3]),
         taps: [Axis::UNIT; 2],
         divisor: 1.0,
         rounding: Rounding::HalfEven,
         is_part: false,
-        scan: Scan { reads: 0, writes: 0, pitch: 0 },
+        scan: Scan { reads: 0, writes: 0 },
+        pitch: 0,
     };
 
     /// The factor for [`Fold::scale`], and whether it divides. Loops whose taps are constants are
@@ -175,6 +186,40 @@ unsafe fn fold_column<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usiz
         #[inline(always)]
         |tap| unsafe { Vector::load_as::<T>(simd, from.step(tap, taps.strides[0])) },
     )
+}
+
+/// As [`fold_across`], for [`NEIGHBOURS`] windows of 3 by 3 taps that start an inner tap apart. They share
+/// the folds of their columns.
+///
+/// # Safety
+/// As [`fold_across`], on a vector tier, for each of those windows. Their outputs are `pitch` apart.
+#[inline(always)]
+pub unsafe fn fold_neighbours<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    loops: &Loops,
+) {
+    let Loops { grid, taps: [outer, inner], pitch, .. } = *loops;
+    let (factor, _) = loops.scale(simd, false);
+    for_each_vector::<S, W>(
+        &grid,
+        ptrs,
+        (W::SIZE, T::SIZE, None),
+        // SAFETY: the caller lends these lanes of each output, and the columns are those of their windows.
+        #[inline(always)]
+        |[to, from, _]| unsafe {
+            let mut columns = [factor; NEIGHBOURS + 2];
+            for tap in 0..NEIGHBOURS + 2 {
+                columns[tap] =
+                    fold_column::<S, F, T, W, 3>(simd, from.step(tap, inner.strides[0]), outer);
+            }
+            for first in 0..NEIGHBOURS {
+                let total = F::three(columns[first], columns[first + 1], columns[first + 2]);
+                prefetch_target(to.step(first, pitch));
+                F::scale(total, factor, false).store(to.step(first, pitch));
+            }
+        },
+    );
 }
 
 /// As [`fold_across`], for sums in which each tap is first multiplied by its `W` in operand 2.
@@ -442,39 +487,56 @@ pub unsafe fn fold_zipped<S: Simd, F: Fold<W>, T: Element, W: Lane>(
 /// then a row of the divisors' reciprocals. If `TAPS` is not 0, the middle tap always counts.
 ///
 /// # Safety
-/// As [`fold_across`], on a vector tier, and the table must be readable. The taps that are left out
-/// are read too.
+/// As [`fold_across`], on a vector tier, and the table must be readable, and the same for each row of
+/// the grid. The taps that are left out are read too.
 #[inline(always)]
 pub unsafe fn fold_masked<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usize>(
     simd: S,
     ptrs: [Ptr; 3],
-    &Loops { grid, taps: [_, taps], .. }: &Loops,
+    &Loops { grid: Grid { axes: [planes, rows, columns], .. }, taps: [_, taps], .. }: &Loops,
 ) {
     let (identity, zero) =
-        (Vector::splat(simd, F::identity()).cast::<i8>(), Vector::splat(simd, 0));
+        (Vector::splat(simd, F::identity()).cast::<i8>(), Vector::splat(simd, 0i8));
     let count = if TAPS == 0 { taps.len } else { TAPS };
-    for_each_vector::<S, W>(
-        &grid,
-        ptrs,
-        (W::SIZE, T::SIZE, Some(W::SIZE)),
-        // SAFETY: the caller lends these lanes of the target, of each tap and of the table's rows.
-        #[inline(always)]
-        |[to, from, table]| unsafe {
-            let total = fold_taps::<S, F, W, TAPS>(
-                count,
-                #[inline(always)]
-                |tap| {
-                    let [from, mask] = taps.step([from, table], tap);
-                    let values = Vector::<S, W>::load_as::<T>(simd, from);
-                    if TAPS != 0 && tap == TAPS / 2 {
-                        return values;
-                    }
-                    let counts = zero.exceeds(Vector::<S, i8>::load(simd, mask));
-                    counts.select(values.cast(), identity).cast()
-                },
-            );
-            let factors = Vector::load(simd, table.step(count, taps.strides[1]));
-            F::scale(total, factors, false).store(to);
-        },
-    );
+    for first in (0..rows.len).step_by(ROWS_PER_MASK) {
+        let grid = Grid::new([Axis::UNIT, planes, columns]);
+        for_each_vector::<S, W>(
+            &grid,
+            rows.step(ptrs, first),
+            (W::SIZE, T::SIZE, Some(W::SIZE)),
+            // SAFETY: the caller lends these lanes of the target, of each tap and of the table's rows.
+            #[inline(always)]
+            |[mut to, mut from, table]| unsafe {
+                let mask = core::convert::identity(
+                    #[inline(always)]
+                    |tap: usize| zero.exceeds(Vector::load(simd, table.step(tap, taps.strides[1]))),
+                );
+                let mut masks = [mask(0); TAPS];
+                for tap in 1..TAPS {
+                    masks[tap] = mask(tap);
+                }
+                let factors = Vector::load(simd, table.step(count, taps.strides[1]));
+                for _ in first..rows.len.min(first + ROWS_PER_MASK) {
+                    let total = fold_taps::<S, F, W, TAPS>(
+                        count,
+                        #[inline(always)]
+                        |tap| {
+                            let values =
+                                Vector::<S, W>::load_as::<T>(simd, from.step(tap, taps.strides[0]));
+                            match TAPS {
+                                0 => mask(tap).select(values.cast(), identity).cast(),
+                                _ if tap == TAPS / 2 => values,
+                                _ => masks[tap].select(values.cast(), identity).cast(),
+                            }
+                        },
+                    );
+                    // The hardware would not see that the columns walk along each row.
+                    prefetch(to.offset(2 * WIDEST as isize));
+                    F::scale(total, factors, false).store(to);
+                    (to, from) = (to.offset(rows.strides[0]), from.offset(rows.strides[1]));
+                    keep_rolled();
+                }
+            },
+        );
+    }
 }

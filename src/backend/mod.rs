@@ -36,7 +36,7 @@ pub use key::Key;
 pub use registry::{Entry, Registry};
 
 pub(crate) use key::Pattern;
-pub(crate) use registry::Miss;
+pub(crate) use registry::{Miss, Pair, missing_pair};
 
 /// The name of the built-in backend, which runs the SIMD kernels.
 pub const CPU: &str = "cpu";

@@ -1,13 +1,16 @@
 //! The table of candidate kernels, and the search for the best one.
 
 use alloc::string::{String, ToString};
-use alloc::{boxed::Box, collections::BTreeMap, format, sync::Arc, vec::Vec};
-use core::{any::Any, fmt};
+use alloc::{boxed::Box, collections::BTreeMap, sync::Arc, vec::Vec};
+use core::any::Any;
+use core::fmt::{self, Write};
+
+use smallvec::SmallVec;
 
 use super::{Kernel, Key, Pattern, Request};
 use crate::error::{Error, Result, error};
-use crate::ops::{Operator, OperatorId, Pass};
-use crate::tensor::DType;
+use crate::ops::{Definition, Operator, OperatorId, Pass};
+use crate::tensor::{DType, Spec};
 
 type Planner = dyn Fn(&Request<'_>) -> Result<Box<dyn Kernel>> + Send + Sync;
 
@@ -18,6 +21,7 @@ type Planner = dyn Fn(&Request<'_>) -> Result<Box<dyn Kernel>> + Send + Sync;
 pub struct Registry {
     /// Each list is in the order in which candidates are tried.
     entries: BTreeMap<OperatorId, Vec<Entry>>,
+    backends: Vec<Arc<str>>,
 }
 
 /// One registered candidate.
@@ -26,6 +30,8 @@ pub struct Entry {
     backend: Arc<str>,
     pattern: Pattern,
     planner: Arc<Planner>,
+    /// Whether it is the built-in backend's own. Anyone may register under that name.
+    pub(crate) is_built_in: bool,
 }
 
 /// Why a backend gave no kernel.
@@ -37,7 +43,7 @@ pub(crate) struct Miss {
 
 impl Registry {
     pub(crate) fn empty() -> Self {
-        Self { entries: BTreeMap::new() }
+        Self { entries: BTreeMap::new(), backends: Vec::new() }
     }
 
     /// Adds a candidate to `backend`. When a validated call matches `key`, `planner` makes its
@@ -48,7 +54,7 @@ impl Registry {
         key: Key<O>,
         planner: impl Fn(&O, &Request<'_>) -> Result<K> + Send + Sync + 'static,
     ) {
-        self.register_all(backend, [key.pattern], move |request| {
+        self.register_all(backend, false, [key.pattern], move |request| {
             let op = (&**request.op as &dyn Any).downcast_ref();
             Ok(Box::new(planner(op.ok_or_else(|| Error::backend("another operator"))?, request)?))
         });
@@ -57,17 +63,21 @@ impl Registry {
     pub(crate) fn register_all(
         &mut self,
         backend: &str,
+        is_built_in: bool,
         patterns: impl IntoIterator<Item = Pattern>,
         planner: impl Fn(&Request<'_>) -> Result<Box<dyn Kernel>> + Send + Sync + 'static,
     ) {
         let (backend, planner): (Arc<str>, Arc<Planner>) = (backend.into(), Arc::new(planner));
+        if !self.has_backend(&backend) {
+            self.backends.push(backend.clone());
+        }
         for pattern in patterns {
             let list = self.entries.entry(pattern.id).or_default();
             let place =
                 list.partition_point(|entry| entry.pattern.precedence() > pattern.precedence());
             list.insert(
                 place,
-                Entry { backend: backend.clone(), pattern, planner: planner.clone() },
+                Entry { backend: backend.clone(), pattern, planner: planner.clone(), is_built_in },
             );
         }
     }
@@ -77,18 +87,36 @@ impl Registry {
         self.entries.values().flatten()
     }
 
+    pub(crate) fn has_backend(&self, backend: &str) -> bool {
+        self.backends.iter().any(|name| **name == *backend)
+    }
+
+    /// The candidates of `backend` that match a valid call, in the order in which they are tried.
+    pub(crate) fn candidates(
+        &self,
+        backend: &str,
+        op: &dyn Definition,
+        tensors: [&Spec; 2],
+    ) -> impl Iterator<Item = &Entry> {
+        let ([input, output], rank) = (tensors.map(Spec::dtype), key_rank(op, tensors));
+        let entries = self.entries.get(&op.id()).into_iter().flatten();
+        entries.filter(move |entry| {
+            entry.pattern.matches(input, output, rank) && *entry.backend == *backend
+        })
+    }
+
     /// The kernel of the first of `backend`'s matching candidates that accepts.
     pub(crate) fn plan(
         &self,
         backend: &str,
         request: &Request<'_>,
     ) -> Result<Box<dyn Kernel>, Miss> {
-        let (id, input, output) = (request.op.id(), &request.inputs[0], &request.outputs[0]);
-        let rank = request.op.rules().key_rank(input.rank().max(output.rank()));
-        let (input, output) = (input.dtype(), output.dtype());
-        let own = || self.entries.get(&id).into_iter().flatten().filter(|e| *e.backend == *backend);
+        let (op, tensors) = (&**request.op, [&request.inputs[0], &request.outputs[0]]);
+        let ([input, output], rank) = (tensors.map(Spec::dtype), key_rank(op, tensors));
+        let own =
+            || self.entries.get(&op.id()).into_iter().flatten().filter(|e| *e.backend == *backend);
         let mut reasons = Vec::new();
-        for entry in own().filter(|entry| entry.pattern.matches(input, output, rank)) {
+        for entry in self.candidates(backend, op, tensors) {
             match (entry.planner)(request) {
                 Ok(kernel) => return Ok(kernel),
                 Err(reason) => reasons.push(reason.to_string()),
@@ -105,23 +133,46 @@ impl Registry {
                 "backend {backend:?} has no kernel for {input} -> {output} at rank {rank}"
             )
         } else {
-            let mut pairs: Vec<_> = own().map(|e| (e.pattern.input, e.pattern.output)).collect();
-            pairs.sort_unstable();
-            pairs.dedup();
-            let pairs: Vec<_> = pairs.into_iter().map(pair_name).collect();
-            let pairs = if pairs.is_empty() { "none".into() } else { pairs.join(", ") };
-            error!(
-                DType,
-                "backend {backend:?} has no kernel for {input} -> {output}; it has {pairs}"
-            )
+            missing_pair(backend, request, own().map(|e| Pair(e.pattern.input, e.pattern.output)))
         };
         Err(Miss { error, declined })
     }
 }
 
-fn pair_name((input, output): (Option<DType>, Option<DType>)) -> String {
-    let name = |dtype: Option<DType>| dtype.map_or("any".into(), |dtype| dtype.to_string());
-    format!("{} -> {}", name(input), name(output))
+fn key_rank(op: &dyn Definition, [input, output]: [&Spec; 2]) -> usize {
+    op.rules().key_rank(input.rank().max(output.rank()))
+}
+
+/// An input's dtype and an output's, or `None` for any.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Pair(pub(crate) Option<DType>, pub(crate) Option<DType>);
+
+impl fmt::Display for Pair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [input, output] = [&self.0, &self.1]
+            .map(|dtype| dtype.as_ref().map_or(&"any" as &dyn fmt::Display, |dtype| dtype));
+        write!(f, "{input} -> {output}")
+    }
+}
+
+/// Lists the pairs that there are. A host may ask about each of its nodes, so this is cheap.
+pub(crate) fn missing_pair(
+    backend: &str,
+    request: &Request<'_>,
+    pairs: impl Iterator<Item = Pair>,
+) -> Error {
+    let mut sorted = SmallVec::<[Pair; 64]>::new();
+    for pair in pairs {
+        _ = sorted.binary_search(&pair).map_err(|place| sorted.insert(place, pair));
+    }
+    let wanted = Pair(Some(request.inputs[0].dtype()), Some(request.outputs[0].dtype()));
+    let mut message = String::with_capacity(128 + 16 * sorted.len());
+    _ = write!(message, "backend {backend:?} has no kernel for {wanted}; it has");
+    for (index, pair) in sorted.iter().enumerate() {
+        _ = write!(message, "{} {pair}", if index == 0 { "" } else { "," });
+    }
+    message.push_str(if sorted.is_empty() { " none" } else { "" });
+    Error::DType { message }
 }
 
 impl Entry {
@@ -165,7 +216,7 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Pattern { id, input, output, rank, priority } = self.pattern;
         let rank = rank.map_or("any".into(), |rank| rank.to_string());
-        let pair = pair_name((input, output));
+        let pair = Pair(input, output);
         write!(f, "{}: {id}, {pair}, rank {rank}, priority {priority}", self.backend)
     }
 }

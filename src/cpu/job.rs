@@ -7,12 +7,9 @@ use crate::backend::executor::{MAX_TASKS, run_tasks};
 use crate::backend::{Call, Kernel, Request, tier::Tier};
 use crate::error::Result;
 use crate::kernels::simd::{Ty, fence};
-use crate::kernels::{Isa, Machine};
-use crate::ops::{Definition, Pass};
+use crate::kernels::{Isa, Machine, cached_bytes};
+use crate::ops::{Definition, OperatorId, Pass};
 use crate::tensor::{DType, Region, Spec, Specs};
-
-/// A job that moves more than this would not stay in the last-level cache, so its stores bypass it.
-const STREAMING_BYTES: usize = 32 << 20;
 
 /// A smaller job is over before a second thread pays.
 const LEAST_SHARED_BYTES: usize = 1 << 20;
@@ -122,7 +119,7 @@ impl Job {
         let written = bytes(outputs);
         let (is_backward, bytes) =
             (id.pass == Pass::Backward, written.saturating_add(bytes(inputs)));
-        let may_stream = bytes.max(place.map_or(0, |place| place.total_bytes)) > STREAMING_BYTES;
+        let may_stream = bytes.max(place.map_or(0, |place| place.total_bytes)) > cached_bytes();
         let machine = Machine { stream: may_stream, ..Machine::new(self.isa, bytes) };
         let only_gradient = op.only_gradient();
         let task = Task { is_backward, only_gradient, inputs, outputs, place, machine };
@@ -177,6 +174,7 @@ impl Job {
 /// A job as the kernel of a plan.
 pub(super) struct Planned {
     job: Job,
+    id: OperatorId,
     tier: Tier,
     tasks: usize,
     useful_scratch_bytes: usize,
@@ -194,14 +192,14 @@ impl Planned {
             }
             _ => (0, String::new()),
         };
-        Self { job, tier: request.tier, tasks, useful_scratch_bytes, route }
+        Self { job, id: request.op.id(), tier: request.tier, tasks, useful_scratch_bytes, route }
     }
 }
 
 impl Kernel for Planned {
     fn run(&self, call: &mut Call<'_>) -> Result<()> {
         // SAFETY: only the plan that owns this kernel can reach it, and that checks the views.
-        unsafe { self.job.run(call) }
+        unsafe { self.job.run(call) }.map_err(|error| error.within(self.id))
     }
 
     fn name(&self) -> &str {

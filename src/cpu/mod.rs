@@ -17,8 +17,8 @@ pub(crate) use job::{Job, Place};
 pub(crate) use tier::allowed_tier;
 use work::Work;
 
-use crate::backend::{Kernel, Pattern, Request};
-use crate::error::{Error, Result};
+use crate::backend::{CPU, Kernel, Pair, Pattern, Request, missing_pair};
+use crate::error::Result;
 use crate::ops::{self, Definition, OperatorId, Pass};
 use crate::tensor::{DType, Specs};
 
@@ -73,7 +73,11 @@ pub(crate) fn plan(request: &Request<'_>) -> Result<Box<dyn Kernel>> {
     let (inputs, outputs) = (Specs::Planned(request.inputs), Specs::Planned(request.outputs));
     let mut job = Job::new(request.tier);
     let prepared = job.prepare(&**request.op, inputs, outputs);
-    prepared.ok_or_else(|| Error::backend("no kernel for this dtype pair"))?;
+    prepared.ok_or_else(|| {
+        let id = request.op.id();
+        let pairs = row_of(id.name).map_or(&[][..], |row| row.pairs(id.pass)).iter();
+        missing_pair(CPU, request, pairs.map(|&(input, output)| Pair(Some(input), Some(output))))
+    })?;
     Ok(Box::new(job::Planned::new(job, request)))
 }
 

@@ -61,6 +61,9 @@ impl Line for Direction {
 }
 
 fn forward_runs(axis: PadAxis, outputs: Range<usize>, each: &mut dyn FnMut(Run)) {
+    if axis.repeats_one() {
+        return each(Run { source: axis.first_kept, source_step: 0, ..Run::plain(outputs) });
+    }
     for Segment { start, len, source, step, repeats } in axis.segments(outputs) {
         let period = if repeats > 1 { axis.period().unwrap_or(0) } else { 0 };
         let (taps, source) = (usize::from(source.is_some()), source.unwrap_or(0));
@@ -86,6 +89,9 @@ fn backward_runs(axis: PadAxis, inputs: Range<usize>, each: &mut dyn FnMut(Run))
         each(Run { taps: 0, ..Run::plain(cropped) });
     }
     let Some(copied) = within(kept.clone()) else { return };
+    if axis.repeats_one() {
+        return each(Run { source: 0, taps: axis.padded, tap_step: 1, ..Run::plain(copied) });
+    }
     each(Run { source: copied.start - kept.start + interior.start, ..Run::plain(copied) });
     for segment in axis.segments(0..interior.start).chain(axis.segments(interior.end..axis.padded))
     {

@@ -86,6 +86,7 @@ fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Option<
             .map(|axis| output.shape()[axis]),
         rounding: window::Rounding::HalfEven,
         numbering: None,
+        is_tile: task.place.is_some(),
         variant: window::variant((kind, lane_type(input), lane_type(output), axes.len()))?,
         axes,
     })

@@ -15,7 +15,7 @@ use crate::kernels::reduce::{Formula, Gradient, Gradients};
 use crate::kernels::simd::Ty;
 use crate::kernels::strided::{Ranges, Strided, copy_or_add};
 use crate::kernels::window::Pooling;
-use crate::kernels::{Machine, Nest, Ptr};
+use crate::kernels::{Machine, Nest, Prepared, Ptr};
 use crate::tensor::{Dims, RawView};
 
 #[allow(clippy::large_enum_variant, reason = "a run must not allocate")]

@@ -6,7 +6,7 @@ use super::operator::{EachField, EachShape, forward_operator};
 use super::pool::{PerAxis, Reduction, check_indices, check_pooled_axes};
 use super::{IndexOrder, Max, Mean, Rounding, Rules};
 use crate::error::{Result, ensure};
-use crate::tensor::{Dims, Region, Specs};
+use crate::tensor::{Dims, Region, Specs, per_axis};
 
 /// The mean of each of a given number of windows. See [`AdaptivePool`] for the windows, and
 /// [`AvgPool`](super::AvgPool) for integers.
@@ -41,7 +41,7 @@ pub struct AdaptivePool<R> {
 impl<R: Default> AdaptivePool<R> {
     /// This many windows on each pooled axis, with channels first.
     pub fn new(sizes: impl AsRef<[usize]>) -> Self {
-        Self { sizes: sizes.as_ref().into(), channels_last: false, reduction: R::default() }
+        Self { sizes: per_axis(sizes.as_ref()), channels_last: false, reduction: R::default() }
     }
 }
 

@@ -79,7 +79,7 @@ impl Rules for Concat {
         for input in inputs.iter() {
             let len = input.shape()[axis];
             let inside = |index: usize| index.saturating_sub(start).min(len);
-            let mut field = region.clone();
+            let mut field = region.try_clone()?;
             field.set_range(axis, inside(wanted.start)..inside(wanted.end));
             each(field);
             start += len;

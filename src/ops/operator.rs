@@ -5,6 +5,7 @@ use core::{any::Any, fmt};
 
 use super::Placement;
 use crate::error::{Result, ensure, error};
+use crate::memory::{try_collect, try_copy, try_push, try_vec};
 use crate::tensor::{DType, Dims, Region, Spec, Specs};
 
 /// Which computation of an operator is meant.
@@ -73,7 +74,7 @@ pub trait Forward: Operator + Rules {
 
 /// Specs for questions that only shapes decide.
 pub(super) fn specs_of(shapes: &[&[usize]]) -> Result<Vec<Spec>> {
-    shapes.iter().map(|shape| Spec::new(DType::U8, shape)).collect()
+    try_collect(shapes.iter().map(|shape| Spec::new(DType::U8, shape)))
 }
 
 fn checked_fields(
@@ -90,7 +91,7 @@ fn checked_fields(
     if let Some(axis) = region.size().iter().position(|&size| size == 0) {
         return Err(error!(Argument, "the box has size 0 on axis {axis}, expected at least 1"));
     }
-    let mut fields = Vec::with_capacity(inputs.len());
+    let mut fields = try_vec(inputs.len())?;
     op.fields(inputs, output, region, &mut |field| fields.push(field))?;
     Ok(fields)
 }
@@ -233,7 +234,7 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
     fn shapes(&self, inputs: Specs<'_>) -> Result<Vec<Vec<usize>>> {
         let mut shapes = Vec::new();
         self.infer(inputs, &mut |shape| {
-            Spec::new(DType::U8, shape).map(|_| shapes.push(shape.to_vec()))
+            Spec::new(DType::U8, shape).and_then(|_| try_push(&mut shapes, try_copy(shape)?))
         })?;
         Ok(shapes)
     }

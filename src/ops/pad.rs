@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::operator::{EachField, EachShape, forward_operator};
 use super::{PadAxis, Rules};
 use crate::error::{Result, ensure};
-use crate::tensor::{Dims, Region, Scalar, Spec, Specs, check_rank, resolve_axis};
+use crate::tensor::{Count, Dims, Region, Scalar, Spec, Specs, check_rank, per_axis, resolve_axis};
 
 /// Adds elements before and after each axis, or crops it where an amount is negative.
 ///
@@ -52,13 +52,18 @@ pub enum PadMode {
 impl Pad {
     /// Pads with zeros, by one `(before, after)` pair per axis.
     pub fn new(pads: impl AsRef<[(isize, isize)]>) -> Self {
-        Self { pads: pads.as_ref().into(), axes: None, mode: PadMode::Constant, value: 0u8.into() }
+        Self {
+            pads: per_axis(pads.as_ref()),
+            axes: None,
+            mode: PadMode::Constant,
+            value: 0u8.into(),
+        }
     }
 
     /// Applies the pairs to these axes only. A negative axis counts from the end.
     #[must_use]
     pub fn axes(self, axes: impl AsRef<[isize]>) -> Self {
-        Self { axes: Some(axes.as_ref().into()), ..self }
+        Self { axes: Some(per_axis(axes.as_ref())), ..self }
     }
 
     /// Chooses where the new elements come from.
@@ -94,7 +99,13 @@ impl Pad {
 
     fn all_amounts(&self, rank: usize) -> Result<Dims<(isize, isize)>> {
         let (found, expected) = (self.pads.len(), self.axes.as_ref().map_or(rank, Dims::len));
-        ensure!(found == expected, Argument, "pads has {found} pairs, expected {expected}");
+        ensure!(
+            found == expected,
+            Argument,
+            "pads has {} pairs, expected {}",
+            Count(found),
+            Count(expected)
+        );
         let Some(axes) = &self.axes else { return Ok(Dims::from_slice(&self.pads)) };
         let (mut amounts, mut seen) = (Dims::from_elem((0, 0), rank), 0u64);
         for (&axis, &pair) in axes.iter().zip(&self.pads) {

@@ -61,6 +61,11 @@ impl PadAxis {
         self.before..self.before + self.kept
     }
 
+    /// Whether every output is the same input. Borders of its own would double the pieces of a pad.
+    pub(crate) fn repeats_one(&self) -> bool {
+        self.kept == 1 && self.mode != PadMode::Constant
+    }
+
     /// The distance after which the output repeats itself, in the modes where it does.
     pub(crate) fn period(&self) -> Option<usize> {
         match self.mode {

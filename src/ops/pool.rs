@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::operator::{EachField, EachShape, forward_operator};
 use super::{AutoPad, Rules, Window};
 use crate::error::{Error, Result, ensure, error};
-use crate::tensor::{DType, Dims, Region, Specs};
+use crate::tensor::{Count, DType, Dims, Region, Specs, per_axis};
 
 /// The most axes that are pooled at once.
 const MAX_POOLED_AXES: usize = 4;
@@ -110,7 +110,7 @@ pub enum IndexOrder {
 impl<R: Default> Pool<R> {
     /// Windows of `kernel` taps on each pooled axis, with stride 1, no padding and channels first.
     pub fn new(kernel: impl AsRef<[usize]>) -> Self {
-        Self { kernel: Some(kernel.as_ref().into()), ..Self::global() }
+        Self { kernel: Some(per_axis(kernel.as_ref())), ..Self::global() }
     }
 
     /// One window over each whole axis, apart from batch and channels.
@@ -132,19 +132,19 @@ impl<R> Pool<R> {
     /// Sets the distance between windows on each pooled axis.
     #[must_use]
     pub fn strides(self, strides: impl AsRef<[usize]>) -> Self {
-        Self { strides: Some(strides.as_ref().into()), ..self }
+        Self { strides: Some(per_axis(strides.as_ref())), ..self }
     }
 
     /// Sets the distance between a window's taps on each pooled axis.
     #[must_use]
     pub fn dilations(self, dilations: impl AsRef<[usize]>) -> Self {
-        Self { dilations: Some(dilations.as_ref().into()), ..self }
+        Self { dilations: Some(per_axis(dilations.as_ref())), ..self }
     }
 
     /// Pads each pooled axis by a `(before, after)` pair, in place of any automatic padding.
     #[must_use]
     pub fn pads(self, pads: impl AsRef<[(usize, usize)]>) -> Self {
-        Self { pads: Some(pads.as_ref().into()), same: None, ..self }
+        Self { pads: Some(per_axis(pads.as_ref())), same: None, ..self }
     }
 
     /// Pads automatically, in place of any explicit pads. Ceil mode then has no effect.
@@ -182,10 +182,21 @@ impl<R> Pool<R> {
             ("pads", self.pads.as_ref().map(PerAxis::len)),
         ];
         for (name, found) in lists.map(|(name, len)| (name, len.unwrap_or(pooled))) {
-            ensure!(found == pooled, Argument, "{name} has {found} entries, expected {pooled}");
+            ensure!(
+                found == pooled,
+                Argument,
+                "{name} has {} entries, expected {pooled}",
+                Count(found)
+            );
         }
         let (mut windows, mut taps) = (PerAxis::new(), 1u64);
         for (index, axis) in (if self.channels_last { 1 } else { 2 }..).take(pooled).enumerate() {
+            let has_window = self.kernel.is_some() || shape[axis] > 0;
+            ensure!(
+                has_window,
+                Shape,
+                "axis {axis}: the input is empty, so the window has no element"
+            );
             let entry =
                 |list: &Option<PerAxis>, default| list.as_ref().map_or(default, |l| l[index]);
             let (before, after) = self.pads.as_ref().map_or((0, 0), |pads| pads[index]);
@@ -252,7 +263,12 @@ forward_operator!(AvgPool, MaxPool);
 
 pub(super) fn check_pooled_axes(pooled: usize, shape: &[usize]) -> Result<()> {
     let supported = (1..=MAX_POOLED_AXES).contains(&pooled);
-    ensure!(supported, Argument, "found {pooled} pooled axes, expected 1 to {MAX_POOLED_AXES}");
+    ensure!(
+        supported,
+        Argument,
+        "found {} pooled axes, expected 1 to {MAX_POOLED_AXES}",
+        Count(pooled)
+    );
     ensure!(
         shape.len() == pooled + 2,
         Shape,

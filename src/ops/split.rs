@@ -1,8 +1,11 @@
 //! Split.
 
+use alloc::{sync::Arc, vec::Vec};
+
 use super::Rules;
 use super::operator::{EachField, EachShape, forward_operator};
 use crate::error::{Result, ensure};
+use crate::memory::{exhausted, try_copy};
 use crate::tensor::{Dims, Region, Specs, resolve_axis};
 
 /// The most parts of an even split, which shape inference must list.
@@ -30,13 +33,23 @@ pub struct Split {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Parts {
     Sizes(Dims),
+    /// More than a [`Dims`] keeps off the heap, which clones share.
+    ManySizes(Arc<Vec<usize>>),
+    /// This many sizes, for which there was no memory.
+    Lost(usize),
     Even(usize),
 }
 
 impl Split {
     /// Parts of the given sizes along `axis`, which counts from the end if it is negative.
     pub fn new(axis: isize, sizes: impl AsRef<[usize]>) -> Self {
-        Self { axis, parts: Parts::Sizes(sizes.as_ref().into()) }
+        let (sizes, few) = (sizes.as_ref(), Dims::<usize>::new().inline_size());
+        let parts = match sizes.len() <= few {
+            true => Parts::Sizes(sizes.into()),
+            false => try_copy(sizes)
+                .map_or(Parts::Lost(sizes.len()), |many| Parts::ManySizes(many.into())),
+        };
+        Self { axis, parts }
     }
 
     /// `count` parts (at most 2^20) of `ceil(length / count)` each, while the axis lasts.
@@ -54,22 +67,23 @@ impl Split {
 
     /// The size of each part of an axis of length `len`.
     fn sizes(&self, len: usize) -> Result<impl Iterator<Item = usize>> {
-        let count = match &self.parts {
-            Parts::Sizes(sizes) => {
-                let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
-                ensure!(total == len, Shape, "the sizes add up to {total}, expected {len}");
-                sizes.len()
-            }
-            &Parts::Even(count) => {
-                ensure!(count <= MAX_EVEN_PARTS, Argument, "{count} parts, expected at most 2^20");
-                count
-            }
+        let (listed, count): (Option<&[usize]>, _) = match self.parts {
+            Parts::Sizes(ref sizes) => (Some(sizes), sizes.len()),
+            Parts::ManySizes(ref sizes) => (Some(sizes), sizes.len()),
+            Parts::Lost(count) => return Err(exhausted::<usize>(count)),
+            Parts::Even(count) => (None, count),
         };
+        if let Some(sizes) = listed {
+            let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
+            ensure!(total == len, Shape, "the sizes add up to {total}, expected {len}");
+        } else {
+            ensure!(count <= MAX_EVEN_PARTS, Argument, "{count} parts, expected at most 2^20");
+        }
         ensure!(count > 0, Argument, "there are no parts, expected at least one");
         let even = len.div_ceil(count);
-        Ok((0..count).map(move |part| match &self.parts {
-            Parts::Sizes(sizes) => sizes[part],
-            Parts::Even(_) => len.saturating_sub(part * even).min(even),
+        Ok((0..count).map(move |part| match listed {
+            Some(sizes) => sizes[part],
+            None => len.saturating_sub(part * even).min(even),
         }))
     }
 }

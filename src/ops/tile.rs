@@ -1,6 +1,6 @@
 //! One box of an operator's output.
 
-use alloc::vec::Vec;
+use alloc::{sync::Arc, vec::Vec};
 
 use super::operator::{check_one_dtype, check_shape, specs_of};
 use super::{Definition, Forward, Operator, OperatorId, Pass, Rules};
@@ -28,7 +28,7 @@ use crate::tensor::{Region, Spec, Specs};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tile<O> {
     op: O,
-    placement: Placement,
+    placement: Arc<Placement>,
 }
 
 /// Where a tile lies in the whole computation.
@@ -48,7 +48,8 @@ impl<O: Forward> Tile<O> {
     /// As [`Forward::receptive_fields`].
     pub fn new(op: O, inputs: &[&[usize]], output: usize, region: Region) -> Result<Self> {
         let fields = op.receptive_fields(inputs, output, &region)?;
-        Ok(Self { op, placement: Placement { inputs: specs_of(inputs)?, fields, output, region } })
+        let placement = Placement { inputs: specs_of(inputs)?, fields, output, region };
+        Ok(Self { op, placement: Arc::new(placement) })
     }
 
     /// The operator that the tile is part of.

@@ -3,7 +3,7 @@
 use super::Rules;
 use super::operator::{EachField, EachShape, forward_operator};
 use crate::error::Result;
-use crate::tensor::{Dims, Region, Specs, resolve_permutation};
+use crate::tensor::{Dims, Region, Specs, per_axis, resolve_permutation};
 
 /// Reorders the axes: axis `i` of the output is axis `perm[i]` of the input.
 ///
@@ -27,7 +27,7 @@ impl Transpose {
     /// Applies `perm`, in which a negative axis counts from the end.
     #[inline]
     pub fn new(perm: impl AsRef<[isize]>) -> Self {
-        Self { perm: Some(Dims::from_slice(perm.as_ref())) }
+        Self { perm: Some(per_axis(perm.as_ref())) }
     }
 
     /// Reverses the axes, whatever the rank.

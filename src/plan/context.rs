@@ -8,8 +8,9 @@ use crate::backend::{
     CPU, Kernel, Miss, REFERENCE, Registry, Request, executor::Executor, tier::Tier,
 };
 use crate::error::{Error, Result, ensure};
+use crate::memory::try_vec;
 use crate::ops::{Definition, Operator, Pass};
-use crate::tensor::{Output, RawView, Spec, Specs, View, try_vec};
+use crate::tensor::{Output, RawView, Spec, Specs, View};
 use crate::{cpu, reference};
 
 /// Plans and runs operators on one backend. Clones keep every setting.
@@ -75,8 +76,8 @@ impl Registry {
     /// A registry that holds the [`CPU`] and [`REFERENCE`] backends.
     pub fn new() -> Self {
         let mut registry = Self::empty();
-        registry.register_all(CPU, cpu::variants(), cpu::plan);
-        registry.register_all(REFERENCE, cpu::variants(), reference::plan);
+        registry.register_all(CPU, true, cpu::variants(), cpu::plan);
+        registry.register_all(REFERENCE, false, cpu::variants(), reference::plan);
         registry
     }
 }
@@ -129,7 +130,18 @@ impl Context {
     /// If the specs do not suit the operator, if the backend is unknown, or if no kernel accepts. A
     /// missing dtype pair lists the pairs that there are.
     pub fn plan(&self, op: &impl Operator, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan> {
-        self.plan_shared(Arc::new(op.clone()), inputs.to_vec(), outputs.to_vec())
+        self.plan_copied(Arc::new(op.clone()), Specs::Planned(inputs), Specs::Planned(outputs))
+    }
+
+    fn plan_copied(
+        &self,
+        op: Arc<dyn Definition>,
+        inputs: Specs<'_>,
+        outputs: Specs<'_>,
+    ) -> Result<Plan> {
+        let copy = |specs: Specs<'_>| specs.to_vec().map_err(|error| error.within(op.id()));
+        let (inputs, outputs) = (copy(inputs)?, copy(outputs)?);
+        self.plan_shared(op, inputs, outputs)
     }
 
     pub(crate) fn plan_shared(
@@ -171,16 +183,14 @@ impl Context {
 
     fn choose_kernel(&self, request: &Request<'_>) -> Result<(&str, Box<dyn Kernel>)> {
         let Some(registry) = &self.registry else {
-            // Only a miss needs the registry, for the list of pairs.
-            let kernel = cpu::plan(request).or_else(|_| Registry::new().plan(CPU, request));
-            return kernel.map(|kernel| (CPU, kernel)).map_err(|miss| miss.error);
+            return cpu::plan(request).map(|kernel| (CPU, kernel));
         };
         let backend = self.backend();
         let Miss { error, declined } = match registry.plan(backend, request) {
             Ok(kernel) => return Ok((backend, kernel)),
             Err(miss) => miss,
         };
-        let known = registry.entries().any(|entry| entry.backend() == backend);
+        let known = registry.has_backend(backend);
         ensure!(known, Backend, "no backend is registered under the name {backend:?}");
         if self.strict || backend == CPU {
             return Err(error);
@@ -194,10 +204,21 @@ impl Context {
         })
     }
 
+    /// Whether [`Self::choose_kernel`] would ask no one before the built-in backend.
+    #[inline]
+    fn chooses_built_in(&self, op: &dyn Definition, tensors: [&Spec; 2]) -> bool {
+        self.registry.as_ref().is_none_or(|registry| {
+            let first = |backend| registry.candidates(backend, op, tensors).next();
+            let falls_back = || !self.strict && registry.has_backend(self.backend());
+            let first = first(self.backend()).or_else(|| first(CPU).filter(|_| falls_back()));
+            first.is_some_and(|entry| entry.is_built_in)
+        })
+    }
+
     /// Plans and runs in one call, for shapes that keep changing.
     ///
-    /// On the built-in backend this allocates nothing. If another one needs
-    /// [scratch memory](Plan::scratch_bytes) and none is lent, it is allocated.
+    /// Unless a candidate other than the built-in backend's has to be asked, this allocates nothing. If
+    /// such a one needs [scratch memory](Plan::scratch_bytes) and none is lent, that is allocated too.
     ///
     /// # Errors
     /// As [`Self::plan`] and [`Plan::run`].
@@ -269,8 +290,8 @@ impl Context {
             }
         };
         let (input_specs, output_specs) = (Specs::Viewed(all_inputs), Specs::Viewed(outputs));
-        if self.registry.is_none() {
-            op.check(input_specs, output_specs).map_err(within)?;
+        op.check(input_specs, output_specs).map_err(within)?;
+        if self.chooses_built_in(op, [input_specs.get(0), output_specs.get(0)]) {
             let mut job = cpu::Job::new(self.tier()?);
             if job.prepare(op, input_specs, output_specs).is_some() {
                 let (is_backward, executor) =
@@ -278,12 +299,10 @@ impl Context {
                 // SAFETY: the caller's contract.
                 let call = unsafe { options.into_call(is_backward, inputs, outputs, executor) };
                 // SAFETY: the job was made for the specs of these views.
-                return unsafe { job.run(&mut call.map_err(within)?) };
+                return unsafe { job.run(&mut call.map_err(within)?) }.map_err(within);
             }
         }
-        let [planned_inputs, planned_outputs] =
-            [input_specs, output_specs].map(|specs| specs.iter().cloned().collect());
-        let plan = self.plan_shared(share(), planned_inputs, planned_outputs)?;
+        let plan = self.plan_copied(share(), input_specs, output_specs)?;
         let (mut scratch, mut options) = (Vec::new(), options);
         if options.scratch.len() < plan.scratch_bytes() {
             scratch = try_vec(plan.scratch_bytes()).map_err(within)?;

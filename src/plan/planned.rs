@@ -82,14 +82,15 @@ impl Plan {
         outputs: &[RawView],
         options: &RunOptions<'_>,
     ) -> Result<()> {
-        let mut planned_inputs = self.inputs();
+        let (mut planned_inputs, mut first) = (self.inputs(), 0);
         if let Some(input) = options.in_place {
             let allowed = self.in_place_inputs().any(|allowed| allowed == input);
             ensure!(allowed, Argument, "the output cannot be written in place over input {input}");
-            planned_inputs = core::slice::from_ref(&planned_inputs[1 - input]);
+            first = 1 - input;
+            planned_inputs = &planned_inputs[first..=first];
         }
-        check_views(inputs, planned_inputs, "input")?;
-        check_views(outputs, self.outputs(), "output")?;
+        check_views(inputs, planned_inputs, "input", first)?;
+        check_views(outputs, self.outputs(), "output", 0)?;
         let (found, needed) = (options.scratch.len(), self.0.scratch_bytes);
         ensure!(found >= needed, Memory, "found {found} bytes of scratch, expected {needed}");
         Ok(())
@@ -144,16 +145,15 @@ impl Plan {
     }
 }
 
+/// Messages number the views from `first`.
 #[inline]
-fn check_views(views: &[RawView], planned: &[Spec], role: &str) -> Result<()> {
+fn check_views(views: &[RawView], planned: &[Spec], role: &str, first: usize) -> Result<()> {
     let (found, expected) = (views.len(), planned.len());
     ensure!(found == expected, Argument, "found {found} {role}s, expected {expected}");
     match views.iter().zip(planned).position(|(view, planned)| view.spec != *planned) {
         None => Ok(()),
-        Some(index) => {
-            Err(mismatch(&views[index].spec, &planned[index])
-                .within(format_args!("{role} {index}")))
-        }
+        Some(index) => Err(mismatch(&views[index].spec, &planned[index])
+            .within(format_args!("{role} {}", first + index))),
     }
 }
 

@@ -14,6 +14,9 @@ use crate::error::{Result, ensure, error};
 /// More than any machine that this crate can keep busy.
 const MAX_THREADS: usize = 1024;
 
+/// The stack of the executor's own threads, whatever `RUST_MIN_STACK` says. An unoptimised build needs most of it.
+const STACK_BYTES: usize = 2 << 20;
+
 /// How long a thread of the executor's own stays awake for another call.
 const LINGER: Duration = Duration::from_micros(500);
 
@@ -26,9 +29,9 @@ const LINGER: Duration = Duration::from_micros(500);
 /// everything on the calling thread.
 #[derive(Debug)]
 pub struct RayonExecutor {
-    /// `None` for rayon's current pool.
     pool: Option<ThreadPool>,
-    threads: usize,
+    /// `None` for those of rayon's current pool.
+    threads: Option<usize>,
     process: u32,
     board: Arc<Board>,
 }
@@ -74,30 +77,44 @@ impl RayonExecutor {
     pub fn new(threads: usize) -> Result<Self> {
         let allowed = (1..=MAX_THREADS).contains(&threads);
         ensure!(allowed, Argument, "found {threads} threads, expected 1 to {MAX_THREADS}");
-        let builder = ThreadPoolBuilder::new().thread_name(|index| std::format!("oplane-{index}"));
+        let builder = ThreadPoolBuilder::new()
+            .thread_name(|index| std::format!("oplane-{index}"))
+            .stack_size(STACK_BYTES);
         let pool = (threads > 1).then(|| builder.num_threads(threads - 1).build()).transpose();
         let pool =
             pool.map_err(|cause| error!(Backend, "cannot start {threads} threads: {cause}"))?;
-        Ok(Self { pool, threads, process: process::id(), board: Arc::default() })
+        Ok(Self { pool, threads: Some(threads), process: process::id(), board: Arc::default() })
     }
 
-    /// Works on the pool that the calling thread belongs to, or else on rayon's global one.
+    /// Works on the pool that the thread of each call belongs to, or else on rayon's global one, which it
+    /// leaves alone until it plans or runs.
+    ///
+    /// ```
+    /// use oplane::{Executor, RayonExecutor};
+    ///
+    /// let executor = RayonExecutor::global();
+    /// rayon::ThreadPoolBuilder::new().num_threads(3).build_global()?;
+    /// assert_eq!(executor.threads(), 3);
+    /// # Ok::<(), rayon::ThreadPoolBuildError>(())
+    /// ```
     pub fn global() -> Self {
-        let threads = rayon::current_num_threads();
-        Self { pool: None, threads, process: process::id(), board: Arc::default() }
+        Self { pool: None, threads: None, process: process::id(), board: Arc::default() }
     }
 }
 
 impl Executor for RayonExecutor {
     fn threads(&self) -> usize {
-        self.threads
+        let current =
+            || if process::id() == self.process { rayon::current_num_threads() } else { 1 };
+        self.threads.unwrap_or_else(current)
     }
 
     fn execute(&self, workers: usize, work: &(dyn Fn(usize) + Sync)) {
-        if self.threads == 1 || process::id() != self.process {
+        let threads = self.threads();
+        if threads == 1 || process::id() != self.process {
             return (0..workers).for_each(work);
         }
-        let hire = |helpers: usize| (helpers + 1 < workers.min(self.threads)).then(|| helpers + 1);
+        let hire = |helpers: usize| (helpers + 1 < workers.min(threads)).then(|| helpers + 1);
         Loan::run(workers, work, |loan| {
             self.board.post(loan);
             while self.board.helpers.fetch_update(Relaxed, Relaxed, hire).is_ok() {

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use super::values::{Sum, try_each_index};
 use crate::backend::Call;
 use crate::error::Result;
-use crate::tensor::{Dims, Scalar, View, try_vec};
+use crate::memory::{try_collect, try_vec};
+use crate::tensor::{Dims, Scalar, View, try_dims};
 
 pub(super) struct Gradients<'a> {
     /// The gradients of the forward outputs, then any forward inputs.
@@ -35,14 +36,17 @@ impl Sums {
 
 impl<'a> Gradients<'a> {
     pub(super) fn new(call: &mut Call<'a>, only: Option<usize>) -> Result<Self> {
-        let (mut shapes, mut values) = (Vec::new(), Vec::new());
+        let (mut shapes, mut values) = (try_vec(call.outputs.len())?, try_vec(call.outputs.len())?);
         for output in call.outputs {
             let mut sums = try_vec(output.spec.len())?;
             sums.resize(output.spec.len(), Sum::default());
-            shapes.push(output.spec.shape().into());
+            shapes.push(try_dims(output.spec.shape())?);
             values.push(sums);
         }
-        Ok(Self { inputs: call.inputs().collect(), sums: Sums { shapes, values, only } })
+        Ok(Self {
+            inputs: try_collect(call.inputs().map(Ok))?,
+            sums: Sums { shapes, values, only },
+        })
     }
 
     /// Hands `send` each element of the gradient of forward output `output`, with its index.

@@ -38,10 +38,10 @@ impl Kernel for ReferenceKernel {
         let op = &*self.0;
         let definition = definition_of(op).ok_or_else(|| Error::backend("an unlisted operator"))?;
         if op.id().pass != Pass::Backward {
-            return definition.forward(&mut Values::new(call, op.placement()));
+            return definition.forward(&mut Values::new(call, op.placement())?);
         }
         let mut gradients = Gradients::new(call, op.only_gradient())?;
-        definition.backward(&mut gradients)?;
+        definition.backward(&mut gradients).map_err(|error| error.within(op.id()))?;
         gradients.store(call)
     }
 

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use super::{Gradients, Reference, Values};
 use crate::error::Result;
+use crate::memory::try_collect;
 use crate::ops::{Cast, Concat, Pad, PadMode, Rules, Split, Transpose};
 use crate::tensor::{DType, Dims, Spec, Specs};
 
@@ -50,15 +51,15 @@ struct Parts {
 }
 
 impl Parts {
-    fn new(axis: usize, shapes: &[impl AsRef<[usize]>]) -> Self {
+    fn new(axis: usize, shapes: &[impl AsRef<[usize]>]) -> Result<Self> {
         let lens = shapes.iter().map(|shape| shape.as_ref()[axis]);
-        let starts = lens.scan(0, |end, len| Some(core::mem::replace(end, *end + len))).collect();
-        Self { axis, starts }
+        let starts = lens.scan(0, |end, len| Some(Ok(core::mem::replace(end, *end + len))));
+        Ok(Self { axis, starts: try_collect(starts)? })
     }
 
     fn of_split(split: &Split, input: &[usize]) -> Result<Self> {
         let shapes = split.shapes(Specs::Planned(&[Spec::new(DType::U8, input)?]))?;
-        Ok(Self::new(split.axis(input.len())?, &shapes))
+        Self::new(split.axis(input.len())?, &shapes)
     }
 
     /// The part that holds an element of the whole, and the element's index in it.
@@ -79,7 +80,7 @@ impl Parts {
 impl Reference for Concat {
     fn forward(&self, values: &mut Values<'_>) -> Result<()> {
         let shapes = values.inputs.shapes();
-        let parts = Parts::new(self.axis(shapes[0].len())?, shapes);
+        let parts = Parts::new(self.axis(shapes[0].len())?, shapes)?;
         values.define(0, |inputs, index| {
             let (part, inside) = parts.locate(index);
             inputs.read(part, &inside)
@@ -88,7 +89,7 @@ impl Reference for Concat {
 
     fn backward(&self, gradients: &mut Gradients<'_>) -> Result<()> {
         let shapes = &gradients.sums.shapes;
-        let parts = Parts::new(self.axis(shapes[0].len())?, shapes);
+        let parts = Parts::new(self.axis(shapes[0].len())?, shapes)?;
         gradients.for_each(0, |_, sums, index, grad| {
             let (part, inside) = parts.locate(index);
             sums.add(part, &inside, grad);

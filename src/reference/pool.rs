@@ -1,6 +1,6 @@
 //! The poolings.
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::boxed::Box;
 
 use super::values::{Sum, try_each_index, working};
 use super::{Gradients, Reference, Values};
@@ -11,23 +11,35 @@ use crate::ops::{
 };
 use crate::tensor::{Dims, Scalar};
 
+/// Evenly spaced indices on one axis.
+#[derive(Clone, Copy)]
+struct Indices {
+    first: usize,
+    step: usize,
+    count: usize,
+}
+
+/// The output's own index on each axis.
+fn own_indices(output: &[usize]) -> Dims<Indices> {
+    output.iter().map(|&first| Indices { first, step: 1, count: 1 }).collect()
+}
+
 /// The taps of one output element's window.
 struct Taps {
     /// For each axis of the tensor, the input indices that the window meets.
-    inside: Vec<Vec<usize>>,
+    inside: Dims<Indices>,
     /// What a mean divides by.
     divisor: i128,
 }
 
 impl Taps {
-    fn counting_inside(inside: Vec<Vec<usize>>) -> Self {
-        let count: i128 = inside.iter().map(|indices| indices.len() as i128).product();
+    fn counting_inside(inside: Dims<Indices>) -> Self {
+        let count: i128 = inside.iter().map(|indices| indices.count as i128).product();
         Self { inside, divisor: count.max(1) }
     }
 
     fn sliding(windows: &[Window], output: &[usize], counts_padding: bool) -> Self {
-        let (mut inside, mut padded): (Vec<_>, _) =
-            (output.iter().map(|&i| Vec::from([i])).collect(), 1);
+        let (mut inside, mut padded) = (own_indices(output), 1);
         for window in windows {
             let start = output[window.axis] as i128 * window.stride as i128 - window.before as i128;
             let (len, dilation) = (window.input_len as i128, window.dilation as i128);
@@ -36,7 +48,11 @@ impl Taps {
                 ((end - start + dilation - 1) / dilation).clamp(0, window.kernel as i128)
             };
             let taps = taps_below(0)..taps_below(len);
-            inside[window.axis] = taps.map(|tap| (start + tap * dilation) as usize).collect();
+            inside[window.axis] = Indices {
+                first: (start + taps.start * dilation) as usize,
+                step: window.dilation,
+                count: (taps.end - taps.start) as usize,
+            };
             padded *= taps_below(len + window.after as i128);
         }
         if counts_padding {
@@ -48,9 +64,12 @@ impl Taps {
 
     /// Visits the index of each input element in the window, in row-major order.
     fn visit(&self, mut visit: impl FnMut(&[usize]) -> Result<()>) -> Result<()> {
-        try_each_index(&self.inside.iter().map(Vec::len).collect::<Dims>(), |tap| {
+        try_each_index(&self.inside.iter().map(|indices| indices.count).collect::<Dims>(), |tap| {
             visit(
-                &tap.iter().zip(&self.inside).map(|(&tap, indices)| indices[tap]).collect::<Dims>(),
+                &tap.iter()
+                    .zip(&self.inside)
+                    .map(|(&tap, indices)| indices.first + tap * indices.step)
+                    .collect::<Dims>(),
             )
         })
     }
@@ -100,10 +119,12 @@ fn sliding<R>(pool: &Pool<R>, shape: &[usize], counts_padding: bool) -> Result<W
 fn adaptive<'a, R>(pool: &'a AdaptivePool<R>, shape: &[usize]) -> Windows<'a> {
     let (shape, first) = (Dims::from(shape), pool.first_axis());
     let taps = move |output: &[usize]| {
-        let mut inside: Vec<_> = output.iter().map(|&i| Vec::from([i])).collect();
+        let mut inside = own_indices(output);
         for (axis, &count) in (first..).zip(pool.sizes()) {
             let [i, len, n] = [output[axis], shape[axis], count].map(|value| value as u128);
-            inside[axis] = (i * len / n..((i + 1) * len).div_ceil(n)).map(|i| i as usize).collect();
+            let [first, end] =
+                [i * len / n, ((i + 1) * len).div_ceil(n)].map(|index| index as usize);
+            inside[axis] = Indices { first, step: 1, count: end - first };
         }
         Taps::counting_inside(inside)
     };

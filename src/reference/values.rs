@@ -4,8 +4,9 @@ use alloc::vec::Vec;
 
 use crate::backend::Call;
 use crate::error::Result;
+use crate::memory::try_collect;
 use crate::ops::Placement;
-use crate::tensor::{DType, Dims, Scalar, View, ViewMut, for_each_index};
+use crate::tensor::{DType, Dims, Scalar, View, ViewMut, for_each_index, try_dims};
 
 /// Reads input elements by their index in the whole input, even when only a tile's field is there.
 pub(super) struct Inputs<'a> {
@@ -42,19 +43,19 @@ pub(super) struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub(super) fn new(call: &'a mut Call<'_>, placement: Option<&'a Placement>) -> Self {
-        let mut views: Vec<_> = call.inputs().map(Some).collect();
+    pub(super) fn new(call: &'a mut Call<'_>, placement: Option<&'a Placement>) -> Result<Self> {
+        let mut views = try_collect(call.inputs().map(|view| Ok(Some(view))))?;
         if let Some(input) = call.in_place() {
             views.insert(input, None);
         }
-        let outputs: Vec<_> = call.outputs().collect();
+        let outputs = try_collect(call.outputs().map(Ok))?;
         let shape = |(input, view): (usize, &Option<View<'_>>)| match (placement, view) {
-            (Some(placement), _) => placement.inputs[input].shape().into(),
-            (None, Some(view)) => view.shape().into(),
-            (None, None) => outputs[0].shape().into(),
+            (Some(placement), _) => try_dims(placement.inputs[input].shape()),
+            (None, Some(view)) => try_dims(view.shape()),
+            (None, None) => try_dims(outputs[0].shape()),
         };
-        let shapes = views.iter().enumerate().map(shape).collect();
-        Self { inputs: Inputs { views, shapes, placement, replaced: false.into() }, outputs }
+        let shapes = try_collect(views.iter().enumerate().map(shape))?;
+        Ok(Self { inputs: Inputs { views, shapes, placement, replaced: false.into() }, outputs })
     }
 
     /// The dtype of the first output.

@@ -18,6 +18,6 @@ pub use scalar::Scalar;
 pub use spec::{MAX_RANK, Spec};
 pub use view::{IntoOutput, IntoView, Output, View, ViewBase, ViewMut, access};
 
-pub(crate) use owned::try_vec;
-pub(crate) use spec::{Dims, Specs, check_rank, for_each_index, resolve_axis, resolve_permutation};
+pub(crate) use spec::{Count, Dims, Specs, check_rank, for_each_index, per_axis, try_dims};
+pub(crate) use spec::{resolve_axis, resolve_permutation};
 pub(crate) use view::RawView;

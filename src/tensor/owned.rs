@@ -3,7 +3,8 @@
 use alloc::vec::Vec;
 
 use super::{Element, IntoOutput, IntoView, Output, RawView, Spec, View, ViewMut};
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::memory::{try_collect, try_vec};
 
 /// A contiguous, row-major tensor that owns its elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -79,7 +80,7 @@ impl<T: Element> Tensor<T> {
         shapes: &[impl AsRef<[usize]>],
         write: impl FnOnce(&mut [Output<'_>]) -> Result<()>,
     ) -> Result<Vec<Self>> {
-        let mut tensors = Vec::with_capacity(shapes.len());
+        let mut tensors = try_vec(shapes.len())?;
         for shape in shapes {
             let spec = Spec::new(T::DTYPE, shape)?;
             tensors.push(Self { data: try_vec(spec.len())?, spec });
@@ -88,7 +89,7 @@ impl<T: Element> Tensor<T> {
             Output::uninit(&mut data.spare_capacity_mut()[..spec.len()], spec.shape())
                 .map(Into::into)
         });
-        write(&mut outputs.collect::<Result<Vec<_>>>()?)?;
+        write(&mut try_collect(outputs)?)?;
         for Self { spec, data } in &mut tensors {
             // SAFETY: `write` has initialised this many elements.
             unsafe { data.set_len(spec.len()) };
@@ -110,14 +111,5 @@ impl<'a, T: Element> IntoOutput<'a> for &'a mut Tensor<T> {
 
     fn into_output(self) -> Output<'a, T> {
         self.view_mut().into_output()
-    }
-}
-
-/// An empty vector with room for `len` elements, or an error where `Vec` would abort.
-pub(crate) fn try_vec<T>(len: usize) -> Result<Vec<T>> {
-    let mut vec = Vec::new();
-    match vec.try_reserve_exact(len) {
-        Ok(()) => Ok(vec),
-        Err(_) => Err(error!(Memory, "cannot allocate {len} elements of {} bytes", size_of::<T>())),
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Dims;
+use super::{Count, Dims, MAX_RANK, per_axis, try_dims};
 use crate::error::{Result, ensure};
 
 /// A box of a tensor: a first index and a size on each axis.
@@ -18,14 +18,14 @@ impl Region {
     /// # Errors
     /// If the two lists differ in length.
     pub fn new(first: impl AsRef<[usize]>, size: impl AsRef<[usize]>) -> Result<Self> {
-        let (first, size) = (first.as_ref(), size.as_ref());
+        let (first, size): (Dims, Dims) = (per_axis(first.as_ref()), per_axis(size.as_ref()));
         let same_rank = first.len() == size.len();
         ensure!(
             same_rank,
             Argument,
             "a box's first index {first:?} and size {size:?} differ in rank"
         );
-        Ok(Self { first: first.into(), size: size.into() })
+        Ok(Self { first, size })
     }
 
     /// All of a tensor of the given shape.
@@ -46,6 +46,10 @@ impl Region {
     /// Whether the box holds no element.
     pub fn is_empty(&self) -> bool {
         self.size.contains(&0)
+    }
+
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        Ok(Self { first: try_dims(&self.first)?, size: try_dims(&self.size)? })
     }
 
     /// The indices that the box covers on `axis`.
@@ -72,7 +76,12 @@ impl Region {
 
     pub(crate) fn check_within(&self, shape: &[usize]) -> Result<()> {
         let (rank, expected) = (self.size.len(), shape.len());
-        ensure!(rank == expected, Argument, "the box has {rank} axes, expected {expected}");
+        ensure!(
+            rank == expected,
+            Argument,
+            "the box has {} axes, expected {expected}",
+            Count(rank)
+        );
         for (axis, ((&first, &size), &len)) in
             self.first.iter().zip(&self.size).zip(shape).enumerate()
         {
@@ -89,7 +98,8 @@ impl Region {
 /// Collects one range per axis.
 impl FromIterator<Range<usize>> for Region {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
-        let (first, size) = ranges.into_iter().map(|range| (range.start, range.len())).unzip();
+        let (first, size) =
+            ranges.into_iter().take(MAX_RANK + 1).map(|range| (range.start, range.len())).unzip();
         Self { first, size }
     }
 }

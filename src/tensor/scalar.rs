@@ -44,7 +44,7 @@ impl Scalar {
         match self.dtype {
             DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
             DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
-            DType::F32 => f32::from_bits(self.bits as u32).into(),
+            DType::F32 => widen(self.bits as u32),
             DType::F64 => f64::from_bits(self.bits),
             _ => self.to_integer() as f64,
         }
@@ -82,9 +82,9 @@ impl Scalar {
     /// `value` in a float dtype. The 16-bit floats are reached through `f32`, their working type.
     pub(crate) fn rounded(dtype: DType, value: f64) -> Self {
         match dtype {
-            DType::F16 => f16::from_f32(value as f32).into(),
-            DType::BF16 => bf16::from_f32(value as f32).into(),
-            DType::F32 => (value as f32).into(),
+            DType::F16 => f16::from_f32(narrow(value)).into(),
+            DType::BF16 => bf16::from_f32(narrow(value)).into(),
+            DType::F32 => narrow(value).into(),
             _ => value.into(),
         }
     }
@@ -92,6 +92,30 @@ impl Scalar {
     /// The low bits of `value` in an integer dtype.
     pub(crate) fn wrapped(dtype: DType, value: i128) -> Self {
         Self::from_bits(dtype, value as u64)
+    }
+}
+
+/// The last place of a subnormal `f32`.
+const LEAST_F32: f64 = f32::MIN_POSITIVE as f64 * f32::EPSILON as f64;
+const F32_SIGN: u32 = 1 << 31;
+
+/// An `f32` as an `f64`, even if the host flushes subnormals.
+fn widen(bits: u32) -> f64 {
+    match bits & !F32_SIGN {
+        subnormal @ ..0x80_0000 if bits == subnormal => f64::from(subnormal) * LEAST_F32,
+        subnormal @ ..0x80_0000 => f64::from(subnormal) * -LEAST_F32,
+        _ => f32::from_bits(bits).into(),
+    }
+}
+
+/// The nearest `f32`, even if the host flushes subnormals.
+fn narrow(value: f64) -> f32 {
+    if value.abs() < f32::MIN_POSITIVE.into() {
+        // In this sum the last place is that of the result.
+        let places = (value.abs() + LEAST_F32 / f64::EPSILON).to_bits() as u32;
+        f32::from_bits(places | if value.is_sign_negative() { F32_SIGN } else { 0 })
+    } else {
+        value as f32
     }
 }
 

@@ -3,10 +3,11 @@
 use core::hash::{Hash, Hasher};
 use core::{fmt, ops::Range};
 
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
 
 use super::{DType, RawView};
 use crate::error::{Result, ensure, error};
+use crate::memory::try_copy;
 
 /// The most axes that a tensor can have. Later versions may raise it.
 pub const MAX_RANK: usize = 64;
@@ -16,12 +17,32 @@ pub(crate) type Dims<T = usize> = SmallVec<[T; 8]>;
 
 /// Every view pays for this twice, and `from_elem` is an outlined loop.
 #[inline]
-fn zeros<T: Copy + Default>(rank: usize) -> Dims<T> {
+fn zeros<T: Copy + Default>(rank: usize) -> Result<Dims<T>> {
     let inline = [T::default(); 8];
     if rank <= inline.len() {
-        Dims::from_buf_and_len(inline, rank)
+        Ok(Dims::from_buf_and_len(inline, rank))
     } else {
-        Dims::from_elem(T::default(), rank)
+        try_dims(&[T::default(); MAX_RANK][..rank])
+    }
+}
+
+/// A copy that cannot abort, for where the caller chooses how many there are.
+pub(crate) fn try_dims<T: Copy>(values: &[T]) -> Result<Dims<T>> {
+    if values.len() <= 8 { Ok(values.into()) } else { try_copy(values).map(Dims::from_vec) }
+}
+
+/// A copy of a list that should have a value per axis. Of a longer one it keeps just enough to refuse it.
+#[inline]
+pub(crate) fn per_axis<A: Array<Item: Copy>>(values: &[A::Item]) -> SmallVec<A> {
+    SmallVec::from_slice(&values[..values.len().min(MAX_RANK + 1)])
+}
+
+/// The length of a list that [`per_axis`] may have cut, for a message.
+pub(crate) struct Count(pub(crate) usize);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 > MAX_RANK { write!(f, "more than {MAX_RANK}") } else { self.0.fmt(f) }
     }
 }
 
@@ -66,7 +87,7 @@ impl Spec {
         check_rank(rank)?;
         let given = strides.map_or(rank, <[isize]>::len);
         ensure!(given == rank, Layout, "{given} strides for shape {shape:?}, expected {rank}");
-        let (mut own_shape, mut own_strides) = (zeros(rank), zeros(rank));
+        let (mut own_shape, mut own_strides) = (zeros(rank)?, zeros(rank)?);
         let is_empty = shape.contains(&0);
         let (mut len, mut reach) = (1usize, 0usize);
         for (axis, (own_len, stride)) in
@@ -84,6 +105,10 @@ impl Spec {
         }
         let len = if is_empty { 0 } else { len };
         Ok(Self { dtype, len, shape: own_shape, strides: own_strides })
+    }
+
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        Ok(Self { shape: try_dims(&self.shape)?, strides: try_dims(&self.strides)?, ..*self })
     }
 
     #[cold]
@@ -161,7 +186,12 @@ impl Spec {
     pub(crate) fn offset_of(&self, index: &[usize]) -> Result<isize> {
         let shape = self.shape();
         let inside = index.len() == shape.len() && index.iter().zip(shape).all(|(i, len)| i < len);
-        ensure!(inside, Argument, "index {index:?} is outside shape {shape:?}");
+        ensure!(
+            inside,
+            Argument,
+            "index {:?} is outside shape {shape:?}",
+            per_axis::<[_; 8]>(index)
+        );
         Ok(index.iter().zip(self.strides()).map(|(&i, &stride)| i as isize * stride).sum())
     }
 }
@@ -236,6 +266,10 @@ impl<'a> Specs<'a> {
         (0..self.len()).map(move |index| self.get(index))
     }
 
+    pub(crate) fn to_vec(self) -> Result<alloc::vec::Vec<Spec>> {
+        crate::memory::try_collect(self.iter().map(Spec::try_clone))
+    }
+
     pub(crate) fn skip(self, count: usize) -> Self {
         match self {
             Self::Planned(specs) => Self::Planned(&specs[count..]),
@@ -269,7 +303,12 @@ pub(crate) fn resolve_axis(axis: isize, rank: usize) -> Result<usize> {
 /// Resolves `perm`, which must name each axis once.
 #[inline(always)]
 pub(crate) fn resolve_permutation(perm: &[isize], rank: usize) -> Result<Dims> {
-    ensure!(perm.len() == rank, Argument, "perm {perm:?} has {} axes, expected {rank}", perm.len());
+    ensure!(
+        perm.len() == rank,
+        Argument,
+        "perm {perm:?} has {} axes, expected {rank}",
+        Count(perm.len())
+    );
     let (mut axes, mut seen) = (Dims::new(), 0u64);
     for &axis in perm {
         let axis = resolve_axis(axis, rank).map_err(|error| error.within("perm"))?;

@@ -1,4 +1,4 @@
-//! Gradients checked without the reference: `<f(x), g> = <x, backward(g)>`.
+//! Gradients checked without the reference: by `<f(x), g> = <x, backward(g)>`, and by finite differences.
 
 use oplane::{Context, DType};
 
@@ -10,6 +10,10 @@ use crate::support::{numbers, run};
 fn dot(a: &[Buffer], b: &[Buffer]) -> f64 {
     let products = a.iter().flat_map(numbers).zip(b.iter().flat_map(numbers)).map(|(a, b)| a * b);
     products.filter(|&product| product != f64::NEG_INFINITY).sum()
+}
+
+fn reads_its_inputs(operator: &str) -> bool {
+    matches!(operator, "Add" | "Sub" | "Mul" | "Div" | "MaxPool" | "AdaptiveMaxPool")
 }
 
 #[test]
@@ -26,7 +30,7 @@ fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
             let zeros = Buffer::holding(DType::F64, &problem.inputs[0], std::iter::repeat(0));
             expected -= dot(&forward(&[zeros]), &read);
         }
-        if matches!(operator, "Add" | "Sub" | "Mul" | "Div" | "MaxPool" | "AdaptiveMaxPool") {
+        if reads_its_inputs(operator) {
             let copy =
                 |x: &Buffer| Buffer::holding(DType::F64, x.layout.spec.shape(), x.elements());
             read.extend(inputs.iter().map(copy));
@@ -40,5 +44,53 @@ fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
         };
         let holds = found.iter().all(|found| (found - expected).abs() <= tolerance);
         holds.then_some(()).ok_or(format!("<f(x), g> is {expected}, <x, backward(g)> {found:?}"))
+    });
+}
+
+/// The slope of `<f(x), g>` along a random direction in each input, by central differences.
+#[test]
+fn every_gradient_agrees_with_finite_differences() {
+    const STEP: f64 = 1e-6;
+    for_problems(60, |operator, problem, inputs, random| {
+        let context = Context::new();
+        let moved = |input: usize, by: f64, direction: &Buffer| {
+            // Distinct values that are many steps apart, so that no maximum changes its place.
+            let (values, shape) = (numbers(&inputs[input]), &problem.inputs[input]);
+            let mut order = Vec::from_iter(0..values.len());
+            order.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+            let mut spread = numbers(direction);
+            for (rank, index) in order.into_iter().enumerate() {
+                spread[index] = 1.0 + rank as f64 / values.len() as f64 + by * spread[index];
+            }
+            Buffer::holding(DType::F64, shape, spread)
+        };
+        let directions = random_tensors(&problem.inputs, random);
+        let point = |along: usize, by: f64| {
+            let step = |input| if input == along { by } else { 0.0 };
+            Vec::from_iter(
+                (0..inputs.len()).map(|input| moved(input, step(input), &directions[input])),
+            )
+        };
+        let mut read = random_tensors(&problem.outputs, random);
+        let given = read.len();
+        if reads_its_inputs(operator) {
+            read.extend(point(0, 0.0));
+        }
+        let gradients = run(&context, &*problem.op.backward(), &read, &problem.inputs);
+        let weights = Vec::from_iter(read[..given].iter().flat_map(numbers));
+        (0..inputs.len().min(3)).try_for_each(|input| {
+            let [ahead, behind] = [STEP, -STEP].map(|by| {
+                let outputs = run(&context, &*problem.op, &point(input, by), &problem.outputs);
+                Vec::from_iter(outputs.iter().flat_map(numbers))
+            });
+            let changes = ahead.iter().zip(&behind).zip(&weights).filter(|((a, b), _)| a != b);
+            let slope =
+                changes.map(|((a, b), weight)| (a - b) * weight).sum::<f64>() / (2.0 * STEP);
+            let found = dot(&directions[input..=input], &gradients[input..=input]);
+            let holds = (found - slope).abs() <= 1e-7 * slope.abs();
+            holds
+                .then_some(())
+                .ok_or(format!("input {input}: the slope is {slope}, the gradient's {found}"))
+        })
     });
 }

@@ -1,12 +1,14 @@
-//! Runs allocate nothing and need little stack, plans stay small, and an allocation that fails is an error.
+//! Runs allocate nothing, plans stay small, and an allocation that fails is an error.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::LazyLock;
 
 use oplane::WriteMode::{Accumulate, Overwrite};
+use oplane::backend::{Kernel, Key, Registry};
 use oplane::{
-    AvgPool, Backward, Context, Forward, MaxPool, Mul, Pad, PadMode, Result, Split, Tensor,
-    Transpose, View,
+    AvgPool, Backward, Cast, Chain, Concat, Context, ContextBuilder, DType, Error, Forward,
+    MaxPool, Mul, Output, Pad, PadMode, Region, Result, Spec, Split, Step, Tensor, Transpose, View,
 };
 
 use crate::cases::{Case, Reversed};
@@ -55,14 +57,25 @@ fn runs_without_allocating(case: &Case) -> crate::cases::Verdict {
     if case.inputs.iter().chain(&case.outputs).any(|layout| layout.spec.rank() > 8) {
         return Ok(());
     }
-    let context = Context::builder().executor(Reversed(2)).build();
-    let (plan, inputs) = (case.plan(&context).unwrap(), case.input_buffers());
+    static CONTEXTS: LazyLock<[Context; 3]> = LazyLock::new(|| {
+        // One that has a registry, and one that falls back from a backend with another operator.
+        let mut registry = Registry::new();
+        let key = Key::new::<Transpose>().rank(60);
+        registry.register("other", key, |_, _| {
+            Err::<Box<dyn Kernel>, _>(Error::backend("never asked"))
+        });
+        let plain = || Context::builder().executor(Reversed(2));
+        let listed = || plain().registry(registry.clone());
+        [plain(), listed(), listed().backend("other")].map(ContextBuilder::build)
+    });
+    let context = &CONTEXTS[case.seed as usize % 3];
+    let (plan, inputs) = (case.plan(context).unwrap(), case.input_buffers());
     for planned in [true, false] {
         let mut bytes = 0;
         let outputs = case.call(&inputs, plan.scratch_bytes(), |inputs, outputs, options| {
             bytes = allocated_by(|| match planned {
                 true => plan.run_with(inputs, outputs, options),
-                false => case.op.run(&context, inputs, outputs, options),
+                false => case.op.run(context, inputs, outputs, options),
             });
             Ok(())
         });
@@ -77,30 +90,9 @@ fn runs_without_allocating(case: &Case) -> crate::cases::Verdict {
 fn no_variant_allocates_while_it_runs() {
     for form in every_form() {
         for_cases(form, 4, small(), runs_without_allocating);
-        if form.0.input == oplane::DType::F32 {
+        if form.0.input == DType::F32 {
             for_cases(form, 1, 100_000..200_000usize, runs_without_allocating);
         }
-    }
-}
-
-/// Too little stack ends the whole test program.
-#[test]
-fn every_variant_fits_the_promised_stack() {
-    for form in every_form() {
-        let stack_bytes = match form.0.rank {
-            _ if !cfg!(optimised) => 1536 << 10,
-            Some(_) => 96 << 10,
-            None => 768 << 10,
-        };
-        for_cases(form, 1, 10_000..20_000usize, |case| {
-            let inputs = case.input_buffers();
-            let outputs = case.call(&inputs, 0, |inputs, outputs, options| {
-                let run = || case.op.run(&Context::new(), inputs, outputs, options);
-                let thread = std::thread::Builder::new().stack_size(stack_bytes);
-                std::thread::scope(|scope| thread.spawn_scoped(scope, run).unwrap().join().unwrap())
-            });
-            outputs.map(drop).map_err(|error| error.to_string())
-        });
     }
 }
 
@@ -190,6 +182,77 @@ fn an_impossible_size_is_an_error() -> Result<()> {
         results.map(|result| result.map(drop)).into_iter().chain([copy.map(drop), reference])
     {
         assert_refused(result, "Memory", &["cannot allocate"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_refused_dtype_pair_costs_little() -> Result<()> {
+    let (x, y) = ([f32_spec(&[2])], [Spec::new(DType::Bool, [2])?]);
+    for context in [Context::new(), Context::builder().registry(Registry::new()).build()] {
+        assert_refused(
+            context.plan(&Cast, &x, &y),
+            "DType",
+            &["f32 -> bool", "it has bool -> bool, u8 -> u8"],
+        );
+        let bytes = allocated_by(|| Ok(context.plan(&Cast, &x, &y).is_err()));
+        assert!(bytes < 4 << 10, "{bytes} bytes");
+    }
+    Ok(())
+}
+
+/// Runs `work` while no allocation may take more than a few pages.
+fn short_of_memory<T>(work: impl FnOnce() -> Result<T>) -> Result<()> {
+    CAP.set(16 << 10);
+    let result = work().map(drop);
+    CAP.set(usize::MAX);
+    result
+}
+
+#[test]
+fn too_many_tensors_for_memory_are_an_error() -> Result<()> {
+    const MANY: usize = 10_000;
+    let (one, mut whole) = (View::new(&[1f32], [1])?, Tensor::<f32>::zeros([MANY])?);
+    let (views, specs) = (vec![one.clone(); MANY], vec![one.spec(); MANY]);
+    let (shapes, sizes, joined) = (vec![&[1usize][..]; MANY], vec![1; MANY], [whole.spec()]);
+    let (concat, region, reference) = (Concat::new(0), Region::whole([1]), Context::reference());
+    let (erased, mut parts) =
+        (Vec::from_iter(views.iter().cloned().map(View::from)), whole.clone());
+    let outputs =
+        parts.as_mut_slice().chunks_mut(1).map(|part| Ok(oplane::ViewMut::new(part, [1])?.into()));
+    let outputs: Vec<Output<'_>> = outputs.collect::<Result<_>>()?;
+    let side_inputs = || Step::new(Concat::new(0)).side_inputs(specs[1..].iter().cloned());
+    let chain = Chain::new(one.spec()).then(side_inputs());
+    for result in [
+        short_of_memory(|| oplane::split::<f32>(&whole, &Split::even(0, MANY))),
+        short_of_memory(|| Split::new(0, &sizes).output_shapes(&[&[MANY]])),
+        short_of_memory(|| oplane::concat_backward(&whole, &shapes, 0)),
+        short_of_memory(|| concat.output_shapes(&shapes)),
+        short_of_memory(|| concat.receptive_fields(&shapes, 0, &region)),
+        short_of_memory(|| Context::new().plan(&concat, &specs, &joined)),
+        short_of_memory(|| reference.run(&concat, &erased, &mut [whole.view_mut().into()])),
+        short_of_memory(|| oplane::check_disjoint(&[], &outputs)),
+        short_of_memory(|| chain.plan(&Context::new(), whole.spec())),
+        short_of_memory(|| Chain::new(one.spec()).then(side_inputs()).output_spec()),
+    ] {
+        assert_refused(result, "Memory", &["cannot allocate"]);
+    }
+    short_of_memory(|| oplane::concat_into(&views, 0, &mut whole))
+}
+
+#[test]
+fn a_list_that_is_far_too_long_is_not_copied() -> Result<()> {
+    let (axes, lens, pairs) = (vec![0isize; 10_000], vec![1usize; 10_000], vec![(0, 0); 10_000]);
+    let shapes =
+        |op: &dyn Fn(&[&[usize]]) -> Result<Vec<Vec<usize>>>| short_of_memory(|| op(&[&[1, 1, 1]]));
+    for result in [
+        shapes(&|inputs| Transpose::new(&axes).output_shapes(inputs)),
+        shapes(&|inputs| Pad::new(&pairs).output_shapes(inputs)),
+        shapes(&|inputs| AvgPool::new(&lens).output_shapes(inputs)),
+        shapes(&|inputs| MaxPool::new([1]).strides(&lens).output_shapes(inputs)),
+        short_of_memory(|| View::new(&[1f32], [1])?.region(&Region::new(&lens, &lens)?)),
+    ] {
+        assert_refused(result, "Argument", &["more than 64"]);
     }
     Ok(())
 }

@@ -2,11 +2,13 @@
 
 use std::iter::repeat;
 
-use oplane::DType::{F16, F32, F64, U8};
-use oplane::{AvgPool, Backward, Context, Forward, MaxPool, Pad, PadMode, Transpose};
+use oplane::DType::{BF16, F16, F32, F64, U8, U16};
+use oplane::{
+    AvgPool, Backward, Cast, Context, Forward, MaxPool, Pad, PadMode, RunOptions, Spec, Transpose,
+};
 
-use crate::cases::{AnyOperator, Buffer};
-use crate::support::{numbers, run, tiers};
+use crate::cases::{AnyOperator, Buffer, Threads};
+use crate::support::{numbers, run, run_into, tiers};
 
 fn agrees_with_the_reference(op: &dyn AnyOperator, inputs: &[Buffer], shape: &[usize]) {
     let expected = numbers(&run(&Context::reference(), op, inputs, &[shape])[0]);
@@ -90,6 +92,80 @@ fn transposes_whose_rows_are_whole_pages_apart() {
             let y = run(&context, &Transpose::reversed(), &x, &[[columns, rows]]);
             let expected = (0..rows * columns).map(|index| value(index % rows, index / rows));
             assert!(numbers(&y[0]).into_iter().eq(expected.map(f64::from)), "{dtype} {context:?}");
+        }
+    }
+}
+
+fn counting(dtype: oplane::DType, shape: &[usize]) -> Buffer {
+    Buffer::holding(dtype, shape, (0u32..).map(|index| index * 37 % 251))
+}
+
+#[test]
+fn an_edge_on_many_axes_of_one_element() {
+    let (pad, x) =
+        (Pad::new([(1, 0); 20]).mode(PadMode::Edge), [Buffer::holding(F32, &[1; 20], [3u8])]);
+    let y = run(&Context::new(), &pad, &x, &[[2; 20]]);
+    assert!(numbers(&y[0]).into_iter().all(|value| value == 3.0));
+    let dx = run(&Context::new(), &Backward::new(pad), &y, &[[1; 20]]);
+    assert_eq!(numbers(&dx[0]), [f64::from(3 << 20)]);
+}
+
+/// Only their borders go through a buffer, and the rest is summed where it lies.
+#[test]
+fn a_half_gradient_of_large_planes_is_rounded_once() {
+    for (dtype, mode) in [(F16, PadMode::Reflect), (BF16, PadMode::Edge), (BF16, PadMode::Wrap)] {
+        let backward = Backward::new(Pad::new([(0, 0), (3, 2), (2, 4)]).mode(mode));
+        let dy = [counting(dtype, &[2, 95, 86])];
+        for accumulates in [false, true] {
+            let [found, expected] = [Context::new(), Context::reference()].map(|context| {
+                let mut dx = [counting(dtype, &[2, 90, 80])];
+                run_into(
+                    &context,
+                    &backward,
+                    &dy,
+                    &mut dx,
+                    RunOptions::new().accumulate(accumulates),
+                )
+                .unwrap();
+                numbers(&dx[0])
+            });
+            assert!(found == expected, "{dtype}, {mode:?}, {accumulates}");
+        }
+    }
+}
+
+#[test]
+fn images_are_transposed_with_their_pixels_whole() {
+    for (dtype, [height, width, channels]) in
+        [(U8, [129, 200, 3]), (U16, [97, 65, 3]), (U8, [70, 131, 5])]
+    {
+        let x = [counting(dtype, &[height, width, channels])];
+        agrees_with_the_reference(&Transpose::new([1, 0, 2]), &x, &[width, height, channels]);
+    }
+}
+
+#[test]
+fn some_of_each_pixels_channels_are_taken() {
+    for (dtype, channels, step) in [(U8, 3, 1), (U8, 3, -1), (U8, 2, 2), (F32, 3, -1), (U16, 1, 1)]
+    {
+        // The last pixel ends with the last channel that is taken.
+        let mut x = counting(dtype, &[4 * 4999 + (channels - 1) * isize::unsigned_abs(step) + 1]);
+        x.layout.spec = Spec::strided(dtype, [5000, channels], [4, step]).unwrap();
+        agrees_with_the_reference(&Cast, &[x], &[5000, channels]);
+    }
+}
+
+#[test]
+fn threads_share_the_parts_of_one_window() {
+    let threaded = Context::builder().executor(Threads(3)).build();
+    for (shape, channels_last) in [([1, 1, 700, 701], false), ([1, 90, 91, 40], true)] {
+        let x = [Buffer::holding(F32, &shape, (1u32..).map(|index| f64::from(index).sin()))];
+        let mean = AvgPool::global().channels_last(channels_last);
+        let means = mean.output_shapes(&[&shape]).unwrap();
+        for op in [&mean as &dyn AnyOperator, &MaxPool::global().channels_last(channels_last)] {
+            let [found, expected] = [&threaded, &Context::new()]
+                .map(|context| numbers(&run(context, op, &x, &means)[0]));
+            assert_eq!(found, expected);
         }
     }
 }

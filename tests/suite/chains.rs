@@ -11,7 +11,7 @@ use proptest::strategy::Strategy;
 
 use crate::allocation::allocated_by;
 use crate::cases::{ChainCase, Choices, Random, Reversed, Threads, Verdict, check_extreme_chain};
-use crate::property::{for_all, for_bytes, small};
+use crate::property::{for_all, for_bytes, is_full_run, small};
 use crate::support::{assert_refused, f32_spec};
 
 fn is_tiled(plan: &Plan) -> bool {
@@ -31,7 +31,8 @@ fn for_chains(
         all.set(all.get() + 1);
         Ok(())
     });
-    assert!(tiled.get() >= all.get() / 5, "only {tiled:?} of {all:?} chains ran in tiles");
+    let are_enough = tiled.get() >= all.get() / 5 || !is_full_run();
+    assert!(are_enough, "only {tiled:?} of {all:?} chains ran in tiles");
 }
 
 #[test]

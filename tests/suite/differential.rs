@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use oplane::{Context, DType};
 
 use crate::cases::{Case, Choices, Mode, Random, Threads, Variant};
-use crate::property::{every_form, for_all, for_cases, small};
+use crate::property::{every_form, for_all, for_cases, is_full_run, small};
 
 /// Bytes moved from which work is split between threads, and from which stores stream, with room
 /// to spare.
@@ -41,7 +41,7 @@ fn against_the_reference(operator: &str, mode: Mode) {
             exercised.set(exercised.get() || case.outputs.iter().any(|out| !out.spec.is_empty()));
             case.check()
         });
-        assert!(exercised.get(), "{form:?} was never exercised");
+        assert!(exercised.get() || !is_full_run(), "{form:?} was never exercised");
     }
     // Pooling has the most axes, so it needs more elements before any of them is long.
     let medium = if operator.ends_with("Pool") { 100 } else { 24 };

@@ -306,3 +306,25 @@ fn options_that_do_not_apply() {
 fn an_unknown_tier() {
     assert_refused("sse9".parse::<Tier>(), "Argument", &["sse9", "portable"]);
 }
+
+#[test]
+fn a_run_in_place_names_the_input_that_it_was_given() -> oplane::Result<()> {
+    let specs = [f32_spec(&[2]), f32_spec(&[2])];
+    let plan = Context::new().plan(&oplane::Mul, &specs, &specs[..1])?;
+    let (mut a, b) = (oplane::Tensor::<f32>::zeros([2])?, oplane::View::new(&[1f32], [1])?);
+    for (in_place, given) in [(0, "input 1"), (1, "input 0")] {
+        let options = oplane::RunOptions::new().in_place(in_place);
+        assert_refused(
+            plan.run_with(&[b.clone().into()], &mut [a.view_mut().into()], options),
+            "Shape",
+            &[given],
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_global_window_on_an_empty_axis_blames_the_input() {
+    let refusal = oplane::AvgPool::global().output_shapes(&[&[1, 2, 3, 0]]);
+    assert_refused(refusal, "Shape", &["axis 3", "the input is empty"]);
+}

@@ -15,6 +15,11 @@ fn setting<T: FromStr<Err: Debug>>(name: &str, default: T) -> T {
     env::var(name).map_or(default, |text| text.parse().expect(name))
 }
 
+/// Whether there are enough cases to demand that they reach every kind. A short run may miss one by chance.
+pub fn is_full_run() -> bool {
+    setting("OPLANE_TEST_SCALE", 1.0) >= 1.0
+}
+
 /// Element counts from none to a few thousand.
 pub fn small() -> impl Strategy<Value = usize> {
     prop_oneof![1 => 0..2usize, 4 => 2..70usize, 8 => 70..700usize, 5 => 700..5000usize]

@@ -129,6 +129,16 @@ fn rayon_gives_the_same_bits() {
 
 #[cfg(feature = "rayon")]
 #[test]
+fn rayon_has_the_width_of_the_pool_that_calls() {
+    let executor = oplane::RayonExecutor::global();
+    for threads in [3, 5] {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        assert_eq!(pool.install(|| executor.threads()), threads);
+    }
+}
+
+#[cfg(feature = "rayon")]
+#[test]
 fn rayon_makes_each_call_once_and_passes_on_a_helpers_panic() {
     use std::sync::Barrier;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -77,6 +77,49 @@ fn raw_views_are_checked_for_null_alignment_and_overlap() -> Result<()> {
 }
 
 #[test]
+fn many_interleaved_outputs_are_told_apart() -> Result<()> {
+    const COLUMNS: usize = 200_000;
+    let mut memory = vec![0u8; 6 * COLUMNS];
+    let base = memory.as_mut_ptr();
+    // Two rows of a column, in each of two planes of three rows.
+    let column = |first: usize| {
+        let spec = Spec::strided(DType::U8, [2, 2], [3 * COLUMNS as isize, COLUMNS as isize])?;
+        // SAFETY: it lies inside `memory`, and is never written.
+        unsafe { Output::from_raw_parts(base.wrapping_add(first), spec) }
+    };
+    let mut columns = (0..COLUMNS).rev().map(column).collect::<Result<Vec<_>>>()?;
+    check_disjoint(&[], &columns)?;
+    columns.push(column(COLUMNS + 7)?);
+    assert_refused(check_disjoint(&[], &columns), "Layout", &["output 199992", "output 200000"]);
+    Ok(())
+}
+
+#[test]
+fn no_outputs_that_share_a_byte_pass_for_disjoint() {
+    for_bytes(3000, |choices| {
+        let mut memory = [0u8; 400];
+        let (base, mut seen, mut are_apart) = (memory.as_mut_ptr(), [false; 400], true);
+        let outputs = Vec::from_iter((0..choices.between(3, 6)).map(|_| {
+            let (first, shape) =
+                (choices.below(150), [2, 2, 3].map(|most| choices.between(1, most)));
+            let strides =
+                [choices.pick(&[48, 50, 96]), choices.pick(&[8, 12]), choices.pick(&[1, 2])];
+            for index in 0..shape.iter().product() {
+                let index =
+                    [index / shape[2] / shape[1], index / shape[2] % shape[1], index % shape[2]];
+                let byte =
+                    (0..3).fold(first, |byte, axis| byte + index[axis] * strides[axis] as usize);
+                are_apart &= !std::mem::replace(&mut seen[byte], true);
+            }
+            let spec = Spec::strided(DType::U8, shape, strides).unwrap();
+            // SAFETY: it lies inside `memory`, and is never written.
+            unsafe { Output::from_raw_parts(base.wrapping_add(first), spec) }.unwrap()
+        }));
+        assert!(are_apart || check_disjoint(&[], &outputs).is_err(), "{outputs:?}");
+    });
+}
+
+#[test]
 fn producers_write_their_slices_of_a_concatenation_at_once() -> Result<()> {
     let (x, mut joined) = (View::new(&SIX, [2, 3])?, [MaybeUninit::<f32>::uninit(); 12]);
     let (left, right) = Output::uninit(&mut joined, [2, 6])?.split_at(1, 3)?;

@@ -40,7 +40,7 @@ impl Link {
         chain_output: Option<&Spec>,
     ) -> Result<Self> {
         let inputs = step.inputs(value.clone())?;
-        let contiguous = step.output(&inputs)?;
+        let (contiguous, side_count) = (step.output(&inputs)?, inputs.len() - 1);
         let output = chain_output.cloned().unwrap_or(contiguous);
         let (found, expected) = (output.dtype(), step.dtype.unwrap_or(output.dtype()));
         ensure!(found == expected, DType, "the output is {found}, but the step gives {expected}");
@@ -52,7 +52,7 @@ impl Link {
             plan,
             copied_box: copied_box.filter(|_| found == value.dtype()),
             position: step.position,
-            side_inputs: first_side_input..first_side_input + step.side_inputs.len(),
+            side_inputs: first_side_input..first_side_input + side_count,
         })
     }
 

@@ -24,6 +24,7 @@ pub use step::Step;
 
 use crate::backend::{CPU, Kernel};
 use crate::error::{Error, Result, ensure};
+use crate::memory::{try_collect, try_vec};
 use crate::ops::{OperatorId, Pass};
 use crate::plan::{Context, Plan, PlanParts};
 use crate::tensor::Spec;
@@ -118,11 +119,11 @@ impl Chain {
         let links = self.links(context, &output)?;
         let backend = links.iter().map(|link| link.plan.backend()).find(|&name| name != CPU);
         let kernel = Stages::new(&links, context, self.max_scratch_bytes)?;
-        let side_inputs = self.steps.iter().flat_map(|step| &step.side_inputs);
+        let side_inputs = links.iter().flat_map(Link::sides);
         Ok(PlanParts {
             id: ID,
             op: None,
-            inputs: [&self.input].into_iter().chain(side_inputs).cloned().collect(),
+            inputs: try_collect([&self.input].into_iter().chain(side_inputs).map(Spec::try_clone))?,
             outputs: [output].into(),
             backend: backend.unwrap_or(CPU).into(),
             scratch_bytes: kernel.scratch_bytes(),
@@ -133,7 +134,7 @@ impl Chain {
 
     fn links(&self, context: &Context, output: &Spec) -> Result<Vec<Link>> {
         self.check_has_steps()?;
-        let mut links = Vec::<Link>::with_capacity(self.steps.len());
+        let mut links = try_vec::<Link>(self.steps.len())?;
         for (index, step) in self.steps.iter().enumerate() {
             let (value, first_side_input) =
                 links.last().map_or((&self.input, 1), |last| (last.output(), last.side_inputs.end));

@@ -3,6 +3,7 @@
 use alloc::{sync::Arc, vec::Vec};
 
 use crate::error::{Result, ensure};
+use crate::memory::try_collect;
 use crate::ops::{Definition, Forward};
 use crate::tensor::{DType, Spec, Specs};
 
@@ -20,14 +21,15 @@ use crate::tensor::{DType, Spec, Specs};
 pub struct Step {
     pub(super) op: Arc<dyn Definition>,
     pub(super) dtype: Option<DType>,
-    pub(super) side_inputs: Vec<Spec>,
+    /// An error if there was no memory for them.
+    side_inputs: Result<Arc<Vec<Spec>>>,
     pub(super) position: usize,
 }
 
 impl Step {
     /// Applies `op` to the chained value alone.
     pub fn new(op: impl Forward) -> Self {
-        Self { op: Arc::new(op), dtype: None, side_inputs: Vec::new(), position: 0 }
+        Self { op: Arc::new(op), dtype: None, side_inputs: Ok(Arc::default()), position: 0 }
     }
 
     /// Sets the result's dtype. The default is the inputs', or for the last step the planned output's.
@@ -37,7 +39,7 @@ impl Step {
 
     /// Sets the operator's inputs other than the chained value. Each becomes an input of the plan.
     pub fn side_inputs(self, specs: impl IntoIterator<Item = Spec>) -> Self {
-        Self { side_inputs: specs.into_iter().collect(), ..self }
+        Self { side_inputs: try_collect(specs.into_iter().map(Ok)).map(Arc::new), ..self }
     }
 
     /// Puts the chained value after this many of the side inputs. The default is 0.
@@ -47,15 +49,15 @@ impl Step {
 
     /// The operator's inputs, with the chained `value` in its place.
     pub(super) fn inputs(&self, value: Spec) -> Result<Vec<Spec>> {
-        let (position, most) = (self.position, self.side_inputs.len());
+        let sides = self.side_inputs.clone()?;
+        let (position, most) = (self.position, sides.len());
         ensure!(
             position <= most,
             Argument,
             "the position is {position}, expected at most {most}, the number of side inputs"
         );
-        let mut inputs = self.side_inputs.clone();
-        inputs.insert(position, value);
-        Ok(inputs)
+        let [before, after] = [&sides[..position], &sides[position..]];
+        try_collect(before.iter().chain([&value]).chain(after).map(Spec::try_clone))
     }
 
     /// The result, as a contiguous tensor.

@@ -134,20 +134,37 @@ impl TileRunner<'_> {
         &self,
         index: usize,
         (value, field): (RawView, &Region),
+        output: (&RawView, &Region),
+    ) -> Result<()> {
+        let link = &self.links[index];
+        // SAFETY: these are the link's inputs, which the caller lends with its output.
+        let run = |inputs: &[RawView]| unsafe { self.run_gathered(index, (inputs, field), output) };
+        if link.side_inputs.is_empty() {
+            run(slice::from_ref(&value))
+        } else {
+            gather(link, value, self.chain_inputs, output.1, &run)
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::run_link`], for all of the link's inputs.
+    unsafe fn run_gathered(
+        &self,
+        index: usize,
+        (inputs, field): (&[RawView], &Region),
         (output, region): (&RawView, &Region),
     ) -> Result<()> {
-        let (link, mut inputs) = (&self.links[index], Gathered::new());
-        gather(link, value, self.chain_inputs, region, &mut inputs)?;
+        let link = &self.links[index];
         let total_bytes = if index + 1 == self.links.len() { self.outside_bytes } else { 0 };
         let place = Place { shape: link.value().shape(), field, region, total_bytes };
         let outputs = slice::from_ref(output);
-        let (read, written) = (Specs::Viewed(&inputs), Specs::Viewed(outputs));
+        let (read, written) = (Specs::Viewed(inputs), Specs::Viewed(outputs));
         let mut job = Job::new(self.tier);
         let prepared = job.prepare_at(&*link.op, read, written, Some(place));
         prepared.ok_or_else(|| Error::backend("no kernel for a tile"))?;
         let in_place = (self.slot.targets[index] == Target::InPlace).then_some(link.position);
         let mut call = Call {
-            inputs: in_place.map_or(&inputs, |aliased| slice::from_ref(&inputs[1 - aliased])),
+            inputs: in_place.map_or(inputs, |aliased| slice::from_ref(&inputs[1 - aliased])),
             outputs,
             accumulate: false,
             in_place,
@@ -161,18 +178,16 @@ impl TileRunner<'_> {
     }
 }
 
-/// Lists what a link reads for `region` of its output: the side inputs' fields, and `value`.
+/// Hands `run` what a link reads for `region` of its output: the side inputs' fields, and `value`.
+#[inline(never)]
 fn gather(
     link: &Link,
     value: RawView,
     chain_inputs: &[RawView],
     region: &Region,
-    gathered: &mut Gathered,
+    run: &dyn Fn(&[RawView]) -> Result<()>,
 ) -> Result<()> {
-    if link.side_inputs.is_empty() {
-        gathered.push(value);
-        return Ok(());
-    }
+    let mut gathered = Gathered::new();
     let (mut value, mut side_inputs) = (Some(value), chain_inputs[link.side_inputs.clone()].iter());
     link.op.rules().fields(link.inputs(), 0, region, &mut |field| {
         let is_value = gathered.len() == link.position;
@@ -182,5 +197,5 @@ fn gather(
         });
     })?;
     ensure!(gathered.len() == link.inputs().len(), Backend, "a field lies outside its input");
-    Ok(())
+    run(&gathered)
 }

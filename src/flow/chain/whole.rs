@@ -7,9 +7,13 @@ use super::kernel::{Operands, view};
 use super::link::{Link, MAX_GATHERED};
 use crate::backend::{Call, executor::Executor};
 use crate::error::Result;
+use crate::memory::try_collect;
 use crate::ops::Concat;
 use crate::plan::{Context, Plan};
 use crate::tensor::{RawView, Region, Spec};
+
+/// The views of any link but a Concat. Its kernel may need the stack that room for more would take.
+const FEW_VIEWS: usize = 3;
 
 pub(super) struct Whole {
     link: Link,
@@ -36,7 +40,7 @@ impl Whole {
             _ => Vec::new(),
         };
         let specs = link.inputs().iter().chain([link.output()]);
-        let views = specs.map(|spec| view(ptr::null_mut(), spec)).collect();
+        let views = try_collect(specs.map(|spec| Ok(view(ptr::null_mut(), spec))))?;
         Ok(Self { link: link.clone(), views, parts })
     }
 
@@ -48,18 +52,30 @@ impl Whole {
     /// See [`Operands`].
     #[inline]
     pub(super) unsafe fn run(&self, operands: Operands<'_>) -> Result<()> {
-        // Cloning the views would take as long as a small step does.
-        let mut room = [const { MaybeUninit::<RawView>::uninit() }; MAX_GATHERED + 1];
-        let (copies, len) = (room.as_mut_ptr().cast::<RawView>(), self.views.len());
-        // SAFETY: the caller's contract. The copies fit their room, and their specs are neither
-        // changed nor dropped, so they may share any heap memory with the originals.
+        // SAFETY: the caller's contract, and the views fit.
         unsafe {
-            if len <= MAX_GATHERED + 1 {
-                copies.copy_from_nonoverlapping(self.views.as_ptr(), len);
-                self.run_through(slice::from_raw_parts_mut(copies, len), operands)
-            } else {
-                self.run_wide(operands)
+            match self.views.len() {
+                ..=FEW_VIEWS => self.run_gathered::<FEW_VIEWS>(operands),
+                len if len <= MAX_GATHERED + 1 => {
+                    self.run_gathered::<{ MAX_GATHERED + 1 }>(operands)
+                }
+                _ => self.run_wide(operands),
             }
+        }
+    }
+
+    /// # Safety
+    /// See [`Operands`]. There must be at most `ROOM` views.
+    #[inline(never)]
+    unsafe fn run_gathered<const ROOM: usize>(&self, operands: Operands<'_>) -> Result<()> {
+        // Cloning the views would take as long as a small step does.
+        let mut room = [const { MaybeUninit::<RawView>::uninit() }; ROOM];
+        let (copies, len) = (room.as_mut_ptr().cast::<RawView>(), self.views.len());
+        // SAFETY: the copies fit their room, and their specs are neither changed nor dropped, so they may
+        // share any heap memory with the originals.
+        unsafe {
+            copies.copy_from_nonoverlapping(self.views.as_ptr(), len);
+            self.run_through(slice::from_raw_parts_mut(copies, len), operands)
         }
     }
 
@@ -87,8 +103,9 @@ impl Whole {
     #[inline(never)]
     unsafe fn run_wide(&self, operands: Operands<'_>) -> Result<()> {
         if self.parts.is_empty() {
+            let mut views = try_collect(self.views.iter().cloned().map(Ok))?;
             // SAFETY: the caller's contract.
-            return unsafe { self.run_through(&mut self.views.clone(), operands) };
+            return unsafe { self.run_through(&mut views, operands) };
         }
         let value = [view(operands.value, self.link.value())];
         // The built-in backend only writes it.

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use super::access::{Readable, Writable};
 use super::{RawView, ViewBase, ViewMut};
 use crate::error::{Result, ensure};
-use crate::tensor::{Element, Scalar, for_each_index, try_vec};
+use crate::memory::try_vec;
+use crate::tensor::{Element, Scalar, for_each_index};
 
 impl RawView {
     fn address_of(&self, index: &[usize]) -> Result<*mut u8> {

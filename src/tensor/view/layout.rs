@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::{RawView, View, ViewBase};
 use crate::error::{Result, ensure};
-use crate::tensor::{Dims, Region, Spec, resolve_axis, resolve_permutation};
+use crate::tensor::{Dims, Region, Spec, check_rank, resolve_axis, resolve_permutation};
 
 impl RawView {
     /// The elements that `shape` and `strides` reach from the element at `first`.
@@ -104,6 +104,7 @@ impl<T> View<'_, T> {
     /// If the view does not broadcast to `shape`.
     pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let (own, shape) = (self.shape(), shape.as_ref());
+        check_rank(shape.len())?;
         let fits = |(&from, &to): (&usize, &usize)| from == to || from == 1;
         ensure!(
             own.len() <= shape.len() && own.iter().rev().zip(shape.iter().rev()).all(fits),

@@ -96,7 +96,7 @@ pub struct Case {
     /// Whether the outputs are handed over as uninitialised memory.
     write_only: bool,
     values: Values,
-    seed: u64,
+    pub seed: u64,
     /// The forward pass that makes the saved indices.
     saved_by: Option<Box<dyn AnyForward>>,
     pub allocate: Allocate,

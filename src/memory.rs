@@ -1,0 +1,45 @@
+//! Lists whose length the caller chooses. Where `Vec` would abort, these give an error.
+
+use alloc::vec::Vec;
+
+use smallvec::{Array, SmallVec};
+
+use crate::error::{Error, Result};
+
+/// An empty vector with room for `len` elements.
+pub(crate) fn try_vec<T>(len: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(len).map_err(|_| exhausted::<T>(len))?;
+    Ok(vec)
+}
+
+/// As [`try_vec`], but a few elements need no heap.
+#[inline]
+pub(crate) fn try_small_vec<A: Array>(len: usize) -> Result<SmallVec<A>> {
+    if len <= A::size() { Ok(SmallVec::new()) } else { try_vec(len).map(SmallVec::from_vec) }
+}
+
+pub(crate) fn try_push<T>(vec: &mut Vec<T>, item: T) -> Result<()> {
+    vec.try_reserve(1).map_err(|_| exhausted::<T>(vec.len() + 1))?;
+    vec.push(item);
+    Ok(())
+}
+
+/// The items, or the first error.
+pub(crate) fn try_collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut items = items.into_iter();
+    let mut vec = try_vec(items.size_hint().0)?;
+    items.try_for_each(|item| try_push(&mut vec, item?))?;
+    Ok(vec)
+}
+
+pub(crate) fn try_copy<T: Copy>(items: &[T]) -> Result<Vec<T>> {
+    let mut vec = try_vec(items.len())?;
+    vec.extend_from_slice(items);
+    Ok(vec)
+}
+
+#[cold]
+pub(crate) fn exhausted<T>(len: usize) -> Error {
+    Error::memory(format_args!("cannot allocate {len} elements of {} bytes", size_of::<T>()))
+}
