@@ -4,13 +4,33 @@ use oplane::{Scalar, View};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
 
 use crate::array::{array, copy_of, view};
-use crate::error::{wrong_type, wrong_value};
+use crate::error::{no_memory, wrong_type, wrong_value};
 
 /// Off the heap for any usual rank or number of tensors.
 pub type List<T> = SmallVec<[T; 8]>;
+
+/// An empty list with room for as many items as the caller asks for, or else a `MemoryError`.
+#[inline]
+pub fn with_room<A: Array>(count: usize) -> PyResult<SmallVec<A>> {
+    let mut list = SmallVec::new();
+    list.try_reserve_exact(count).map_err(|_| no_memory())?;
+    Ok(list)
+}
+
+/// The items, or the first error.
+#[inline]
+pub fn collect<A: Array>(
+    items: impl ExactSizeIterator<Item = PyResult<A::Item>>,
+) -> PyResult<SmallVec<A>> {
+    let mut list = with_room(items.len())?;
+    for item in items {
+        list.push(item?);
+    }
+    Ok(list)
+}
 
 /// A required argument.
 pub type Arg<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -55,7 +75,10 @@ pub fn each<'py, T>(
     mut convert: impl FnMut(Arg<'_, 'py>) -> PyResult<T>,
 ) -> PyResult<List<T>> {
     let mut items = List::new();
-    for_each(object, name, |item| convert(item).map(|item| items.push(item)))?;
+    for_each(object, name, |item| {
+        items.try_reserve(1).map_err(|_| no_memory())?;
+        convert(item).map(|item| items.push(item))
+    })?;
     Ok(items)
 }
 

@@ -5,10 +5,10 @@ use std::{ffi::c_int, ptr};
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use oplane::{DType, Dynamic, Output, Spec, ViewBase, access::Access};
-use pyo3::{intern, prelude::*};
+use pyo3::{intern, prelude::*, sync::PyOnceLock, types::PyType};
 use smallvec::SmallVec;
 
-use crate::args::{List, each};
+use crate::args::{List, collect, each};
 use crate::dlpack;
 use crate::dtype::{Descr, dtype_of, is_swapped, native};
 use crate::error::{raise, wrong_type, wrong_value};
@@ -18,13 +18,15 @@ pub type Array<'py> = Bound<'py, PyUntypedArray>;
 /// The argument `name` as a NumPy array over the same memory.
 #[inline]
 pub fn array<'py>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'py>> {
-    object.cast().cloned().or_else(|_| foreign_array(object, name))
+    object.cast_exact().cloned().or_else(|_| foreign_array(object, name))
 }
 
 #[cold]
 fn foreign_array<'py>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'py>> {
     let py = object.py();
-    if is_numpy_scalar(object) {
+    if let Ok(subclass) = object.cast() {
+        refuse_mask(object, name).map(|()| subclass.clone())
+    } else if is_numpy_scalar(object) {
         let array = object.call_method0(intern!(py, "__array__"))?;
         // It is a copy, so as `out` it would lose the result.
         array.call_method1(intern!(py, "setflags"), (false,))?;
@@ -34,6 +36,15 @@ fn foreign_array<'py>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<
     } else {
         Err(wrong_type(name, object, "a NumPy array or a CPU DLPack tensor"))
     }
+}
+
+fn refuse_mask(array: &Bound<'_, PyAny>, name: &str) -> PyResult<()> {
+    static MASKED: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    if array.is_instance(MASKED.import(array.py(), "numpy.ma", "MaskedArray")?)? {
+        let expected = "its .filled() or .data, since the mask would be lost";
+        return Err(wrong_type(name, array, expected));
+    }
+    Ok(())
 }
 
 fn is_numpy_scalar(object: &Bound<'_, PyAny>) -> bool {
@@ -164,10 +175,10 @@ pub fn check_apart(outputs: &[Array<'_>]) -> PyResult<()> {
         let axes = array.shape().iter().copied().zip(array.strides().iter().copied());
         let axes = axes.chain([(array.dtype().itemsize(), 1)]).filter(|&(len, _)| len != 1);
         let (shape, strides): (List<_>, List<_>) = axes.unzip();
-        let spec = Spec::strided(DType::U8, shape, strides)?;
+        let spec = Spec::strided(DType::U8, shape, strides).map_err(raise)?;
         // SAFETY: the view is neither read nor written.
-        unsafe { Output::from_raw_parts(data(array), spec) }
+        unsafe { Output::from_raw_parts(data(array), spec) }.map_err(raise)
     });
-    let bytes: oplane::Result<SmallVec<[_; 2]>> = bytes.collect();
-    bytes.and_then(|bytes| oplane::check_disjoint(&[], &bytes)).map_err(raise)
+    let bytes: SmallVec<[_; 2]> = collect(bytes)?;
+    oplane::check_disjoint(&[], &bytes).map_err(raise)
 }

@@ -6,8 +6,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::args::{List, Optional};
+use crate::args::{List, Optional, collect};
 use crate::array::{Array, array, arrays, check_writable, empty};
+use crate::dlpack;
 use crate::dtype::{descr_for, native};
 use crate::error::{raise, wrong_type, wrong_value};
 use crate::run::{Run, Runnable};
@@ -34,6 +35,8 @@ pub struct Call<'a, 'py> {
     pub returns: Returns,
     /// Whether the operator can write over an input.
     pub in_place: bool,
+    /// See [`Run::steps`].
+    pub steps: usize,
 }
 
 impl<'a, 'py> Call<'a, 'py> {
@@ -49,6 +52,10 @@ impl<'a, 'py> Call<'a, 'py> {
 
     pub fn returning(self, returns: Returns) -> Self {
         Self { returns, ..self }
+    }
+
+    pub fn taking(self, steps: usize) -> Self {
+        Self { steps, ..self }
     }
 
     pub fn forward(&self, op: &impl Forward, inputs: &[Array<'py>]) -> Returned<'py> {
@@ -99,7 +106,7 @@ impl<'a, 'py> Call<'a, 'py> {
             let descr = if is_indices { numpy::dtype::<i64>(descr.py()) } else { descr.clone() };
             empty(descr, shape.as_ref())
         });
-        outputs.collect()
+        collect(outputs)
     }
 
     fn finish(
@@ -109,11 +116,12 @@ impl<'a, 'py> Call<'a, 'py> {
         mut outputs: List<Array<'py>>,
     ) -> Returned<'py> {
         let py = inputs[0].py();
-        let run = Run { op, accumulate: self.accumulate, in_place: self.in_place };
+        let run =
+            Run { op, accumulate: self.accumulate, in_place: self.in_place, steps: self.steps };
         // SAFETY: the outputs are new, or were checked to be writable.
         unsafe { run.on(py, inputs, &outputs) }?;
         Ok(match (self.out, self.returns) {
-            (Some(out), _) => out.clone(),
+            (Some(out), _) => dlpack::note_written(out).map(|()| out.clone())?,
             (None, Returns::Array) => outputs.remove(0).into_any(),
             (None, _) => PyTuple::new(py, outputs)?.into_any(),
         })
@@ -130,7 +138,7 @@ pub fn several<'a, 'py>(out: &'a Bound<'py, PyAny>) -> PyResult<&'a Bound<'py, P
 }
 
 pub fn output_shapes(op: &impl Forward, inputs: &[Array<'_>]) -> PyResult<Vec<Vec<usize>>> {
-    let shapes: List<_> = inputs.iter().map(|input| input.shape()).collect();
+    let shapes: List<_> = collect(inputs.iter().map(|input| Ok(input.shape())))?;
     op.output_shapes(&shapes).map_err(raise)
 }
 

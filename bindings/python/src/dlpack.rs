@@ -2,10 +2,10 @@
 
 use std::{ffi::c_void, slice};
 
-use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods, npyffi::PY_ARRAY_API};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, npyffi::PY_ARRAY_API};
 use oplane::MAX_RANK;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
-use pyo3::types::{IntoPyDict, PyCapsule, PyString};
+use pyo3::types::{IntoPyDict, PyCapsule, PyList, PyString, PyTuple};
 use pyo3::{intern, prelude::*};
 
 use crate::args::List;
@@ -18,7 +18,7 @@ const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 
-/// `DLTensor`, which is also how the unversioned `DLManagedTensor` starts.
+/// `DLTensor`.
 #[repr(C)]
 struct Tensor {
     data: *mut u8,
@@ -33,21 +33,53 @@ struct Tensor {
     byte_offset: u64,
 }
 
+/// Releases the managed tensor that it is given.
+type Deleter = Option<unsafe extern "C" fn(*mut c_void)>;
+
+/// `DLManagedTensor`.
+#[repr(C)]
+struct Unversioned {
+    tensor: Tensor,
+    manager: *mut c_void,
+    deleter: Deleter,
+}
+
 /// `DLManagedTensorVersioned`.
 #[repr(C)]
 struct Versioned {
     major: u32,
     minor: u32,
     manager: *mut c_void,
-    deleter: *mut c_void,
+    deleter: Deleter,
     flags: u64,
     tensor: Tensor,
+}
+
+/// A tensor that has been taken out of its capsule, and is released when this is dropped.
+#[pyclass(frozen, module = "oplane._native")]
+struct Consumed {
+    managed: *mut c_void,
+    deleter: Deleter,
+}
+
+// SAFETY: DLPack lets any thread call the deleter, and nothing else is done with the pointer.
+unsafe impl Send for Consumed {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Consumed {}
+
+impl Drop for Consumed {
+    fn drop(&mut self) {
+        // SAFETY: the capsule has been renamed, so this is the tensor's only owner.
+        self.deleter.inspect(|delete| unsafe { delete(self.managed) });
+    }
 }
 
 /// An array over the memory of `producer`, the argument `name`.
 pub fn import<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'py>> {
     let (py, capsule) = (producer.py(), export(producer, name)?);
-    let (tensor, writable) = open(&capsule, name)?;
+    let (owner, tensor, writable) = consume(&capsule, name)?;
+    // SAFETY: the owner keeps the tensor alive.
+    let tensor = unsafe { &*tensor };
     if !HOST_DEVICES.contains(&tensor.device_type) {
         let found = format_args!("a tensor on DLPack device type {}", tensor.device_type);
         return Err(wrong_value(name, found, "one on the CPU"));
@@ -64,11 +96,11 @@ pub fn import<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'
     if memory.is_some() && tensor.data.is_null() {
         return Err(malformed());
     }
-    // SAFETY: the capsule owns the memory, and the array takes over the capsule. Since the capsule
-    // is never marked as used, its own destructor releases the tensor.
+    let owner = Bound::new(py, owner)?;
+    // SAFETY: the owner keeps the memory alive, and the array takes it over.
     unsafe {
         let array = new_array(descr, &shape, memory)?;
-        if PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), capsule.into_ptr()) < 0 {
+        if PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), owner.into_ptr()) < 0 {
             return Err(PyErr::fetch(py));
         }
         Ok(array)
@@ -95,20 +127,62 @@ fn export<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, 
     capsule.cast().cloned().map_err(|_| wrong_type(name, &capsule, "a capsule from __dlpack__"))
 }
 
-/// The tensor, and whether writing to it is allowed and reaches the producer.
-fn open<'a>(capsule: &'a Bound<'_, PyCapsule>, name: &str) -> PyResult<(&'a Tensor, bool)> {
-    let Ok(versioned) = capsule.pointer_checked(Some(c"dltensor_versioned")) else {
+/// Takes the tensor, and says whether writing to it is allowed and reaches the producer. The new name keeps
+/// the capsule from releasing it, and anyone from taking it again.
+fn consume(
+    capsule: &Bound<'_, PyCapsule>,
+    name: &str,
+) -> PyResult<(Consumed, *const Tensor, bool)> {
+    let (managed, used, deleter, tensor, writable);
+    if let Ok(pointer) = capsule.pointer_checked(Some(c"dltensor_versioned")) {
+        // SAFETY: every version starts with its major number.
+        let major: u32 = unsafe { pointer.cast().read() };
+        if major != 1 {
+            return Err(wrong_value(name, format_args!("DLPack version {major}"), "version 1"));
+        }
+        // SAFETY: this is the layout of version 1.
+        let own: &Versioned = unsafe { pointer.cast().as_ref() };
+        (managed, used, deleter, tensor) =
+            (pointer, c"used_dltensor_versioned", own.deleter, &own.tensor);
+        writable = own.flags & (READ_ONLY | IS_COPIED) == 0;
+    } else {
+        let spent = |_| wrong_value(name, "a capsule that is used or not DLPack's", "a new one");
+        managed = capsule.pointer_checked(Some(c"dltensor")).map_err(spent)?;
         // SAFETY: a capsule of this name holds a `DLManagedTensor`.
-        return Ok((unsafe { capsule.pointer_checked(Some(c"dltensor"))?.cast().as_ref() }, false));
-    };
-    // SAFETY: every version starts with its major number.
-    let major: u32 = unsafe { versioned.cast().read() };
-    if major != 1 {
-        return Err(wrong_value(name, format_args!("DLPack version {major}"), "version 1"));
+        let own: &Unversioned = unsafe { managed.cast().as_ref() };
+        (used, deleter, tensor, writable) = (c"used_dltensor", own.deleter, &own.tensor, false);
     }
-    // SAFETY: this is the layout of version 1.
-    let Versioned { tensor, flags, .. } = unsafe { versioned.cast().as_ref() };
-    Ok((tensor, flags & (READ_ONLY | IS_COPIED) == 0))
+    // SAFETY: the capsule is live, and the name is static.
+    if unsafe { pyo3::ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr()) } != 0 {
+        return Err(PyErr::fetch(capsule.py()));
+    }
+    Ok((Consumed { managed: managed.as_ptr(), deleter }, tensor, writable))
+}
+
+/// Tells PyTorch of a write to its tensors among `out`. Autograd then refuses a
+/// gradient that needs their old values.
+#[inline]
+pub fn note_written(out: &Bound<'_, PyAny>) -> PyResult<()> {
+    if out.is_exact_instance_of::<PyUntypedArray>() { Ok(()) } else { count_versions(out) }
+}
+
+#[cold]
+fn count_versions(out: &Bound<'_, PyAny>) -> PyResult<()> {
+    let py = out.py();
+    let modules = py.import(intern!(py, "sys"))?.getattr(intern!(py, "modules"))?;
+    let Ok(torch) = modules.get_item(intern!(py, "torch")) else { return Ok(()) };
+    let Some(tensor_type) = torch.getattr_opt(intern!(py, "Tensor"))? else { return Ok(()) };
+    let count = |item: &Bound<'_, PyAny>| {
+        if item.is_instance(&tensor_type)? {
+            let graph = torch.getattr(intern!(py, "autograd"))?.getattr(intern!(py, "graph"))?;
+            graph.call_method1(intern!(py, "increment_version"), (item,))?;
+        }
+        Ok(())
+    };
+    match out.is_instance_of::<PyTuple>() || out.is_instance_of::<PyList>() {
+        true => out.try_iter()?.try_for_each(|item| count(&item?)),
+        false => count(out),
+    }
 }
 
 fn descr<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Descr<'py>> {

@@ -1,6 +1,6 @@
 //! Python's exceptions for the crate's errors and for bad arguments.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 use oplane::Error;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
@@ -8,13 +8,23 @@ use pyo3::prelude::*;
 
 #[cold]
 pub fn raise(error: Error) -> PyErr {
-    let message = error.to_string();
+    let mut message = String::new();
+    if message.try_reserve(1 << 10).is_err() {
+        return no_memory();
+    }
+    _ = write!(message, "{error}");
     match error {
         Error::DType { .. } => PyTypeError::new_err(message),
         Error::Memory { .. } => PyMemoryError::new_err(message),
         Error::Backend { .. } => PyRuntimeError::new_err(message),
         _ => PyValueError::new_err(message),
     }
+}
+
+/// Making this allocates nothing.
+#[cold]
+pub fn no_memory() -> PyErr {
+    PyMemoryError::new_err(())
 }
 
 #[cold]

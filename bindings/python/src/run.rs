@@ -1,19 +1,22 @@
 //! Running an operator on arrays, however they lie in memory.
 
 use oplane::{
-    Context, Dynamic, Operator, Output, RunOptions, View, ViewBase, ViewMut, check_disjoint,
+    Context, Dynamic, Error, Operator, Output, RunOptions, View, ViewBase, ViewMut, check_disjoint,
 };
 use pyo3::prelude::*;
-use smallvec::SmallVec;
 
-use crate::args::List;
+use crate::args::{List, collect, with_room};
 use crate::array::{Array, assign, check_apart, copy_of, empty_like, is_plain, view};
 use crate::error::raise;
 use crate::threads;
 
-/// From this many bytes read and written, a call releases the GIL and may use threads and scratch
-/// memory. A smaller one is over in microseconds, and could wait far longer to get the GIL back.
+/// From the time of copying this many bytes, a call releases the GIL and may use threads and scratch
+/// memory. A shorter one is over in microseconds, and could wait far longer to get the GIL back.
 const LARGE_CALL_BYTES: usize = 64 << 10;
+
+/// What a tensor costs besides its bytes, and how many of an operator's steps take as long as a copy.
+const BYTES_PER_TENSOR: usize = 1 << 10;
+const STEPS_PER_COPY: usize = 8;
 
 /// An operator with its type erased, so that this module is compiled once.
 pub trait Runnable: Sync {
@@ -44,6 +47,8 @@ pub struct Run<'a> {
     pub accumulate: bool,
     /// Whether there is one output, which may be written over an input.
     pub in_place: bool,
+    /// What makes the work longer than its bytes say: a window's taps along its axes, or a pad's borders.
+    pub steps: usize,
 }
 
 impl Run<'_> {
@@ -54,7 +59,7 @@ impl Run<'_> {
     pub unsafe fn on(&self, py: Python<'_>, inputs: &[Array], outputs: &[Array]) -> PyResult<()> {
         if !inputs.iter().all(is_plain) {
             let plain = |x: &_| if is_plain(x) { Ok(x.clone()) } else { copy_of(x) };
-            let inputs: List<_> = inputs.iter().map(plain).collect::<PyResult<_>>()?;
+            let inputs: List<_> = collect(inputs.iter().map(plain))?;
             // SAFETY: the caller's contract.
             return unsafe { self.on(py, &inputs, outputs) };
         }
@@ -65,7 +70,7 @@ impl Run<'_> {
         }
         check_apart(outputs)?;
         let stand_in = if self.accumulate { copy_of } else { empty_like };
-        let stand_ins: List<_> = outputs.iter().map(stand_in).collect::<PyResult<_>>()?;
+        let stand_ins: List<_> = collect(outputs.iter().map(stand_in))?;
         // SAFETY: new arrays are writable. They are also plain and overlap nothing, so this ends.
         unsafe { self.on(py, inputs, &stand_ins) }?;
         outputs.iter().zip(&stand_ins).try_for_each(|(output, result)| assign(output, result))
@@ -81,8 +86,8 @@ impl Run<'_> {
         input_arrays: &[Array],
         output_arrays: &[Array],
     ) -> PyResult<bool> {
-        let mut inputs = SmallVec::<[View<'_>; 3]>::new();
-        let mut outputs = SmallVec::<[Output<'_>; 2]>::new();
+        let mut inputs = with_room::<[View<'_>; 3]>(input_arrays.len())?;
+        let mut outputs = with_room::<[Output<'_>; 2]>(output_arrays.len())?;
         for array in input_arrays {
             // SAFETY: the caller's contract.
             inputs.push(unsafe { view(array) }?);
@@ -97,10 +102,14 @@ impl Run<'_> {
             // SAFETY: as above.
             outputs[0] = unsafe { output(&output_arrays[0], true) }?;
         }
-        if check_disjoint(&inputs, &outputs).is_err() {
-            return Ok(false);
+        match check_disjoint(&inputs, &outputs) {
+            Err(Error::Layout { .. }) => return Ok(false),
+            apart => apart.map_err(raise)?,
         }
-        let is_large = bytes(&inputs).saturating_add(bytes(&outputs)) >= LARGE_CALL_BYTES;
+        let passes = (self.steps / STEPS_PER_COPY).max(1);
+        let moved = bytes(&inputs).saturating_add(bytes(&outputs)).saturating_mul(passes);
+        let is_large = moved.saturating_add((inputs.len() + outputs.len()) * BYTES_PER_TENSOR)
+            >= LARGE_CALL_BYTES;
         let mut run = |context: &Context| {
             let options = RunOptions::new().accumulate(self.accumulate).allocate_scratch(is_large);
             let options = aliased.into_iter().fold(options, RunOptions::in_place);

@@ -153,3 +153,15 @@ def test_a_lazily_negated_tensor_is_never_misread():
     x = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
     with pytest.raises(ValueError, match="resolve_neg"):
         oplane.cast(x)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_autograd_sees_a_write_to_out(several):
+    x = torch.ones(4, requires_grad=True)
+    y = x.exp()
+    if several:
+        oplane.split(np.zeros(4, "f4"), 1, out=[y.detach()])
+    else:
+        oplane.cast(np.zeros(4, "f4"), out=y.detach())
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()

@@ -1,6 +1,7 @@
 """Producers other than NumPy, played by wrappers that have only `__dlpack__`."""
 
 import ctypes
+import types
 import weakref
 
 import numpy as np
@@ -74,6 +75,25 @@ def test_the_tensor_is_released(producer):
         oplane.cast(producer(x), "u1")
     del x
     assert alive() is None
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [({"max_version": (1, 0)}, "used_dltensor_versioned"), ({}, "used_dltensor")],
+)
+def test_a_capsule_is_consumed_once(version, name):
+    capsule = np.ones(3, "f4").__dlpack__(**version)
+    producer = types.SimpleNamespace(__dlpack__=lambda **_: capsule)
+    assert_same(oplane.cast(producer), np.ones(3, "f4"))
+    assert f'"{name}"' in repr(capsule)
+    with pytest.raises(ValueError, match="x: found a capsule that is used"):
+        oplane.cast(producer)
+
+
+@pytest.mark.parametrize("device", [3, 11], ids=["cuda", "rocm"])
+def test_pinned_memory_is_host_memory(device):
+    x = np.arange(3, dtype="f4")
+    assert_same(oplane.cast(Producer(x, {DEVICE_TYPE: device})), x)
 
 
 def test_overlap_is_seen_through_a_producer():

@@ -61,6 +61,16 @@ def test_only_large_calls_release_the_gil():
     assert not lets_another_thread_run(lambda: oplane.mul(small, small), attempts=2_000)
 
 
+def test_long_work_on_few_bytes_releases_the_gil():
+    plane, cube, one = X[:1, :1, :64, :64], np.ones((2,) * 6, "u1"), np.ones(1, "u1")
+    for call in [
+        lambda: oplane.max_pool(plane, (63, 63), pads="same_upper"),
+        lambda: oplane.pad(cube, [(1, 1)] * 6, "edge"),
+        lambda: oplane.concat([one] * 1000),
+    ]:
+        assert lets_another_thread_run(call, attempts=20_000)
+
+
 def work_in_child(expected):
     assert_same(large_calls(), expected)
     oplane.set_num_threads(3)

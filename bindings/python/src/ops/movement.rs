@@ -5,8 +5,8 @@ use oplane::{Backward, Cast, Concat, Pad, PadMode, Scalar, Split, Transpose};
 use pyo3::prelude::*;
 
 use crate::args::{
-    self, Arg, List, Optional, choice, each, fill_value, flag, integer, integers, is_sequence,
-    pairs,
+    self, Arg, List, Optional, choice, collect, each, fill_value, flag, integer, integers,
+    is_sequence, pairs,
 };
 use crate::array::{Array, array, arrays};
 use crate::call::{Call, Returned, Returns, output_shapes, shape_of};
@@ -111,7 +111,7 @@ pub fn split_backward<'py>(
     let (join, grads) = (Concat::new(axis), at_least_one(grads, "grads")?);
     let shape = List::from_vec(output_shapes(&join, &grads)?.remove(0));
     let joined = join.axis(shape.len()).map_err(raise)?;
-    let sizes: List<_> = grads.iter().map(|grad| grad.shape()[joined]).collect();
+    let sizes: List<_> = collect(grads.iter().map(|grad| Ok(grad.shape()[joined])))?;
     Call::gradient(out, accumulate).backward(
         &Backward::new(Split::new(axis, sizes)),
         &grads,
@@ -139,7 +139,8 @@ pub fn pad<'py>(
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
 ) -> Returned<'py> {
-    Call::new(out, dtype).forward(&pad_op(pads, mode)?.value(value), &[array(x, "x")?])
+    let (op, borders) = pad_op(pads, mode)?;
+    Call::new(out, dtype).taking(borders).forward(&op.value(value), &[array(x, "x")?])
 }
 
 /// The gradient of ``pad(x, pads, mode)``, for an ``x`` of shape ``input_shape``.
@@ -153,11 +154,16 @@ pub fn pad_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let (op, shape) = (Backward::new(pad_op(pads, mode)?), integers(input_shape, "input_shape")?);
-    Call::gradient(out, accumulate).backward(&op, &[array(grad, "grad")?], &[shape])
+    let ((op, borders), shape) = (pad_op(pads, mode)?, integers(input_shape, "input_shape")?);
+    Call::gradient(out, accumulate).taking(borders).backward(
+        &Backward::new(op),
+        &[array(grad, "grad")?],
+        &[shape],
+    )
 }
 
-fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<Pad> {
+/// The operator, and how many faces, edges and corners it may have to copy.
+fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<(Pad, usize)> {
     const MODES: &[(&str, PadMode)] = &[
         ("constant", PadMode::Constant),
         ("edge", PadMode::Edge),
@@ -165,7 +171,11 @@ fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<Pad> {
         ("symmetric", PadMode::Symmetric),
         ("wrap", PadMode::Wrap),
     ];
-    Ok(Pad::new(pairs(pads)?).mode(choice(mode, "mode", MODES)?))
+    let (pads, mode) = (pairs(pads)?, choice(mode, "mode", MODES)?);
+    let pieces =
+        pads.iter().map(|&(before, after)| 1 + usize::from(before > 0) + usize::from(after > 0));
+    let borders = pieces.fold(1, usize::saturating_mul) - 1;
+    Ok((Pad::new(pads).mode(mode), borders))
 }
 
 /// Converts each element to the output's dtype, rounding floats to nearest with ties to even.

@@ -36,8 +36,11 @@ pub fn avg_pool<'py>(
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
 ) -> Returned<'py> {
-    let op: AvgPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    Call::new(out, dtype).forward(&op.count_include_pad(count_include_pad), &[array(x, "x")?])
+    let (op, taps): (AvgPool, _) =
+        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    Call::new(out, dtype)
+        .taking(taps)
+        .forward(&op.count_include_pad(count_include_pad), &[array(x, "x")?])
 }
 
 /// The gradient of ``avg_pool(x, kernel, ...)``, for an ``x`` of shape ``input_shape``.
@@ -59,12 +62,13 @@ pub fn avg_pool_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let op: AvgPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    let (op, taps): (AvgPool, _) =
+        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
     mean_gradient(
         op.count_include_pad(count_include_pad),
         grad,
         input_shape,
-        Call::gradient(out, accumulate),
+        Call::gradient(out, accumulate).taking(taps),
     )
 }
 
@@ -118,8 +122,9 @@ pub fn max_pool<'py>(
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
 ) -> Returned<'py> {
-    let op: MaxPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    maximum(op, x, return_indices, index_order, Call::new(out, dtype))
+    let (op, taps): (MaxPool, _) =
+        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype).taking(taps))
 }
 
 /// The gradient of ``max_pool(x, kernel, ...)``, which goes to the first maximum of each window.
@@ -145,8 +150,16 @@ pub fn max_pool_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let op: MaxPool = windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
+    let (op, taps): (MaxPool, _) =
+        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    maximum_gradient(
+        op,
+        grad,
+        x,
+        indices,
+        index_order,
+        Call::gradient(out, accumulate).taking(taps),
+    )
 }
 
 /// The maximum over every axis but batch and channels. The pooled axes stay, with length 1.
@@ -267,6 +280,7 @@ fn adaptive<R: Default>(sizes: Arg<'_, '_>, channels_last: bool) -> PyResult<Ada
     Ok(AdaptivePool::new(integers(sizes, "sizes")?).channels_last(channels_last))
 }
 
+/// The operator, and the sum of its window's lengths.
 fn windows<R: Default>(
     kernel: Arg<'_, '_>,
     strides: Optional<'_, '_>,
@@ -274,10 +288,11 @@ fn windows<R: Default>(
     dilations: Optional<'_, '_>,
     ceil_mode: bool,
     channels_last: bool,
-) -> PyResult<Pool<R>> {
+) -> PyResult<(Pool<R>, usize)> {
     const SAME: &[(&str, AutoPad)] =
         &[("same_upper", AutoPad::SameUpper), ("same_lower", AutoPad::SameLower)];
-    let mut op = Pool::new(integers(kernel, "kernel")?);
+    let kernel = integers(kernel, "kernel")?;
+    let (mut op, taps) = (Pool::new(&kernel), kernel.into_iter().fold(0, usize::saturating_add));
     if let Some(strides) = strides {
         op = op.strides(integers(strides, "strides")?);
     }
@@ -290,7 +305,7 @@ fn windows<R: Default>(
             Err(_) => op.pads(pairs(pads)?),
         };
     }
-    Ok(op.ceil_mode(ceil_mode).channels_last(channels_last))
+    Ok((op.ceil_mode(ceil_mode).channels_last(channels_last), taps))
 }
 
 fn mean_gradient<'py>(
