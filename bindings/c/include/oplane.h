@@ -24,7 +24,7 @@
 #endif
 
 #ifndef DLPACK_DLPACK_H_
-typedef enum { kDLCPU = 1 } DLDeviceType;
+typedef enum { kDLCPU = 1, kDLCUDAHost = 3, kDLROCMHost = 11 } DLDeviceType;
 typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
 
 typedef struct {
@@ -273,7 +273,7 @@ typedef struct OplaneRunOptions {
 // A dtype is unknown, dtypes are mixed, or no kernel has the dtype pair.
 #define OPLANE_ERROR_DTYPE 4
 
-// A tensor is not on `kDLCPU`.
+// A tensor is not in host memory.
 #define OPLANE_ERROR_DEVICE 5
 
 // There is too little scratch memory, or an allocation failed.
@@ -424,6 +424,13 @@ size_t oplane_plan_scratch_bytes(const struct OplanePlan *plan);
 // # Safety
 // `plan` must be live.
 size_t oplane_plan_useful_scratch_bytes(const struct OplanePlan *plan);
+
+// Sets `*elements` to the headroom that the output needs over an input, for a scheduler that shares
+// buffers: for Pad what it adds, for Add, Sub, Mul and Div 0, and otherwise the whole input.
+//
+// # Safety
+// `plan` must be live, and `elements` writable.
+OplaneStatus oplane_plan_protected(const struct OplanePlan *plan, size_t input, size_t *elements);
 
 // One line for people that tells the kernel, the dtype pair and the instruction set. The text lives
 // as long as the plan. It is "" for null.

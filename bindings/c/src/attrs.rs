@@ -7,7 +7,7 @@ use oplane::{AutoPad, Concat, IndexOrder, MAX_RANK, Pad, PadMode};
 use oplane::{Rounding, Scalar, Split, Transpose};
 
 use crate::DLDataType;
-use crate::foreign::{Growable, array, choice, integer, optional_list};
+use crate::foreign::{Few, Growable, array, choice, integer, optional_list};
 use crate::status::{Result, ensure};
 
 /// Pads with the fill value. Like the other modes, shown on 1 2 3 padded by two: 0 0 1 2 3 0 0.
@@ -181,7 +181,7 @@ unsafe fn counted_list<T: TryFrom<i64>>(
     first: *const i64,
     count: usize,
     name: &str,
-) -> Result<Option<Vec<T>>> {
+) -> Result<Option<Few<T>>> {
     check_axis_count(count)?;
     // SAFETY: the caller's contract.
     unsafe { array(first, count, name).and_then(|_| optional_list(first, count, name)) }
@@ -195,10 +195,10 @@ unsafe fn pairs<T: TryFrom<i64> + Default + Clone>(
     count: usize,
 ) -> Result<Vec<(T, T)>> {
     check_axis_count(count)?;
-    let side = |first, name| -> Result<Vec<T>> {
+    let side = |first, name| -> Result<Few<T>> {
         // SAFETY: the caller's contract.
         let amounts = unsafe { optional_list(first, count, name) }?;
-        Ok(amounts.unwrap_or_else(|| vec![T::default(); count]))
+        Ok(amounts.unwrap_or_else(|| Few::from_elem(T::default(), count)))
     };
     Ok(side(before, "before")?.into_iter().zip(side(after, "after")?).collect())
 }

@@ -4,16 +4,15 @@
 use std::ffi::c_void;
 
 use oplane::{DType, Dynamic, MAX_RANK, Spec, ViewBase, access::Access};
-use smallvec::SmallVec;
 
-use crate::foreign::array;
+use crate::foreign::{Few, array, with_room};
 use crate::status::{Failure, OPLANE_ERROR_DTYPE, OPLANE_ERROR_SHAPE, Result, ensure};
 
 /// Where a tensor's memory is.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DLDevice {
-    /// 1 for the CPU.
+    /// 1 for the CPU, or 3 or 11 for the host memory that CUDA or ROCm has pinned.
     pub device_type: i32,
     /// Ignored.
     pub device_id: i32,
@@ -51,8 +50,8 @@ pub struct DLTensor {
     pub byte_offset: u64,
 }
 
-/// Off the heap for ordinary ranks and numbers of tensors.
-pub(crate) type Few<T> = SmallVec<[T; 8]>;
+/// `kDLCPU`, `kDLCUDAHost` and `kDLROCMHost`.
+const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
 impl DLDataType {
     pub(crate) fn to_dtype(self) -> Result<DType> {
@@ -87,7 +86,7 @@ impl DLTensor {
         let rank = self.ndim as usize;
         let ndim = self.ndim;
         ensure!(rank <= MAX_RANK, OPLANE_ERROR_SHAPE, "ndim is {ndim}, expected 0 to {MAX_RANK}");
-        let mut converted = Few::new();
+        let mut converted = with_room(rank)?;
         // SAFETY: the caller's contract.
         for (axis, &value) in unsafe { array(first, rank, name) }?.iter().enumerate() {
             converted.push(T::try_from(value).map_err(|_| {
@@ -108,7 +107,11 @@ impl DLTensor {
     /// `shape` and `strides` must each be null or have `ndim` entries.
     pub(crate) unsafe fn spec(&self) -> Result<Spec> {
         let device = self.device.device_type;
-        ensure!(device == 1, OPLANE_ERROR_DEVICE, "the device type is {device}, expected kDLCPU");
+        ensure!(
+            HOST_DEVICES.contains(&device),
+            OPLANE_ERROR_DEVICE,
+            "the device type is {device}, expected kDLCPU or pinned host memory"
+        );
         // SAFETY: the caller's contract.
         let (dtype, shape) = (self.dtype.to_dtype()?, unsafe { self.lengths() }?);
         if self.strides.is_null() {
@@ -141,7 +144,7 @@ pub(crate) fn convert_each<T>(
     role: &str,
     convert: impl Fn(&DLTensor) -> Result<T>,
 ) -> Result<Few<T>> {
-    let mut converted = Few::with_capacity(tensors.len());
+    let mut converted = with_room(tensors.len())?;
     for (index, tensor) in tensors.iter().enumerate() {
         let name = |failure: Failure| failure.within(format_args!("{role} {index}"));
         converted.push(convert(tensor).map_err(name)?);

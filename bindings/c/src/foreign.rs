@@ -3,10 +3,24 @@
 use std::fmt::Display;
 use std::{mem, ptr, slice};
 
+use smallvec::SmallVec;
+
 use crate::status::{Failure, OplaneStatus, Result, ensure, guard};
 
 /// No struct will grow this large, so a greater `struct_size` was never set.
 const MAX_STRUCT_SIZE: usize = 4096;
+
+/// Off the heap for ordinary ranks and numbers of tensors.
+pub(crate) type Few<T> = SmallVec<[T; 8]>;
+
+/// An empty list with room for as many items as the caller asks for, or else a failure.
+#[inline]
+pub(crate) fn with_room<T>(count: usize) -> Result<Few<T>> {
+    let mut list = Few::new();
+    list.try_reserve_exact(count)
+        .map_err(|_| Failure::memory(format_args!("cannot allocate a list of {count}")))?;
+    Ok(list)
+}
 
 pub(crate) fn check_pointer<T>(pointer: *const T, name: &str) -> Result<()> {
     ensure!(!pointer.is_null(), OPLANE_ERROR_ARGUMENT, "{name} is a null pointer");
@@ -53,14 +67,16 @@ pub(crate) unsafe fn optional_list<T: TryFrom<i64>>(
     first: *const i64,
     count: usize,
     name: &str,
-) -> Result<Option<Vec<T>>> {
+) -> Result<Option<Few<T>>> {
     if first.is_null() {
         return Ok(None);
     }
     // SAFETY: the caller's contract.
-    let values = unsafe { array(first, count, name) }?.iter().enumerate();
-    let converted = values.map(|(at, &value)| integer(value, format_args!("{name}[{at}]")));
-    converted.collect::<Result<_>>().map(Some)
+    let (values, mut list) = (unsafe { array(first, count, name) }?, with_room(count)?);
+    for (at, &value) in values.iter().enumerate() {
+        list.push(integer(value, format_args!("{name}[{at}]"))?);
+    }
+    Ok(Some(list))
 }
 
 /// The entry of `choices` that a constant of the header stands for.

@@ -5,7 +5,7 @@ use oplane::{Add, Backward, Binary, Cast, Context, Div, Forward, Mul, Operand, P
 use crate::attrs::*;
 use crate::dlpack::{DLTensor, convert_each};
 use crate::foreign::{
-    Growable, array, borrow, check_count, check_pointer, choice, create, destroy,
+    Growable, array, borrow, check_count, check_pointer, choice, create, destroy, with_room,
 };
 use crate::status::{OplaneStatus, Result, ensure, guard};
 
@@ -246,7 +246,9 @@ pub unsafe extern "C" fn oplane_op_infer_shapes(
             let inputs = array(inputs, input_count, "inputs")?;
             (borrow(op, "op")?, convert_each(inputs, "input", |input| input.lengths())?)
         };
-        let shapes = (op.infer)(&lengths.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let mut borrowed = with_room(lengths.len())?;
+        borrowed.extend(lengths.iter().map(|shape| &shape[..]));
+        let shapes = (op.infer)(&borrowed)?;
         check_count(output_count, shapes.len(), "outputs")?;
         // SAFETY: the caller's contract.
         let rooms = unsafe { array(outputs, output_count, "outputs") }?.iter().zip(&shapes);

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use oplane::{Context, Plan};
 
 use crate::dlpack::{DLTensor, convert_each};
-use crate::foreign::{Growable, array, borrow, create, destroy};
+use crate::foreign::{Growable, array, borrow, check_pointer, create, destroy};
 use crate::op::{OplaneOp, OplanePass};
 use crate::parallel::{HostExecutor, OplaneParallelFor};
 use crate::status::{OplaneStatus, Result, c_string, ensure, guard};
@@ -123,6 +123,25 @@ pub unsafe extern "C" fn oplane_plan_scratch_bytes(plan: *const OplanePlan) -> u
 pub unsafe extern "C" fn oplane_plan_useful_scratch_bytes(plan: *const OplanePlan) -> usize {
     // SAFETY: a live plan is readable, and null is refused.
     unsafe { borrow(plan, "plan") }.map_or(0, |handle| handle.plan.useful_scratch_bytes())
+}
+
+/// Sets `*elements` to the headroom that the output needs over an input, for a scheduler that shares
+/// buffers: for Pad what it adds, for Add, Sub, Mul and Div 0, and otherwise the whole input.
+///
+/// # Safety
+/// `plan` must be live, and `elements` writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_plan_protected(
+    plan: *const OplanePlan,
+    input: usize,
+    elements: *mut usize,
+) -> OplaneStatus {
+    guard(|| {
+        // SAFETY: a live plan is readable, and null is refused.
+        let protected = unsafe { borrow(plan, "plan") }?.plan.accounting().protected(input)?;
+        // SAFETY: the caller lends it, and null is refused.
+        check_pointer(elements, "elements").map(|()| unsafe { elements.write(protected) })
+    })
 }
 
 /// One line for people that tells the kernel, the dtype pair and the instruction set. The text lives

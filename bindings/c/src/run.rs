@@ -4,8 +4,8 @@ use std::{ffi::c_void, slice};
 
 use oplane::{DType, Output, Plan, RunOptions, Spec, View, ViewMut, check_disjoint};
 
-use crate::dlpack::{DLTensor, Few, convert_each};
-use crate::foreign::{Growable, array, borrow, check_count, check_pointer};
+use crate::dlpack::{DLTensor, convert_each};
+use crate::foreign::{Few, Growable, array, borrow, check_count, check_pointer};
 use crate::plan::OplanePlan;
 use crate::status::{Failure, OplaneStatus, Result, ensure, guard};
 
@@ -113,6 +113,9 @@ unsafe fn scratch<'a>(
     outputs: &mut Few<Output<'a>>,
 ) -> Result<&'a mut [u8]> {
     check_pointer(first, "scratch")?;
+    outputs
+        .try_reserve_exact(1)
+        .map_err(|_| Failure::memory("cannot allocate a list of the outputs"))?;
     // SAFETY: the view is only compared.
     outputs.push(unsafe { Output::from_raw_parts(first, Spec::new(DType::U8, [bytes])?) }?);
     let apart = check_disjoint(inputs, outputs).is_ok();

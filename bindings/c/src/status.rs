@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// `OPLANE_OK`, or the kind of failure. Later versions may add kinds.
@@ -18,7 +18,7 @@ pub const OPLANE_ERROR_SHAPE: OplaneStatus = 2;
 pub const OPLANE_ERROR_LAYOUT: OplaneStatus = 3;
 /// A dtype is unknown, dtypes are mixed, or no kernel has the dtype pair.
 pub const OPLANE_ERROR_DTYPE: OplaneStatus = 4;
-/// A tensor is not on `kDLCPU`.
+/// A tensor is not in host memory.
 pub const OPLANE_ERROR_DEVICE: OplaneStatus = 5;
 /// There is too little scratch memory, or an allocation failed.
 pub const OPLANE_ERROR_MEMORY: OplaneStatus = 6;
@@ -37,12 +37,22 @@ pub(crate) struct Failure {
 impl Failure {
     #[cold]
     pub(crate) fn new(status: OplaneStatus, message: impl Display) -> Self {
-        Self { status, message: message.to_string() }
+        // After an allocation has failed, there may be no room for the message either.
+        let mut text = String::new();
+        if text.try_reserve(256).is_ok() {
+            _ = write!(text, "{message}");
+        }
+        Self { status, message: text }
     }
 
     #[cold]
     pub(crate) fn argument(message: impl Display) -> Self {
         Self::new(OPLANE_ERROR_ARGUMENT, message)
+    }
+
+    #[cold]
+    pub(crate) fn memory(message: impl Display) -> Self {
+        Self::new(OPLANE_ERROR_MEMORY, message)
     }
 
     /// Puts `place`, such as the argument's name, in front of the message.

@@ -176,6 +176,23 @@ static void structs_of_other_versions(void) {
   FAILS(plan_with(&newer.known), ARGUMENT, "this version of oplane does not have");
 }
 
+static void pinned_memory_is_host_memory(void) {
+  DLTensor pinned = x;
+  pinned.device.device_type = kDLCUDAHost;
+  float copied[4];
+  DLTensor target = f32(copied, shape, 2);
+  OK(oplane_plan_run(copy, &pinned, 1, &target, 1, NULL));
+  CHECK(memcmp(copied, x.data, sizeof copied) == 0);
+}
+
+static void headroom_of_no_input(void) {
+  size_t elements;
+  OK(oplane_plan_protected(copy, 0, &elements));
+  CHECK(elements == 4);
+  FAILS(oplane_plan_protected(copy, 1, &elements), ARGUMENT, "no input 1");
+  FAILS(oplane_plan_protected(copy, 0, NULL), ARGUMENT, "elements is a null pointer");
+}
+
 int main(void) {
   CHECK(*oplane_last_error() == 0);
   x = f32(x_data, shape, 2), y = f32(y_data, shape, 2);
@@ -184,6 +201,8 @@ int main(void) {
   OK(oplane_plan_create(cast, OPLANE_FORWARD, &x, 1, &y, 1, NULL, &copy));
   RUN_TEST(null_pointers);
   RUN_TEST(bad_tensors);
+  RUN_TEST(pinned_memory_is_host_memory);
+  RUN_TEST(headroom_of_no_input);
   RUN_TEST(bad_plans);
   RUN_TEST(overlaps);
   RUN_TEST(bad_attributes);
