@@ -19,7 +19,8 @@ add_custom_target(oplane_c
   BYPRODUCTS "${oplane_library}"
   VERBATIM)
 
-pybind11_add_module(_native NO_EXTRAS src/backend.cpp src/call.cpp src/module.cpp src/translate.cpp)
+pybind11_add_module(_native NO_EXTRAS
+  src/accounting.cpp src/backend.cpp src/call.cpp src/module.cpp src/translate.cpp)
 add_dependencies(_native oplane_c)
 target_include_directories(_native PRIVATE "${binding}/include")
 target_compile_options(_native PRIVATE -Wall -Wextra)

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "accounting.hpp"
 #include "translate.hpp"
 
 namespace oplane_aidge {
@@ -22,16 +23,39 @@ std::vector<std::unique_lock<std::mutex>> lockGradients(const Aidge::OperatorTen
 
 }  // namespace
 
-Backend::Backend(const Aidge::OperatorTensor &op, std::function<Attributes()> describe,
+Backend::Backend(const Aidge::OperatorTensor &op, Kind kind, std::function<Attributes()> describe,
                  std::shared_ptr<Aidge::OperatorImpl> stock)
     : OperatorImpl(op, kBackend),
       mTensorOp(op),
+      mKind(kind),
       mDescribe(std::move(describe)),
       mStock(std::move(stock)) {}
 
 void Backend::forward() { runOrFallBack(&Backend::runForward, &OperatorImpl::forward); }
 
 void Backend::backward() { runOrFallBack(&Backend::runBackward, &OperatorImpl::backward); }
+
+std::shared_ptr<Aidge::ProdConso> Backend::getProdConso() const {
+  return std::make_shared<Accounting>(mTensorOp, mKind, mDescribe);
+}
+
+std::vector<Aidge::ImplSpec> Backend::getAvailableImplSpecs() const {
+  using IOSpecs = std::vector<Aidge::ImplSpec::IOSpec>;
+  std::vector<Aidge::ImplSpec> specs;
+  for (const auto &[input, from] : dtypes()) {
+    for (const auto &[output, to] : dtypes()) {
+      if (!hasKernel(mKind, from, to)) continue;
+      IOSpecs inputs, outputs(mOp.nbOutputs(), output);
+      for (Aidge::IOIndex_t index = 0; index < mOp.nbInputs(); ++index) {
+        const bool isAttribute = mOp.inputCategory(index) == Aidge::InputCategory::OptionalAttr;
+        inputs.emplace_back(isAttribute ? Aidge::DataType::Any : input);
+      }
+      if (mKind == Kind::MaxPool) outputs.back() = Aidge::DataType::Int64;
+      specs.emplace_back(inputs, outputs);
+    }
+  }
+  return specs;
+}
 
 void Backend::runOrFallBack(void (Backend::*own)(), void (Aidge::OperatorImpl::*stock)()) {
   try {

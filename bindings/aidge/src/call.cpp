@@ -114,6 +114,20 @@ void View::narrow(size_t axis, int64_t start, int64_t length) {
   shape[axis] = length;
 }
 
+bool hasKernel(Kind kind, DLDataType input, DLDataType output) {
+  // Every kind takes one element in three axes to the same.
+  Attributes op{kind};
+  if (kind == Kind::Pad) op.axes = op.before = op.after = {0};
+  op.sizes = {1};
+  const auto one = [](DLDataType dtype) { return View{nullptr, dtype, {1, 1, 1}, {1, 1, 1}}; };
+  const std::vector<View> inputs(isArithmetic(kind) ? 2 : 1, one(input));
+  try {
+    return PlanCache().prepare({op, OPLANE_FORWARD, inputs, {one(output)}});
+  } catch (const Unsupported &) {
+    return false;
+  }
+}
+
 bool PlanCache::prepare(const Call &call) {
   if (mPlan && samePlan(call, mPlanned)) return false;
   mPlan.reset();
@@ -127,6 +141,12 @@ bool PlanCache::prepare(const Call &call) {
   mPlanned = call;
   mPlan.reset(plan);
   return true;
+}
+
+size_t PlanCache::protectedElements(size_t input) const {
+  size_t elements;
+  check(oplane_plan_protected(mPlan.get(), input, &elements));
+  return elements;
 }
 
 void PlanCache::run(const Call &call) {

@@ -28,6 +28,10 @@ struct View {
 
 enum class Kind { Pad, Concat, Split, Transpose, AvgPool, MaxPool, Cast, Add, Sub, Mul, Div };
 
+inline bool isArithmetic(Kind kind) {
+  return kind == Kind::Add || kind == Kind::Sub || kind == Kind::Mul || kind == Kind::Div;
+}
+
 // An operator. Each kind reads the fields that its struct in oplane.h has.
 struct Attributes {
   Kind kind = Kind::Cast;
@@ -45,11 +49,16 @@ struct Call {
   std::vector<View> inputs, outputs;
 };
 
+// Whether a kernel is registered for this kind of operator and these dtypes.
+bool hasKernel(Kind kind, DLDataType input, DLDataType output);
+
 // Keeps the plan of the latest call, and remakes it when anything but the addresses changes.
 class PlanCache {
  public:
   // Returns whether it made a plan. Throws Unsupported if there is no kernel for the dtypes.
   bool prepare(const Call &call);
+  // The headroom that the prepared call's output needs over an input, in elements.
+  size_t protectedElements(size_t input) const;
   // Runs the call that was prepared. A backward pass accumulates.
   void run(const Call &call);
 

@@ -25,9 +25,9 @@ std::shared_ptr<Aidge::OperatorImpl> stockImpl(const Aidge::OperatorTensorWithIm
 }
 
 template <class Op>
-void registerOperator() {
-  Aidge::Registrar<Op>(kBackend, [](const Op &op) {
-    return std::make_shared<Backend>(op, [&op] { return describe(op); }, stockImpl(op));
+void registerOperator(Kind kind) {
+  Aidge::Registrar<Op>(kBackend, [kind](const Op &op) {
+    return std::make_shared<Backend>(op, kind, [&op] { return describe(op); }, stockImpl(op));
   });
   probes[Op::Type] = [](const Aidge::Operator &any) {
     // A generic operator or a meta-operator can take any type's name.
@@ -37,9 +37,25 @@ void registerOperator() {
   };
 }
 
-template <class... Ops>
 void registerOperators() {
-  (registerOperator<Ops>(), ...);
+  using namespace Aidge;
+  registerOperator<Pad_Op>(Kind::Pad);
+  registerOperator<Concat_Op>(Kind::Concat);
+  registerOperator<Split_Op>(Kind::Split);
+  registerOperator<Transpose_Op>(Kind::Transpose);
+  registerOperator<Cast_Op>(Kind::Cast);
+  registerOperator<Add_Op>(Kind::Add);
+  registerOperator<Sub_Op>(Kind::Sub);
+  registerOperator<Mul_Op>(Kind::Mul);
+  registerOperator<Div_Op>(Kind::Div);
+  registerOperator<AvgPooling_Op<1>>(Kind::AvgPool);
+  registerOperator<AvgPooling_Op<2>>(Kind::AvgPool);
+  registerOperator<AvgPooling_Op<3>>(Kind::AvgPool);
+  registerOperator<AvgPooling_Op<4>>(Kind::AvgPool);
+  registerOperator<GlobalAveragePooling_Op>(Kind::AvgPool);
+  registerOperator<MaxPooling_Op<1>>(Kind::MaxPool);
+  registerOperator<MaxPooling_Op<2>>(Kind::MaxPool);
+  registerOperator<MaxPooling_Op<3>>(Kind::MaxPool);
 }
 
 // The backend's tensors are "cpu" tensors, so nothing is copied between it and stock nodes.
@@ -71,14 +87,10 @@ std::pair<size_t, size_t> counters(const Aidge::Operator &op) {
 }  // namespace oplane_aidge
 
 PYBIND11_MODULE(_native, module) {
-  using namespace Aidge;
   pybind11::module_::import("aidge_core");
   pybind11::module_::import("aidge_backend_cpu");
   oplane_aidge::registerTensors();
-  oplane_aidge::registerOperators<Pad_Op, Concat_Op, Split_Op, Transpose_Op, Cast_Op, Add_Op, Sub_Op,
-                                  Mul_Op, Div_Op, AvgPooling_Op<1>, AvgPooling_Op<2>,
-                                  AvgPooling_Op<3>, GlobalAveragePooling_Op, MaxPooling_Op<1>,
-                                  MaxPooling_Op<2>, MaxPooling_Op<3>>();
+  oplane_aidge::registerOperators();
   module.def("refusal", oplane_aidge::refusal);
   module.def("counters", oplane_aidge::counters);
 }

@@ -11,23 +11,9 @@ using Aidge::OperatorTensor;
 using Aidge::Tensor;
 
 DLDataType dtypeOf(const Tensor &tensor) {
-  // DLPack before 0.8 has no name for it.
-  constexpr uint8_t boolCode = 6;
-  switch (tensor.dtype()) {
-    case DataType::Float16: return {kDLFloat, 16, 1};
-    case DataType::Float32: return {kDLFloat, 32, 1};
-    case DataType::Float64: return {kDLFloat, 64, 1};
-    case DataType::Int8: return {kDLInt, 8, 1};
-    case DataType::Int16: return {kDLInt, 16, 1};
-    case DataType::Int32: return {kDLInt, 32, 1};
-    case DataType::Int64: return {kDLInt, 64, 1};
-    case DataType::UInt8: return {kDLUInt, 8, 1};
-    case DataType::UInt16: return {kDLUInt, 16, 1};
-    case DataType::UInt32: return {kDLUInt, 32, 1};
-    case DataType::UInt64: return {kDLUInt, 64, 1};
-    case DataType::Boolean: return {boolCode, 8, 1};
-    default: throw Unsupported(fmt::format("oplane has no dtype {}", tensor.dtype()));
-  }
+  const auto found = dtypes().find(tensor.dtype());
+  if (found == dtypes().end()) throw Unsupported(fmt::format("oplane has no dtype {}", tensor.dtype()));
+  return found->second;
 }
 
 // A view with no address, which is enough to plan with.
@@ -75,10 +61,6 @@ void skipBorder(const Attributes &op, View &input, const View &output) {
 
 bool hasWindows(const Attributes &op) { return !op.kernel.empty(); }
 
-bool isArithmetic(Kind kind) {
-  return kind == Kind::Add || kind == Kind::Sub || kind == Kind::Mul || kind == Kind::Div;
-}
-
 Call forwardWith(const OperatorTensor &op, const Attributes &attributes, View (*view)(Tensor &)) {
   Call call{attributes, OPLANE_FORWARD, viewsOf(dataInputs(op), view), viewsOf(op.getOutputs(), view)};
   if (hasWindows(attributes)) skipBorder(attributes, call.inputs[0], call.outputs[0]);
@@ -108,6 +90,19 @@ std::vector<Call> oneCallPerGradient(const Call &whole) {
 
 }  // namespace
 
+const std::map<DataType, DLDataType> &dtypes() {
+  // DLPack before 0.8 has no name for it.
+  constexpr uint8_t boolCode = 6;
+  static const std::map<DataType, DLDataType> known = {
+      {DataType::Float16, {kDLFloat, 16, 1}}, {DataType::Float32, {kDLFloat, 32, 1}},
+      {DataType::Float64, {kDLFloat, 64, 1}}, {DataType::Int8, {kDLInt, 8, 1}},
+      {DataType::Int16, {kDLInt, 16, 1}},     {DataType::Int32, {kDLInt, 32, 1}},
+      {DataType::Int64, {kDLInt, 64, 1}},     {DataType::UInt8, {kDLUInt, 8, 1}},
+      {DataType::UInt16, {kDLUInt, 16, 1}},   {DataType::UInt32, {kDLUInt, 32, 1}},
+      {DataType::UInt64, {kDLUInt, 64, 1}},   {DataType::Boolean, {boolCode, 8, 1}}};
+  return known;
+}
+
 std::vector<Tensor *> dataInputs(const OperatorTensor &op) {
   std::vector<Tensor *> inputs;
   for (Aidge::IOIndex_t index = 0; index < op.nbInputs(); ++index) {
@@ -131,7 +126,11 @@ void probe(const OperatorTensor &op, const Attributes &attributes) {
     // Cast has every dtype pair that any operator has.
     PlanCache().prepare({{Kind::Cast}, OPLANE_FORWARD, {scalarLike(*input)}, {output}});
   }
-  if (shapesKnown) PlanCache().prepare(forwardWith(op, attributes, layoutOf));
+  if (shapesKnown) PlanCache().prepare(forwardLayouts(op, attributes));
+}
+
+Call forwardLayouts(const OperatorTensor &op, const Attributes &attributes) {
+  return forwardWith(op, attributes, layoutOf);
 }
 
 Call forwardCall(const OperatorTensor &op, const Attributes &attributes) {

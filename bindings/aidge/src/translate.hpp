@@ -2,14 +2,21 @@
 #pragma once
 
 #include <aidge/operator/OperatorTensor.hpp>
+#include <map>
 
 #include "call.hpp"
 
 namespace oplane_aidge {
 
+// The dtypes that both Aidge and oplane have.
+const std::map<Aidge::DataType, DLDataType> &dtypes();
+
 // Throws unless oplane can run the operator. It allocates no tensor, and judges by attributes and
 // dtypes alone while the shapes are unknown.
 void probe(const Aidge::OperatorTensor &op, const Attributes &attributes);
+
+// The forward call without its addresses, which is enough to plan with.
+Call forwardLayouts(const Aidge::OperatorTensor &op, const Attributes &attributes);
 
 Call forwardCall(const Aidge::OperatorTensor &op, const Attributes &attributes);
 

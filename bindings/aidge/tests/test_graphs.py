@@ -157,3 +157,35 @@ def test_errors_become_exceptions():
         own.op.forward()
     with pytest.raises(TypeError, match="GraphView, found Node"):
         oplane_aidge.accelerate(own.last)
+
+
+@pytest.mark.parametrize(
+    ("make", "inputs", "protected"),
+    [
+        (lambda: aidge.Pad([1, 1, 1, 1]), 1, 1056),
+        (aidge.Mul, 2, 0),
+        (lambda: aidge.Transpose([0, 1, 3, 2]), 1, 8192),
+        (lambda: aidge.AvgPooling2D([2, 2]), 1, 8192),
+    ],
+)
+def test_a_moved_node_keeps_its_producer_consumer_model(make, inputs, protected):
+    op = Graph(single(make), *[random(1, 8, 32, 32)] * inputs).on_stock().accelerated().op
+    assert op.backend() == "oplane"
+    assert op.get_nb_required_protected(0).data == protected
+    assert op.get_nb_required_data(0).data == 8192
+
+
+@pytest.mark.parametrize(
+    ("make", "inputs"),
+    [(lambda: aidge.Pad([1, 1, 1, 1]), 1), (aidge.Mul, 2), (lambda: aidge.MaxPooling2D([2, 2]), 1)],
+)
+def test_a_moved_node_lists_its_dtype_pairs(make, inputs):
+    own = Graph(single(make), *[random(1, 2, 4, 4)] * inputs).on_stock().accelerated()
+    impl, dtype = own.op.get_impl(), aidge.dtype
+    pairs = {
+        (spec.inputs[0].type, spec.outputs[0].type) for spec in impl.get_available_impl_specs()
+    }
+    assert {(dtype.float16, dtype.float16), (dtype.uint8, dtype.float32)} <= pairs
+    assert (dtype.float32, dtype.int32) not in pairs
+    assert ((dtype.boolean, dtype.boolean) in pairs) == (own.last.type() == "Pad")
+    assert impl.get_best_match(impl.get_required_spec()).inputs[0].type == dtype.float32
