@@ -59,6 +59,9 @@ impl Part {
 /// A part's addresses, and its loops outside the planes.
 type Place = ([Ptr; 2], [Axis<2>; 2]);
 
+/// Gives the target and the source of the part with a given number.
+type Addresses<'a> = &'a dyn Fn(usize) -> [Ptr; 2];
+
 /// The parts that wait to be run together.
 struct Batch {
     copies: SmallVec<[RowCopy; MAX_PARTS]>,
@@ -140,7 +143,7 @@ impl Batch {
     }
 
     /// Visits each step of the loops outside the planes, with the addresses that a part has there.
-    fn for_each_step(&self, visit: &mut dyn FnMut(&dyn Fn(usize) -> [Ptr; 2])) {
+    fn for_each_step(&self, visit: &mut dyn FnMut(Addresses<'_>)) {
         let [first, second] = self.places[0].1.map(|axis| axis.len);
         for steps in (0..first).flat_map(|outer| (0..second).map(move |inner| [outer, inner])) {
             visit(&|part| {

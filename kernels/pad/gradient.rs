@@ -57,7 +57,9 @@ impl Padding<'_> {
         let Some(line) = (self.line)(axis) else { return overlap };
         let each_border = |visit: &mut dyn FnMut(Range<usize>)| {
             line.runs(range.clone(), &mut |run| {
-                run.adds.then(|| visit(run.first..run.first + run.len)).unwrap_or(())
+                if run.adds {
+                    visit(run.first..run.first + run.len);
+                }
             });
         };
         line.runs(range.clone(), &mut |run| overlap.depth = overlap.depth.max(run.taps.min(2)));
