@@ -138,7 +138,7 @@ impl Machine<'_> {
     /// through its operands should then ask for their lines early, which costs a smaller job 20%.
     #[inline]
     pub fn is_far(self) -> bool {
-        self.bytes >= cached_bytes() / 4
+        self.bytes >= cached_bytes() / 2
     }
 
     #[inline]

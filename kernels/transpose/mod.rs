@@ -100,7 +100,7 @@ impl Tiles {
         // A tile's stores are scattered, so they gain from streaming before a row's do: most of all if
         // they would push one another out of the caches.
         let is_large =
-            machine.bytes >= cached_bytes() / 2 || (machine.is_far() && collide(&rows[0]));
+            machine.is_far() || (machine.bytes >= cached_bytes() / 4 && collide(&rows[0]));
         let streams = machine.stream || (is_large && !machine.is_read_again);
         let stores = match machine.is_far() {
             _ if streams && tile.is_lines && are_lines_apart(&rows[0]) => Stores::Streamed,
