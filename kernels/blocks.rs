@@ -1,6 +1,7 @@
 //! Cutting a nest into blocks that fit the L1 cache.
 
-use super::{Axis, Nest, PerAxis};
+use super::simd::prefetch_bytes;
+use super::{Axis, Machine, Nest, PerAxis, Ptr};
 
 /// The contiguous bytes of an operand that make it worth fetching.
 const RUN_BYTES: usize = 128;
@@ -56,7 +57,11 @@ impl<const N: usize> Nest<N> {
         let mut grow = |index: usize, wanted: usize| {
             let others = extents.iter().product::<usize>() / extents[index];
             let most = wanted.min(capacity / others).max(1);
-            extents[index] = even_part(self.axes[index].len, most).max(extents[index]);
+            // Parts that leave no rest need no second pass over memory.
+            let len = self.axes[index].len;
+            let part = len.div_ceil(len.div_ceil(most));
+            let is_exact = len % part == 0 && index + 1 < self.axes.len();
+            extents[index] = if is_exact { part } else { even_part(len, most) }.max(extents[index]);
             extents[index]
         };
         for (operand, size) in sizes.into_iter().enumerate() {
@@ -103,6 +108,42 @@ impl<const N: usize> Nest<N> {
             if ends == 0 {
                 return;
             }
+        }
+    }
+}
+
+/// Asks for the next block's lines, where the hardware cannot foresee them: each block is a part of another row.
+#[derive(Clone, Copy)]
+pub struct Lookahead<const N: usize> {
+    jumps: [isize; N],
+    bytes: [isize; N],
+}
+
+impl<const N: usize> Lookahead<N> {
+    /// For the operands that `is_wanted` accepts.
+    pub fn new(
+        machine: Machine<'_>,
+        blocks: &Nest<N>,
+        block: &Nest<N>,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Self {
+        let jumps = blocks.innermost().strides;
+        let bytes = core::array::from_fn(|operand| {
+            let size = block.innermost().strides[operand];
+            let run = block.axes.iter().rev().try_fold(size, |run, axis| {
+                (axis.strides[operand] == run).then(|| axis.reach(operand))
+            });
+            let is_wanted = machine.may_miss() && (1..=8).contains(&size) && is_wanted(operand);
+            run.filter(|&run| is_wanted && jumps[operand] > run).unwrap_or(0)
+        });
+        Self { jumps, bytes }
+    }
+
+    /// `ptrs` are those of the present block.
+    #[inline]
+    pub fn prefetch(&self, ptrs: [Ptr; N]) {
+        for operand in 0..N {
+            prefetch_bytes(ptrs[operand].offset(self.jumps[operand]), self.bytes[operand]);
         }
     }
 }

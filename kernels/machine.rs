@@ -134,6 +134,13 @@ impl Machine<'_> {
         Self { stream: false, is_read_again: true, tasks: 1, ..self }
     }
 
+    /// Whether other cores may take the job's share of the last-level cache. Loads that the hardware cannot
+    /// foresee then take several times as long unless they ask ahead, which costs about a tenth if they hit.
+    #[inline]
+    pub fn may_miss(self) -> bool {
+        self.bytes >= cached_bytes() / 4
+    }
+
     /// Whether the job is so large that some of it comes from memory. A loop that does not walk straight
     /// through its operands should then ask for their lines early, which costs a smaller job 20%.
     #[inline]

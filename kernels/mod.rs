@@ -30,6 +30,7 @@ pub mod window;
 
 pub use arena::Prepared;
 use arena::{Arena, BLOCK_BYTES, Buffer, Demand, Kept};
+use blocks::Lookahead;
 use caches::cache_bytes;
 pub use caches::cached_bytes;
 use machine::Stores;

@@ -15,6 +15,9 @@ use super::simd::{Ty, WIDEST};
 use super::transpose::Tiles;
 use super::{Arena, Axis, BLOCK_BYTES, Demand, Kept, Machine, Nest, Prepared, Ptr, cache_bytes};
 
+/// The buffer of a copy that takes two steps. It is the only one, so it can be larger than a block.
+const STAGED_BYTES: usize = 4 * BLOCK_BYTES;
+
 /// Copies operand 1 to operand 0, converting from `types[1]` to `types[0]`.
 ///
 /// # Safety
@@ -70,20 +73,15 @@ unsafe fn transpose_pixels(
     &Cells { ref nest, cell }: &Cells,
     ptrs: [Ptr; 2],
 ) {
-    const BLOCKS: usize = 4;
     let lane = if cell % 2 == 0 { Ty::U16 } else { Ty::U8 };
     let channels = Axis { len: cell / lane.size(), strides: [lane.size() as isize; 2] };
     // Each side of a block is a tile or more.
-    let extents = nest.block_extents_with(
-        WIDEST / lane.size() * cell,
-        [cell; 2],
-        BLOCKS * BLOCK_BYTES / cell,
-    );
+    let extents =
+        nest.block_extents_with(WIDEST / lane.size() * cell, [cell; 2], STAGED_BYTES / cell);
     nest.for_each_block_shape(&extents, &mut |blocks, block| {
         let mut block = block.clone();
         block.axes.insert(block.axes.len().saturating_sub(1), channels);
-        let demand = Demand { temporaries: 0, buffers: BLOCKS, kernels: 2, axes: block.axes.len() };
-        Arena::with(demand, &mut |arena| {
+        Arena::with(staging(&block), &mut |arena| {
             let buffer = arena.buffer(block.elements() * lane.size());
             let transfer = Transfer::through(machine, block.clone(), [lane; 3], buffer, arena);
             // SAFETY: the caller lends each block.
@@ -114,18 +112,24 @@ unsafe fn convert(machine: Machine<'_>, nest: &Nest<2>, types: [Ty; 2], ptrs: [P
         return unsafe { Sweep::convert(machine, nest.clone(), types).run(ptrs) };
     }
     let sizes = types.map(Ty::size);
-    let extents =
-        nest.block_extents(sizes, BLOCK_BYTES / sizes[usize::from(has_rows(nest, 0, types))]);
-    nest.for_each_block_shape(&extents, &mut |blocks, block| {
-        Arena::with(
-            Demand { temporaries: 1, buffers: 0, kernels: 2, axes: block.axes.len() },
-            &mut |arena| {
-                let transfer = Transfer::new(machine, block.clone(), types, arena);
-                // SAFETY: the caller's contract.
-                blocks.for_each(ptrs, |ptrs| unsafe { transfer.run(ptrs) });
-            },
-        );
+    let capacity = STAGED_BYTES / sizes[usize::from(has_rows(nest, 0, types))];
+    nest.for_each_block_shape(&nest.block_extents(sizes, capacity), &mut |blocks, block| {
+        Arena::with(staging(block), &mut |arena| {
+            let buffer = (arena.buffer(STAGED_BYTES), STAGED_BYTES);
+            let transfer = Transfer::within(machine, block.clone(), types, |_| buffer, arena);
+            // SAFETY: the caller's contract.
+            blocks.for_each(ptrs, |ptrs| unsafe { transfer.run(ptrs) });
+        });
     });
+}
+
+fn staging(block: &Nest<2>) -> Demand {
+    Demand {
+        temporaries: 0,
+        buffers: STAGED_BYTES / BLOCK_BYTES,
+        kernels: 2,
+        axes: block.axes.len(),
+    }
 }
 
 fn has_rows(nest: &Nest<2>, operand: usize, types: [Ty; 2]) -> bool {
@@ -145,10 +149,16 @@ pub struct Transfer {
 
 impl Transfer {
     /// The block must fit [`BLOCK_BYTES`] in the narrower type.
-    pub fn new(
+    pub fn new(machine: Machine<'_>, block: Nest<2>, types: [Ty; 2], arena: &mut Arena) -> Self {
+        Self::within(machine, block, types, |arena| (arena.temporary(), BLOCK_BYTES), arena)
+    }
+
+    /// As [`Self::new`], with the buffer and its size that `buffer` gives if one is needed.
+    fn within(
         machine: Machine<'_>,
         mut block: Nest<2>,
         types: [Ty; 2],
+        buffer: impl FnOnce(&Arena) -> (Ptr, usize),
         arena: &mut Arena,
     ) -> Self {
         block.follow(0);
@@ -156,11 +166,12 @@ impl Transfer {
             return Self { first: Mover::new(machine, block, types, arena), second: None };
         }
         // The conversion happens on the side that has rows, and the buffer is in that side's order.
-        let fits = |side: usize| block.elements() * types[side].size() <= BLOCK_BYTES;
+        let (buffer, bytes) = buffer(arena);
+        let fits = |side: usize| block.elements() * types[side].size() <= bytes;
         let converts_last = !fits(0) || (fits(1) && has_rows(&block, 0, types));
         block.follow(usize::from(!converts_last));
         let between = types[usize::from(converts_last)];
-        Self::through(machine, block, [types[0], between, types[1]], arena.temporary(), arena)
+        Self::through(machine, block, [types[0], between, types[1]], buffer, arena)
     }
 
     /// Two copies, by way of a buffer that has the block's order and the middle type.

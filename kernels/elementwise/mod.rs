@@ -18,7 +18,7 @@ pub(super) use sweep::{apply_row, lengthen_rows};
 
 use super::copy::Transfer;
 use super::simd::Ty;
-use super::{Arena, BLOCK_BYTES, Demand, Kept, Machine, Nest, Prepared, Ptr};
+use super::{Arena, BLOCK_BYTES, Demand, Kept, Lookahead, Machine, Nest, Prepared, Ptr};
 
 /// Up to this many elements, a scalar loop is done before staging could be set up.
 pub(super) const TINY: usize = 128;
@@ -75,8 +75,14 @@ impl Map {
                 };
                 Arena::with(demand, &mut |arena| {
                     let mut mapper = Mapper::new(machine, *self, block.clone(), false, arena);
-                    // SAFETY: the caller's contract, and each block is visited once.
-                    blocks.for_each(ptrs, |ptrs| unsafe { mapper.run(ptrs) });
+                    let ahead = Lookahead::new(machine, blocks, block, |operand| {
+                        operand > 0 || !machine.stream
+                    });
+                    blocks.for_each(ptrs, |ptrs| {
+                        ahead.prefetch(ptrs);
+                        // SAFETY: the caller's contract, and each block is visited once.
+                        unsafe { mapper.run(ptrs) }
+                    });
                 });
             });
         });

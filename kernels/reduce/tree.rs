@@ -8,8 +8,9 @@ use super::Fold;
 use super::block::BlockFold;
 use super::terms::{BlockTerms, Terms};
 use crate::kernels::elementwise::{Op, Sink, apply_row};
-use crate::kernels::simd::prefetch_bytes;
-use crate::kernels::{Arena, Axis, BLOCK_BYTES, Buffer, Demand, Isa, Machine, Nest, Ptr};
+use crate::kernels::{
+    Arena, Axis, BLOCK_BYTES, Buffer, Demand, Isa, Lookahead, Machine, Nest, Ptr,
+};
 
 /// The most blocks that are added one after another at a leaf, and the most children of another node.
 const CHAIN: usize = 32;
@@ -138,18 +139,6 @@ impl<'a, const N: usize, T: Terms<N>> Tree<'a, N, T> {
         Demand { kernels, axes: self.shapes[0][1].axes.len(), ..T::DEMAND }
     }
 
-    /// The hardware cannot foresee blocks that are each a part of another row.
-    fn ahead(&self, machine: Machine<'_>) -> [isize; N] {
-        let [step, row] = [&self.shapes[0][0], &self.shapes[0][1]].map(Nest::innermost);
-        core::array::from_fn(|operand| {
-            let jumps = step.strides[operand] > row.reach(operand) && row.strides[operand] <= 8;
-            let is_wanted = machine.is_far()
-                && self.shapes[0][1].axes.len() == 1
-                && self.terms.touches(operand);
-            if jumps && is_wanted { row.reach(operand) } else { 0 }
-        })
-    }
-
     /// Writes a sum to the output.
     #[inline(never)]
     fn sink(&self, machine: Machine<'_>, arena: &mut Arena) -> Sink {
@@ -164,7 +153,9 @@ impl<'a, const N: usize, T: Terms<N>> Tree<'a, N, T> {
     fn with_walker(&self, machine: Machine<'_>, work: Walk<'_, N, T>) {
         let mut sums = Buffer::<SUMS_BYTES>::UNINIT;
         Arena::with(self.demand(), &mut |arena| {
-            let ahead = self.ahead(machine);
+            let [blocks, block] = &self.shapes[0];
+            let ahead =
+                Lookahead::new(machine, blocks, block, |operand| self.terms.touches(operand));
             let mut walker =
                 Walker { tree: self, isa: machine.isa, leaves: [None, None], last_shape: 0, ahead };
             walker.prepare(machine, arena);
@@ -197,7 +188,7 @@ struct Walker<'a, const N: usize, T: Terms<N>> {
     leaves: [Option<(T::Block, BlockFold)>; 2],
     last_shape: usize,
     /// The bytes of each operand's next block to ask for.
-    ahead: [isize; N],
+    ahead: Lookahead<N>,
 }
 
 impl<const N: usize, T: Terms<N>> Walker<'_, N, T> {
@@ -238,9 +229,7 @@ impl<const N: usize, T: Terms<N>> Walker<'_, N, T> {
             }
             let places = &tree.shapes[shape][0];
             let ptrs = places.nth(ptrs, index - shape * whole_blocks);
-            for (next, bytes) in places.innermost().step(ptrs, 1).into_iter().zip(self.ahead) {
-                prefetch_bytes(next, bytes);
-            }
+            self.ahead.prefetch(ptrs);
             // SAFETY: the block is one of the tree's, and has the shape that these were prepared for.
             unsafe {
                 tree.add(self.isa, total, reducer.run(terms.produce(ptrs)), index == blocks.start)

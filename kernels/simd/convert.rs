@@ -136,10 +136,14 @@ impl<S: Simd> Vector<S, f64> {
                 Vector::<S, u64>::load_integers::<u32>(simd, from),
             )
         };
-        // The mantissa of a zero is a zero too.
-        let is_zero = values.equals(Self::splat(simd, 0.0));
-        let subnormals = (bits & 0x7f_ffff).cast::<i64>().small_to_f64() * LEAST_F32;
-        values | (is_zero.expand() & subnormals)
+        let magnitude = (bits & 0x7fff_ffff).cast::<i64>();
+        let is_small = Vector::splat(simd, 1 << 23).exceeds(magnitude);
+        let is_subnormal = is_small.unless(magnitude.equals(Vector::splat(simd, 0)));
+        if is_subnormal.first().is_none() {
+            return values;
+        }
+        let subnormals = (magnitude.small_to_f64() * LEAST_F32).cast();
+        values | (is_subnormal.expand() & subnormals).cast()
     }
 
     /// # Safety

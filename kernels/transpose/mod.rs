@@ -11,7 +11,7 @@ use core::ops::Range;
 use super::copy::Cells;
 use super::elementwise::vector::Grid;
 use super::simd::{SECTION, WIDEST, fence};
-use super::{Axis, Buffer, Entry, Isa, Machine, Nest, Ptr, Stores, cached_bytes, entries};
+use super::{Axis, Buffer, Entry, Isa, Machine, Nest, Ptr, Stores, entries};
 use vector::{Block, Listed, Rows};
 
 /// The most rows on either side of a block. A line that two tiles share is still in L1 for the second.
@@ -97,13 +97,10 @@ impl Tiles {
         }
         let tile = Tile::for_rows(machine.isa, size, run.map(|bytes| bytes / size))?;
         let batch = if run[0].max(run[1]) < LEAST_ALIGNED_BYTES { outer.pop() } else { Axis::UNIT };
-        // Other cores may take such a job's share of the cache. Loads from many rows then take several times
-        // as long unless they ask ahead, which costs about a tenth if they hit.
-        let may_miss = machine.bytes >= cached_bytes() / 4;
-        let source_ahead = if may_miss { 4 * WIDEST as isize } else { 0 };
+        let source_ahead = if machine.may_miss() { 4 * WIDEST as isize } else { 0 };
         // A tile's stores are scattered, so they gain from streaming before a row's do: most of all if
         // they would push one another out of the caches.
-        let is_large = machine.is_far() || (may_miss && collide(&rows[0]));
+        let is_large = machine.is_far() || (machine.may_miss() && collide(&rows[0]));
         let streams = machine.stream || (is_large && !machine.is_read_again);
         let stores = match machine.is_far() {
             _ if streams && tile.is_lines && are_lines_apart(&rows[0]) => Stores::Streamed,
