@@ -60,7 +60,7 @@ impl<const N: usize> Nest<N> {
             // Parts that leave no rest need no second pass over memory.
             let len = self.axes[index].len;
             let part = len.div_ceil(len.div_ceil(most));
-            let is_exact = len % part == 0 && index + 1 < self.axes.len();
+            let is_exact = len.is_multiple_of(part) && index + 1 < self.axes.len();
             extents[index] = if is_exact { part } else { even_part(len, most) }.max(extents[index]);
             extents[index]
         };
@@ -142,8 +142,8 @@ impl<const N: usize> Lookahead<N> {
     /// `ptrs` are those of the present block.
     #[inline]
     pub fn prefetch(&self, ptrs: [Ptr; N]) {
-        for operand in 0..N {
-            prefetch_bytes(ptrs[operand].offset(self.jumps[operand]), self.bytes[operand]);
+        for (operand, ptr) in ptrs.into_iter().enumerate() {
+            prefetch_bytes(ptr.offset(self.jumps[operand]), self.bytes[operand]);
         }
     }
 }

@@ -18,11 +18,12 @@ pub const MOST_SCRATCH_BYTES: usize = 64 << 20;
 /// What the frames leave of 96 KiB, by their measured sizes in KiB. The planner recurses for each pass,
 /// and for each level of parts.
 pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
-    let drivers = if problem.pooling.kind == Kind::MaxGradient { 42 } else { 33 };
+    let drivers = if problem.pooling.kind == Kind::MaxGradient { 45 } else { 36 };
     let drivers = drivers + if problem.pooling.is_tile { 11 } else { 0 };
     let moving = problem.axes.iter().filter(|axis| !axis.is_plain());
     let levels = moving.map(|axis| (axis.taps / 3).max(1).ilog(4));
-    let frames: u32 = levels.map(|levels| 5 + levels + 2 * levels.min(2)).sum();
+    // Even if no axis moves, there is a pass.
+    let frames = levels.map(|levels| 5 + levels + 2 * levels.min(2)).sum::<u32>().max(5);
     (((96u32.saturating_sub(drivers + frames) / 8 * 8) as usize) << 10)
         .clamp(24 << 10, MOST_STACK_BYTES)
 }
