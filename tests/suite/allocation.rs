@@ -243,13 +243,12 @@ fn too_many_tensors_for_memory_are_an_error() -> Result<()> {
 #[test]
 fn a_list_that_is_far_too_long_is_not_copied() -> Result<()> {
     let (axes, lens, pairs) = (vec![0isize; 10_000], vec![1usize; 10_000], vec![(0, 0); 10_000]);
-    let shapes =
-        |op: &dyn Fn(&[&[usize]]) -> Result<Vec<Vec<usize>>>| short_of_memory(|| op(&[&[1, 1, 1]]));
+    let inputs: &[&[usize]] = &[&[1, 1, 1]];
     for result in [
-        shapes(&|inputs| Transpose::new(&axes).output_shapes(inputs)),
-        shapes(&|inputs| Pad::new(&pairs).output_shapes(inputs)),
-        shapes(&|inputs| AvgPool::new(&lens).output_shapes(inputs)),
-        shapes(&|inputs| MaxPool::new([1]).strides(&lens).output_shapes(inputs)),
+        short_of_memory(|| Transpose::new(&axes).output_shapes(inputs)),
+        short_of_memory(|| Pad::new(&pairs).output_shapes(inputs)),
+        short_of_memory(|| AvgPool::new(&lens).output_shapes(inputs)),
+        short_of_memory(|| MaxPool::new([1]).strides(&lens).output_shapes(inputs)),
         short_of_memory(|| View::new(&[1f32], [1])?.region(&Region::new(&lens, &lens)?)),
     ] {
         assert_refused(result, "Argument", &["more than 64"]);
