@@ -282,8 +282,7 @@ impl<'a> Program<'a> {
         operands: [Address; 3],
         loops: &Loops,
     ) {
-        let loops = Loops { grid: take_grid(nest), ..*loops };
-        self.push(Kernel::Window(entry, loops), nest, operands);
+        self.call_shared(entry, nest, operands, loops, 0);
     }
 
     /// As [`Self::call`], but a long call may use the machine's threads. The steps of the first `apart`
@@ -299,11 +298,11 @@ impl<'a> Program<'a> {
         let loops = Loops { grid: take_grid(nest), ..*loops };
         let lens = loops.grid.axes.map(|axis| axis.len);
         let taps = || lens.into_iter().chain(loops.taps.map(|taps| taps.len)).product::<usize>();
-        let kernel = match self.machine.tasks > 1 && taps() >= LEAST_SHARED_TAPS {
-            true => {
-                Kernel::Shared(entry, loops, (0..apart).max_by_key(|&axis| lens[axis]).unwrap_or(0))
-            }
-            false => Kernel::Window(entry, loops),
+        let longest = (0..apart).max_by_key(|&axis| lens[axis]);
+        let is_long = || self.machine.tasks > 1 && taps() >= LEAST_SHARED_TAPS;
+        let kernel = match longest.filter(|_| is_long()) {
+            Some(axis) => Kernel::Shared(entry, loops, axis),
+            None => Kernel::Window(entry, loops),
         };
         self.push(kernel, nest, operands);
     }
