@@ -59,6 +59,16 @@ impl Error {
         Self::Backend { message: reason.to_string() }
     }
 
+    /// An error for a [`Custom`](crate::Custom) operator to refuse an attribute with.
+    pub fn argument(reason: impl fmt::Display) -> Self {
+        Self::Argument { message: reason.to_string() }
+    }
+
+    /// An error for a [`Custom`](crate::Custom) operator to refuse its inputs' shapes with.
+    pub fn shape(reason: impl fmt::Display) -> Self {
+        Self::Shape { message: reason.to_string() }
+    }
+
     /// For an allocation that failed, after which there may be no room for a message either.
     pub(crate) fn memory(message: fmt::Arguments<'_>) -> Self {
         let mut text = String::new();

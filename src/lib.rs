@@ -32,11 +32,19 @@
 //! # Ok::<(), oplane::Error>(())
 //! ```
 //!
-//! **Backends.** Other crates bring kernels of their own through [`backend`].
+//! **Backends.** Other crates bring kernels of their own through [`backend`], and operators through
+//! [`Custom`].
+//!
+//! # Elementwise operators
+//!
+//! Their inputs broadcast against each other by NumPy's rules, and integers wrap in the output's dtype.
+//! The output may be written [in place](RunOptions::in_place) over an input that has its spec. The
+//! backward pass reads the forward inputs, and sums each gradient over the axes on which its operand was
+//! broadcast. Planning fails if two lengths on an axis differ and neither is 1.
 //!
 //! # Dtype pairs
 //!
-//! An operator's inputs share one dtype, and its output may have another. With a float output, work
+//! An operator's [data](Role::Data) inputs share one dtype, and its output may have another. With a float output, work
 //! is done in `f64` if either side is `f64` and otherwise in `f32`, then rounded once.
 //!
 #![doc = include_str!(concat!(env!("OUT_DIR"), "/dtypes.md"))]
@@ -56,27 +64,30 @@ extern crate alloc;
 #[cfg(feature = "std")]
 extern crate std;
 
+#[macro_use]
+#[path = "../kernels/mod.rs"]
+mod kernels;
+
 pub mod backend;
 mod cpu;
 mod error;
 mod flow;
-#[path = "../kernels/mod.rs"]
-mod kernels;
 mod memory;
 mod ops;
 mod plan;
 mod reference;
 mod tensor;
+mod work;
 
-pub use backend::executor::Executor;
-pub use backend::tier::Tier;
 pub use error::{Error, Result};
 pub use flow::{Accounting, Chain, Step};
 pub use half::{bf16, f16};
+pub use kernels::simd::Tier;
+pub use ops::elementwise::*;
 pub use ops::{
-    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, Add, AutoPad, AvgPool, Backward, Binary, Cast,
-    Concat, Div, Forward, IndexOrder, MAX_DILATION, Max, MaxPool, Mean, Mul, Operand, Operator,
-    Pad, PadMode, Pass, Pool, Rounding, Split, Sub, Tile, Transpose, Window,
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AnyOperator, AutoPad, AvgPool, Backward, Cast,
+    Concat, Custom, Forward, IndexOrder, MAX_DILATION, Max, MaxPool, Mean, Operand, Operator, Pad,
+    PadMode, Pass, Pool, Role, Rounding, Saved, Signature, Split, Tile, Transpose, Window,
 };
 #[cfg(feature = "rayon")]
 pub use plan::RayonExecutor;
@@ -86,6 +97,7 @@ pub use tensor::{
     DType, Dynamic, Element, IntoOutput, IntoView, MAX_RANK, Output, Region, Scalar, Spec, Tensor,
     View, ViewBase, ViewMut, access, check_disjoint,
 };
+pub use work::Executor;
 
 /// Runs the manual's snippets as doctests.
 #[cfg(doctest)]

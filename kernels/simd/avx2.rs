@@ -1,12 +1,15 @@
-//! 256-bit vectors: AVX2 with F16C.
+//! 256-bit vectors: AVX2 with FMA and F16C.
 
 use core::arch::x86_64::*;
 
 use bytemuck::must_cast as cast;
 
-use super::{Bitwise, Comparison, Element, Float, Integer, Lane, LookUp, Ptr, Shift, Simd, Vector};
+use super::{
+    Bitwise, Comparison, Direction, Element, Float, Integer, Lane, Lockstep, LookUp, Ptr, Shift,
+    Simd, Vector,
+};
 
-cpufeatures::new!(cpu, "avx2", "f16c");
+cpufeatures::new!(cpu, "avx2", "fma", "f16c");
 
 #[derive(Clone, Copy)]
 pub struct Avx2(());
@@ -18,7 +21,7 @@ impl Avx2 {
 
     /// # Safety
     /// The CPU must have the tier. Code that is compiled for it can call this without `unsafe`.
-    #[target_feature(enable = "avx2,f16c")]
+    #[target_feature(enable = "avx2,fma,f16c")]
     #[inline]
     pub fn enabled() -> Self {
         Self(())
@@ -31,6 +34,17 @@ impl Avx2 {
             match T::SIZE {
                 4 => cast(_mm256_cmp_ps::<PREDICATE>(cast(a), cast(b))),
                 _ => cast(_mm256_cmp_pd::<PREDICATE>(cast(a), cast(b))),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn round_floats<T: Float, const MODE: i32>(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has the instructions.
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm256_round_ps::<MODE>(cast(a))),
+                _ => cast(_mm256_round_pd::<MODE>(cast(a))),
             }
         }
     }
@@ -109,6 +123,18 @@ impl Simd for Avx2 {
     type Register<T: Lane> = __m256i;
     type Predicate = __m256i;
     const BYTES: usize = 32;
+    type Group = Lockstep<Lockstep<Self>>;
+    type Line = Lockstep<Self>;
+
+    #[inline(always)]
+    fn group(self) -> Self::Group {
+        Lockstep(Lockstep(self))
+    }
+
+    #[inline(always)]
+    fn line(self) -> Self::Line {
+        Lockstep(self)
+    }
 
     #[inline(always)]
     fn splat<T: Lane>(self, value: T) -> __m256i {
@@ -196,9 +222,48 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn min_i16(self, a: __m256i, b: __m256i) -> __m256i {
+    fn min<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: the token.
-        unsafe { _mm256_min_epi16(a, b) }
+        unsafe {
+            match T::ID {
+                f32::ID => cast(_mm256_min_ps(cast(a), cast(b))),
+                f64::ID => cast(_mm256_min_pd(cast(a), cast(b))),
+                u8::ID => _mm256_min_epu8(a, b),
+                i8::ID => _mm256_min_epi8(a, b),
+                u16::ID => _mm256_min_epu16(a, b),
+                i16::ID => _mm256_min_epi16(a, b),
+                u32::ID => _mm256_min_epu32(a, b),
+                i32::ID => _mm256_min_epi32(a, b),
+                _ => self.select::<T>(self.compare::<T>(Comparison::Greater, b, a), a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sqrt<T: Float>(self, a: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm256_sqrt_ps(cast(a))),
+                _ => cast(_mm256_sqrt_pd(cast(a))),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, [a, b]: [__m256i; 2], term: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { cast(_mm256_fmadd_ps(cast(a), cast(b), cast(term))) }
+    }
+
+    #[inline(always)]
+    fn round<T: Float>(self, direction: Direction, a: __m256i) -> __m256i {
+        match direction {
+            Direction::Nearest => self.round_floats::<T, _MM_FROUND_TO_NEAREST_INT>(a),
+            Direction::Down => self.round_floats::<T, _MM_FROUND_TO_NEG_INF>(a),
+            Direction::Up => self.round_floats::<T, _MM_FROUND_TO_POS_INF>(a),
+            Direction::TowardZero => self.round_floats::<T, _MM_FROUND_TO_ZERO>(a),
+        }
     }
 
     #[inline(always)]
@@ -242,7 +307,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn compare<T: Lane>(self, comparison: Comparison, a: __m256i, b: __m256i) -> __m256i {
-        if const { T::TY.is_float() } {
+        if const { T::IS_FLOAT } {
             return match comparison {
                 Comparison::Equal => self.compare_floats::<T, _CMP_EQ_OQ>(a, b),
                 Comparison::Greater => self.compare_floats::<T, _CMP_GT_OQ>(a, b),
@@ -255,7 +320,7 @@ impl Simd for Avx2 {
             match comparison {
                 Comparison::Equal => instruction!(integer _mm256 cmpeq(a, b)),
                 Comparison::Unordered => _mm256_setzero_si256(),
-                _ if const { T::TY.is_unsigned() } => {
+                _ if const { T::IS_UNSIGNED } => {
                     let top = self.splat(T::from_word(1 << (8 * T::SIZE - 1)));
                     let (a, b) = (_mm256_xor_si256(a, top), _mm256_xor_si256(b, top));
                     instruction!(integer _mm256 cmpgt(a, b))
@@ -330,6 +395,12 @@ impl Simd for Avx2 {
     fn i32_to_f32(self, a: __m256i) -> __m256i {
         // SAFETY: the token.
         unsafe { cast(_mm256_cvtepi32_ps(a)) }
+    }
+
+    #[inline(always)]
+    fn f32_to_i32(self, a: __m256i) -> __m256i {
+        // SAFETY: the token.
+        unsafe { _mm256_cvttps_epi32(cast(a)) }
     }
 
     #[inline(always)]

@@ -6,10 +6,11 @@ use bytemuck::must_cast as cast;
 
 use super::avx2::{evens_first, instruction, read_first, widen};
 use super::{
-    Avx2, Bitwise, Comparison, Element, Float, Integer, Lane, LookUp, Ptr, Shift, Simd, Vector,
+    Avx2, Bitwise, Comparison, Direction, Element, Float, Integer, Lane, Lockstep, LookUp, Ptr,
+    Shift, Simd, Vector,
 };
 
-cpufeatures::new!(cpu, "avx512f", "avx512bw", "avx512dq", "avx512vl", "fma");
+cpufeatures::new!(cpu, "avx512f", "avx512bw", "avx512dq", "avx512vl");
 cpufeatures::new!(cpu_vbmi, "avx512vbmi");
 
 #[derive(Clone, Copy)]
@@ -56,6 +57,17 @@ impl Avx512 {
         }
     }
 
+    #[inline(always)]
+    fn round_floats<T: Float, const MODE: i32>(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has the instructions.
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm512_roundscale_ps::<MODE>(cast(a))),
+                _ => cast(_mm512_roundscale_pd::<MODE>(cast(a))),
+            }
+        }
+    }
+
     /// In each section, the even lanes of 8 or 16 bits and then the odd ones.
     #[inline(always)]
     fn evens_first<T: Lane>(self, a: __m512i) -> __m512i {
@@ -70,6 +82,18 @@ impl Simd for Avx512 {
     /// A bit for each lane, and zeros above them.
     type Predicate = u64;
     const BYTES: usize = 64;
+    type Group = Lockstep<Lockstep<Self>>;
+    type Line = Self;
+
+    #[inline(always)]
+    fn group(self) -> Self::Group {
+        Lockstep(Lockstep(self))
+    }
+
+    #[inline(always)]
+    fn line(self) -> Self::Line {
+        self
+    }
 
     #[inline(always)]
     fn splat<T: Lane>(self, value: T) -> __m512i {
@@ -152,9 +176,49 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn min_i16(self, a: __m512i, b: __m512i) -> __m512i {
+    fn min<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: the token.
-        unsafe { _mm512_min_epi16(a, b) }
+        unsafe {
+            match T::ID {
+                f32::ID => cast(_mm512_min_ps(cast(a), cast(b))),
+                f64::ID => cast(_mm512_min_pd(cast(a), cast(b))),
+                u8::ID => _mm512_min_epu8(a, b),
+                i8::ID => _mm512_min_epi8(a, b),
+                u16::ID => _mm512_min_epu16(a, b),
+                i16::ID => _mm512_min_epi16(a, b),
+                u32::ID => _mm512_min_epu32(a, b),
+                i32::ID => _mm512_min_epi32(a, b),
+                u64::ID => _mm512_min_epu64(a, b),
+                _ => _mm512_min_epi64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sqrt<T: Float>(self, a: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe {
+            match T::SIZE {
+                4 => cast(_mm512_sqrt_ps(cast(a))),
+                _ => cast(_mm512_sqrt_pd(cast(a))),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, [a, b]: [__m512i; 2], term: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe { cast(_mm512_fmadd_ps(cast(a), cast(b), cast(term))) }
+    }
+
+    #[inline(always)]
+    fn round<T: Float>(self, direction: Direction, a: __m512i) -> __m512i {
+        match direction {
+            Direction::Nearest => self.round_floats::<T, _MM_FROUND_TO_NEAREST_INT>(a),
+            Direction::Down => self.round_floats::<T, _MM_FROUND_TO_NEG_INF>(a),
+            Direction::Up => self.round_floats::<T, _MM_FROUND_TO_POS_INF>(a),
+            Direction::TowardZero => self.round_floats::<T, _MM_FROUND_TO_ZERO>(a),
+        }
     }
 
     #[inline(always)]
@@ -203,7 +267,7 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn compare<T: Lane>(self, comparison: Comparison, a: __m512i, b: __m512i) -> u64 {
-        if const { T::TY.is_float() } {
+        if const { T::IS_FLOAT } {
             return match comparison {
                 Comparison::Equal => self.compare_floats::<T, _CMP_EQ_OQ>(a, b),
                 Comparison::Greater => self.compare_floats::<T, _CMP_GT_OQ>(a, b),
@@ -274,6 +338,29 @@ impl Simd for Avx512 {
     fn i32_to_f32(self, a: __m512i) -> __m512i {
         // SAFETY: the token.
         unsafe { cast(_mm512_cvtepi32_ps(a)) }
+    }
+
+    #[inline(always)]
+    fn f32_to_i32(self, a: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe { _mm512_cvttps_epi32(cast(a)) }
+    }
+
+    #[inline(always)]
+    fn scale(self, a: __m512i, exponent: __m512i) -> __m512i {
+        // SAFETY: the token.
+        unsafe { cast(_mm512_scalef_ps(cast(a), cast(exponent))) }
+    }
+
+    #[inline(always)]
+    fn upper_sections<T: Lane>(self, a: __m512i, bytes: usize) -> __m512i {
+        // SAFETY: the token.
+        unsafe {
+            match bytes {
+                32 => _mm512_shuffle_i64x2::<0xee>(a, a),
+                _ => _mm512_shuffle_i64x2::<0x55>(a, a),
+            }
+        }
     }
 
     #[inline(always)]

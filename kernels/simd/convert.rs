@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::{Element, Float, Lane, Ptr, Scalar, Simd, Vector};
+use super::{Direction, Element, Float, Lane, Ptr, Scalar, Simd, Vector};
 
 const F32_EXPONENT: u32 = 0xff << 23;
 /// How many more bits of mantissa an `f32` has than an `f16`.
@@ -24,7 +24,7 @@ impl<S: Simd, W: Lane> Vector<S, W> {
             if const { T::ID == W::ID } {
                 return Self::load(simd, from);
             }
-            if const { T::SIZE == 2 && T::TY.is_float() && W::SIZE == 8 } {
+            if const { T::SIZE == 2 && T::IS_FLOAT && W::SIZE == 8 } {
                 let float =
                     |lane| Vector::<_, f32>::load_half::<T>(Scalar, from.element::<T>(lane));
                 return Self::lane_by_lane(simd, |lane| W::from_f64(float(lane).lane(0).into()));
@@ -103,6 +103,14 @@ impl<S: Simd> Vector<S, i32> {
     #[inline(always)]
     pub fn to_f32(self) -> Vector<S, f32> {
         Vector::new(self.simd, self.simd.i32_to_f32(self.register))
+    }
+}
+
+impl<S: Simd> Vector<S, f32> {
+    /// Rounds toward zero. A lane that does not fit becomes any integer.
+    #[inline(always)]
+    pub fn to_i32(self) -> Vector<S, i32> {
+        Vector::new(self.simd, self.simd.f32_to_i32(self.register))
     }
 }
 
@@ -200,18 +208,54 @@ pub(super) fn f16_to_f32<S: Simd>(halves: Vector<S, u32>) -> Vector<S, f32> {
     (finite.cast() | special | ((halves & 0x8000) << 16)).cast()
 }
 
+impl<S: Simd, T: Float> Vector<S, T> {
+    /// The bits of the nearest 16-bit float that has `MANTISSA` bits below its exponent, in the low end of
+    /// each lane. That float must have fewer bits of exponent than this.
+    #[inline(always)]
+    pub fn to_half<const MANTISSA: u32>(self) -> Vector<S, T::Int> {
+        let integer = |value: i128| Vector::splat(self.simd, T::Int::from_word(value));
+        let (own, bias) = (if T::SIZE == 4 { 23 } else { 52 }, (1 << (14 - MANTISSA)) - 1);
+        let (one, spare) = (T::one().to_word(), own - MANTISSA);
+        let [overflow, least_normal] =
+            [integer(one + ((bias + 1) << own)), integer(one - ((bias - 1) << own))];
+        // As integers, since for floats the compiler picks Arm's `fminnm`, which passes a signalling NaN.
+        let magnitude = self.abs().cast().min(overflow);
+        let exponent = (magnitude & integer(T::infinity().to_word())).max(least_normal);
+        // Adding a number whose last place is the result's rounds, and leaves the mantissa in the low bits.
+        let rounder = exponent + integer(i128::from(spare) << own);
+        let mantissa = (magnitude.cast::<T>() + rounder.cast()).cast() - rounder;
+        let quiet_nan = self.is_nan().expand().cast() & integer(1 << (MANTISSA - 1));
+        let sign = (self.cast::<T::Int>() >> (8 * T::SIZE as u32 - 16)) & integer(0x8000);
+        (((exponent - least_normal) >> spare) + mantissa) | quiet_nan | sign
+    }
+}
+
+/// For a tier that has no instruction that rounds.
 #[inline(always)]
-pub(super) fn f32_to_f16<S: Simd>(floats: Vector<S, f32>) -> Vector<S, u32> {
-    let overflow = Vector::splat(floats.simd, 65536f32).cast::<i32>();
-    let least_normal = Vector::splat(floats.simd, LEAST_NORMAL_F16);
-    // As integers, since for floats the compiler picks Arm's `fminnm`, which passes a signalling NaN.
-    let magnitude = (floats ^ floats.sign()).cast::<i32>();
-    let magnitude = magnitude.exceeds(overflow).select(overflow, magnitude).cast::<f32>();
-    let exponent = (magnitude.cast::<u32>() & F32_EXPONENT).cast().max(least_normal).cast::<u32>();
-    // Adding a number whose last place is the `f16`'s rounds, and leaves the mantissa in the low bits.
-    let rounder = exponent + (SPARE_BITS << 23);
-    let mantissa = (magnitude + rounder.cast()).cast::<u32>() - rounder;
-    let exponent = (exponent - least_normal.cast()) >> SPARE_BITS;
-    let quiet_nan = floats.is_nan().expand().cast::<u32>() & 0x200;
-    (exponent + mantissa) | quiet_nan | (floats.sign().cast::<u32>() >> 16)
+pub(super) fn round_by_adding<S: Simd, T: Float>(
+    direction: Direction,
+    x: Vector<S, T>,
+) -> Vector<S, T> {
+    // From here on every float is an integer.
+    let (whole, one) = (Vector::splat(x.simd, T::epsilon().recip()), x.constant(1.0));
+    let size = whole.exceeds(x.abs()).select(x.abs() + whole - whole, x.abs());
+    let nearest = size | x.sign();
+    x.sign()
+        | match direction {
+            Direction::Nearest => size,
+            Direction::Down => nearest - nearest.exceeds(x).then(one),
+            Direction::Up => nearest + x.exceeds(nearest).then(one),
+            Direction::TowardZero => size - size.exceeds(x.abs()).then(one),
+        }
+}
+
+/// For a tier that has no instruction that scales. The first product is exact.
+#[inline(always)]
+pub(super) fn scale_in_halves<S: Simd>(
+    x: Vector<S, f32>,
+    exponent: Vector<S, f32>,
+) -> Vector<S, f32> {
+    let biased = exponent.to_i32() + 2 * 127;
+    let half = biased >> 1;
+    x * (half << 23).cast() * ((biased - half) << 23).cast()
 }

@@ -7,83 +7,13 @@ use half::{bf16, f16};
 use num_traits::float::FloatCore;
 use num_traits::{AsPrimitive, Bounded, Num, PrimInt};
 
-/// An element type, as a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ty {
-    U8,
-    I8,
-    U16,
-    I16,
-    U32,
-    I32,
-    U64,
-    I64,
-    /// Only in buffers, and only the scalar tier computes with it.
-    I128,
-    F16,
-    BF16,
-    F32,
-    F64,
-}
-
-impl Ty {
-    #[inline]
-    pub const fn size(self) -> usize {
-        match self {
-            Self::U8 | Self::I8 => 1,
-            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::U64 | Self::I64 | Self::F64 => 8,
-            Self::I128 => 16,
-        }
-    }
-
-    #[inline]
-    pub const fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
-    }
-
-    #[inline]
-    pub const fn is_unsigned(self) -> bool {
-        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
-    }
-
-    /// A word full of elements with the bits `element`, so that its address is that of one.
-    pub fn pattern(self, element: u64) -> u64 {
-        let element = element & (u64::MAX >> (64 - 8 * self.size()));
-        (0..8).step_by(self.size()).fold(0, |word, byte| word | element << (8 * byte))
-    }
-
-    /// The [`Self::pattern`] of a value that the type can hold, or round.
-    #[inline]
-    pub fn pattern_of(self, value: f64) -> u64 {
-        self.pattern(match self {
-            Self::F16 => f16::from_f64(value).to_bits().into(),
-            Self::BF16 => bf16::from_f64(value).to_bits().into(),
-            Self::F32 => (value as f32).to_bits().into(),
-            Self::F64 => value.to_bits(),
-            _ => value as i64 as u64,
-        })
-    }
-
-    /// The type that arithmetic on this one is done in.
-    #[inline]
-    pub const fn working(self) -> Self {
-        if matches!(self, Self::F16 | Self::BF16) { Self::F32 } else { self }
-    }
-
-    /// The type that arithmetic from `self` to another type `output` is done in.
-    pub fn working_with(self, output: Self) -> Self {
-        if self == Self::F64 { self } else { output.working() }
-    }
-}
-
 /// What memory holds.
 pub trait Element: Pod {
-    const TY: Ty;
-    /// [`Self::TY`] as an integer. The compiler builds only the arm of a `match` that this chooses,
-    /// where for an enum it would build them all and then drop the rest.
-    const ID: u8 = Self::TY as u8;
+    /// Tells the types apart. The compiler builds only the arm of a `match` that an integer chooses, where
+    /// for an enum it would build them all and then drop the rest.
+    const ID: u8;
+    const IS_FLOAT: bool = matches!(Self::ID, f16::ID | bf16::ID | f32::ID | f64::ID);
+    const IS_UNSIGNED: bool = matches!(Self::ID, u8::ID | u16::ID | u32::ID | u64::ID);
     const SIZE: usize = size_of::<Self>();
     /// The lane with the same bits. Only the half floats are not lanes themselves.
     type Bits: Lane;
@@ -129,10 +59,13 @@ impl Float for f64 {
     const ROUNDER: Self = (3u64 << 51) as Self;
 }
 
+#[rustfmt::skip]
+enum Id { U8, I8, U16, I16, U32, I32, U64, I64, I128, F16, BF16, F32, F64 }
+
 macro_rules! elements {
     ($($element:ident as $bits:ty),*) => {$(
         impl Element for $element {
-            const TY: Ty = paste::paste!(Ty::[<$element:upper>]);
+            const ID: u8 = paste::paste!(Id::[<$element:upper>]) as u8;
             type Bits = $bits;
         }
     )*};

@@ -1,7 +1,7 @@
 //! Typed vectors, and the four tiers that they run on.
 //!
 //! Kernels are written once, in [`Vector`]s and [`Mask`]s. A tier supplies the instructions, through
-//! [`Simd`]. No operation is fused or approximate, so all tiers give the same bits.
+//! [`Simd`]. No operation is approximate, and only `mul_add` is fused, so all tiers give the same bits.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -9,8 +9,11 @@ mod avx2;
 mod avx512;
 mod convert;
 mod lane;
+mod lockstep;
 mod portable;
+mod ptr;
 mod scalar;
+mod tier;
 mod vector;
 
 #[cfg(target_arch = "x86_64")]
@@ -19,15 +22,16 @@ pub use {
     avx512::{Avx512, Vbmi},
 };
 pub use {
-    lane::{Element, Float, Integer, Lane, Ty},
+    lane::{Element, Float, Integer, Lane},
+    lockstep::Lockstep,
     portable::Portable,
+    ptr::Ptr,
     scalar::Scalar,
+    tier::{DetectedTier, Tier},
     vector::{Mask, Vector},
 };
 
-use super::Ptr;
-
-/// The bytes in the widest vector, which are also those in a cache line.
+/// The bytes in the widest register, which are also those in a cache line.
 pub const WIDEST: usize = 64;
 
 /// The bytes in a 128-bit section of a vector, which the cheap shuffles do not cross.
@@ -61,6 +65,16 @@ pub enum Shift {
     RightSigned,
 }
 
+/// Which integer a float is rounded to.
+#[derive(Clone, Copy)]
+pub enum Direction {
+    /// With ties to even.
+    Nearest,
+    Down,
+    Up,
+    TowardZero,
+}
+
 /// The instructions of a tier, which [`Vector`] documents and wraps. A value of the type proves that
 /// the CPU has them.
 ///
@@ -71,6 +85,13 @@ pub trait Simd: Copy {
     type Predicate: Copy;
     /// The bytes in a vector, or 0 if it holds one lane of any type.
     const BYTES: usize;
+    /// The vectors that a long loop works on at a time.
+    type Group: Simd;
+    /// The vectors that fill a cache line. On the scalar tier, one lane.
+    type Line: Simd;
+
+    fn group(self) -> Self::Group;
+    fn line(self) -> Self::Line;
 
     #[inline(always)]
     fn lanes<T: Lane>() -> usize {
@@ -86,7 +107,14 @@ pub trait Simd: Copy {
     fn div<T: Float>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
     /// `a` where it is greater, and else `b`.
     fn max<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
-    fn min_i16(self, a: Self::Register<i16>, b: Self::Register<i16>) -> Self::Register<i16>;
+    /// `a` where it is less, and else `b`.
+    fn min<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> Self::Register<T>;
+    fn sqrt<T: Float>(self, a: Self::Register<T>) -> Self::Register<T>;
+    fn mul_add(
+        self,
+        factors: [Self::Register<f32>; 2],
+        term: Self::Register<f32>,
+    ) -> Self::Register<f32>;
     fn mul_high(self, a: Self::Register<u16>, b: Self::Register<u16>) -> Self::Register<u16>;
     fn shift<T: Integer>(self, shift: Shift, a: Self::Register<T>, bits: u32) -> Self::Register<T>;
     fn bitwise<T: Lane>(
@@ -116,6 +144,23 @@ pub trait Simd: Copy {
     fn zip<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> [Self::Register<T>; 2];
     fn unzip<T: Lane>(self, a: Self::Register<T>, b: Self::Register<T>) -> [Self::Register<T>; 2];
     fn i32_to_f32(self, a: Self::Register<i32>) -> Self::Register<f32>;
+    fn f32_to_i32(self, a: Self::Register<f32>) -> Self::Register<i32>;
+
+    #[inline(always)]
+    fn round<T: Float>(self, direction: Direction, a: Self::Register<T>) -> Self::Register<T> {
+        convert::round_by_adding(direction, Vector::<Self, T>::new(self, a)).register
+    }
+
+    #[inline(always)]
+    fn scale(self, a: Self::Register<f32>, exponent: Self::Register<f32>) -> Self::Register<f32> {
+        convert::scale_in_halves(Vector::new(self, a), Vector::new(self, exponent)).register
+    }
+
+    /// A vector that starts with the sections from `bytes` up to twice as far.
+    #[inline(always)]
+    fn upper_sections<T: Lane>(self, a: Self::Register<T>, _bytes: usize) -> Self::Register<T> {
+        self.interleave_sections::<T>([a, a])[1]
+    }
 
     /// Takes the sections of two vectors in turn.
     #[inline(always)]
@@ -184,7 +229,7 @@ pub trait Simd: Copy {
     /// An `f16` for each lane must be writable at `to`.
     #[inline(always)]
     unsafe fn store_f16(self, to: Ptr, a: Self::Register<f32>) {
-        let halves = convert::f32_to_f16(Vector::new(self, a));
+        let halves = Vector::<Self, f32>::new(self, a).to_half::<10>().cast::<u32>();
         // SAFETY: an `f16` has the size of a `u16`.
         unsafe { self.store_narrowed::<u32, u16>(to, halves.register) }
     }

@@ -3,7 +3,9 @@
 use bytemuck::must_cast as cast;
 use wide::{f32x4, f64x2, i8x16, i16x8, i32x4, i64x2, u8x16, u16x8, u32x4, u64x2};
 
-use super::{Bitwise, Comparison, Element, Float, Integer, Lane, LookUp, Ptr, Shift, Simd, Vector};
+use super::{
+    Bitwise, Comparison, Element, Float, Integer, Lane, Lockstep, LookUp, Ptr, Shift, Simd, Vector,
+};
 
 #[derive(Clone, Copy)]
 pub struct Portable;
@@ -43,6 +45,18 @@ impl Simd for Portable {
     type Register<T: Lane> = u8x16;
     type Predicate = u8x16;
     const BYTES: usize = 16;
+    type Group = Lockstep<Self>;
+    type Line = Lockstep<Lockstep<Self>>;
+
+    #[inline(always)]
+    fn group(self) -> Self::Group {
+        Lockstep(self)
+    }
+
+    #[inline(always)]
+    fn line(self) -> Self::Line {
+        Lockstep(Lockstep(self))
+    }
 
     #[inline(always)]
     fn splat<T: Lane>(self, value: T) -> u8x16 {
@@ -83,7 +97,7 @@ impl Simd for Portable {
     #[inline(always)]
     fn max<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
         // Only x86's float instruction treats NaN and zeros as `Simd` asks.
-        if const { !T::TY.is_float() } {
+        if const { !T::IS_FLOAT } {
             typed!(numbers (a, b) => a.max(b))
         } else if cfg!(target_feature = "sse2") {
             typed!(floats (a, b) => a.fast_max(b))
@@ -93,8 +107,31 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn min_i16(self, a: u8x16, b: u8x16) -> u8x16 {
-        cast(i16x8::min(cast(a), cast(b)))
+    fn min<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+        if const { !T::IS_FLOAT } {
+            typed!(numbers (a, b) => a.min(b))
+        } else if cfg!(target_feature = "sse2") {
+            typed!(floats (a, b) => a.fast_min(b))
+        } else {
+            typed!(floats (a, b) => b.simd_gt(a).select(a, b))
+        }
+    }
+
+    #[inline(always)]
+    fn sqrt<T: Float>(self, a: u8x16) -> u8x16 {
+        let _b = a;
+        typed!(floats (a, _b) => a.sqrt())
+    }
+
+    #[inline(always)]
+    fn mul_add(self, [a, b]: [u8x16; 2], term: u8x16) -> u8x16 {
+        // Elsewhere `wide` would round the product.
+        if cfg!(any(target_feature = "fma", all(target_feature = "neon", target_arch = "aarch64")))
+        {
+            cast(f32x4::mul_add(cast(a), cast(b), cast(term)))
+        } else {
+            cast(super::scalar::mul_add::<4>(cast(a), cast(b), cast(term)))
+        }
     }
 
     #[inline(always)]
@@ -123,7 +160,7 @@ impl Simd for Portable {
             Comparison::Equal => typed!(numbers (a, b) => a.simd_eq(b)),
             Comparison::Greater => typed!(numbers (a, b) => a.simd_gt(b)),
             Comparison::NotAtMost => typed!(numbers (a, b) => !a.simd_le(b)),
-            Comparison::Unordered if const { !T::TY.is_float() } => u8x16::ZERO,
+            Comparison::Unordered if const { !T::IS_FLOAT } => u8x16::ZERO,
             Comparison::Unordered => typed!(floats (a, b) => a.is_nan() | b.is_nan()),
         }
     }
@@ -175,6 +212,11 @@ impl Simd for Portable {
         cast(f32x4::from_i32x4(cast(a)))
     }
 
+    #[inline(always)]
+    fn f32_to_i32(self, a: u8x16) -> u8x16 {
+        cast(f32x4::fast_trunc_int(cast(a)))
+    }
+
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     unsafe fn stream<T: Lane>(self, to: Ptr, a: u8x16) {
@@ -193,7 +235,7 @@ impl Simd for Portable {
             }
         };
         // Each step doubles the lanes, by putting zeros or copies of the sign above them.
-        let signs = |lanes| match T::TY.is_unsigned() {
+        let signs = |lanes| match T::IS_UNSIGNED {
             true => u8x16::ZERO,
             false => self.compare::<T>(Comparison::Greater, u8x16::ZERO, lanes),
         };

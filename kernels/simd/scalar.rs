@@ -9,6 +9,18 @@ impl Simd for Scalar {
     type Register<T: Lane> = T;
     type Predicate = bool;
     const BYTES: usize = 0;
+    type Group = Self;
+    type Line = Self;
+
+    #[inline(always)]
+    fn group(self) -> Self::Group {
+        self
+    }
+
+    #[inline(always)]
+    fn line(self) -> Self::Line {
+        self
+    }
 
     #[inline(always)]
     fn splat<T: Lane>(self, value: T) -> T {
@@ -46,8 +58,19 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
-    fn min_i16(self, a: i16, b: i16) -> i16 {
-        a.min(b)
+    fn min<T: Lane>(self, a: T, b: T) -> T {
+        if a < b { a } else { b }
+    }
+
+    /// An `f32`'s root is the rounded root of the `f64`.
+    #[inline(always)]
+    fn sqrt<T: Float>(self, a: T) -> T {
+        T::from_f64(wide::f64x2::splat(a.as_()).sqrt().to_array()[0])
+    }
+
+    #[inline(always)]
+    fn mul_add(self, [a, b]: [f32; 2], term: f32) -> f32 {
+        mul_add([a], [b], [term])[0]
     }
 
     #[inline(always)]
@@ -122,6 +145,11 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
+    fn f32_to_i32(self, a: f32) -> i32 {
+        a as i32
+    }
+
+    #[inline(always)]
     unsafe fn load_widened<T: Lane, W: Lane>(self, from: Ptr) -> W {
         // SAFETY: the caller lends a `T` for the one lane.
         self.cast(unsafe { from.read::<T>() })
@@ -143,5 +171,25 @@ impl Simd for Scalar {
     unsafe fn store_f32(self, to: Ptr, a: f64) {
         // SAFETY: the caller lends room for the one lane.
         unsafe { to.write(a as f32) }
+    }
+}
+
+/// `a * b + c` with one rounding, on a CPU that has no instruction for it.
+///
+/// The product is exact in `f64`. Rounding the sum twice goes wrong only where the first time leaves it halfway
+/// between two `f32`s, which for a subnormal one is at another bit.
+#[inline(never)]
+pub(super) fn mul_add<const N: usize>(a: [f32; N], b: [f32; N], c: [f32; N]) -> [f32; N] {
+    let (mut sums, mut is_doubtful) = ([0.0; N], false);
+    for lane in 0..N {
+        let sum = f64::from(a[lane]) * f64::from(b[lane]) + f64::from(c[lane]);
+        let is_subnormal = (sum != 0.0) & (sum.abs() < f32::MIN_POSITIVE.into());
+        is_doubtful |= ((sum.to_bits() as u32) << 3 == 1 << 31) | is_subnormal;
+        sums[lane] = sum as f32;
+    }
+    if is_doubtful {
+        core::array::from_fn(|lane| libm::fmaf(a[lane], b[lane], c[lane]))
+    } else {
+        sums
     }
 }

@@ -2,9 +2,9 @@
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
-use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
+use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Shl, Shr, Sub};
 
-use super::{Bitwise, Comparison, Float, Integer, Lane, Ptr, Shift, Simd};
+use super::{Bitwise, Comparison, Direction, Float, Integer, Lane, Ptr, Shift, Simd};
 
 /// As many `T`s as a register of the tier `S` holds. The right side of an operator may be one `T`.
 #[derive(Clone, Copy)]
@@ -120,7 +120,7 @@ impl<S: Simd, T: Lane> Vector<S, T> {
     /// Where this is greater, or is the only NaN.
     #[inline(always)]
     pub fn beats(self, other: Self) -> Mask<S, T> {
-        if const { T::TY.is_float() } {
+        if const { T::IS_FLOAT } {
             self.compare(Comparison::NotAtMost, other).unless(other.is_nan())
         } else {
             self.exceeds(other)
@@ -138,10 +138,61 @@ impl<S: Simd, T: Lane> Vector<S, T> {
         Self::new(self.simd, self.simd.max::<T>(self.register, other.register))
     }
 
+    /// This where it is less, and else `other`: so `other` if either is NaN.
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        Self::new(self.simd, self.simd.min::<T>(self.register, other.register))
+    }
+
+    /// `value` in every lane of a vector like this.
+    #[inline(always)]
+    pub fn constant(self, value: f64) -> Self {
+        Self::splat(self.simd, T::from_f64(value))
+    }
+
+    /// Raises what is less than `least`, and leaves a NaN.
+    #[inline(always)]
+    pub fn at_least(self, least: f64) -> Self {
+        self.constant(least).max(self)
+    }
+
+    /// Lowers what is greater than `most`, and leaves a NaN.
+    #[inline(always)]
+    pub fn at_most(self, most: f64) -> Self {
+        self.constant(most).min(self)
+    }
+
+    #[inline(always)]
+    pub fn is_zero(self) -> Mask<S, T> {
+        self.equals(self.constant(0.0))
+    }
+
+    #[inline(always)]
+    pub fn is_above(self, bound: f64) -> Mask<S, T> {
+        self.exceeds(self.constant(bound))
+    }
+
+    #[inline(always)]
+    pub fn is_below(self, bound: f64) -> Mask<S, T> {
+        self.constant(bound).exceeds(self)
+    }
+
+    /// The least signed integer stays as it is.
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        if const { T::IS_FLOAT } {
+            self & T::from_word(i128::MAX >> (128 - 8 * T::SIZE))
+        } else if const { T::IS_UNSIGNED } {
+            self
+        } else {
+            self.max(-self)
+        }
+    }
+
     /// The greater, the later of equals, and NaN if either is.
     #[inline(always)]
     pub fn maximum(self, other: Self) -> Self {
-        if const { T::TY.is_float() } {
+        if const { T::IS_FLOAT } {
             self.max(other) | self.is_nan().expand()
         } else {
             self.max(other)
@@ -152,7 +203,7 @@ impl<S: Simd, T: Lane> Vector<S, T> {
     #[inline(always)]
     pub fn maximum_of_three(self, second: Self, third: Self) -> Self {
         let greatest = self.max(second).max(third);
-        if const { T::TY.is_float() } {
+        if const { T::IS_FLOAT } {
             greatest | self.compare(Comparison::Unordered, second).expand()
         } else {
             greatest
@@ -194,23 +245,16 @@ impl<S: Simd, T: Lane> Vector<S, T> {
     }
 
     /// A vector that starts with the lanes from `bytes` up to twice as far. `bytes` is a power of
-    /// two, of at least a lane and at most a section.
+    /// two, of at least a lane and at most half of the vector.
     #[inline(always)]
     pub fn shifted_down(self, bytes: usize) -> Self {
         let words = self.cast::<u64>();
         match bytes {
-            16 => Self::pair(self.simd, self.simd.interleave_sections::<T>([self.register; 2]))[1],
+            16.. => Self::new(self.simd, self.simd.upper_sections::<T>(self.register, bytes)),
             8 => words.zip_sections(words)[1].cast(),
             _ if cfg!(target_endian = "big") => (words << (8 * bytes as u32)).cast(),
             _ => (words >> (8 * bytes as u32)).cast(),
         }
-    }
-}
-
-impl<S: Simd> Vector<S, i16> {
-    #[inline(always)]
-    pub fn min(self, other: Self) -> Self {
-        Self::new(self.simd, self.simd.min_i16(self.register, other.register))
     }
 }
 
@@ -227,6 +271,31 @@ impl<S: Simd, T: Float> Vector<S, T> {
     #[inline(always)]
     pub fn sign(self) -> Self {
         self & T::neg_zero()
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self::new(self.simd, self.simd.sqrt::<T>(self.register))
+    }
+
+    /// An integer with the same sign.
+    #[inline(always)]
+    pub fn round(self, direction: Direction) -> Self {
+        Self::new(self.simd, self.simd.round::<T>(direction, self.register))
+    }
+}
+
+impl<S: Simd> Vector<S, f32> {
+    /// `self * factor + term`, rounded once.
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        Self::new(self.simd, self.simd.mul_add([self.register, factor.register], term.register))
+    }
+
+    /// Times two to an integer power of at most 200 either way, rounded once. This must be near 1.
+    #[inline(always)]
+    pub fn scale(self, exponent: Self) -> Self {
+        Self::new(self.simd, self.simd.scale(self.register, exponent.register))
     }
 }
 
@@ -253,6 +322,12 @@ impl<S: Simd, T: Lane> Mask<S, T> {
         Vector::new(self.simd, self.simd.expand::<T>(self.predicate))
     }
 
+    /// `value` where the mask is set, and zero elsewhere.
+    #[inline(always)]
+    pub fn then(self, value: Vector<S, T>) -> Vector<S, T> {
+        self.expand() & value
+    }
+
     /// Chooses between lanes of the width that was compared.
     #[inline(always)]
     pub fn select<U: Lane>(self, set: Vector<S, U>, clear: Vector<S, U>) -> Vector<S, U> {
@@ -267,6 +342,19 @@ impl<S: Simd, T: Lane> BitOr for Mask<S, T> {
     #[inline(always)]
     fn bitor(self, other: Self) -> Self {
         self.logic(Bitwise::Or, other)
+    }
+}
+
+impl<S: Simd, T: Lane> Neg for Vector<S, T> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        if const { T::IS_FLOAT } {
+            self ^ T::additive_identity()
+        } else {
+            self.constant(0.0) - self
+        }
     }
 }
 
@@ -316,7 +404,7 @@ impl<S: Simd, T: Integer> Shr<u32> for Vector<S, T> {
 
     #[inline(always)]
     fn shr(self, bits: u32) -> Self {
-        let shift = if const { T::TY.is_unsigned() } { Shift::Right } else { Shift::RightSigned };
+        let shift = if const { T::IS_UNSIGNED } { Shift::Right } else { Shift::RightSigned };
         Self::new(self.simd, self.simd.shift::<T>(shift, self.register, bits))
     }
 }

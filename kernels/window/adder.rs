@@ -5,9 +5,10 @@ use core::ops::ControlFlow;
 
 use half::{bf16, f16};
 
+use super::lane_type::LaneType;
 use super::sparse::Sparse;
-use crate::kernels::simd::{Element, Float, Portable, Scalar, Simd, Ty, Vector};
-use crate::kernels::{Axis, Nest, Ptr};
+use crate::kernels::loops::{Axis, Nest};
+use crate::kernels::simd::{Element, Float, Portable, Ptr, Scalar, Simd, Vector};
 
 /// The windows that are read at a time.
 const GROUP: usize = 8;
@@ -41,15 +42,15 @@ impl Adder<'_> {
         &mut self,
         nest: &Nest<2>,
         ptrs: [Ptr; 2],
-        ty: Ty,
+        ty: LaneType,
         code: Code,
     ) -> ControlFlow<()> {
         // SAFETY: the contracts are the same.
         unsafe {
             match ty {
-                Ty::F16 => self.add_as::<f16, f32>(nest, ptrs, code),
-                Ty::BF16 => self.add_as::<bf16, f32>(nest, ptrs, code),
-                Ty::F32 => self.add_as::<f32, f32>(nest, ptrs, code),
+                LaneType::F16 => self.add_as::<f16, f32>(nest, ptrs, code),
+                LaneType::BF16 => self.add_as::<bf16, f32>(nest, ptrs, code),
+                LaneType::F32 => self.add_as::<f32, f32>(nest, ptrs, code),
                 _ => self.add_as::<f64, f64>(nest, ptrs, code),
             }
         }

@@ -2,8 +2,7 @@
 
 use super::fold::Fold;
 use super::vector::{CHAINS, Loops, fold_chains};
-use crate::kernels::Ptr;
-use crate::kernels::simd::{Element, Lane, Scalar, Simd, Vector, keep_rolled, prefetch};
+use crate::kernels::simd::{Element, Lane, Ptr, Scalar, Simd, Vector, keep_rolled, prefetch};
 
 /// The width in which floats are folded along their taps on every tier, which fixes a sum's order.
 pub const LOGICAL_BYTES: usize = 32;
@@ -49,7 +48,7 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     static LATER: [[i8; LOGICAL_BYTES]; 2] = [[0; LOGICAL_BYTES], [-1; LOGICAL_BYTES]];
     let (lanes, identity) = (S::lanes::<W>(), Vector::splat(simd, F::identity()));
     // A narrower tier takes the logical vector in parts. The order of integers does not matter.
-    let width = if W::TY.is_float() { LOGICAL_BYTES / W::SIZE } else { lanes };
+    let width = if W::IS_FLOAT { LOGICAL_BYTES / W::SIZE } else { lanes };
     let (mut parts, group) = ([identity; LOGICAL_BYTES / 4], CHAINS * width);
     for (part, total) in parts[..width / lanes].iter_mut().enumerate() {
         let (from, mut done) = (from.element::<T>(part * lanes), 0);

@@ -9,9 +9,8 @@ use core::hint::select_unpredictable;
 use super::along::fold_row;
 use super::fold::Max;
 use super::vector::{Loops, for_each_vector};
-use crate::kernels::Ptr;
 use crate::kernels::simd::{
-    Element, Float, Integer, Lane, Mask, Scalar, Simd, Vector, keep_rolled, prefetch,
+    Element, Float, Integer, Lane, Mask, Ptr, Scalar, Simd, Vector, keep_rolled, prefetch,
 };
 
 /// A lane that can be ranked by a signed integer of its width.

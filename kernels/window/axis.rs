@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::kernels::runs::{Line, Run};
+use crate::kernels::loops::runs::{Line, Run};
 
 /// How a window moves from one output to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,9 +12,8 @@ use super::program::{Base, Bases, Block, Program};
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES, Scratch};
-use crate::kernels::machine::LEAST_RUN_BYTES;
-use crate::kernels::simd::WIDEST;
-use crate::kernels::{Isa, Machine, Ptr};
+use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
+use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
@@ -267,7 +266,7 @@ pub unsafe fn pool<const N: usize>(
 ) {
     let problem = problem.clone().with_planes_merged().merged();
     let (route, whole) =
-        (Route::new(&problem, machine.isa, scratch.room()), Region::whole(problem.outputs()));
+        (Route::new(&problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
     let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, whole.lens));
     let run = |machine: Machine<'_>, region: Region<N>| {
         // SAFETY: the caller lends the tensors, each task has its own region, and the arena is its alone.
@@ -286,10 +285,14 @@ pub unsafe fn pool<const N: usize>(
     }
 }
 
-pub fn survey<const N: usize>(problem: &Problem<'_, N>, isa: Isa, describes: bool) -> Survey {
+pub fn survey<const N: usize>(
+    problem: &Problem<'_, N>,
+    tier: DetectedTier,
+    describes: bool,
+) -> Survey {
     let problem =
         problem.with_indices().unwrap_or_else(|| problem.clone()).with_planes_merged().merged();
-    let route = Route::new(&problem, isa, MOST_SCRATCH_BYTES);
+    let route = Route::new(&problem, tier, MOST_SCRATCH_BYTES);
     Survey::new(
         &problem,
         wanted_bytes(&route, problem.outputs()),

@@ -2,14 +2,15 @@
 
 use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
+use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::plan::{STRIP_BYTES, STRIP_ROW_BYTES};
 use super::problem::Problem;
 use super::route::{Division, Route, SLIDING_LEAF};
 use super::scan::GROUP;
 use super::{Spacing, Windows};
-use crate::kernels::cache_bytes;
-use crate::kernels::simd::{SECTION, Ty};
+use crate::kernels::loops::cache_bytes;
+use crate::kernels::simd::SECTION;
 
 /// The instructions that a kernel call takes, each of its rows, and each vector besides its taps.
 const CALL: f32 = 70.0;
@@ -36,7 +37,7 @@ impl<const N: usize> Route<'_, N> {
     /// The instructions for each tap of a vector.
     pub fn tap_cost(&self) -> f32 {
         match self.problem.statistic {
-            Statistic::Max if matches!(self.problem.lanes, Ty::F16 | Ty::BF16) => 4.0,
+            Statistic::Max if matches!(self.problem.lanes, LaneType::F16 | LaneType::BF16) => 4.0,
             Statistic::Max if self.problem.lanes.is_float() => 2.3,
             Statistic::ArgMax => 3.0,
             _ => 1.0,
@@ -46,7 +47,7 @@ impl<const N: usize> Route<'_, N> {
     /// The instructions for a contiguous row, at `each` for a vector.
     fn row_cost(&self, len: f32, each: f32) -> f32 {
         let size = self.problem.folded().size();
-        let lanes = self.isa.fitting((len as usize).saturating_mul(size)).lanes(size);
+        let lanes = self.tier.fitting((len as usize).saturating_mul(size)).lanes(size);
         // Scalar loops put a longer axis innermost.
         if lanes == 1 {
             len * (each + 2.0)
@@ -55,48 +56,48 @@ impl<const N: usize> Route<'_, N> {
         }
     }
 
-    /// The lanes of the one vector that holds a cell, if the cell leaves some of them empty.
-    pub fn overrun_lanes(&self, cell: usize) -> Option<usize> {
+    /// The lanes of the one vector that holds a chunk, if the chunk leaves some of them empty.
+    pub fn overrun_lanes(&self, chunk: usize) -> Option<usize> {
         let size = self.problem.lanes.size();
-        let lanes = cell.checked_next_power_of_two()?.max(SECTION / size);
-        (cell > 1 && cell < lanes && lanes <= self.isa.lanes(size)).then_some(lanes)
+        let lanes = chunk.checked_next_power_of_two()?.max(SECTION / size);
+        (chunk > 1 && chunk < lanes && lanes <= self.tier.lanes(size)).then_some(lanes)
     }
 
-    /// The instructions for `len` outputs of `cell` elements each, and whether masks make them fewer.
+    /// The instructions for `len` outputs of `chunk` elements each, and whether masks make them fewer.
     pub fn line_cost(
         &self,
         folding: Folding,
         windows: &Windows,
         taps: f32,
         len: f32,
-        cell: f32,
+        chunk: f32,
     ) -> (f32, bool) {
-        let has = |own: Loop| folding.find(self.isa, own).is_some();
-        let are_neighbours = cell == 1.0 && windows.dilation == 1 && windows.taps > 1;
+        let has = |own: Loop| folding.find(self.tier, own).is_some();
+        let are_neighbours = chunk == 1.0 && windows.dilation == 1 && windows.taps > 1;
         let each = taps * self.tap_cost() + VECTOR;
         let interior = len * windows.interior().len() as f32 / windows.outputs as f32;
-        let borders = (len - interior) * self.row_cost(cell, each);
+        let borders = (len - interior) * self.row_cost(chunk, each);
         let plain = match windows.spacing {
-            Spacing::Stride(1) => self.row_cost(interior * cell, each) + borders,
+            Spacing::Stride(1) => self.row_cost(interior * chunk, each) + borders,
             Spacing::Stride(2) if are_neighbours && has(Loop::Unzipped(1, 0)) => {
                 self.row_cost(interior, each + 2.0 * taps) + borders
             }
             Spacing::Fraction(2) if are_neighbours && has(Loop::Zipped) => {
                 self.row_cost(interior / 2.0, 2.0 * each + 6.0) + borders
             }
-            Spacing::Fraction(period) if cell == 1.0 && taps <= 1.0 && period >= 8 => {
+            Spacing::Fraction(period) if chunk == 1.0 && taps <= 1.0 && period >= 8 => {
                 len / period as f32 * self.row_cost(period as f32, VECTOR)
             }
             Spacing::Stride(stride) if stride <= windows.taps && windows.dilation == 1 => {
-                let overrun = self.overrun_lanes(cell as usize).filter(|_| interior >= 8.0);
-                interior * overrun.map_or(self.row_cost(cell, each), |_| each + 2.0) + borders
+                let overrun = self.overrun_lanes(chunk as usize).filter(|_| interior >= 8.0);
+                interior * overrun.map_or(self.row_cost(chunk, each), |_| each + 2.0) + borders
             }
-            _ => len * self.row_cost(cell, each),
+            _ => len * self.row_cost(chunk, each),
         };
         let keeps_len =
             windows.spacing == Spacing::Stride(1) && windows.outputs as i64 == windows.sources;
-        let lanes = self.isa.lanes(self.problem.folded().size()) as f32;
-        let masked = len * cell / lanes * (each + taps + 1.0);
+        let lanes = self.tier.lanes(self.problem.folded().size()) as f32;
+        let masked = len * chunk / lanes * (each + taps + 1.0);
         let masks = keeps_len
             && lanes > 1.0
             && len == windows.outputs as f32
@@ -114,7 +115,7 @@ impl<const N: usize> Route<'_, N> {
         let (rows, columns) = (volume(rows), volume(columns));
         let vectors = |len: f32, lanes: usize| (len as usize).div_ceil(lanes) as f32 * lanes as f32;
         let (lanes, side) = (
-            self.isa.fitting((rows as usize).saturating_mul(size)).lanes(size),
+            self.tier.fitting((rows as usize).saturating_mul(size)).lanes(size),
             (SECTION / size).max(1),
         );
         match rows.min(columns) * size as f32 >= SECTION as f32 && size < SECTION {
@@ -155,7 +156,7 @@ impl<const N: usize> Route<'_, N> {
             (work, bytes, held) =
                 (work + instructions + misses, bytes.max(held + made + temporary), made);
         };
-        let lanes = self.isa.lanes(size as usize) as f32;
+        let lanes = self.tier.lanes(size as usize) as f32;
         let elementwise = |lens: &[f32; N]| volume(lens) / lanes * (VECTOR + 2.0) + CALL;
         let (mut outermost, mut times) = (0, volume(&repeats));
         if self.stages_source && self.outermost(0) == 0 {
@@ -190,8 +191,8 @@ impl<const N: usize> Route<'_, N> {
                 (lens[outer], taps) = (extents[outer] as f32, taps * taps);
             }
             lens[pass.axis] = extent;
-            let cell = volume(&lens[pass.axis + 1..]) * volume(&lens[..outermost]);
-            let (lines, made) = (volume(&lens) / extent / cell, volume(&lens) * size);
+            let chunk = volume(&lens[pass.axis + 1..]) * volume(&lens[..outermost]);
+            let (lines, made) = (volume(&lens) / extent / chunk, volume(&lens) * size);
             let is_output = index + 1 == self.passes.len() && self.writes_output();
             let (kept, divides) = (if is_output { 0.0 } else { made }, has_table && !is_backward);
             let runs = match windows.spacing {
@@ -206,7 +207,7 @@ impl<const N: usize> Route<'_, N> {
             let parts = (windows.taps as f32 / pass.leaf as f32).max(1.0);
             let levels = (parts as u64).ilog(4) as f32 + 1.0;
             let shared = made / extent * (extent * windows.pace().max(1.0) + windows.span() as f32);
-            let strip = (shared / lines * (STRIP_ROW_BYTES as f32 / cell / size).min(1.0))
+            let strip = (shared / lines * (STRIP_ROW_BYTES as f32 / chunk / size).min(1.0))
                 .max(shared.min(STRIP_BYTES as f32).min(room / 4.0));
             // Lines whose windows cover them exactly are one line.
             let line = match windows.spacing {
@@ -220,8 +221,8 @@ impl<const N: usize> Route<'_, N> {
             let folding = self.folding(index == 0 && !self.divides_before(0));
             let leaf = |taps: f32| match pass.is_along {
                 true => lines * extent * (taps / lanes * self.tap_cost() + 20.0),
-                false if abut => self.line_cost(folding, &line, taps, lines * extent, cell).0,
-                false => lines * self.line_cost(folding, windows, taps, extent, cell).0,
+                false if abut => self.line_cost(folding, &line, taps, lines * extent, chunk).0,
+                false => lines * self.line_cost(folding, windows, taps, extent, chunk).0,
             };
             let mut cost = match parts > 1.0 {
                 false => (leaf(taps) + runs * CALL, 0.0),
@@ -237,7 +238,7 @@ impl<const N: usize> Route<'_, N> {
                     (cores * (taps + 8.0 * parts), 3.0 * cores)
                 };
                 let rows =
-                    (rows + 16.0 * group * cores) * lines * self.row_cost(cell, self.tap_cost());
+                    (rows + 16.0 * group * cores) * lines * self.row_cost(chunk, self.tap_cost());
                 cost = (
                     rows + (if shares { levels } else { parts } + 4.0) * 30.0 * CALL,
                     (held + extent.min(group)) * row_bytes,
@@ -245,8 +246,9 @@ impl<const N: usize> Route<'_, N> {
             } else if parts > 1.0 && pass.slides && 3.0 * strip <= room && repeats[pass.axis] < 2.0
             {
                 let positions = shared / made / windows.unit() as f32;
-                let line = self.row_cost(positions * extent * cell, 5.0 * self.tap_cost() + VECTOR);
-                let borders = runs.min(2.0 * pass.leaf as f32) * self.row_cost(cell, 5.0 + VECTOR);
+                let line =
+                    self.row_cost(positions * extent * chunk, 5.0 * self.tap_cost() + VECTOR);
+                let borders = runs.min(2.0 * pass.leaf as f32) * self.row_cost(chunk, 5.0 + VECTOR);
                 let first = positions * leaf(windows.unit().max(5) as f32);
                 let work = first + lines * (levels * line + borders) + levels * 10.0 * CALL;
                 cost = if work < cost.0 { (work, 2.0 * strip) } else { cost };

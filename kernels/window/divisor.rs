@@ -1,8 +1,8 @@
 //! Turning sums into means: the rules, and the vector loops.
 
+use super::lane_type::LaneType;
 use super::vector::{Loops, for_each_vector};
-use crate::kernels::Ptr;
-use crate::kernels::simd::{Element, Float, Integer, Lane, Simd, Ty, Vector, WIDEST};
+use crate::kernels::simd::{Element, Float, Integer, Lane, Ptr, Simd, Vector, WIDEST};
 
 /// How the mean of integers becomes an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,12 +24,12 @@ pub fn is_reciprocal_exact(divisor: f64) -> bool {
 ///
 /// A float quotient is a whole, a half, or at least `1 / (2 * divisor)` from both. With three bits to
 /// spare, it can be moved by half of that before it is rounded, and the cases stay apart.
-pub fn holds_exact_mean(lanes: Ty, source: Ty, divisor: u64) -> bool {
+pub fn holds_exact_mean(lanes: LaneType, source: LaneType, divisor: u64) -> bool {
     let bits = 8 * source.size() as u32 + divisor.next_power_of_two().ilog2();
     match lanes {
-        Ty::I16 => bits < i16::BITS,
-        Ty::F32 => bits + 3 <= f32::MANTISSA_DIGITS,
-        Ty::F64 => bits + 3 <= f64::MANTISSA_DIGITS,
+        LaneType::I16 => bits < i16::BITS,
+        LaneType::F32 => bits + 3 <= f32::MANTISSA_DIGITS,
+        LaneType::F64 => bits + 3 <= f64::MANTISSA_DIGITS,
         _ => true,
     }
 }
@@ -98,12 +98,12 @@ pub unsafe fn round<S: Simd, T: Element, W: Float, O: Element>(
     loops: &Loops,
 ) {
     // Moving the quotient makes rounding to the nearest, with ties to even, another rounding.
-    let nudge = 0.25 / loops.divisor;
+    let bias = 0.25 / loops.divisor;
     let (upward, outward) = match loops.rounding {
-        Rounding::HalfAway => (0.0, nudge),
+        Rounding::HalfAway => (0.0, bias),
         Rounding::HalfEven => (0.0, 0.0),
-        Rounding::TowardZero => (0.0, nudge - 0.5),
-        Rounding::Down => (nudge - 0.5, 0.0),
+        Rounding::TowardZero => (0.0, bias - 0.5),
+        Rounding::Down => (bias - 0.5, 0.0),
     };
     let (upward, outward) = (W::from_f64(upward), W::from_f64(outward));
     // SAFETY: the contracts are the same.
@@ -145,12 +145,12 @@ pub unsafe fn round_bytes<S: Simd, O: Integer>(simd: S, ptrs: [Ptr; 3], loops: &
         #[inline(always)]
         |[to, from, _]| unsafe {
             let sums = Vector::<S, i16>::load(simd, from);
-            let numerators = match O::TY.is_unsigned() {
+            let numerators = match O::IS_UNSIGNED {
                 true => sums + bias,
                 false => sums + (bias + 128 * divisor) + ((sums >> 15) & if_negative),
             };
             let means = numerators.cast::<u16>().mul_high(Vector::load(simd, factors)) >> shift;
-            (if O::TY.is_unsigned() { means } else { means - 128 }).store_as::<u8>(to);
+            (if O::IS_UNSIGNED { means } else { means - 128 }).store_as::<u8>(to);
         },
     );
 }

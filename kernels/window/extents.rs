@@ -5,7 +5,7 @@ use super::cost::Estimate;
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::MOST_STACK_BYTES;
-use crate::kernels::cache_bytes;
+use crate::kernels::loops::cache_bytes;
 
 /// How many buffers of a like size a long window's passes may hold at once.
 const BUFFERS: usize = 5;
@@ -19,7 +19,7 @@ impl<const N: usize> Route<'_, N> {
             Spacing::Fraction(period) => period as usize,
             _ if self.scans(axis) => GROUP as usize,
             _ if !has_lanes => 1,
-            _ => self.isa.lanes(self.problem.source.ty.size().min(self.problem.folded().size())),
+            _ => self.tier.lanes(self.problem.source.ty.size().min(self.problem.folded().size())),
         };
         Some(len.div_ceil(2))
             .filter(|&half| half <= grain)
@@ -58,7 +58,7 @@ impl<const N: usize> Route<'_, N> {
             // Long windows need the room more than the channels do.
             if axis >= self.problem.pooled.end {
                 extents[axis] =
-                    whole[axis].min(self.isa.lanes(self.problem.folded().size())).min(most);
+                    whole[axis].min(self.tier.lanes(self.problem.folded().size())).min(most);
                 most /= extents[axis];
             } else if sources <= most {
                 (extents[axis], most) = (whole[axis], most / sources);

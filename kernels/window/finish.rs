@@ -4,16 +4,18 @@ use core::array::from_fn;
 
 use super::boxes::{Region, pool};
 use super::divisor::{Rounding, is_reciprocal_exact};
-use super::plan::{Planner, mover};
+use super::entries;
+use super::lane_type::LaneType;
+use super::plan::{Planner, copy_loop};
 use super::problem::{Ending, Problem};
 use super::program::{Base, Block, Full, dense_strides};
 use super::route::{Division, conforms};
 use super::scratch::Scratch;
 use super::vector::Loops;
-use crate::kernels::elementwise::{Op, Sweep, lengthen_rows};
-use crate::kernels::runs::Line;
-use crate::kernels::simd::{SECTION, Ty};
-use crate::kernels::{Entry, Isa, Machine, Nest, Prepared, Ptr, entries};
+use crate::kernels::loops::runs::Line;
+use crate::kernels::loops::{Entry, Machine, Nest, Prepared, lengthen_rows};
+use crate::kernels::program::add;
+use crate::kernels::simd::{DetectedTier, Ptr, SECTION};
 
 /// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
 pub const BROADCAST_ROW: usize = 32;
@@ -50,7 +52,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     /// Calls an elementwise kernel whose widest lanes have `size` bytes. It frees operand 1.
     fn map(
         &mut self,
-        entry: impl Fn(Isa) -> Entry<3, Loops>,
+        entry: impl Fn(DetectedTier) -> Entry<3, Loops>,
         blocks: [Block<N>; 3],
         lens: [usize; N],
         size: usize,
@@ -62,11 +64,12 @@ impl<const N: usize> Planner<'_, '_, N> {
         let suits = size < SECTION
             && (columns.strides == sizes
                 || (is_table && columns.strides == [sizes[0], sizes[1], 0]));
-        let isa = if suits { self.route.isa.fitting(columns.len * size) } else { Isa::SCALAR };
-        if isa == Isa::SCALAR {
+        let tier =
+            if suits { self.route.tier.fitting(columns.len * size) } else { DetectedTier::SCALAR };
+        if tier == DetectedTier::SCALAR {
             lengthen_rows(&mut nest);
         }
-        self.program.call(entry(isa), &mut nest, blocks.map(|block| block.first), &loops);
+        self.program.call(entry(tier), &mut nest, blocks.map(|block| block.first), &loops);
         self.program.free(blocks[1].first);
     }
 
@@ -87,14 +90,16 @@ impl<const N: usize> Planner<'_, '_, N> {
         let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
         let is_constant =
             !self.route.divisions.contains(&Division::Table(pass)) && self.route.divisor > 1;
-        if is_constant && (lanes, ty.size()) == (Ty::I16, 1) && loops.rounding != Rounding::HalfEven
+        if is_constant
+            && (lanes, ty.size()) == (LaneType::I16, 1)
+            && loops.rounding != Rounding::HalfEven
         {
             let (loops, nothing) = (
                 Loops { divisor: self.route.divisor as f64, ..loops },
                 Block { strides: [0; N], ..block },
             );
             self.map(
-                |isa| entries::round_bytes(isa, ty),
+                |tier| entries::round_bytes(tier, ty),
                 [target, block, nothing],
                 region.lens,
                 2,
@@ -105,12 +110,12 @@ impl<const N: usize> Planner<'_, '_, N> {
         let divides = !(problem.is_backward() && is_reciprocal_exact(divisor));
         let table = self.divisors(
             pass,
-            if lanes == Ty::I16 { Ty::F32 } else { lanes },
+            if lanes == LaneType::I16 { LaneType::F32 } else { lanes },
             region,
             outermost,
             divides,
         )?;
-        let entry = |isa| entries::divide(isa, (block.ty, ty, divides));
+        let entry = |tier| entries::divide(tier, (block.ty, ty, divides));
         self.map(entry, [target, block, table], region.lens, table.ty.size(), loops);
         Ok(target)
     }
@@ -119,7 +124,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     pub fn divisors(
         &mut self,
         pass: usize,
-        ty: Ty,
+        ty: LaneType,
         region: Region<N>,
         outermost: usize,
         divides: bool,
@@ -169,8 +174,8 @@ impl<const N: usize> Planner<'_, '_, N> {
         fill(memory, divisor, &order, &runs, &|to, divisor| unsafe {
             let value = if divides { divisor as f64 } else { (divisor as f64).recip() };
             match ty {
-                Ty::F32 => to.write(value as f32),
-                Ty::F64 => to.write(value),
+                LaneType::F32 => to.write(value as f32),
+                LaneType::F64 => to.write(value),
                 _ => to.write(i128::from(divisor)),
             }
         });
@@ -220,13 +225,10 @@ impl<const N: usize> Planner<'_, '_, N> {
         } else {
             self.buffer(block.ty, lens, 0).map(|total| self.copy(total, output, lens))?
         };
-        let sweep = Sweep::binary(
-            Machine::new(self.route.isa, 0),
-            nest([&total, &total, &block], lens),
-            Op::Add,
-            block.ty,
-        );
-        self.program.binary(&sweep, [total.first, total.first, block.first]);
+        let mut terms = nest([&total, &total, &block], lens).select([0, 1, 2, 0, 0]);
+        terms.merge();
+        let calls = add(block.ty.dtype()).calls(Machine::new(self.route.tier, 0), terms);
+        self.program.add(&calls, [total.first, block.first]);
         if !is_direct {
             self.copy(output, total, lens);
         }
@@ -247,7 +249,7 @@ impl<const N: usize> Planner<'_, '_, N> {
             has_values && output.ty == lanes && conforms(&output, lens) == conforms(&indices, lens);
         let values = if is_direct { output } else { self.buffer(lanes, lens, 0)? };
         self.map(
-            |isa| entries::unpack(isa, lanes),
+            |tier| entries::unpack(tier, lanes),
             [values, keys, indices],
             lens,
             lanes.size(),
@@ -279,7 +281,7 @@ pub unsafe fn maxima<const N: usize>(
         if found.is_none_or(|found| found.ending == Ending::Indices(false)) {
             pool(problem, machine, scratch);
         }
-        fill_empty(problem, machine.isa);
+        fill_empty(problem, machine.tier);
     }
 }
 
@@ -314,22 +316,23 @@ unsafe fn renumber<const N: usize>(problem: &Problem<'_, N>) {
 ///
 /// # Safety
 /// The output must be writable.
-unsafe fn fill_empty<const N: usize>(problem: &Problem<'_, N>, isa: Isa) {
+unsafe fn fill_empty<const N: usize>(problem: &Problem<'_, N>, tier: DetectedTier) {
     let Problem { source, output, .. } = *problem;
     if source.ty.is_float() || source.ty == output.ty {
         return;
     }
-    let least =
-        if source.ty.is_unsigned() { 0.0 } else { -((1u64 << (8 * source.ty.size() - 1)) as f64) };
+    let least = source.ty.dtype().integer_range().0 as f64;
     let pattern =
-        output.ty.pattern_of(if output.ty.is_float() { f64::NEG_INFINITY } else { least });
+        output.ty.dtype().pattern_of(if output.ty.is_float() { f64::NEG_INFINITY } else { least });
     for axis in problem.pooled.clone() {
         problem.axes[axis].empty_runs(&mut |run| {
             let (mut corner, mut lens) = ([0; N], problem.outputs());
             (corner[axis], lens[axis]) = (run.first, run.len);
             let ptrs = [output.from(corner).first.at(&problem.bases), Ptr::new(&pattern)];
             // SAFETY: the run's slice is inside the output, and the pattern holds one element.
-            unsafe { mover(isa, &output, &Block { strides: [0; N], ..output }, lens).run(ptrs) };
+            unsafe {
+                copy_loop(tier, &output, &Block { strides: [0; N], ..output }, lens).run(ptrs)
+            };
         });
     }
 }

@@ -7,12 +7,12 @@ use smallvec::SmallVec;
 
 use super::Windows;
 use super::boxes::{Cuts, Region};
+use super::entries;
 use super::problem::Problem;
 use super::program::{Block, dense_strides};
-use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::runs::{Line, Run, is_constant, output_loops};
-use crate::kernels::simd::{Float, Simd, Vector, WIDEST, prefetch};
-use crate::kernels::{Axis, Isa, Machine, Ptr, entries};
+use crate::kernels::loops::runs::{Line, Run, is_constant, output_loops};
+use crate::kernels::loops::{Axis, Grid, Machine};
+use crate::kernels::simd::{DetectedTier, Float, Ptr, Simd, Vector, WIDEST, prefetch};
 
 /// A saved index that is neither -1 nor in its window.
 #[derive(Clone, Debug)]
@@ -68,7 +68,7 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
         ptrs,
         #[inline(always)]
         |row| {
-            for column in crate::kernels::blocks::starts(columns.len, lanes) {
+            for column in crate::kernels::loops::starts(columns.len, lanes) {
                 let [from, to, first, other_first] = columns.step(row, column);
                 // SAFETY: the caller lends these lanes of the indices.
                 let indices = unsafe { Vector::<S, i64>::load(simd, from) };
@@ -114,7 +114,7 @@ fn for_each_piece(axes: &[Windows], piece: &mut [Run], axis: usize, visit: &mut 
 /// The indices must be readable, and any buffer have room for the region.
 pub unsafe fn search<const N: usize>(
     problem: &Problem<'_, N>,
-    isa: Isa,
+    tier: DetectedTier,
     region: Region<N>,
     translation: Option<(Ptr, [isize; N], Ptr)>,
 ) -> bool {
@@ -159,11 +159,11 @@ pub unsafe fn search<const N: usize>(
             .for_each(|(axis, own)| axis.strides[1] = own.strides[0]);
         nest.merge();
         let Axis { len, strides: [from, to, ..] } = nest.innermost();
-        let isa = if from == 8 && to <= 8 { isa.fitting(8 * len) } else { Isa::SCALAR };
+        let tier = if from == 8 && to <= 8 { tier.fitting(8 * len) } else { DetectedTier::SCALAR };
         let (columns, rows) = (nest.pop(), nest.pop());
         let grid = Grid::new([nest.pop(), rows, columns]);
         let (entry, search) = (
-            entries::locate(isa, translation.is_some()),
+            entries::locate(tier, translation.is_some()),
             Search { grid, axes, reach, has_stray: Cell::new(false) },
         );
         // SAFETY: the piece is a part of the region, and the tier suits its rows.
@@ -182,12 +182,12 @@ pub unsafe fn check<const N: usize>(
     machine: Machine<'_>,
 ) -> Result<(), StrayIndex> {
     // SAFETY: the regions are inside the indices.
-    let has_stray = |region| unsafe { search(problem, machine.isa, region, None) };
+    let has_stray = |region| unsafe { search(problem, machine.tier, region, None) };
     let (mut region, found) = (Region::whole(problem.outputs()), AtomicBool::new(false));
     machine.share_box(&region.ranges(), &|_, ranges| {
         let (region, extents) = (
             Region::<N>::of(ranges),
-            crate::kernels::blocks::inner_extents(ranges.iter().map(|range| range.len()), 16 << 10),
+            crate::kernels::loops::inner_extents(ranges.iter().map(|range| range.len()), 16 << 10),
         );
         let cuts: Cuts = extents.into_iter().enumerate().collect();
         let stop = |&region: &Region<N>| {

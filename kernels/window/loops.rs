@@ -2,11 +2,12 @@
 
 use super::along::LOGICAL_BYTES;
 use super::divisor::is_reciprocal_exact;
+use super::entries;
 use super::fold::Statistic;
+use super::lane_type::LaneType;
 use super::vector::{CHAINS, Loops};
-use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::simd::Ty;
-use crate::kernels::{Axis, Entry, Isa, Ptr, entries};
+use crate::kernels::loops::{Axis, Entry};
+use crate::kernels::simd::DetectedTier;
 
 /// A vector loop, with its constant counts of outer and inner taps. 0 stands for any count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,22 +26,22 @@ pub enum Loop {
 #[derive(Clone, Copy)]
 pub struct Folding {
     pub statistic: Statistic,
-    pub source: Ty,
-    pub lanes: Ty,
+    pub source: LaneType,
+    pub lanes: LaneType,
 }
 
 pub type Kernel = Entry<3, Loops>;
 
 impl Folding {
     #[inline]
-    pub fn find(self, isa: Isa, own: Loop) -> Option<Kernel> {
-        entries::find_fold(isa, (self.statistic, self.source, self.lanes, own))
+    pub fn find(self, tier: DetectedTier, own: Loop) -> Option<Kernel> {
+        entries::find_fold(tier, (self.statistic, self.source, self.lanes, own))
     }
 
     /// The loop with constant counts if there is one, or else with as many as there are.
     fn find_counted(
         self,
-        isa: Isa,
+        tier: DetectedTier,
         own: fn(u8, u8) -> Loop,
         loops: &Loops,
         is_wide: bool,
@@ -51,58 +52,45 @@ impl Folding {
         let single = (outer == 1 && inner > 0).then_some(own(1, 0));
         let choices =
             [constant, single.filter(|_| is_wide).map(|_| Loop::Wide), single, Some(own(0, 0))];
-        choices.into_iter().flatten().find_map(|own| self.find(isa, own))
+        choices.into_iter().flatten().find_map(|own| self.find(tier, own))
     }
 
     /// The fastest loop with the lanes across these columns. `None` if only scalar code can take them.
-    pub fn across(self, isa: Isa, columns: Axis<3>, loops: &Loops) -> Option<Kernel> {
+    pub fn across(self, tier: DetectedTier, columns: Axis<3>, loops: &Loops) -> Option<Kernel> {
         let ([outer, inner], size) = (loops.taps, self.source.size() as isize);
-        let isa = isa.fitting(columns.len.saturating_mul(self.lanes.size()));
+        let tier = tier.fitting(columns.len.saturating_mul(self.lanes.size()));
         let target = self.lanes.size() * if self.statistic == Statistic::ArgMax { 2 } else { 1 };
         let has_odd_weights = self.statistic == Statistic::WeightedSum
             && ![0, target as isize].contains(&columns.strides[2]);
-        if isa == Isa::SCALAR || columns.strides[0] != target as isize || has_odd_weights {
+        if tier == DetectedTier::SCALAR || columns.strides[0] != target as isize || has_odd_weights
+        {
             None
         } else if columns.strides[1] == size {
             self.find_counted(
-                isa,
+                tier,
                 Loop::Across,
                 loops,
-                columns.len >= CHAINS * isa.lanes(self.lanes.size()),
+                columns.len >= CHAINS * tier.lanes(self.lanes.size()),
             )
         } else if (columns.strides[1], inner.strides[0]) == (2 * size, size)
             && inner.len > 1
             && outer.len > 0
         {
-            self.find_counted(isa, Loop::Unzipped, loops, false)
+            self.find_counted(tier, Loop::Unzipped, loops, false)
         } else {
             None
         }
     }
 
     pub fn scalar(self, loops: &Loops) -> Kernel {
-        self.find_counted(Isa::SCALAR, Loop::Across, loops, false)
+        self.find_counted(DetectedTier::SCALAR, Loop::Across, loops, false)
             .expect("each fold has a scalar loop")
     }
 
     /// The loop with the lanes along the taps, if they fill its vectors.
-    pub fn along(self, isa: Isa, taps: Axis<2>) -> Option<Kernel> {
+    pub fn along(self, tier: DetectedTier, taps: Axis<2>) -> Option<Kernel> {
         let suits = taps.len * self.lanes.size() >= LOGICAL_BYTES
             && taps.strides[0] == self.source.size() as isize;
-        self.find(isa, suits.then_some(Loop::Along)?)
+        self.find(tier, suits.then_some(Loop::Along)?)
     }
-}
-
-/// Sums the taps of each element of a grid of floats, for the engine that reduces.
-///
-/// # Safety
-/// The grid must be valid for the target, and for the source at every tap, and the two be apart.
-pub unsafe fn sum_rows(isa: Isa, ty: Ty, [to, from]: [Ptr; 2], axes: [Axis<2>; 3], taps: Axis<1>) {
-    let axes = axes.map(|Axis { len, strides: [to, from] }| Axis { len, strides: [to, from, 0] });
-    let taps = Axis { len: taps.len, strides: [taps.strides[0], 0] };
-    let loops = Loops { grid: Grid::new(axes), taps: [Axis::UNIT, taps], ..Loops::NONE };
-    let sum = Folding { statistic: Statistic::Sum, source: ty, lanes: ty };
-    let kernel = sum.along(isa, taps).or_else(|| sum.across(isa, axes[2], &loops));
-    // SAFETY: the caller lends the memory, and the loop was chosen to suit its strides.
-    unsafe { kernel.unwrap_or_else(|| sum.scalar(&loops))([to, from, Ptr::NULL], &loops) }
 }

@@ -4,8 +4,8 @@ use super::divisor::is_reciprocal_exact;
 use super::loops::Loop;
 use super::pass::Leaf;
 use super::{Spacing, Windows};
-use crate::kernels::simd::WIDEST;
-use crate::kernels::{Axis, Nest, Ptr};
+use crate::kernels::loops::{Axis, Nest};
+use crate::kernels::simd::{Ptr, WIDEST};
 
 /// A table of masks covers whole rows, and at least this much, so that its loop is worth entering.
 const LEAST_PERIOD_BYTES: usize = 8 * WIDEST;
@@ -18,25 +18,28 @@ impl<const N: usize> Leaf<'_, '_, N> {
         // How far the first window overhangs, and the last.
         let [before, after] =
             [-windows.start, windows.start + windows.span() - 1].map(usize::try_from);
-        let (before, after, cell) =
+        let (before, after, chunk) =
             (before.ok()?, after.ok()?, usize::try_from(target.strides[axis]).ok()? / size);
         let overhangs = windows.spacing == Spacing::Stride(1)
             && (1..=len).contains(&before.max(after))
             && len > 1;
         (overhangs
-            && self.route.line_cost(self.folding, windows, taps as f32, len as f32, cell as f32).1)
+            && self
+                .route
+                .line_cost(self.folding, windows, taps as f32, len as f32, chunk as f32)
+                .1)
             .then_some(())?;
         let (mut outer, sizes) = (Nest::new(), [size as isize, input.ty.size() as isize, 0]);
         self.list_loops(&[], &mut outer);
-        let (all, row) = (outer.pop(), len * cell);
+        let (all, row) = (outer.pop(), len * chunk);
         (all.strides == sizes
-            && input.strides[axis] == cell as isize * sizes[1]
+            && input.strides[axis] == chunk as isize * sizes[1]
             && all.len >= 2 * row + WIDEST)
             .then_some(())?;
         let centred =
-            (before == after).then(|| self.folding.find(self.route.isa, Loop::Masked(taps as u8)));
+            (before == after).then(|| self.folding.find(self.route.tier, Loop::Masked(taps as u8)));
         let kernel =
-            centred.flatten().or_else(|| self.folding.find(self.route.isa, Loop::Masked(0)))?;
+            centred.flatten().or_else(|| self.folding.find(self.route.tier, Loop::Masked(0)))?;
         let (mut operands, tap_bytes) = (
             [target.first, input.first, input.first],
             input.strides[axis] * windows.dilation as isize,
@@ -47,10 +50,10 @@ impl<const N: usize> Leaf<'_, '_, N> {
         let pitch = ((period + row) * size).next_multiple_of(WIDEST) + WIDEST;
         let (mut table, memory) = self.program.table((taps + 1) * pitch + WIDEST).ok()?;
         // The loop's loads from the table are then aligned.
-        let skipped = (before * cell * size).wrapping_neg() % WIDEST;
+        let skipped = (before * chunk * size).wrapping_neg() % WIDEST;
         table.offset += skipped as isize;
         // SAFETY: the table has that many rows, each of which is longer than one of the tensor's.
-        unsafe { self.write_masks(windows, cell, memory.element::<u8>(skipped), pitch) }?;
+        unsafe { self.write_masks(windows, chunk, memory.element::<u8>(skipped), pitch) }?;
         operands[2] = table;
 
         // The outer borders of the first and the last row would read past the block, so they stay runs.
@@ -59,19 +62,19 @@ impl<const N: usize> Leaf<'_, '_, N> {
                 let mut nest = outer.clone();
                 nest.advance(start, sizes);
                 nest.advance(
-                    cell,
+                    chunk,
                     [run.first as isize * sizes[0], run.source as isize * sizes[1], 0],
                 );
-                nest.push(run.len * cell, sizes);
+                nest.push(run.len * chunk, sizes);
                 leaf.call(&mut nest, &leaf.loops([Axis::UNIT, leaf.taps(axis, run)], count));
             });
         }
         let loops =
             self.loops([Axis::UNIT, Axis { len: taps, strides: [tap_bytes, pitch as isize] }], 1);
-        let flat = all.len - (before + after) * cell;
+        let flat = all.len - (before + after) * chunk;
         // The rest starts some rows early if it would not fill a vector.
-        let rest = (flat / period * period).min((flat - self.route.isa.lanes(size)) / row * row);
-        outer.advance(before * cell, [sizes[0], 0, sizes[0]]);
+        let rest = (flat / period * period).min((flat - self.route.tier.lanes(size)) / row * row);
+        outer.advance(before * chunk, [sizes[0], 0, sizes[0]]);
         for (start, periods, len) in
             [(0, flat / period, period), (rest, (flat % period).min(1), flat - rest)]
         {
@@ -94,7 +97,7 @@ impl<const N: usize> Leaf<'_, '_, N> {
     unsafe fn write_masks(
         &mut self,
         windows: &Windows,
-        cell: usize,
+        chunk: usize,
         table: Ptr,
         pitch: usize,
     ) -> Option<()> {
@@ -105,18 +108,18 @@ impl<const N: usize> Leaf<'_, '_, N> {
             let skipped = ((run.source as i64 - run.first as i64 - windows.start)
                 / windows.dilation) as usize;
             let mask = |tap| 0u64.wrapping_sub((skipped..skipped + run.taps).contains(&tap).into());
-            let start = table.element::<u8>(run.first * cell * ty.size());
+            let start = table.element::<u8>(run.first * chunk * ty.size());
             for (row, word) in
-                (0..taps).map(mask).chain([ty.pattern_of(divisor.recip())]).enumerate()
+                (0..taps).map(mask).chain([ty.dtype().pattern_of(divisor.recip())]).enumerate()
             {
                 // SAFETY: the run's outputs are a part of this row of the table.
-                unsafe { start.element::<u8>(row * pitch).fill(word, ty.size(), run.len * cell) };
+                unsafe { start.element::<u8>(row * pitch).fill(word, ty.size(), run.len * chunk) };
             }
         });
         for row in 0..=taps {
             // SAFETY: the runs have filled the start of this row of the table.
             unsafe {
-                table.element::<u8>(row * pitch).repeat(windows.outputs * cell * ty.size(), pitch)
+                table.element::<u8>(row * pitch).repeat(windows.outputs * chunk * ty.size(), pitch)
             };
         }
         suits.then_some(())

@@ -13,16 +13,18 @@
 //! memory change no bit.
 
 mod adder;
-pub(super) mod along;
-pub(super) mod argmax;
+mod along;
+mod argmax;
 mod axis;
 mod boxes;
 mod cost;
-pub(super) mod divisor;
+mod divisor;
+mod entries;
 mod extents;
 mod finish;
-pub(super) mod fold;
-pub(super) mod locate;
+mod fold;
+mod lane_type;
+mod locate;
 mod loops;
 mod masks;
 mod pass;
@@ -30,26 +32,24 @@ mod plan;
 mod problem;
 mod program;
 mod route;
-pub(super) mod scan;
+mod scan;
 mod scatter;
 mod scratch;
 mod sparse;
-pub(super) mod vector;
+mod vector;
 
 use core::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
-pub(super) use along::LOGICAL_BYTES;
 pub use axis::{Spacing, Windows};
 pub use divisor::Rounding;
 pub use locate::StrayIndex;
-pub(super) use loops::{Loop, sum_rows};
 
-pub use super::entries::pooling_variant as variant;
-use super::simd::Ty;
-use super::strided::Strided;
-use super::{Isa, Machine};
+use self::lane_type::LaneType;
+use crate::kernels::DType;
+use crate::kernels::loops::{Machine, Strided};
+use crate::kernels::simd::DetectedTier;
 use problem::Problem;
 use scratch::{Scratch, stack_bytes};
 
@@ -114,8 +114,13 @@ pub struct Operands {
 pub struct Variant {
     pub name: &'static str,
     /// The types that the folds may work in, from the narrowest up.
-    pub(super) lanes: &'static [Ty],
+    pub(super) lanes: &'static [LaneType],
     pub(super) engine: &'static dyn Engine,
+}
+
+/// The variant for an input dtype, an output dtype and a number of pooled axes.
+pub fn variant(kind: Kind, [input, output]: [DType; 2], rank: usize) -> Option<&'static Variant> {
+    entries::pooling_variant((kind, LaneType::Of(input), LaneType::Of(output), rank))
 }
 
 /// The engine for tensors of `N` axes: two more than the rank.
@@ -133,7 +138,13 @@ pub(super) trait Engine: core::fmt::Debug + Sync {
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex>;
 
-    fn survey(&self, pooling: &Pooling, operands: &Operands, isa: Isa, describes: bool) -> Survey;
+    fn survey(
+        &self,
+        pooling: &Pooling,
+        operands: &Operands,
+        tier: DetectedTier,
+        describes: bool,
+    ) -> Survey;
 }
 
 /// What a run would do.
@@ -177,8 +188,8 @@ impl Pooling {
     }
 
     /// The operands' addresses are not looked at.
-    pub fn survey(&self, operands: &Operands, isa: Isa, describes: bool) -> Survey {
-        self.variant.engine.survey(self, operands, isa, describes)
+    pub fn survey(&self, operands: &Operands, tier: DetectedTier, describes: bool) -> Survey {
+        self.variant.engine.survey(self, operands, tier, describes)
     }
 }
 
@@ -203,11 +214,17 @@ impl<const N: usize> Engine for Axes<N> {
         Ok(())
     }
 
-    fn survey(&self, pooling: &Pooling, operands: &Operands, isa: Isa, describes: bool) -> Survey {
+    fn survey(
+        &self,
+        pooling: &Pooling,
+        operands: &Operands,
+        tier: DetectedTier,
+        describes: bool,
+    ) -> Survey {
         let problem = Problem::<N>::new(pooling, operands);
         match pooling.kind {
-            Kind::MaxGradient => scatter::survey(problem, isa, describes),
-            _ => boxes::survey(&problem, isa, describes),
+            Kind::MaxGradient => scatter::survey(problem, tier, describes),
+            _ => boxes::survey(&problem, tier, describes),
         }
     }
 }

@@ -11,9 +11,9 @@ use super::program::{Block, Full, Program};
 use super::route::{Division, Pass, Route};
 use super::vector::{CHAINS, Loops, NEIGHBOURS};
 use super::{Spacing, Windows};
-use crate::kernels::elementwise::{Sweep, lengthen_rows};
-use crate::kernels::runs::{Line, Run};
-use crate::kernels::{Axis, Isa, Machine, Nest};
+use crate::kernels::loops::runs::{Line, Run};
+use crate::kernels::loops::{Axis, Machine, Nest, lengthen_rows};
+use crate::kernels::simd::DetectedTier;
 
 const NO_TAPS: [Axis<2>; 2] = [Axis { len: 0, ..Axis::UNIT }; 2];
 
@@ -217,15 +217,16 @@ impl<const N: usize> Leaf<'_, '_, N> {
 
     /// Adds the calls that fold `loops.taps` for each step of `nest`.
     pub fn call(&mut self, nest: &mut Nest<3>, loops: &Loops) {
-        let (isa, mut folding, taps) =
-            (self.route.isa, self.folding, loops.taps[0].len * loops.taps[1].len);
+        let (tier, mut folding, taps) =
+            (self.route.tier, self.folding, loops.taps[0].len * loops.taps[1].len);
         let operands = self.blocks.map(|block| block.first);
         let is_copy = (taps, loops.divisor) == (1, 1.0)
             && folding.source == folding.lanes
             && matches!(folding.statistic, Statistic::Sum | Statistic::Max);
         if is_copy && nest.innermost().strides[1] == 0 {
-            let sweep = Sweep::block(Machine::new(isa, 0), nest.select([0, 1]), [folding.lanes; 2]);
-            return self.program.copy(&sweep, [operands[0], operands[1]]);
+            let calls =
+                folding.lanes.copy_from(folding.lanes, Machine::new(tier, 0), nest.select([0, 1]));
+            return self.program.copy(&calls, [operands[0], operands[1]]);
         } else if taps == 0 {
             // Nothing is read, so any source will do: one that keeps the rows contiguous.
             folding = self.route.folding(false);
@@ -236,11 +237,11 @@ impl<const N: usize> Leaf<'_, '_, N> {
             return;
         }
         self.call_overrunning(nest, loops);
-        let kernel = self.is_along.then(|| folding.along(isa, loops.taps[1])).flatten();
+        let kernel = self.is_along.then(|| folding.along(tier, loops.taps[1])).flatten();
         // A row of vectors ends with one that overlaps, so it cannot be cut anywhere.
         let apart = if kernel.is_some() { 3 } else { 2 };
         let kernel =
-            kernel.or_else(|| folding.across(isa, nest.innermost(), loops)).unwrap_or_else(|| {
+            kernel.or_else(|| folding.across(tier, nest.innermost(), loops)).unwrap_or_else(|| {
                 lengthen_rows(nest);
                 folding.scalar(loops)
             });
@@ -252,14 +253,14 @@ impl<const N: usize> Leaf<'_, '_, N> {
     fn call_neighbours(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<usize> {
         let ([outer, inner], row) = (loops.taps, nest.innermost());
         ((outer.len, inner.len) == (3, 3) && is_reciprocal_exact(loops.divisor)).then_some(())?;
-        let kernel = self.folding.find(self.route.isa, Loop::Neighbours)?;
+        let kernel = self.folding.find(self.route.tier, Loop::Neighbours)?;
         let sizes = [self.folding.lanes, self.folding.source].map(|ty| ty.size() as isize);
-        let cell = usize::try_from(inner.strides[0] / sizes[1]).ok()?;
-        let lanes = self.route.isa.lanes(self.folding.lanes.size());
-        let len = cell.min(row.len);
+        let chunk = usize::try_from(inner.strides[0] / sizes[1]).ok()?;
+        let lanes = self.route.tier.lanes(self.folding.lanes.size());
+        let len = chunk.min(row.len);
         let fills_vectors = len >= CHAINS * lanes || (len > 0 && len.is_multiple_of(lanes));
         (fills_vectors && row.len.is_multiple_of(len) && row.strides[..2] == sizes).then_some(())?;
-        // Windows whose cells lie end to end have been merged with them.
+        // Windows whose chunks lie end to end have been merged with them.
         let mut groups = nest.clone();
         groups.pop();
         groups.push(row.len / len, row.strides.map(|stride| stride * len as isize));
@@ -282,23 +283,23 @@ impl<const N: usize> Leaf<'_, '_, N> {
         Some(rest)
     }
 
-    /// Folds cells that leave a vector part empty, such as a pixel's three channels, with a whole one
-    /// each. It runs over into the next cells, which are written later. The last few stay in `nest`.
+    /// Folds chunks that leave a vector part empty, such as a pixel's three channels, with a whole one
+    /// each. It runs over into the next chunks, which are written later. The last few stay in `nest`.
     fn call_overrunning(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<()> {
-        let (&[.., rows, cell], taps) = (&nest.axes[..], loops.taps[1]) else { return None };
-        let lanes = self.route.overrun_lanes(cell.len)?;
+        let (&[.., rows, chunk], taps) = (&nest.axes[..], loops.taps[1]) else { return None };
+        let lanes = self.route.overrun_lanes(chunk.len)?;
         // Each source up to the last window's is some window's tap, so it may be read.
-        let has_no_gaps = rows.strides[0] == cell.reach(0)
-            && taps.strides[0] == cell.reach(1)
-            && (cell.reach(1)..=taps.reach(0)).contains(&rows.strides[1]);
-        let (columns, axis) = (Axis { len: lanes, ..cell }, nest.axes.len() - 2);
-        let early = rows.len.saturating_sub((lanes - 1) / cell.len);
+        let has_no_gaps = rows.strides[0] == chunk.reach(0)
+            && taps.strides[0] == chunk.reach(1)
+            && (chunk.reach(1)..=taps.reach(0)).contains(&rows.strides[1]);
+        let (columns, axis) = (Axis { len: lanes, ..chunk }, nest.axes.len() - 2);
+        let early = rows.len.saturating_sub((lanes - 1) / chunk.len);
         (has_no_gaps
             && early > 1
             && loops.taps[0].len > 0
             && self.folding.statistic != Statistic::WeightedSum)
             .then_some(())?;
-        let kernel = self.folding.across(self.route.isa, columns, loops)?;
+        let kernel = self.folding.across(self.route.tier, columns, loops)?;
         let mut wide = nest.narrowed(axis, 0..early);
         wide.axes[axis + 1] = columns;
         self.program.call(kernel, &mut wide, self.blocks.map(|block| block.first), loops);
@@ -326,8 +327,8 @@ impl<const N: usize> Leaf<'_, '_, N> {
         });
         self.list_loops(&[(axis, &phases[0])], &mut nest);
         let loops = self.loops(phases.each_ref().map(|run| self.taps(axis, run)), 1);
-        let isa = self.route.isa.fitting(nest.innermost().len * target.ty.size());
-        (isa != Isa::SCALAR
+        let tier = self.route.tier.fitting(nest.innermost().len * target.ty.size());
+        (tier != DetectedTier::SCALAR
             && is_reciprocal_exact(loops.divisor)
             && nest.innermost().strides[..2] == [2 * sizes[0], sizes[1]])
         .then_some(())?;
@@ -335,7 +336,7 @@ impl<const N: usize> Leaf<'_, '_, N> {
         nest.axes.iter_mut().for_each(|axis| axis.strides[2] = axis.strides[1]);
         nest.origin[2] = nest.origin[1] + (phases[1].source - phases[0].source) as isize * sizes[1];
         let operands = [target.first, input.first, input.first];
-        self.program.call(self.folding.find(isa, Loop::Zipped)?, &mut nest, operands, &loops);
+        self.program.call(self.folding.find(tier, Loop::Zipped)?, &mut nest, operands, &loops);
         Some(outputs)
     }
 }

@@ -8,12 +8,12 @@
 use super::axis::bezout;
 use super::boxes::Region;
 use super::fold::Statistic;
+use super::lane_type::LaneType;
 use super::program::{Block, Full, Program, dense_strides};
 use super::route::{Pass, Route};
 use super::{Spacing, Windows};
-use crate::kernels::elementwise::Sweep;
-use crate::kernels::simd::Ty;
-use crate::kernels::{Isa, Machine, Nest};
+use crate::kernels::loops::{KernelLoop, Machine, Nest};
+use crate::kernels::simd::DetectedTier;
 
 /// The most parts that a window is cut into at once, if they are shared and if they are not.
 const SHARED_PARTS: i64 = 5;
@@ -112,28 +112,33 @@ impl Parts {
 }
 
 /// The loops that copy a box between two blocks, converting it if their types differ.
-pub fn mover<const N: usize>(
-    isa: Isa,
+pub fn copy_loop<const N: usize>(
+    tier: DetectedTier,
     to: &Block<N>,
     from: &Block<N>,
     lens: [usize; N],
-) -> Sweep<2> {
-    let (mut nest, machine) = (Nest::new(), Machine::new(isa, 0));
+) -> KernelLoop<2> {
+    let (mut nest, machine) = (Nest::new(), Machine::new(tier, 0));
     (0..N).for_each(|axis| nest.push(lens[axis], [to.strides[axis], from.strides[axis]]));
     nest.follow(0);
-    Sweep::block(machine, nest, [to.ty, from.ty])
+    to.ty.copy_from(from.ty, machine, nest)
 }
 
 impl<const N: usize> Planner<'_, '_, N> {
     /// A new buffer, with its axes in the order that the pass with this number has them.
-    pub fn buffer(&mut self, ty: Ty, lens: [usize; N], outermost: usize) -> Result<Block<N>, Full> {
+    pub fn buffer(
+        &mut self,
+        ty: LaneType,
+        lens: [usize; N],
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
         let first = self.program.take(lens.into_iter().fold(ty.size(), usize::saturating_mul))?;
         Ok(Block { first, ty, strides: dense_strides(lens, outermost, ty.size()) })
     }
 
     /// Copies a block, and frees it.
     pub fn copy(&mut self, to: Block<N>, from: Block<N>, lens: [usize; N]) -> Block<N> {
-        self.program.copy(&mover(self.route.isa, &to, &from, lens), [to.first, from.first]);
+        self.program.copy(&copy_loop(self.route.tier, &to, &from, lens), [to.first, from.first]);
         self.program.free(from.first);
         to
     }

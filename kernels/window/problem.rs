@@ -5,11 +5,12 @@ use core::ops::Range;
 
 use super::divisor::holds_exact_mean;
 use super::fold::Statistic;
+use super::lane_type::LaneType;
 use super::program::{Address, Base, Bases, Block, dense_strides};
 use super::{Kind, Operands, Pooling, Windows};
-use crate::kernels::simd::Ty;
-use crate::kernels::strided::Strided;
-use crate::kernels::{Isa, Ptr, entries};
+use crate::kernels::loops::Strided;
+use crate::kernels::movement::converts;
+use crate::kernels::simd::Ptr;
 
 /// What becomes of the folds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +35,7 @@ pub struct Problem<'a, const N: usize> {
     pub counted: [Windows; N],
     pub statistic: Statistic,
     /// What the sources are loaded as.
-    pub lanes: Ty,
+    pub lanes: LaneType,
     pub ending: Ending,
     pub adds: bool,
     pub source: Block<N>,
@@ -72,7 +73,7 @@ impl<'a, const N: usize> Problem<'a, N> {
         });
         let block = |base, tensor: &Strided| Block {
             first: Address { base, offset: 0 },
-            ty: tensor.ty,
+            ty: LaneType::Of(tensor.dtype),
             strides: order.map(|own| tensor.strides[own]),
         };
         let is_mean = matches!(kind, Kind::Mean | Kind::MeanGradient);
@@ -91,7 +92,7 @@ impl<'a, const N: usize> Problem<'a, N> {
             source: block(Base::Source, &operands.source),
             numbers: Block {
                 first: Address { base: Base::Numbers, offset: 0 },
-                ty: Ty::U8,
+                ty: LaneType::U8,
                 strides: [0; N],
             },
             output: block(Base::Output, &operands.output),
@@ -111,11 +112,11 @@ impl<'a, const N: usize> Problem<'a, N> {
         if kind == Kind::MeanGradient {
             problem.axes = problem.axes.map(Windows::transposed);
         } else if kind == Kind::Mean && !problem.output.ty.is_float() {
-            let is_exact = |&lanes: &Ty| {
-                holds_exact_mean(lanes, operands.source.ty, problem.greatest_divisor())
+            let is_exact = |&lanes: &LaneType| {
+                holds_exact_mean(lanes, problem.source.ty, problem.greatest_divisor())
             };
             problem.lanes =
-                pooling.variant.lanes.iter().copied().find(is_exact).unwrap_or(Ty::I128);
+                pooling.variant.lanes.iter().copied().find(is_exact).unwrap_or(LaneType::I128);
         }
         problem
     }
@@ -133,10 +134,10 @@ impl<'a, const N: usize> Problem<'a, N> {
     }
 
     /// What the folds leave in their buffers.
-    pub fn folded(&self) -> Ty {
+    pub fn folded(&self) -> LaneType {
         match self.statistic {
-            Statistic::ArgMax if self.lanes.size() == 4 => Ty::I64,
-            Statistic::ArgMax => Ty::I128,
+            Statistic::ArgMax if self.lanes.size() == 4 => LaneType::I64,
+            Statistic::ArgMax => LaneType::I128,
             _ => self.lanes,
         }
     }
@@ -158,10 +159,10 @@ impl<'a, const N: usize> Problem<'a, N> {
         let source = self.source.ty;
         let is_narrow = source.size() <= 4 && end < u32::MAX as usize;
         self.lanes = match source {
-            _ if source.is_float() => [Ty::F64, Ty::F32][usize::from(is_narrow)],
-            Ty::U32 if is_narrow => Ty::U32,
-            Ty::U64 => Ty::U64,
-            _ => [Ty::I64, Ty::I32][usize::from(is_narrow)],
+            _ if source.is_float() => [LaneType::F64, LaneType::F32][usize::from(is_narrow)],
+            LaneType::U32 if is_narrow => LaneType::U32,
+            LaneType::U64 => LaneType::U64,
+            _ => [LaneType::I64, LaneType::I32][usize::from(is_narrow)],
         };
         (self.statistic, self.numbers.strides, self.ending) = (Statistic::ArgMax, strides, ending);
     }
@@ -172,7 +173,7 @@ impl<'a, const N: usize> Problem<'a, N> {
         found.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Keys);
         let (lanes, output) = (found.lanes, self.output.ty);
         found.ending = Ending::Indices(
-            lanes == output || entries::find_convert(Isa::SCALAR, (lanes, output)).is_some(),
+            lanes == output || (output.is_float() && converts(lanes.dtype(), output.dtype())),
         );
         let corner = self.order.map(|axis| numbering.corner.get(axis).copied().unwrap_or(0));
         found.bases[Base::Numbers as usize] = Ptr::NULL.offset(found.numbers.distance(corner));

@@ -6,11 +6,10 @@ use core::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::lane_type::LaneType;
 use super::vector::Loops;
-use crate::kernels::elementwise::vector::Grid;
-use crate::kernels::elementwise::{Stroke, Sweep};
-use crate::kernels::simd::{Ty, WIDEST};
-use crate::kernels::{Entry, Machine, Nest, Prepared, Ptr};
+use crate::kernels::loops::{Entry, Grid, KernelCall, KernelLoop, Machine, Nest, Prepared};
+use crate::kernels::simd::{Ptr, WIDEST};
 
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
 const MOST_BUFFERS: usize = 80;
@@ -55,7 +54,7 @@ impl Address {
 #[derive(Clone, Copy, Debug)]
 pub struct Block<const N: usize> {
     pub first: Address,
-    pub ty: Ty,
+    pub ty: LaneType,
     /// In bytes.
     pub strides: [isize; N],
 }
@@ -116,8 +115,9 @@ pub struct Full;
 
 #[derive(Clone, Copy)]
 enum Kernel {
-    Copy(Stroke<2>),
-    Binary(Stroke<3>),
+    Copy(KernelCall<2>),
+    /// Adds the second operand to the first.
+    Add(KernelCall<5>),
     Window(Entry<3, Loops>, Loops),
     /// The same, with an axis of its grid shared between threads.
     Shared(Entry<3, Loops>, Loops, usize),
@@ -214,8 +214,8 @@ impl<'a> Program<'a> {
         // SAFETY: the contract of `new` makes each call valid.
         unsafe {
             match kernel {
-                Kernel::Copy(stroke) => stroke.run([ptrs[0], ptrs[1]]),
-                Kernel::Binary(stroke) => stroke.run(ptrs),
+                Kernel::Copy(call) => call.run([ptrs[0], ptrs[1]]),
+                Kernel::Add(call) => call.run([ptrs[0], ptrs[0], ptrs[1], Ptr::NULL, Ptr::NULL]),
                 Kernel::Window(entry, loops) => entry(ptrs, loops),
                 Kernel::Shared(entry, loops, axis) => self.share(*entry, ptrs, loops, *axis),
                 Kernel::Table(bytes) => return *bytes,
@@ -266,12 +266,12 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub fn copy(&mut self, sweep: &Sweep<2>, operands: [Address; 2]) {
-        self.push(Kernel::Copy(sweep.stroke), &sweep.outer, operands);
+    pub fn copy(&mut self, calls: &KernelLoop<2>, operands: [Address; 2]) {
+        self.push(Kernel::Copy(calls.call), &calls.outer, operands);
     }
 
-    pub fn binary(&mut self, sweep: &Sweep<3>, operands: [Address; 3]) {
-        self.push(Kernel::Binary(sweep.stroke), &sweep.outer, operands);
+    pub fn add(&mut self, calls: &KernelLoop<5>, operands: [Address; 2]) {
+        self.push(Kernel::Add(calls.call), &calls.outer.select([0, 2]), operands);
     }
 
     /// The kernel is called once for each step of the loops that its grid has no room for.

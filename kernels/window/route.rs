@@ -13,14 +13,14 @@ use super::cost::{VECTOR, volume};
 use super::divisor::is_reciprocal_exact;
 use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
+use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::problem::{Ending, Problem};
 use super::program::Block;
 use super::scan::GROUP;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
-use crate::kernels::Isa;
-use crate::kernels::simd::{SECTION, Ty};
+use crate::kernels::simd::{DetectedTier, SECTION};
 
 /// The sources of one window, from which halos keep a box out of L1.
 const LARGE_HALO: f32 = 1024.0;
@@ -71,7 +71,7 @@ pub enum Division {
 
 pub struct Route<'a, const N: usize> {
     pub problem: &'a Problem<'a, N>,
-    pub isa: Isa,
+    pub tier: DetectedTier,
     pub passes: SmallVec<[Pass; 4]>,
     /// The passes that run on a transposed copy, with the lanes across the axes outside theirs.
     pub transposed: Range<usize>,
@@ -101,11 +101,11 @@ pub fn conforms<const N: usize>(block: &Block<N>, lens: [usize; N]) -> bool {
 
 impl<'a, const N: usize> Route<'a, N> {
     /// For tasks that have `room` bytes, which never shows in a result.
-    pub fn new(problem: &'a Problem<'a, N>, isa: Isa, room: usize) -> Self {
+    pub fn new(problem: &'a Problem<'a, N>, tier: DetectedTier, room: usize) -> Self {
         let sources = problem.axes.map(|axis| axis.sources as usize);
         let mut route = Self {
             problem,
-            isa: if problem.lanes == Ty::I128 { Isa::SCALAR } else { isa },
+            tier: if problem.lanes == LaneType::I128 { DetectedTier::SCALAR } else { tier },
             passes: SmallVec::new(),
             transposed: 0..0,
             divisions: [Division::Constant; N],
@@ -141,7 +141,7 @@ impl<'a, const N: usize> Route<'a, N> {
         }
         while let Some(axis) = moving.pop() {
             let windows = &axes[axis];
-            let cell: i64 = axes[axis + 1..].iter().map(|axis| axis.sources).product();
+            let chunk: i64 = axes[axis + 1..].iter().map(|axis| axis.sources).product();
             let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
             let taps = windows.taps / slots;
             let slides = !matches!(windows.spacing, Spacing::Adaptive { .. })
@@ -151,13 +151,13 @@ impl<'a, const N: usize> Route<'a, N> {
             let scans = slides
                 && (windows.spacing, windows.dilation) == (Spacing::Stride(1), 1)
                 && windows.taps >= 3 * GROUP
-                && cell >= 16
+                && chunk >= 16
                 && self.problem.statistic != Statistic::ArgMax
                 && moving.is_empty()
                 && !(grows || self.stages_source || divides_first);
             let (unit, size) =
                 (if scans { GROUP } else { windows.unit() }, self.problem.lanes.size());
-            let is_along = cell == 1
+            let is_along = chunk == 1
                 && windows.dilation == 1
                 && !self.problem.is_backward()
                 && (if slides { unit } else { windows.taps })
@@ -174,7 +174,7 @@ impl<'a, const N: usize> Route<'a, N> {
                     let bytes = if moving.is_empty() { 2 << 10 } else { 512 };
                     bytes / size.max(self.problem.folded().size()) as i64
                 }
-                false if taps > STREAMS && cell >= (PAGE_BYTES / 4 / size) as i64 => {
+                false if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 => {
                     slots.saturating_mul(STREAMS)
                 }
                 false => slots.saturating_mul(chain),
@@ -185,7 +185,7 @@ impl<'a, const N: usize> Route<'a, N> {
                 leaf
             };
             let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
-            let fuses = |&outer: &usize| self.fuses(&axes[outer], windows, cell, is_first);
+            let fuses = |&outer: &usize| self.fuses(&axes[outer], windows, chunk, is_first);
             let fused = moving.last().copied().filter(fuses).and_then(|_| moving.pop());
             self.passes.push(Pass { axis, fused, slots, leaf, unit, slides, scans, is_along });
         }
@@ -195,29 +195,29 @@ impl<'a, const N: usize> Route<'a, N> {
     }
 
     /// Whether one loop over both axes' taps takes fewer instructions than two passes.
-    fn fuses(&self, outer: &Windows, inner: &Windows, cell: i64, is_first: bool) -> bool {
+    fn fuses(&self, outer: &Windows, inner: &Windows, chunk: i64, is_first: bool) -> bool {
         let is_small = |windows: &Windows| {
             matches!(windows.spacing, Spacing::Stride(_))
                 && windows.dilation == 1
                 && windows.taps == inner.taps
         };
         let (taps, stride) = (inner.taps.min(8) as u8, inner.pace());
-        let shape = if cell == 1 && stride == 2.0 {
+        let shape = if chunk == 1 && stride == 2.0 {
             Loop::Unzipped(taps, taps)
         } else {
             Loop::Across(taps, taps)
         };
         let (each, taps) = (self.tap_cost(), f32::from(taps));
         let row_bytes = (inner.outputs as i64)
-            .saturating_mul(cell.saturating_mul(self.problem.lanes.size() as i64));
+            .saturating_mul(chunk.saturating_mul(self.problem.lanes.size() as i64));
         let is_long_row = stride == 1.0 && row_bytes >= LONG_ROW_BYTES;
         let apart = stride * (taps * each + VECTOR + 2.0) + taps * each;
         is_small(outer)
             && is_small(inner)
-            && (cell >= 16 || is_long_row || matches!(shape, Loop::Unzipped(..)))
+            && (chunk >= 16 || is_long_row || matches!(shape, Loop::Unzipped(..)))
             && taps > 1.0
             && taps * taps * each <= apart
-            && self.folding(is_first).find(Isa::PORTABLE, shape).is_some()
+            && self.folding(is_first).find(DetectedTier::PORTABLE, shape).is_some()
     }
 
     /// The fold that reads the source, or else a buffer.
@@ -293,7 +293,7 @@ impl<'a, const N: usize> Route<'a, N> {
         let (outputs, count) = (self.problem.outputs(), self.passes.len());
         let channels: usize = outputs[self.problem.pooled.end..].iter().product();
         let size = self.problem.source.ty.size().min(self.problem.folded().size());
-        if channels >= self.isa.lanes(size) || self.passes.iter().any(|pass| pass.is_along) {
+        if channels >= self.tier.lanes(size) || self.passes.iter().any(|pass| pass.is_along) {
             return;
         }
         let most = count - usize::from(self.passes[0].scans);

@@ -13,9 +13,8 @@ use super::plan::{End, Input, Planner};
 use super::program::{Block, Full};
 use super::vector::{Loops, for_each_vector};
 use super::{Spacing, Windows};
-use crate::kernels::elementwise::lengthen_rows;
-use crate::kernels::simd::{Element, Lane, Simd, Vector, keep_rolled};
-use crate::kernels::{Axis, Isa, Nest, Ptr, cache_bytes};
+use crate::kernels::loops::{Axis, Nest, cache_bytes, lengthen_rows};
+use crate::kernels::simd::{DetectedTier, Element, Lane, Ptr, Simd, Vector, keep_rolled};
 
 /// The windows that share a core. Groups count from the axis's first output, whichever the box.
 pub const GROUP: i64 = 8;
@@ -167,15 +166,15 @@ impl<const N: usize> Leaf<'_, '_, N> {
         self.list_loops(&[], &mut nest);
         let (columns, sizes) =
             (nest.innermost(), self.blocks.map(|block| block.ty.size() as isize));
-        let isa = self.route.isa.fitting(if columns.strides == sizes {
+        let tier = self.route.tier.fitting(if columns.strides == sizes {
             columns.len * sizes[0] as usize
         } else {
             0
         });
-        if isa == Isa::SCALAR {
+        if tier == DetectedTier::SCALAR {
             lengthen_rows(&mut nest);
         }
-        let kernel = self.folding.find(isa, Loop::Running).expect("each fold has a running loop");
+        let kernel = self.folding.find(tier, Loop::Running).expect("each fold has a running loop");
         self.program.call(kernel, &mut nest, self.blocks.map(|block| block.first), &loops);
     }
 }

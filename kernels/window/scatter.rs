@@ -12,18 +12,17 @@ use half::{bf16, f16};
 
 use super::adder::{Adder, Code, Target};
 use super::boxes::{Cuts, Region, Runner, wanted_bytes};
+use super::lane_type::LaneType;
 use super::locate::{StrayIndex, check, search};
-use super::plan::mover;
+use super::plan::copy_loop;
 use super::problem::{Ending, Problem};
 use super::program::{Base, Block, dense_strides};
 use super::route::Route;
 use super::scratch::{MOST_SCRATCH_BYTES, Scratch};
 use super::sparse::Sparse;
 use super::{Survey, Windows};
-use crate::kernels::blocks::inner_extents;
-use crate::kernels::simd::{Ty, WIDEST};
-use crate::kernels::strided::{Boxes, volume};
-use crate::kernels::{Isa, Machine, Nest, Prepared, Ptr, cache_bytes};
+use crate::kernels::loops::{Boxes, Machine, Nest, Prepared, cache_bytes, inner_extents, volume};
+use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
 /// The most gradients that are added to one element in turn, within the bound on a sum's error.
 const LONGEST_CHAIN: i64 = 128;
@@ -139,7 +138,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
     /// The tensors must be valid, and without a runner `buffer` must hold [`TRANSLATED`] indices.
     unsafe fn visit(
         &self,
-        isa: Isa,
+        tier: DetectedTier,
         slab: Region<N>,
         runner: Option<&mut Runner<'_, N>>,
         buffer: Ptr,
@@ -188,7 +187,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                             region,
                             keys,
                             block.strides,
-                            if block.ty == Ty::I64 {
+                            if block.ty == LaneType::I64 {
                                 Code::Key(first)
                             } else {
                                 Code::WideKey(first)
@@ -213,7 +212,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                     .collect();
                 windows.cut(&cuts, &mut |&region| {
                     // SAFETY: the caller lends the indices and the buffer, which the region fits.
-                    unsafe { search(problem, isa, region, Some((buffer, self.numbering, zero))) };
+                    unsafe { search(problem, tier, region, Some((buffer, self.numbering, zero))) };
                     send(region, buffer, dense_strides(region.lens, 0, 8), Code::Index(first))
                 })
             }
@@ -233,7 +232,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
     /// then [`TRANSLATED`] indices if there is no runner.
     unsafe fn run_slab(
         &self,
-        isa: Isa,
+        tier: DetectedTier,
         slab: Region<N>,
         mut runner: Option<&mut Runner<'_, N>>,
         memory: Ptr,
@@ -265,28 +264,28 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 // The platform's `memset` may write whole cache lines without reading them first.
                 first.cast::<u8>().write_bytes(0, len as usize * ty.size());
             } else if !adds {
-                mover(isa, &sums, &Block { strides: [0; N], ..sums }, slab.lens)
+                copy_loop(tier, &sums, &Block { strides: [0; N], ..sums }, slab.lens)
                     .run([first, Ptr::new(&0u64)]);
             } else if self.sums == Sums::Buffered {
-                mover(isa, &sums, &output, slab.lens).run([first, target]);
+                copy_loop(tier, &sums, &output, slab.lens).run([first, target]);
             }
             if self.sums != Sums::Sparse {
                 _ = self.visit(
-                    isa,
+                    tier,
                     slab,
                     runner,
                     buffer,
                     &mut Adder { len, sums: Target::Dense(first) },
                 );
                 if self.sums == Sums::Buffered {
-                    mover(isa, &output, &sums, slab.lens).run([target, first]);
+                    copy_loop(tier, &output, &sums, slab.lens).run([target, first]);
                 }
                 return;
             }
             let mut table = Sparse::new(memory, self.sums_bytes);
             if self
                 .visit(
-                    isa,
+                    tier,
                     slab,
                     runner.as_deref_mut(),
                     buffer,
@@ -296,7 +295,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
             {
                 let halves = slab.halves().into_iter().flatten();
                 return halves
-                    .for_each(|half| self.run_slab(isa, half, runner.as_deref_mut(), memory));
+                    .for_each(|half| self.run_slab(tier, half, runner.as_deref_mut(), memory));
             }
             table.drain(&mut |mut number, sum| {
                 let index = from_fn(|axis| {
@@ -313,13 +312,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
 
 /// # Safety
 /// An initialised float of type `ty` must be writable at `to`.
-unsafe fn add_to_element(to: Ptr, ty: Ty, term: f64) {
+unsafe fn add_to_element(to: Ptr, ty: LaneType, term: f64) {
     // SAFETY: each arm reads and writes that one element.
     unsafe {
         match ty {
-            Ty::F16 => to.write(f16::from_f64(to.read::<f16>().to_f64() + term)),
-            Ty::BF16 => to.write(bf16::from_f64(to.read::<bf16>().to_f64() + term)),
-            Ty::F32 => to.write((f64::from(to.read::<f32>()) + term) as f32),
+            LaneType::F16 => to.write(f16::from_f64(to.read::<f16>().to_f64() + term)),
+            LaneType::BF16 => to.write(bf16::from_f64(to.read::<bf16>().to_f64() + term)),
+            LaneType::F32 => to.write((f64::from(to.read::<f32>()) + term) as f32),
             _ => to.write(to.read::<f64>() + term),
         }
     }
@@ -332,7 +331,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) -> Result<(), StrayIndex> {
-    let (isa, is_saved) = (machine.isa, problem.indices.is_some());
+    let (tier, is_saved) = (machine.tier, problem.indices.is_some());
     if is_saved {
         // SAFETY: the caller lends the indices.
         unsafe { check(&problem, machine) }?;
@@ -341,7 +340,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
         return Ok(());
     }
     let problem = problem.with_planes_merged();
-    let slot_bytes = scratch.slot_bytes(|| survey(problem.clone(), isa, false).scratch_bytes);
+    let slot_bytes = scratch.slot_bytes(|| survey(problem.clone(), tier, false).scratch_bytes);
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
     let extents = inner_extents(whole.lens.into_iter(), volume(&ranges).div_ceil(machine.tasks));
@@ -352,7 +351,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
             let (rest, room) =
                 (arena.element::<u8>(scatter.sums_bytes), bytes - scatter.sums_bytes);
             let merged = scatter.problem.merged();
-            let route = (!is_saved).then(|| Route::new(&merged, isa, room));
+            let route = (!is_saved).then(|| Route::new(&merged, tier, room));
             let mut runner = route.as_ref().map(|route| {
                 // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
                 unsafe { Runner::new(route, machine, scatter.windows(), rest, room) }
@@ -369,7 +368,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
             for region in share.clone().map(|index| Region::of(&shares.nth(index))) {
                 _ = region.cut(&cuts, &mut |&slab| {
                     // SAFETY: each task has its own slabs, and half of the arena holds the translated indices.
-                    unsafe { scatter.run_slab(isa, slab, runner.as_mut(), arena) };
+                    unsafe { scatter.run_slab(tier, slab, runner.as_mut(), arena) };
                     ControlFlow::Continue(())
                 });
             }
@@ -378,14 +377,18 @@ pub unsafe fn send_to_maxima<const N: usize>(
     Ok(())
 }
 
-pub fn survey<const N: usize>(problem: Problem<'_, N>, isa: Isa, describes: bool) -> Survey {
+pub fn survey<const N: usize>(
+    problem: Problem<'_, N>,
+    tier: DetectedTier,
+    describes: bool,
+) -> Survey {
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Survey::new(&problem, 0, None);
     }
     let scatter = Scatter::new(problem.with_planes_merged(), MOST_SCRATCH_BYTES / 2);
     let merged = scatter.problem.merged();
     let route =
-        scatter.problem.indices.is_none().then(|| Route::new(&merged, isa, MOST_SCRATCH_BYTES));
+        scatter.problem.indices.is_none().then(|| Route::new(&merged, tier, MOST_SCRATCH_BYTES));
     let keys =
         route.as_ref().map_or(8 * TRANSLATED, |route| wanted_bytes(route, scatter.windows()));
     let sums = ["in place", "in a buffer", "in a sparse table"][scatter.sums as usize];

@@ -6,9 +6,8 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Kind;
 use super::problem::Problem;
-use crate::kernels::Ptr;
-use crate::kernels::arena::with_stack;
-use crate::kernels::simd::WIDEST;
+use crate::kernels::loops::with_stack;
+use crate::kernels::simd::{Ptr, WIDEST};
 
 pub const MOST_STACK_BYTES: usize = 48 << 10;
 

@@ -1,6 +1,6 @@
 //! Compensated sums for the few elements of a large slab that get any terms.
 
-use crate::kernels::Ptr;
+use crate::kernels::simd::Ptr;
 
 /// A table starts with this many entries, so that clearing it costs little if few are used.
 const FIRST_CAPACITY: usize = 256;

@@ -11,11 +11,10 @@
 use super::divisor::{Rounding, is_reciprocal_exact};
 use super::fold::{Fold, Mean};
 use super::scan::Scan;
-use crate::kernels::elementwise::vector::Grid;
+use crate::kernels::loops::{Axis, Grid};
 use crate::kernels::simd::{
-    Element, Float, Lane, Simd, Vector, WIDEST, keep_rolled, prefetch, prefetch_target,
+    Element, Float, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch, prefetch_target,
 };
-use crate::kernels::{Axis, Ptr};
 
 /// How many vectors are folded side by side, where the count of taps is not a constant.
 pub const CHAINS: usize = 4;
@@ -433,7 +432,7 @@ unsafe fn two_taps<S: Simd, F: Fold<W>, T: Element, W: Lane, const OUTER: usize>
                         let pairs = unsafe {
                             Vector::<S, u16>::load(simd, from.step(tap, outer.strides[0]))
                         };
-                        match T::TY.is_unsigned() {
+                        match T::IS_UNSIGNED {
                             true => (pairs << unwanted >> 8).cast(),
                             false => (pairs.cast::<i16>() << unwanted >> 8).cast(),
                         }

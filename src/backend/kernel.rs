@@ -3,10 +3,11 @@
 use alloc::{boxed::Box, string::String, sync::Arc};
 use core::any::Any;
 
-use super::{Call, tier::Tier};
+use super::Call;
 use crate::error::Result;
+use crate::kernels::simd::Tier;
 use crate::ops::Definition;
-use crate::tensor::Spec;
+use crate::tensor::{Spec, Specs};
 
 /// Computes one planned operator. One kernel may run on many threads at once.
 pub trait Kernel: Any + Send + Sync {
@@ -42,7 +43,7 @@ pub trait Kernel: Any + Send + Sync {
         0
     }
 
-    /// Whether the kernel of a [`Binary`](crate::Binary) operator honours [`Call::in_place`].
+    /// Whether the kernel of an operator that [may run in place](crate::Signature::in_place) honours [`Call::in_place`].
     fn runs_in_place(&self) -> bool {
         false
     }
@@ -91,8 +92,13 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The spec of each input. There is at least one, and all have one dtype, but for the `i64`
-    /// indices that a max pooling's [backward pass](crate::Backward) may be given.
+    /// The input and the output whose dtypes key the registry.
+    pub(crate) fn key(&self) -> [&Spec; 2] {
+        self.op.key(Specs::Planned(self.inputs), Specs::Planned(self.outputs))
+    }
+
+    /// The spec of each input. There is at least one, and their dtypes follow the operator's
+    /// [`Signature`](crate::Signature).
     pub fn inputs(&self) -> &[Spec] {
         self.inputs
     }

@@ -41,7 +41,7 @@ impl<O> Key<O> {
         self.input(input).output(output)
     }
 
-    /// Only calls whose inputs have this dtype.
+    /// Only calls whose inputs have this dtype, if they are [data](crate::Role::Data).
     #[must_use]
     pub fn input(mut self, dtype: DType) -> Self {
         self.pattern.input = Some(dtype);

@@ -23,14 +23,11 @@
 //! # Ok::<(), oplane::Error>(())
 //! ```
 
-mod call;
-pub(crate) mod executor;
 mod kernel;
 mod key;
 mod registry;
-pub(crate) mod tier;
 
-pub use call::Call;
+pub use crate::work::Call;
 pub use kernel::{Kernel, Request};
 pub use key::Key;
 pub use registry::{Entry, Registry};

@@ -2,7 +2,6 @@
 
 use alloc::string::{String, ToString};
 use alloc::{boxed::Box, collections::BTreeMap, sync::Arc, vec::Vec};
-use core::any::Any;
 use core::fmt::{self, Write};
 
 use smallvec::SmallVec;
@@ -55,8 +54,9 @@ impl Registry {
         planner: impl Fn(&O, &Request<'_>) -> Result<K> + Send + Sync + 'static,
     ) {
         self.register_all(backend, false, [key.pattern], move |request| {
-            let op = (&**request.op as &dyn Any).downcast_ref();
-            Ok(Box::new(planner(op.ok_or_else(|| Error::backend("another operator"))?, request)?))
+            let op = O::recover(&**request.op)
+                .ok_or_else(|| Error::backend("another operator has this name"))?;
+            Ok(Box::new(planner(&op, request)?))
         });
     }
 
@@ -111,7 +111,7 @@ impl Registry {
         backend: &str,
         request: &Request<'_>,
     ) -> Result<Box<dyn Kernel>, Miss> {
-        let (op, tensors) = (&**request.op, [&request.inputs[0], &request.outputs[0]]);
+        let (op, tensors) = (&**request.op, request.key());
         let ([input, output], rank) = (tensors.map(Spec::dtype), key_rank(op, tensors));
         let own =
             || self.entries.get(&op.id()).into_iter().flatten().filter(|e| *e.backend == *backend);
@@ -165,7 +165,8 @@ pub(crate) fn missing_pair(
     for pair in pairs {
         _ = sorted.binary_search(&pair).map_err(|place| sorted.insert(place, pair));
     }
-    let wanted = Pair(Some(request.inputs[0].dtype()), Some(request.outputs[0].dtype()));
+    let [input, output] = request.key().map(|spec| Some(spec.dtype()));
+    let wanted = Pair(input, output);
     let mut message = String::with_capacity(128 + 16 * sorted.len());
     _ = write!(message, "backend {backend:?} has no kernel for {wanted}; it has");
     for (index, pair) in sorted.iter().enumerate() {
@@ -191,7 +192,7 @@ impl Entry {
         self.pattern.id.pass
     }
 
-    /// The inputs' dtype, or `None` for any.
+    /// The dtype of the inputs that are [data](crate::Role::Data), or `None` for any.
     pub fn input(&self) -> Option<DType> {
         self.pattern.input
     }

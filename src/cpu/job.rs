@@ -1,15 +1,14 @@
 //! One call's work, and the share of the machine that it gets.
 
-use alloc::{format, string::String};
+use alloc::{boxed::Box, format, string::String, vec::Vec};
 
-use super::{Work, definition_of, row_of};
-use crate::backend::executor::{MAX_TASKS, run_tasks};
-use crate::backend::{Call, Kernel, Request, tier::Tier};
+use crate::backend::{Kernel, Request};
 use crate::error::Result;
-use crate::kernels::simd::{Ty, fence};
-use crate::kernels::{Isa, Machine, cached_bytes};
-use crate::ops::{Definition, OperatorId, Pass};
-use crate::tensor::{DType, Region, Spec, Specs};
+use crate::kernels::loops::{Machine, cached_bytes};
+use crate::kernels::simd::{DetectedTier, Tier, fence};
+use crate::ops::{Definition, OperatorId, Pass, Role};
+use crate::tensor::{Spec, Specs};
+use crate::work::{Call, EachWork, MAX_TASKS, Place, Task, Work, run_tasks};
 
 /// A smaller job is over before a second thread pays.
 const LEAST_SHARED_BYTES: usize = 1 << 20;
@@ -19,121 +18,87 @@ const LEAST_TASK_BYTES: usize = 128 << 10;
 /// builds its own tables, so a small one has not.
 const TASKS_PER_THREAD: usize = 4;
 
-/// Where a tile of an operator with one input lies.
+/// The share of the machine that a call gets.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
-    /// The shape of the whole input.
-    pub(crate) shape: &'a [usize],
-    pub(crate) field: &'a Region,
-    pub(crate) region: &'a Region,
-    /// What all the tiles move between them, if their results are not read again soon; else 0.
-    pub(crate) total_bytes: usize,
-}
-
-/// A valid call, without its memory.
-pub(super) struct Task<'a> {
-    pub(super) is_backward: bool,
-    pub(super) only_gradient: Option<usize>,
-    pub(super) inputs: Specs<'a>,
-    pub(super) outputs: Specs<'a>,
-    pub(super) place: Option<Place<'a>>,
-    pub(super) machine: Machine<'a>,
-}
-
-impl Task<'_> {
-    /// The shape of the operator's whole first input, whichever the pass.
-    pub(super) fn input_shape(&self) -> &[usize] {
-        let own = if self.is_backward { self.outputs } else { self.inputs }.get(0).shape();
-        self.place.map_or(own, |place| place.shape)
-    }
-
-    /// Whether no run can stream or use threads, so that everything can be prepared now.
-    #[inline]
-    pub(super) fn is_small(&self) -> bool {
-        self.machine.bytes < LEAST_SHARED_BYTES && !self.machine.stream
-    }
-}
-
-#[inline]
-pub(super) fn lane_type(spec: &Spec) -> Ty {
-    match spec.dtype() {
-        DType::Bool | DType::U8 => Ty::U8,
-        DType::I8 => Ty::I8,
-        DType::U16 => Ty::U16,
-        DType::I16 => Ty::I16,
-        DType::U32 => Ty::U32,
-        DType::I32 => Ty::I32,
-        DType::U64 => Ty::U64,
-        DType::I64 => Ty::I64,
-        DType::F16 => Ty::F16,
-        DType::BF16 => Ty::BF16,
-        DType::F32 => Ty::F32,
-        DType::F64 => Ty::F64,
-    }
-}
-
-/// A call that is ready to run. Making one allocates nothing.
-pub(crate) struct Job {
-    work: Work,
-    isa: Isa,
+struct Job {
+    tier: DetectedTier,
     /// What is read and written.
     bytes: usize,
     may_stream: bool,
 }
 
+/// Runs a call with no plan, and allocates nothing. `inputs` include one that the output holds. A tile is at `place`
+/// if that is given, and the specs are then the tile's.
+///
+/// # Safety
+/// The operator must have checked the call's specs, and have a variant for them.
+#[inline]
+pub(crate) unsafe fn run(
+    op: &dyn Definition,
+    tier: Tier,
+    inputs: Specs<'_>,
+    place: Option<Place<'_>>,
+    call: &mut Call<'_>,
+) -> Result<()> {
+    let (job, task) =
+        Job::new(op, tier, [inputs, Specs::Viewed(call.outputs)], place, call.accumulate);
+    // SAFETY: the work is made for the specs of these views.
+    job.with_machine(call, |machine, call| {
+        lower(op, &task, &mut |work| unsafe { work.run(machine, call) })
+    })
+}
+
+#[inline]
+fn lower(op: &dyn Definition, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+    // Indices are checked even if there is nothing to write.
+    let has_indices = || {
+        let signature = op.rules().declared();
+        signature.inputs().contains(&Role::Indices)
+            || (task.is_backward
+                && signature.takes_indices
+                && !task.inputs.get(1).dtype().is_float()
+                && !task.inputs.get(1).is_empty())
+    };
+    if task.outputs.iter().all(Spec::is_empty) && !has_indices() {
+        Ok(())
+    } else {
+        op.rules().lower(task, each)
+    }
+}
+
 impl Job {
-    /// A job that has nothing to do yet.
     #[inline]
-    pub(crate) fn new(tier: Tier) -> Self {
-        Self { work: Work::Nothing, isa: tier.isa(), bytes: 0, may_stream: false }
-    }
-
-    /// Readies a new job for a call that `op` has checked. `None` if there is no variant for its dtypes.
-    #[inline]
-    pub(crate) fn prepare(
-        &mut self,
-        op: &dyn Definition,
-        inputs: Specs<'_>,
-        outputs: Specs<'_>,
-    ) -> Option<()> {
-        let place = op.placement().map(|placement| Place {
-            shape: placement.inputs[0].shape(),
-            field: &placement.fields[0],
-            region: &placement.region,
-            total_bytes: 0,
+    fn new<'a>(
+        op: &'a dyn Definition,
+        tier: Tier,
+        [inputs, outputs]: [Specs<'a>; 2],
+        place: Option<Place<'a>>,
+        accumulates: bool,
+    ) -> (Self, Task<'a>) {
+        let place = place.or_else(|| {
+            let placement = op.placement()?;
+            Some(Place {
+                shape: placement.inputs[0].shape(),
+                field: &placement.fields[0],
+                region: &placement.region,
+                total_bytes: 0,
+            })
         });
-        self.prepare_at(op, inputs, outputs, place)
-    }
-
-    /// As [`Self::prepare`], for the tile at `place` if there is one. The specs are then the tile's.
-    pub(crate) fn prepare_at(
-        &mut self,
-        op: &dyn Definition,
-        inputs: Specs<'_>,
-        outputs: Specs<'_>,
-        place: Option<Place<'_>>,
-    ) -> Option<()> {
-        let (id, pair) = (op.id(), (inputs.get(0).dtype(), outputs.get(0).dtype()));
-        row_of(id.name)?.pairs(id.pass).contains(&pair).then_some(())?;
         let bytes = |specs: Specs<'_>| specs.iter().map(Spec::bytes).fold(0, usize::saturating_add);
-        let written = bytes(outputs);
-        let (is_backward, bytes) =
-            (id.pass == Pass::Backward, written.saturating_add(bytes(inputs)));
+        let (tier, bytes) =
+            (DetectedTier::detect().capped(tier), bytes(outputs).saturating_add(bytes(inputs)));
         let may_stream = bytes.max(place.map_or(0, |place| place.total_bytes)) > cached_bytes();
-        let machine = Machine { stream: may_stream, ..Machine::new(self.isa, bytes) };
-        let only_gradient = op.only_gradient();
-        let task = Task { is_backward, only_gradient, inputs, outputs, place, machine };
-        (self.bytes, self.may_stream) = (bytes, may_stream);
-        let has_saved_indices = || {
-            let is_indices = |spec: &Spec| spec.dtype() == DType::I64 && !spec.is_empty();
-            is_backward && inputs.iter().any(is_indices)
+        let task = Task {
+            is_backward: op.id().pass == Pass::Backward,
+            accumulates,
+            wanted: op.wanted(),
+            inputs,
+            outputs,
+            place,
+            machine: Machine { stream: may_stream, ..Machine::new(tier, bytes) },
+            is_small: bytes < LEAST_SHARED_BYTES && !may_stream,
         };
-        // Saved indices are checked even if there is nothing to write.
-        if written == 0 && !has_saved_indices() {
-            Some(())
-        } else {
-            definition_of(op)?.prepare(&task, &mut self.work)
-        }
+        (Self { tier, bytes, may_stream }, task)
     }
 
     #[inline]
@@ -147,12 +112,13 @@ impl Job {
         }
     }
 
-    /// Writes every element of the outputs, or none if the inputs' values are refused.
-    ///
-    /// # Safety
-    /// The call's views must have the specs that the job was prepared for.
+    /// Lends `run` the machine, and ends its streaming stores. It must write every output, or fail.
     #[inline]
-    pub(crate) unsafe fn run(&self, call: &mut Call<'_>) -> Result<()> {
+    fn with_machine(
+        &self,
+        call: &mut Call<'_>,
+        run: impl FnOnce(Machine<'_>, &mut Call<'_>) -> Result<()>,
+    ) -> Result<()> {
         call.covered = true;
         let executor = call.executor;
         let machine = Machine {
@@ -160,10 +126,9 @@ impl Job {
             tasks: self.tasks(|| executor.map_or(1, |executor| executor.threads())),
             is_read_again: call.accumulate,
             spread: &|tasks, task| run_tasks(executor, tasks, task),
-            ..Machine::new(self.isa, self.bytes)
+            ..Machine::new(self.tier, self.bytes)
         };
-        // SAFETY: the caller's contract, and the fence follows.
-        let outcome = unsafe { self.work.run(machine, call) };
+        let outcome = run(machine, call);
         if machine.stream {
             fence();
         }
@@ -171,46 +136,70 @@ impl Job {
     }
 }
 
-/// A job as the kernel of a plan.
+/// A call's work, as the kernel of a plan.
 pub(super) struct Planned {
     job: Job,
+    /// For a run that overwrites, and for one that accumulates.
+    works: [Vec<Box<dyn Work>>; 2],
     id: OperatorId,
     tier: Tier,
-    tasks: usize,
     useful_scratch_bytes: usize,
-    /// How the work is done, for people to read.
-    route: String,
+    name: &'static str,
+    details: String,
 }
 
 impl Planned {
-    pub(super) fn new(job: Job, request: &Request<'_>) -> Self {
-        let (tasks, specs) =
-            (job.tasks(|| request.threads), [request.inputs, request.outputs].map(Specs::Planned));
-        let (useful_scratch_bytes, route) = match &job.work {
-            Work::Pool(pooling) => {
-                super::pool::survey(pooling, specs, job.isa, tasks.min(request.threads))
-            }
-            _ => (0, String::new()),
-        };
-        Self { job, id: request.op.id(), tier: request.tier, tasks, useful_scratch_bytes, route }
+    pub(super) fn new(request: &Request<'_>) -> Result<Self> {
+        let (op, specs) = (&**request.op, [request.inputs, request.outputs].map(Specs::Planned));
+        let ((job, task), mut works) =
+            (Job::new(op, request.tier, specs, None, false), [Vec::new(), Vec::new()]);
+        for (accumulates, works) in
+            [false, true].into_iter().zip(&mut works).take(1 + usize::from(task.is_backward))
+        {
+            lower(op, &Task { accumulates, ..task }, &mut |work| {
+                works.push(work.boxed());
+                Ok(())
+            })?;
+        }
+        let (tasks, first) = (job.tasks(|| request.threads), works[0].first());
+        let each_thread =
+            works[0].iter().map(|work| work.useful_scratch_bytes(&task)).max().unwrap_or(0);
+        let how = first
+            .map(|work| work.details(&task))
+            .filter(|how| !how.is_empty())
+            .map(|how| how + ", ");
+        Ok(Self {
+            job,
+            id: op.id(),
+            tier: request.tier,
+            useful_scratch_bytes: each_thread.saturating_mul(tasks.min(request.threads)),
+            name: first.map_or("nothing", |work| work.name(Machine::new(job.tier, job.bytes))),
+            details: format!(
+                "{}{tasks} task{}",
+                how.unwrap_or_default(),
+                if tasks == 1 { "" } else { "s" }
+            ),
+            works,
+        })
     }
 }
 
 impl Kernel for Planned {
     fn run(&self, call: &mut Call<'_>) -> Result<()> {
-        // SAFETY: only the plan that owns this kernel can reach it, and that checks the views.
-        unsafe { self.job.run(call) }.map_err(|error| error.within(self.id))
+        let works = &self.works[usize::from(call.accumulate)];
+        // SAFETY: only the plan that owns this kernel can reach it, and that checks the views against its specs.
+        let outcome = self.job.with_machine(call, |machine, call| {
+            works.iter().try_for_each(|work| unsafe { work.run(machine, call) })
+        });
+        outcome.map_err(|error| error.within(self.id))
     }
 
     fn name(&self) -> &str {
-        self.job.work.name(Machine::new(self.job.isa, self.job.bytes))
+        self.name
     }
 
     fn details(&self) -> String {
-        let (Self { tasks, route, .. }, shape) = (self, self.job.work.shape());
-        let (separator, plural) =
-            (if route.is_empty() { "" } else { ", " }, if *tasks == 1 { "" } else { "s" });
-        format!("{shape}{route}{separator}{tasks} task{plural}")
+        self.details.clone()
     }
 
     fn useful_scratch_bytes(&self) -> usize {

@@ -2,28 +2,58 @@
 
 use core::ops::Range;
 
-use super::job::Task;
-use super::work::Corners;
-use super::{Builtin, Work};
-use crate::kernels::runs::{Line, Run};
+use super::strided;
+use crate::error::Result;
+use crate::kernels::loops::runs::{Line, Run};
+use crate::kernels::loops::{Machine, Ranges};
+use crate::kernels::movement::Padding;
 use crate::ops::{Pad, PadAxis, PadMode, Segment};
 use crate::tensor::Dims;
+use crate::work::{Builtin, Call, EachWork, Task, Work};
 
-pub(super) struct PadWork {
+#[derive(Clone)]
+struct PadWork {
     axes: Dims<Option<Direction>>,
-    pub(super) corners: Corners,
+    /// Where a tile's output and its input start in the whole ones. Both are empty for no tile.
+    corners: [Dims; 2],
     /// The bits of the fill value. `None` for the backward pass.
-    pub(super) fill: Option<u64>,
+    fill: Option<u64>,
 }
 
-impl PadWork {
-    pub(super) fn line(&self, axis: usize) -> Option<&dyn Line> {
-        self.axes[axis].as_ref().map(|line| line as &dyn Line)
+impl Work for PadWork {
+    unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
+        let (output, input) = (&call.outputs[0], &call.inputs[0]);
+        let first = |axis: usize| self.corners[0].get(axis).copied().unwrap_or(0);
+        let ranges: Ranges = output
+            .spec
+            .shape()
+            .iter()
+            .enumerate()
+            .map(|(axis, len)| first(axis)..first(axis) + len)
+            .collect();
+        let padding = Padding {
+            output: strided(output, &self.corners[0]),
+            source: strided(input, &self.corners[1]),
+            ranges: &ranges,
+            line: &|axis| self.axes[axis].as_ref().map(|line| line as &dyn Line),
+        };
+        // SAFETY: the box is the output, whose runs read only the input, or a tile's field. The two are apart.
+        unsafe {
+            match self.fill {
+                Some(fill) => padding.forward(machine, fill),
+                None => padding.backward(machine, call.accumulate),
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&self, _: Machine<'_>) -> &'static str {
+        "pad"
     }
 }
 
 impl Builtin for Pad {
-    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         let shape = task.input_shape();
         let line = |(axis, &len): (PadAxis, &usize)| {
             let is_plain = axis.kept == len && axis.padded == len;
@@ -33,19 +63,21 @@ impl Builtin for Pad {
                 Direction::Forward(axis)
             })
         };
-        let axes = self.resolve(shape).ok()?.into_iter().zip(shape).map(line).collect();
+        let axes = self.resolve(shape)?.into_iter().zip(shape).map(line).collect();
         let fill = match self.pad_mode() {
             _ if task.is_backward => None,
             PadMode::Constant => {
-                Some(self.fill_value().cast(task.outputs.get(0).dtype()).ok()?.to_bits())
+                Some(self.fill_value().cast(task.outputs.get(0).dtype())?.to_bits())
             }
             _ => Some(0),
         };
-        *work = Work::Pad(PadWork { axes, corners: Corners::of(task), fill });
-        Some(())
+        let corners =
+            task.place.map(|place| [place.region, place.field].map(|region| region.first().into()));
+        each(&PadWork { axes, corners: corners.unwrap_or_default(), fill })
     }
 }
 
+#[derive(Clone)]
 enum Direction {
     Forward(PadAxis),
     Backward(PadAxis),

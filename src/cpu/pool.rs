@@ -2,18 +2,17 @@
 
 use alloc::{string::String, vec::Vec};
 
-use super::job::{Task, lane_type};
-use super::{Builtin, Work};
-use crate::backend::Call;
-use crate::error::Result;
-use crate::kernels::strided::Strided;
+use super::strided_at;
+use crate::error::{Error, Result};
+use crate::kernels::loops::Machine;
+use crate::kernels::simd::{DetectedTier, Ptr};
 use crate::kernels::window::{self, Kind, Numbering, Operands, PooledAxis, Pooling, Windows};
-use crate::kernels::{Isa, Machine, Ptr};
 use crate::ops::{
     AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, IndexOrder, MaxPool, Pool, Rounding,
     stray_index,
 };
-use crate::tensor::{DType, Spec, Specs};
+use crate::tensor::{DType, Specs};
+use crate::work::{Builtin, Call, EachWork, Task, Work};
 
 /// Windows gain nothing from scratch memory, which is not worth finding out on every call, if they span no
 /// more than this on each axis, and no more than this in all. A maximum's gradient has wider buffers, and
@@ -25,8 +24,8 @@ const SMALL_GRADIENT_VOLUME: i64 = 16;
 /// The first pooled axis, and the windows of each over the whole input.
 type Axes = (usize, smallvec::SmallVec<[PooledAxis; 4]>);
 
-fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Option<Axes> {
-    let windows = pool.resolve(task.input_shape()).ok()?;
+fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Result<Axes> {
+    let windows = pool.resolve(task.input_shape())?;
     let axes = windows.iter().map(|axis| {
         let [len, taps, stride, dilation, before, after] =
             [axis.input_len, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after]
@@ -38,7 +37,7 @@ fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Option<A
         let windows = Windows { sources: len, start: -before, ..padded };
         PooledAxis { windows, counted: if counts_padding { padded } else { windows.trimmed() } }
     });
-    Some((windows[0].axis, axes.collect()))
+    Ok((windows[0].axis, axes.collect()))
 }
 
 fn adaptive<R>(pool: &AdaptivePool<R>, task: &Task<'_>) -> Axes {
@@ -47,7 +46,7 @@ fn adaptive<R>(pool: &AdaptivePool<R>, task: &Task<'_>) -> Axes {
     (pool.first_axis(), windows.map(|windows| PooledAxis { windows, counted: windows }).collect())
 }
 
-fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Option<Work> {
+fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Result<Pooling> {
     let rounding = match rounding {
         Rounding::HalfAwayFromZero => window::Rounding::HalfAway,
         Rounding::HalfToEven => window::Rounding::HalfEven,
@@ -55,10 +54,10 @@ fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Option<Work> {
         Rounding::Down => window::Rounding::Down,
     };
     let kind = if task.is_backward { Kind::MeanGradient } else { Kind::Mean };
-    Some(Work::Pool(Pooling { rounding, ..pooling(task, kind, axes)? }))
+    Ok(Pooling { rounding, ..pooling(task, kind, axes)? })
 }
 
-fn max(task: &Task<'_>, axes: Axes, order: Option<IndexOrder>) -> Option<Work> {
+fn max(task: &Task<'_>, axes: Axes, order: Option<IndexOrder>) -> Result<Pooling> {
     let (kind, tensors) =
         if task.is_backward { (Kind::MaxGradient, task.inputs) } else { (Kind::Max, task.outputs) };
     let numbering =
@@ -67,10 +66,10 @@ fn max(task: &Task<'_>, axes: Axes, order: Option<IndexOrder>) -> Option<Work> {
             corner: task.place.map(|place| place.field.first().into()).unwrap_or_default(),
             is_column_major: order == Some(IndexOrder::ColumnMajor),
         });
-    Some(Work::Pool(Pooling { numbering, ..pooling(task, kind, axes)? }))
+    Ok(Pooling { numbering, ..pooling(task, kind, axes)? })
 }
 
-fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Option<Pooling> {
+fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Result<Pooling> {
     let [input, output] = [task.inputs, task.outputs].map(|specs| specs.get(0));
     if let Some(place) = task.place {
         for (axis, PooledAxis { windows, counted }) in (first_axis..).zip(&mut axes) {
@@ -79,7 +78,7 @@ fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Option<
             *windows = windows.within(outputs, field.start as i64..field.end as i64);
         }
     }
-    Some(Pooling {
+    Ok(Pooling {
         kind,
         first_axis,
         plain: [0, if first_axis == 1 { axes.len() + 1 } else { 1 }]
@@ -87,36 +86,33 @@ fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Option<
         rounding: window::Rounding::HalfEven,
         numbering: None,
         is_tile: task.place.is_some(),
-        variant: window::variant((kind, lane_type(input), lane_type(output), axes.len()))?,
+        variant: window::variant(kind, [input.dtype(), output.dtype()], axes.len())
+            .ok_or_else(|| Error::backend("an unlisted variant"))?,
         axes,
     })
 }
 
 impl Builtin for AvgPool {
-    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
-        *work = mean(task, sliding(self, task, self.counts_padding())?, self.rounding_mode())?;
-        Some(())
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        each(&mean(task, sliding(self, task, self.counts_padding())?, self.rounding_mode())?)
     }
 }
 
 impl Builtin for MaxPool {
-    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
-        *work = max(task, sliding(self, task, false)?, self.index_order())?;
-        Some(())
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        each(&max(task, sliding(self, task, false)?, self.index_order())?)
     }
 }
 
 impl Builtin for AdaptiveAvgPool {
-    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
-        *work = mean(task, adaptive(self, task), self.rounding_mode())?;
-        Some(())
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        each(&mean(task, adaptive(self, task), self.rounding_mode())?)
     }
 }
 
 impl Builtin for AdaptiveMaxPool {
-    fn prepare(&self, task: &Task<'_>, work: &mut Work) -> Option<()> {
-        *work = max(task, adaptive(self, task), self.index_order())?;
-        Some(())
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        each(&max(task, adaptive(self, task), self.index_order())?)
     }
 }
 
@@ -127,11 +123,8 @@ fn operands(
     addresses: [[Ptr; 2]; 2],
     adds: bool,
 ) -> Operands {
-    let tensor = |side: usize, index: usize| {
-        let spec: &Spec = specs[side].get(index);
-        let strides = (0..spec.rank()).map(|axis| spec.byte_stride(axis)).collect();
-        Strided { ptr: addresses[side][index], ty: lane_type(spec), strides }
-    };
+    let tensor =
+        |side: usize, index: usize| strided_at(addresses[side][index], specs[side].get(index));
     let (is_gradient, has_indices) =
         (pooling.kind == Kind::MaxGradient, pooling.numbering.is_some());
     Operands {
@@ -148,62 +141,61 @@ fn operands(
     }
 }
 
-fn scratch_bytes(pooling: &Pooling, operands: &Operands, isa: Isa, threads: usize) -> usize {
+fn scratch_bytes(pooling: &Pooling, operands: &Operands, tier: DetectedTier) -> usize {
     let spans = pooling.axes.iter().map(|axis| axis.windows.span());
     let small =
         if pooling.kind == Kind::MaxGradient { SMALL_GRADIENT_VOLUME } else { SMALL_VOLUME };
     let is_short = spans.clone().all(|span| span <= SHORT_SPAN) && spans.product::<i64>() <= small;
-    let is_buffered = pooling.kind == Kind::MaxGradient && operands.output.ty.size() < 4;
-    if is_short && !is_buffered {
-        0
-    } else {
-        pooling.survey(operands, isa, false).scratch_bytes.saturating_mul(threads)
-    }
+    let is_buffered = pooling.kind == Kind::MaxGradient && operands.output.dtype.size() < 4;
+    if is_short && !is_buffered { 0 } else { pooling.survey(operands, tier, false).scratch_bytes }
 }
 
-/// The scratch memory that `threads` would gain from, and the route for people to read.
-pub(super) fn survey(
-    pooling: &Pooling,
-    specs: [Specs<'_>; 2],
-    isa: Isa,
-    threads: usize,
-) -> (usize, String) {
-    let operands = operands(pooling, specs, [[Ptr::NULL; 2]; 2], false);
-    (scratch_bytes(pooling, &operands, isa, threads), pooling.survey(&operands, isa, true).route)
+/// The operands of a task, at no address.
+fn planned_operands(pooling: &Pooling, task: &Task<'_>) -> Operands {
+    operands(pooling, [task.inputs, task.outputs], [[Ptr::NULL; 2]; 2], false)
 }
 
-/// # Safety
-/// The call's views must have the specs that the pooling was made for.
-pub(super) unsafe fn run(
-    pooling: &Pooling,
-    machine: Machine<'_>,
-    call: &mut Call<'_>,
-) -> Result<()> {
-    let views = [call.inputs, call.outputs];
-    let addresses = views.map(|views| [0, views.len() - 1].map(|index| Ptr::new(views[index].ptr)));
-    let (operands, lent) = (
-        operands(pooling, views.map(Specs::Viewed), addresses, call.accumulate),
-        call.take_scratch(),
-    );
-    let mut allocated = Vec::<u8>::new();
-    if call.allocates_scratch {
-        let threads = machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
-        let wanted = scratch_bytes(pooling, &operands, machine.isa, threads);
-        // Without it the run is only slower.
-        _ = allocated.try_reserve_exact(if wanted > lent.len() { wanted } else { 0 });
+impl Work for Pooling {
+    fn name(&self, _: Machine<'_>) -> &'static str {
+        self.variant.name
     }
-    let scratch = match allocated.capacity() {
-        0 => (lent.as_mut_ptr(), lent.len()),
-        capacity => (allocated.as_mut_ptr(), capacity),
-    };
-    // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
-    // end, and the kernels leave no byte of it uninitialised that was not.
-    let outcome = unsafe {
-        pooling.run(
-            &operands,
-            machine,
-            core::slice::from_raw_parts_mut(scratch.0.cast(), scratch.1),
-        )
-    };
-    outcome.map_err(|window::StrayIndex { index, place }| stray_index(index, &place))
+
+    fn details(&self, task: &Task<'_>) -> String {
+        self.survey(&planned_operands(self, task), task.machine.tier, true).route
+    }
+
+    fn useful_scratch_bytes(&self, task: &Task<'_>) -> usize {
+        scratch_bytes(self, &planned_operands(self, task), task.machine.tier)
+    }
+
+    unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
+        let views = [call.inputs, call.outputs];
+        let addresses =
+            views.map(|views| [0, views.len() - 1].map(|index| Ptr::new(views[index].ptr)));
+        let (operands, lent) = (
+            operands(self, views.map(Specs::Viewed), addresses, call.accumulate),
+            call.take_scratch(),
+        );
+        let mut allocated = Vec::<u8>::new();
+        if call.allocates_scratch {
+            let threads = machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
+            let wanted = scratch_bytes(self, &operands, machine.tier).saturating_mul(threads);
+            // Without it the run is only slower.
+            _ = allocated.try_reserve_exact(if wanted > lent.len() { wanted } else { 0 });
+        }
+        let scratch = match allocated.capacity() {
+            0 => (lent.as_mut_ptr(), lent.len()),
+            capacity => (allocated.as_mut_ptr(), capacity),
+        };
+        // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
+        // end, and the kernels leave no byte of it uninitialised that was not.
+        let outcome = unsafe {
+            self.run(
+                &operands,
+                machine,
+                core::slice::from_raw_parts_mut(scratch.0.cast(), scratch.1),
+            )
+        };
+        outcome.map_err(|window::StrayIndex { index, place }| stray_index(index, &place))
+    }
 }

@@ -1,26 +1,29 @@
 //! Which tier the machine has and the environment allows.
 
-use crate::backend::tier::Tier;
-use crate::error::Result;
-use crate::kernels::{Isa, Level};
+use core::str::FromStr;
 
-const LEVELS: [Level; 4] = [Level::Scalar, Level::Portable, Level::Avx2, Level::Vbmi];
+use crate::error::{Error, Result, error};
+use crate::kernels::simd::{DetectedTier, Tier};
 
 impl Tier {
     /// The tiers that this machine has, from the narrowest up, whatever `OPLANE_TIER` says.
     pub fn available() -> &'static [Tier] {
         &Self::ALL[..=best_tier() as usize]
     }
+}
 
-    /// This tier, or the machine's best if that is narrower.
-    #[inline]
-    pub(super) fn isa(self) -> Isa {
-        Isa::detect().capped(LEVELS[self as usize])
+impl FromStr for Tier {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|tier| tier.name() == name).ok_or_else(|| {
+            error!(Argument, "the tier is {name:?}, expected scalar, portable, avx2 or avx512")
+        })
     }
 }
 
 fn best_tier() -> Tier {
-    Tier::ALL[Isa::detect().capped(Level::Avx512).level() as usize]
+    DetectedTier::detect().get()
 }
 
 #[cfg(feature = "std")]

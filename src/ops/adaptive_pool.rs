@@ -3,10 +3,12 @@
 use core::ops::Range;
 
 use super::operator::{EachField, EachShape, forward_operator};
-use super::pool::{PerAxis, Reduction, check_indices, check_pooled_axes};
+use super::pool::{PerAxis, Reduction, check_pooled_axes, max_signature};
+use super::{Declared, Signature};
 use super::{IndexOrder, Max, Mean, Rounding, Rules};
 use crate::error::{Result, ensure};
 use crate::tensor::{Dims, Region, Specs, per_axis};
+use crate::work::Builtin;
 
 /// The mean of each of a given number of windows. See [`AdaptivePool`] for the windows, and
 /// [`AvgPool`](super::AvgPool) for integers.
@@ -95,7 +97,8 @@ impl AdaptiveMaxPool {
     }
 }
 
-forward_operator!(AdaptiveAvgPool, AdaptiveMaxPool);
+forward_operator!(AdaptiveAvgPool, Signature::linear("AdaptiveAvgPool"));
+forward_operator!(AdaptiveMaxPool, max_signature("AdaptiveMaxPool"));
 
 /// What some of `count` windows cover of a length.
 fn cover(windows: Range<usize>, count: usize, len: usize) -> Range<usize> {
@@ -103,7 +106,10 @@ fn cover(windows: Range<usize>, count: usize, len: usize) -> Range<usize> {
     (start / count as u128) as usize..end.div_ceil(count as u128) as usize
 }
 
-impl<R: Reduction> Rules for AdaptivePool<R> {
+impl<R: Reduction> Rules for AdaptivePool<R>
+where
+    Self: Declared + Builtin,
+{
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {
         let [input] = inputs.exactly("input")?;
         check_pooled_axes(self.sizes.len(), input.shape())?;
@@ -144,20 +150,8 @@ impl<R: Reduction> Rules for AdaptivePool<R> {
         Ok(field)
     }
 
-    fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
-        check_indices(outputs)
-    }
-
     fn outputs_per_tile(&self) -> usize {
         self.reduction.outputs()
-    }
-
-    fn backward_reads_inputs(&self) -> bool {
-        R::IS_MAX
-    }
-
-    fn backward_takes_indices(&self) -> bool {
-        R::IS_MAX
     }
 
     fn key_rank(&self, rank: usize) -> usize {

@@ -1,18 +1,24 @@
 //! The backward pass of any operator.
 
-use super::operator::{check_one_dtype, check_shape};
-use super::{Binary, Definition, Forward, Operator, OperatorId, Pass, Rules};
-use crate::error::{Result, ensure};
+use alloc::sync::Arc;
+
+use super::elementwise::Binary;
+use super::operator::check_shape;
+use super::signature::{check_roles, role};
+use super::{Definition, Erase, Forward, Operator, OperatorId, Pass, Role, Rules, Saved};
+use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Spec, Specs};
+use crate::work::Wanted;
 
 /// The backward pass of an operator, planned and run like any other.
 ///
-/// Its inputs are the gradient of each forward output. For the [`Binary`] operators and
-/// the max poolings they are the one gradient followed by the forward inputs. Its outputs
-/// are the gradient of each forward input, and have those inputs' shapes. They are overwritten,
-/// zeros included, unless the run [accumulates](crate::RunOptions::accumulate).
+/// Its inputs are the gradient of each forward output, and then what the operator's
+/// [signature](Forward::signature) says is [`Saved`]: for the elementwise operators and the max
+/// poolings, the forward inputs. Its outputs are the gradient of each forward input that is
+/// [data](Role::Data), and have those inputs' shapes. They are overwritten, zeros included, unless
+/// the run [accumulates](crate::RunOptions::accumulate).
 ///
-/// All tensors have one float dtype, except that [`Cast`](super::Cast) converts its gradient back.
+/// All data have one float dtype, except that [`Cast`](super::Cast) converts its gradient back.
 ///
 /// A max pooling may be given the `i64` indices of its forward pass in place of its input, in the
 /// operator's [order](super::MaxPool::indices) or else row-major. An index of -1 sends nothing. Any
@@ -32,7 +38,7 @@ use crate::tensor::{DType, Spec, Specs};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Backward<O> {
     forward: O,
-    only: Option<Operand>,
+    wanted: Wanted,
 }
 
 /// One side of a [`Binary`] operator.
@@ -47,12 +53,26 @@ pub enum Operand {
 impl<O: Forward> Backward<O> {
     /// The backward pass of `forward`, with every gradient.
     pub fn new(forward: O) -> Self {
-        Self { forward, only: None }
+        Self { forward, wanted: Wanted::ALL }
     }
 
     /// The operator that is differentiated.
     pub fn forward(&self) -> &O {
         &self.forward
+    }
+
+    /// Leaves only the gradients of these forward inputs as outputs, in the inputs' order.
+    ///
+    /// Planning fails unless the operator saves [its inputs](Saved::Inputs), and these are data
+    /// among the first 63.
+    #[must_use]
+    pub fn with_respect_to(self, inputs: impl IntoIterator<Item = usize>) -> Self {
+        Self { wanted: Wanted::only(inputs), ..self }
+    }
+
+    /// Whether the gradient of forward input number `input` is an output.
+    pub fn has_gradient_of(&self, input: usize) -> bool {
+        self.wanted.has(input) && self.forward.signature().input_role(input) == Role::Data
     }
 }
 
@@ -60,12 +80,12 @@ impl<O: Binary> Backward<O> {
     /// Skips the other operand's gradient, which leaves one output.
     #[must_use]
     pub fn only(self, operand: Operand) -> Self {
-        Self { only: Some(operand), ..self }
+        self.with_respect_to([operand as usize])
     }
 
     /// Whether the gradient of `operand` is an output.
     pub fn computes(&self, operand: Operand) -> bool {
-        self.only.is_none_or(|only| only == operand)
+        self.has_gradient_of(operand as usize)
     }
 }
 
@@ -76,51 +96,113 @@ impl<O: Forward> Operator for Backward<O> {
 
 impl<O: Forward> Definition for Backward<O> {
     fn id(&self) -> OperatorId {
-        OperatorId::of::<Self>()
+        OperatorId { pass: Pass::Backward, ..self.forward.id() }
     }
 
     fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()> {
-        check_one_dtype(outputs, "output")?;
-        let is_saved =
-            |indices: &Spec| indices.dtype() == DType::I64 && inputs.get(0).dtype().is_float();
-        if self.forward.backward_takes_indices() && inputs.len() == 2 && is_saved(inputs.get(1)) {
-            let (found, [grad, indices]) = (outputs.len(), [0, 1].map(|input| inputs.get(input)));
-            ensure!(found == 1, Argument, "found {found} outputs, expected 1");
-            return self.forward.infer(outputs, &mut |shape| {
-                check_shape(grad, shape, "gradient", 0)
-                    .and_then(|()| check_shape(indices, shape, "input", 1))
-            });
-        }
-        check_one_dtype(inputs, "input")?;
-        if self.forward.backward_reads_inputs() {
-            check_with_inputs(&self.forward, self.only_gradient(), inputs, outputs)
-        } else {
-            // The outputs have the forward inputs' shapes, and the other way round.
-            self.forward.check_shapes(outputs, inputs, "gradient")
-        }
+        check(self.rules(), self.wanted, inputs, outputs)
     }
 
     fn rules(&self) -> &dyn Rules {
-        &self.forward
+        self.forward.rules()
     }
 
-    fn only_gradient(&self) -> Option<usize> {
-        self.only.map(|operand| operand as usize)
+    fn wanted(&self) -> Wanted {
+        self.wanted
     }
 }
 
-fn check_with_inputs(
+impl<O: Forward> Erase for Backward<O> {
+    fn erase(&self) -> Arc<dyn Definition> {
+        Arc::new(self.clone())
+    }
+
+    fn recover(op: &dyn Definition) -> Option<Self> {
+        Some(Self { forward: O::recover(op)?, wanted: op.wanted() })
+    }
+}
+
+fn check(forward: &dyn Rules, wanted: Wanted, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()> {
+    let signature = forward.declared();
+    let saved =
+        signature.saved().ok_or_else(|| error!(Argument, "the operator has no gradient"))?;
+    let (gradients, can_skip) = (signature.gradients(), saved == Saved::Inputs);
+    ensure!(can_skip || wanted == Wanted::ALL, Argument, "the operator can skip no gradient");
+    let is_saved =
+        |indices: &Spec| indices.dtype() == DType::I64 && inputs.get(0).dtype().is_float();
+    let has_indices = signature.takes_indices && inputs.len() == 2 && is_saved(inputs.get(1));
+    match saved {
+        // The outputs have the forward inputs' shapes, and the other way round.
+        Saved::Nothing => forward.check_shapes(outputs, inputs, "gradient")?,
+        Saved::Inputs if has_indices => {
+            let (found, [grad, indices]) = (outputs.len(), [0, 1].map(|input| inputs.get(input)));
+            ensure!(found == 1, Argument, "found {found} outputs, expected 1");
+            forward.infer(outputs, &mut |shape| {
+                check_shape(grad, shape, "gradient", 0)
+                    .and_then(|()| check_shape(indices, shape, "input", 1))
+            })?;
+        }
+        Saved::Inputs => {
+            ensure!(
+                inputs.len() > gradients,
+                Argument,
+                "expected the gradient, then the forward inputs"
+            );
+            check_gradients(forward, inputs.skip(gradients), inputs)?;
+            check_wanted(forward, wanted, inputs.skip(gradients), outputs)?;
+        }
+        Saved::Outputs => {
+            ensure!(
+                inputs.len() > gradients,
+                Argument,
+                "expected the gradient, then the forward outputs"
+            );
+            forward.check_shapes(outputs, inputs.skip(gradients), "saved output")?;
+            check_gradients(forward, outputs, inputs)?;
+        }
+    }
+    let input_role = |input: usize| match (saved, input.checked_sub(gradients)) {
+        (Saved::Nothing, _) | (_, None) => Role::Data,
+        (Saved::Inputs, Some(_)) if has_indices => Role::Indices,
+        (Saved::Inputs, Some(own)) => signature.input_role(own),
+        (Saved::Outputs, Some(own)) => role(signature.outputs(), own),
+    };
+    check_roles(outputs, |_| Role::Data, "output", inputs.get(0).dtype())?;
+    check_roles(inputs, input_role, "input", inputs.get(0).dtype())
+}
+
+/// Validates the shapes of the gradients that `given` starts with, for the forward `operands`.
+fn check_gradients(forward: &dyn Rules, operands: Specs<'_>, given: Specs<'_>) -> Result<()> {
+    let (mut roles, mut index) = (forward.declared().outputs().iter(), 0);
+    forward.infer(operands, &mut |shape| {
+        if roles.next() == Some(&Role::Data) {
+            check_shape(given.get(index), shape, "gradient", index)?;
+            index += 1;
+        }
+        Ok(())
+    })
+}
+
+/// Validates the shapes of the gradients that are written.
+fn check_wanted(
     forward: &dyn Rules,
-    only: Option<usize>,
-    inputs: Specs<'_>,
+    wanted: Wanted,
+    operands: Specs<'_>,
     outputs: Specs<'_>,
 ) -> Result<()> {
-    ensure!(inputs.len() > 1, Argument, "expected the gradient, then the forward inputs");
-    let (grad, operands): (&Spec, _) = (inputs.get(0), inputs.skip(1));
-    forward.infer(operands, &mut |shape| check_shape(grad, shape, "gradient", 0))?;
-    let (found, expected) = (outputs.len(), if only.is_some() { 1 } else { operands.len() });
+    let is_data = |input: usize| forward.declared().input_role(input) == Role::Data;
+    let named = || (0..operands.len()).filter(|&input| wanted.has(input) && is_data(input));
+    let (found, expected) = (outputs.len(), named().count());
+    let is_known = wanted
+        .0
+        .is_none_or(|bits| bits.count_ones() as usize == expected && !wanted.has(Wanted::LIMIT));
+    ensure!(
+        is_known && expected > 0,
+        Argument,
+        "the gradients must be those of one or more inputs that are data"
+    );
     ensure!(found == expected, Argument, "found {found} outputs, expected {expected}");
-    outputs.iter().enumerate().try_for_each(|(index, output)| {
-        check_shape(output, operands.get(only.unwrap_or(index)).shape(), "output", index)
+    named().enumerate().try_for_each(|(index, input)| {
+        check_shape(outputs.get(index), operands.get(input).shape(), "output", index)
     })
 }

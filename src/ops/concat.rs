@@ -1,6 +1,7 @@
 //! Concat.
 
 use super::Rules;
+use super::Signature;
 use super::operator::{EachField, EachShape, forward_operator};
 use crate::error::{Result, ensure, error};
 use crate::tensor::{Dims, Region, Specs, resolve_axis};
@@ -38,7 +39,7 @@ impl Concat {
     }
 }
 
-forward_operator!(Concat);
+forward_operator!(Concat, Signature::linear("Concat").variadic());
 
 impl Rules for Concat {
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {

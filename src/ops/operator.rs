@@ -1,12 +1,13 @@
 //! The traits that every operator implements.
 
-use alloc::vec::Vec;
+use alloc::{sync::Arc, vec::Vec};
 use core::{any::Any, fmt};
 
-use super::Placement;
+use super::{Placement, Signature};
 use crate::error::{Result, ensure, error};
 use crate::memory::{try_collect, try_copy, try_push, try_vec};
 use crate::tensor::{DType, Dims, Region, Spec, Specs};
+use crate::work::{Builtin, Wanted};
 
 /// Which computation of an operator is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,9 +22,10 @@ pub enum Pass {
 }
 
 /// Anything that can be planned: a [`Forward`] operator, its [`Backward`](super::Backward) pass, or
-/// a [`Tile`](super::Tile) of it. The trait is sealed.
+/// a [`Tile`](super::Tile) of it. The trait is sealed: implement [`Custom`](super::Custom) for an
+/// operator of your own.
 #[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
-pub trait Operator: Definition + Clone {
+pub trait Operator: Definition + Erase + Clone {
     /// The operator's name, as in messages and in the registry.
     const NAME: &'static str;
     /// Which of the operator's computations this type stands for.
@@ -31,16 +33,20 @@ pub trait Operator: Definition + Clone {
 }
 
 /// An operator in the forward direction. The trait is sealed.
-#[expect(private_bounds, reason = "seals the trait, and keeps the methods behind it private")]
-pub trait Forward: Operator + Rules {
+pub trait Forward: Operator {
+    /// The operator's name, and the roles of its tensors.
+    fn signature(&self) -> &Signature {
+        self.rules().declared()
+    }
+
     /// The shape of each output, for inputs of the given shapes.
     ///
     /// # Errors
     /// If the shapes or the attributes are invalid, or an output's size overflows.
     fn output_shapes(&self, inputs: &[&[usize]]) -> Result<Vec<Vec<usize>>> {
         specs_of(inputs)
-            .and_then(|inputs| self.shapes(Specs::Planned(&inputs)))
-            .map_err(|error| error.within(Self::NAME))
+            .and_then(|inputs| self.rules().shapes(Specs::Planned(&inputs)))
+            .map_err(|error| error.within(self.id()))
     }
 
     /// The smallest box of each input that `region` of output number `output` depends on.
@@ -67,8 +73,10 @@ pub trait Forward: Operator + Rules {
         region: &Region,
     ) -> Result<Vec<Region>> {
         specs_of(inputs)
-            .and_then(|inputs| checked_fields(self, Specs::Planned(&inputs), output, region))
-            .map_err(|error| error.within(Self::NAME))
+            .and_then(|inputs| {
+                checked_fields(self.rules(), Specs::Planned(&inputs), output, region)
+            })
+            .map_err(|error| error.within(self.id()))
     }
 }
 
@@ -78,7 +86,7 @@ pub(super) fn specs_of(shapes: &[&[usize]]) -> Result<Vec<Spec>> {
 }
 
 fn checked_fields(
-    op: &impl Rules,
+    op: &dyn Rules,
     inputs: Specs<'_>,
     output: usize,
     region: &Region,
@@ -132,17 +140,45 @@ pub(crate) trait Definition: Any + fmt::Debug + Send + Sync {
 
     /// Whether the output may be written over an input that has its spec.
     fn has_in_place_form(&self) -> bool {
-        self.id().pass != Pass::Backward && self.rules().is_elementwise()
+        self.id().pass != Pass::Backward && self.rules().declared().runs_in_place()
     }
 
     /// Where a tile lies in the whole computation.
-    fn placement(&self) -> Option<&Placement> {
+    fn placement(&self) -> Option<&Arc<Placement>> {
         None
     }
 
-    /// The forward input whose gradient is the only output, if the others are skipped.
-    fn only_gradient(&self) -> Option<usize> {
-        None
+    /// The forward inputs whose gradients are the outputs.
+    fn wanted(&self) -> Wanted {
+        Wanted::ALL
+    }
+
+    /// The input and the output whose dtypes key the registry, in a valid call.
+    #[inline]
+    fn key<'a>(&self, inputs: Specs<'a>, outputs: Specs<'a>) -> [&'a Spec; 2] {
+        let is_backward = self.id().pass == Pass::Backward;
+        [
+            inputs.get(if is_backward { 0 } else { self.rules().declared().key_input() }),
+            outputs.get(0),
+        ]
+    }
+}
+
+/// Forgetting an operator's type, and getting it back.
+pub(crate) trait Erase: Sized {
+    fn erase(&self) -> Arc<dyn Definition>;
+
+    /// The operator that `op` is, or the part of it that is forward. `None` if it is another.
+    fn recover(op: &dyn Definition) -> Option<Self>;
+}
+
+impl<O: Rules + Clone> Erase for O {
+    fn erase(&self) -> Arc<dyn Definition> {
+        Arc::new(self.clone())
+    }
+
+    fn recover(op: &dyn Definition) -> Option<Self> {
+        (op.rules() as &dyn Any).downcast_ref().cloned()
     }
 }
 
@@ -152,8 +188,12 @@ pub(super) type EachShape<'a> = &'a mut dyn FnMut(&[usize]) -> Result<()>;
 /// Receives the receptive field in each input in turn.
 pub(super) type EachField<'a> = &'a mut dyn FnMut(Region);
 
+pub(crate) trait Declared {
+    fn declared(&self) -> &'static Signature;
+}
+
 /// The rules of one forward operator. Results go to callbacks, so that nothing is allocated.
-pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
+pub(crate) trait Rules: Declared + Builtin + Any + fmt::Debug + Send + Sync {
     /// Validates the attributes and the input shapes, and infers the output shapes.
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()>;
 
@@ -196,9 +236,9 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
         Ok(())
     }
 
-    /// Validates the dtypes of a forward call's outputs, of which there is at least one.
-    fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
-        check_one_dtype(outputs, "output")
+    /// Validates any attribute that the first output's dtype must suit.
+    fn check_result_dtype(&self, _dtype: DType) -> Result<()> {
+        Ok(())
     }
 
     /// How many outputs a tile computes, starting with the first.
@@ -206,29 +246,14 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
         1
     }
 
-    /// Whether the backward pass reads the forward inputs, after the gradient.
-    fn backward_reads_inputs(&self) -> bool {
-        false
-    }
-
-    /// Whether the backward pass may be given the forward pass's indices in place of its input.
-    fn backward_takes_indices(&self) -> bool {
-        false
-    }
-
     /// The rank that keys the registry, given the tensors' rank.
     fn key_rank(&self, rank: usize) -> usize {
         rank
     }
 
-    /// Whether each output element depends only on the inputs at its own index.
-    fn is_elementwise(&self) -> bool {
-        false
-    }
-
     /// The headroom, in elements, that the output needs over an input.
     fn protected(&self, input: &Spec, _output: &Spec) -> usize {
-        input.len()
+        if self.declared().runs_in_place() { 0 } else { input.len() }
     }
 
     fn shapes(&self, inputs: Specs<'_>) -> Result<Vec<Vec<usize>>> {
@@ -240,16 +265,17 @@ pub(crate) trait Rules: Any + fmt::Debug + Send + Sync {
     }
 }
 
-impl<O: Forward> Definition for O {
+impl<O: Rules> Definition for O {
+    #[inline]
     fn id(&self) -> OperatorId {
-        OperatorId::of::<O>()
+        OperatorId { name: self.declared().name(), pass: Pass::Forward }
     }
 
     #[inline]
     fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()> {
-        check_one_dtype(inputs, "input")?;
         self.check_shapes(inputs, outputs, "output")?;
-        self.check_output_dtypes(outputs)
+        self.declared().check_dtypes(inputs, outputs)?;
+        self.check_result_dtype(outputs.get(0).dtype())
     }
 
     fn rules(&self) -> &dyn Rules {
@@ -265,25 +291,23 @@ pub(super) fn check_shape(spec: &Spec, expected: &[usize], role: &str, index: us
     Ok(())
 }
 
-#[inline]
-pub(super) fn check_one_dtype(specs: Specs<'_>, role: &str) -> Result<()> {
-    for index in 1..specs.len() {
-        let (first, found) = (specs.get(0).dtype(), specs.get(index).dtype());
-        ensure!(found == first, DType, "{role} {index} is {found}, but {role} 0 is {first}");
-    }
-    Ok(())
-}
-
-/// Declares a forward operator, named as its type is.
+/// Declares a forward operator, with its signature.
 macro_rules! forward_operator {
-    ($($operator:ident),+) => {$(
+    ($operator:ty, $signature:expr) => {
         impl $crate::ops::Operator for $operator {
-            const NAME: &'static str = stringify!($operator);
+            const NAME: &'static str = $signature.name();
             const PASS: $crate::ops::Pass = $crate::ops::Pass::Forward;
         }
 
         impl $crate::ops::Forward for $operator {}
-    )+};
+
+        impl $crate::ops::Declared for $operator {
+            #[inline]
+            fn declared(&self) -> &'static $crate::ops::Signature {
+                const { &$signature }
+            }
+        }
+    };
 }
 
 pub(super) use forward_operator;

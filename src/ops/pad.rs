@@ -2,10 +2,13 @@
 
 use alloc::vec::Vec;
 
+use super::Signature;
 use super::operator::{EachField, EachShape, forward_operator};
 use super::{PadAxis, Rules};
 use crate::error::{Result, ensure};
-use crate::tensor::{Count, Dims, Region, Scalar, Spec, Specs, check_rank, per_axis, resolve_axis};
+use crate::tensor::{
+    Count, DType, Dims, Region, Scalar, Spec, Specs, check_rank, per_axis, resolve_axis,
+};
 
 /// Adds elements before and after each axis, or crops it where an amount is negative.
 ///
@@ -128,7 +131,7 @@ impl Pad {
     }
 }
 
-forward_operator!(Pad);
+forward_operator!(Pad, Signature::linear("Pad"));
 
 impl Rules for Pad {
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {
@@ -159,9 +162,9 @@ impl Rules for Pad {
         Ok(Some(self.resolve(inputs.get(0).shape())?.iter().map(PadAxis::interior).collect()))
     }
 
-    fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
+    fn check_result_dtype(&self, dtype: DType) -> Result<()> {
         if self.mode == PadMode::Constant {
-            self.value.cast(outputs.get(0).dtype()).map_err(|error| error.within("value"))?;
+            self.value.cast(dtype).map_err(|error| error.within("value"))?;
         }
         Ok(())
     }

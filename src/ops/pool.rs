@@ -6,8 +6,10 @@ use smallvec::SmallVec;
 
 use super::operator::{EachField, EachShape, forward_operator};
 use super::{AutoPad, Rules, Window};
+use super::{Declared, Role, Saved, Signature};
 use crate::error::{Error, Result, ensure, error};
-use crate::tensor::{Count, DType, Dims, Region, Specs, per_axis};
+use crate::tensor::{Count, Dims, Region, Specs, per_axis};
+use crate::work::Builtin;
 
 /// The most axes that are pooled at once.
 const MAX_POOLED_AXES: usize = 4;
@@ -259,7 +261,15 @@ impl MaxPool {
     }
 }
 
-forward_operator!(AvgPool, MaxPool);
+forward_operator!(AvgPool, Signature::linear("AvgPool"));
+forward_operator!(MaxPool, max_signature("MaxPool"));
+
+pub(super) const fn max_signature(name: &'static str) -> Signature {
+    let mut signature =
+        Signature::new(name, &[Role::Data], &[Role::Data, Role::Indices]).gradient(Saved::Inputs);
+    signature.takes_indices = true;
+    signature
+}
 
 pub(super) fn check_pooled_axes(pooled: usize, shape: &[usize]) -> Result<()> {
     let supported = (1..=MAX_POOLED_AXES).contains(&pooled);
@@ -277,13 +287,6 @@ pub(super) fn check_pooled_axes(pooled: usize, shape: &[usize]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_indices(outputs: Specs<'_>) -> Result<()> {
-    if let Some(found) = outputs.iter().nth(1).map(|indices| indices.dtype()) {
-        ensure!(found == DType::I64, DType, "the indices are {found}, expected i64");
-    }
-    Ok(())
-}
-
 /// The error for a saved index that its window does not have.
 pub(crate) fn stray_index(index: i64, place: &[usize]) -> Error {
     error!(
@@ -292,30 +295,27 @@ pub(crate) fn stray_index(index: i64, place: &[usize]) -> Error {
     )
 }
 
-/// How the two poolings' signatures differ.
+/// How the two poolings' outputs differ.
 pub(super) trait Reduction: core::any::Any + core::fmt::Debug + Send + Sync {
-    const IS_MAX: bool;
-
     fn outputs(&self) -> usize;
 }
 
 impl Reduction for Mean {
-    const IS_MAX: bool = false;
-
     fn outputs(&self) -> usize {
         1
     }
 }
 
 impl Reduction for Max {
-    const IS_MAX: bool = true;
-
     fn outputs(&self) -> usize {
         1 + usize::from(self.indices.is_some())
     }
 }
 
-impl<R: Reduction> Rules for Pool<R> {
+impl<R: Reduction> Rules for Pool<R>
+where
+    Self: Declared + Builtin,
+{
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {
         let [input] = inputs.exactly("input")?;
         let mut shape = Dims::from_slice(input.shape());
@@ -348,20 +348,8 @@ impl<R: Reduction> Rules for Pool<R> {
         Ok(field)
     }
 
-    fn check_output_dtypes(&self, outputs: Specs<'_>) -> Result<()> {
-        check_indices(outputs)
-    }
-
     fn outputs_per_tile(&self) -> usize {
         self.reduction.outputs()
-    }
-
-    fn backward_reads_inputs(&self) -> bool {
-        R::IS_MAX
-    }
-
-    fn backward_takes_indices(&self) -> bool {
-        R::IS_MAX
     }
 
     fn key_rank(&self, rank: usize) -> usize {

@@ -3,6 +3,7 @@
 use alloc::{sync::Arc, vec::Vec};
 
 use super::Rules;
+use super::Signature;
 use super::operator::{EachField, EachShape, forward_operator};
 use crate::error::{Result, ensure};
 use crate::memory::{exhausted, try_copy};
@@ -88,7 +89,7 @@ impl Split {
     }
 }
 
-forward_operator!(Split);
+forward_operator!(Split, Signature::linear("Split"));
 
 impl Rules for Split {
     fn infer(&self, inputs: Specs<'_>, each: EachShape<'_>) -> Result<()> {

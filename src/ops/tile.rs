@@ -2,8 +2,8 @@
 
 use alloc::{sync::Arc, vec::Vec};
 
-use super::operator::{check_one_dtype, check_shape, specs_of};
-use super::{Definition, Forward, Operator, OperatorId, Pass, Rules};
+use super::operator::{check_shape, specs_of};
+use super::{Definition, Erase, Forward, Operator, OperatorId, Pass, Rules};
 use crate::error::{Result, ensure};
 use crate::tensor::{Region, Spec, Specs};
 
@@ -85,13 +85,13 @@ impl<O: Forward> Operator for Tile<O> {
 
 impl<O: Forward> Definition for Tile<O> {
     fn id(&self) -> OperatorId {
-        OperatorId::of::<Self>()
+        OperatorId { pass: Pass::Tile, ..self.op.id() }
     }
 
     fn check(&self, inputs: Specs<'_>, outputs: Specs<'_>) -> Result<()> {
         let (found, expected) = (inputs.len(), self.fields().len());
         ensure!(found == expected, Argument, "found {found} inputs, expected {expected}");
-        let (found, expected) = (outputs.len(), self.op.outputs_per_tile());
+        let (found, expected) = (outputs.len(), self.rules().outputs_per_tile());
         ensure!(found == expected, Argument, "found {found} outputs, expected {expected}");
         for (index, (input, field)) in inputs.iter().zip(self.fields()).enumerate() {
             check_shape(input, field.size(), "input", index)?;
@@ -99,15 +99,25 @@ impl<O: Forward> Definition for Tile<O> {
         for (index, output) in outputs.iter().enumerate() {
             check_shape(output, self.region().size(), "output", index)?;
         }
-        check_one_dtype(inputs, "input")?;
-        self.op.check_output_dtypes(outputs)
+        self.op.signature().check_dtypes(inputs, outputs)?;
+        self.rules().check_result_dtype(outputs.get(0).dtype())
     }
 
     fn rules(&self) -> &dyn Rules {
-        &self.op
+        self.op.rules()
     }
 
-    fn placement(&self) -> Option<&Placement> {
+    fn placement(&self) -> Option<&Arc<Placement>> {
         Some(&self.placement)
+    }
+}
+
+impl<O: Forward> Erase for Tile<O> {
+    fn erase(&self) -> Arc<dyn Definition> {
+        Arc::new(self.clone())
+    }
+
+    fn recover(op: &dyn Definition) -> Option<Self> {
+        Some(Self { op: O::recover(op)?, placement: op.placement()?.clone() })
     }
 }

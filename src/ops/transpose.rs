@@ -1,6 +1,7 @@
 //! Transpose.
 
 use super::Rules;
+use super::Signature;
 use super::operator::{EachField, EachShape, forward_operator};
 use crate::error::Result;
 use crate::tensor::{Dims, Region, Specs, per_axis, resolve_permutation};
@@ -53,7 +54,7 @@ impl Transpose {
     }
 }
 
-forward_operator!(Transpose);
+forward_operator!(Transpose, Signature::linear("Transpose"));
 
 impl Rules for Transpose {
     #[inline]

@@ -3,14 +3,16 @@
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::fmt;
 
+use smallvec::SmallVec;
+
 use super::{Plan, PlanParts, RunOptions};
-use crate::backend::{
-    CPU, Kernel, Miss, REFERENCE, Registry, Request, executor::Executor, tier::Tier,
-};
-use crate::error::{Error, Result, ensure};
+use crate::backend::{CPU, Kernel, Miss, REFERENCE, Registry, Request};
+use crate::error::{Error, Result, ensure, error};
+use crate::kernels::simd::Tier;
 use crate::memory::try_vec;
 use crate::ops::{Definition, Operator, Pass};
 use crate::tensor::{Output, RawView, Spec, Specs, View};
+use crate::work::Executor;
 use crate::{cpu, reference};
 
 /// Plans and runs operators on one backend. Clones keep every setting.
@@ -130,7 +132,7 @@ impl Context {
     /// If the specs do not suit the operator, if the backend is unknown, or if no kernel accepts. A
     /// missing dtype pair lists the pairs that there are.
     pub fn plan(&self, op: &impl Operator, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan> {
-        self.plan_copied(Arc::new(op.clone()), Specs::Planned(inputs), Specs::Planned(outputs))
+        self.plan_copied(op.erase(), Specs::Planned(inputs), Specs::Planned(outputs))
     }
 
     fn plan_copied(
@@ -259,7 +261,7 @@ impl Context {
         options: RunOptions<'_>,
     ) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { self.run_once(op, &|| Arc::new(op.clone()), inputs, outputs, options) }
+        unsafe { self.run_once(op, &|| op.erase(), inputs, outputs, options) }
     }
 
     /// # Safety
@@ -273,34 +275,36 @@ impl Context {
         options: RunOptions<'_>,
     ) -> Result<()> {
         let within = |error: Error| error.within(op.id());
-        let with_aliased;
-        let all_inputs = match (options.in_place, inputs, outputs) {
-            (None, ..) => inputs,
-            (Some(aliased @ 0..2), [other], [output]) if op.has_in_place_form() => {
-                with_aliased =
-                    [0, 1].map(|input| if input == aliased { output } else { other }.clone());
+        let with_aliased: SmallVec<[RawView; 3]>;
+        let all_inputs = match (options.in_place, outputs) {
+            (None, _) => inputs,
+            (Some(aliased), [output]) if op.has_in_place_form() && aliased <= inputs.len() => {
+                with_aliased = inputs[..aliased]
+                    .iter()
+                    .chain([output])
+                    .chain(&inputs[aliased..])
+                    .cloned()
+                    .collect();
                 &with_aliased
             }
-            (Some(input), ..) => {
-                let reason = "expected a binary operator, its other input and one output";
-                return Err(within(crate::error::error!(
-                    Argument,
-                    "in place over input {input}: {reason}"
-                )));
+            (Some(input), _) => {
+                let reason =
+                    "expected an operator that runs in place, its other inputs and one output";
+                return Err(within(error!(Argument, "in place over input {input}: {reason}")));
             }
         };
         let (input_specs, output_specs) = (Specs::Viewed(all_inputs), Specs::Viewed(outputs));
         op.check(input_specs, output_specs).map_err(within)?;
-        if self.chooses_built_in(op, [input_specs.get(0), output_specs.get(0)]) {
-            let mut job = cpu::Job::new(self.tier()?);
-            if job.prepare(op, input_specs, output_specs).is_some() {
-                let (is_backward, executor) =
-                    (op.id().pass == Pass::Backward, self.executor.as_deref());
-                // SAFETY: the caller's contract.
-                let call = unsafe { options.into_call(is_backward, inputs, outputs, executor) };
-                // SAFETY: the job was made for the specs of these views.
-                return unsafe { job.run(&mut call.map_err(within)?) }.map_err(within);
-            }
+        let key = op.key(input_specs, output_specs);
+        if self.chooses_built_in(op, key) && cpu::has_variant(op, key) {
+            let (tier, is_backward) = (self.tier()?, op.id().pass == Pass::Backward);
+            // SAFETY: the caller lends the views.
+            let call = unsafe {
+                options.into_call(is_backward, inputs, outputs, self.executor.as_deref())
+            };
+            // SAFETY: the specs are checked, and have a variant.
+            return unsafe { cpu::run(op, tier, input_specs, None, &mut call.map_err(within)?) }
+                .map_err(within);
         }
         let plan = self.plan_copied(share(), input_specs, output_specs)?;
         let (mut scratch, mut options) = (Vec::new(), options);

@@ -2,9 +2,9 @@
 
 use core::fmt;
 
-use crate::backend::{Call, executor::Executor};
 use crate::error::{Result, ensure};
 use crate::tensor::RawView;
+use crate::work::{Call, Executor};
 
 /// Options for one run. The default overwrites, lends no scratch, and uses the context's executor.
 #[derive(Default)]

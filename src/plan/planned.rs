@@ -4,10 +4,12 @@ use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::fmt;
 
 use super::RunOptions;
-use crate::backend::{Kernel, executor::Executor, tier::Tier};
+use crate::backend::Kernel;
 use crate::error::{Result, ensure, error};
+use crate::kernels::simd::Tier;
 use crate::ops::{Definition, OperatorId, Pass};
-use crate::tensor::{Output, RawView, Spec, View};
+use crate::tensor::{Output, RawView, Spec, Specs, View};
+use crate::work::Executor;
 
 /// An operator, or a [`Chain`](crate::Chain), validated for fixed specs and bound to a kernel.
 ///
@@ -82,15 +84,12 @@ impl Plan {
         outputs: &[RawView],
         options: &RunOptions<'_>,
     ) -> Result<()> {
-        let (mut planned_inputs, mut first) = (self.inputs(), 0);
         if let Some(input) = options.in_place {
             let allowed = self.in_place_inputs().any(|allowed| allowed == input);
             ensure!(allowed, Argument, "the output cannot be written in place over input {input}");
-            first = 1 - input;
-            planned_inputs = &planned_inputs[first..=first];
         }
-        check_views(inputs, planned_inputs, "input", first)?;
-        check_views(outputs, self.outputs(), "output", 0)?;
+        check_views(inputs, self.inputs(), "input", options.in_place)?;
+        check_views(outputs, self.outputs(), "output", None)?;
         let (found, needed) = (options.scratch.len(), self.0.scratch_bytes);
         ensure!(found >= needed, Memory, "found {found} bytes of scratch, expected {needed}");
         Ok(())
@@ -145,16 +144,25 @@ impl Plan {
     }
 }
 
-/// Messages number the views from `first`.
-#[inline]
-fn check_views(views: &[RawView], planned: &[Spec], role: &str, first: usize) -> Result<()> {
-    let (found, expected) = (views.len(), planned.len());
+/// The views lack the planned one that is `skipped`.
+#[inline(always)]
+fn check_views(
+    views: &[RawView],
+    planned: &[Spec],
+    role: &str,
+    skipped: Option<usize>,
+) -> Result<()> {
+    let (found, expected) = (views.len(), planned.len() - usize::from(skipped.is_some()));
     ensure!(found == expected, Argument, "found {found} {role}s, expected {expected}");
-    match views.iter().zip(planned).position(|(view, planned)| view.spec != *planned) {
-        None => Ok(()),
-        Some(index) => Err(mismatch(&views[index].spec, &planned[index])
-            .within(format_args!("{role} {}", first + index))),
+    for (place, view) in views.iter().enumerate() {
+        let index = place + usize::from(skipped.is_some_and(|skipped| skipped <= place));
+        if view.spec != planned[index] {
+            return Err(
+                mismatch(&view.spec, &planned[index]).within(format_args!("{role} {index}"))
+            );
+        }
     }
+    Ok(())
 }
 
 #[cold]
@@ -175,7 +183,13 @@ fn mismatch(found: &Spec, planned: &Spec) -> crate::Error {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (input, output) = (self.inputs()[0].dtype(), self.outputs()[0].dtype());
+        let (inputs, outputs) = (Specs::Planned(self.inputs()), Specs::Planned(self.outputs()));
+        let [input, output] = self
+            .0
+            .op
+            .as_ref()
+            .map_or([inputs.get(0), outputs.get(0)], |op| op.key(inputs, outputs))
+            .map(Spec::dtype);
         let (id, backend, kernel) = (self.0.id, self.backend(), self.kernel());
         write!(f, "{id}: backend {backend}, kernel {kernel}, {input} -> {output}")?;
         if let Some(tier) = self.tier() {

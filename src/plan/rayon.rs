@@ -7,9 +7,9 @@ use std::{process, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::backend::executor::Executor;
-use crate::cpu::Loan;
 use crate::error::{Result, ensure, error};
+use crate::kernels::loops::SharedWork;
+use crate::work::Executor;
 
 /// More than any machine that this crate can keep busy.
 const MAX_THREADS: usize = 1024;
@@ -39,24 +39,24 @@ pub struct RayonExecutor {
 /// Where helpers look for work.
 #[derive(Debug, Default)]
 struct Board {
-    latest: Mutex<Weak<Loan>>,
+    latest: Mutex<Weak<SharedWork>>,
     posts: AtomicUsize,
     /// The helpers that are queued or running.
     helpers: AtomicUsize,
 }
 
 impl Board {
-    fn post(&self, loan: &Arc<Loan>) {
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(loan);
+    fn post(&self, shared: &Arc<SharedWork>) {
+        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(shared);
         self.posts.fetch_add(1, Relaxed);
     }
 
-    /// Helps with each loan that is posted, until none has come for `linger`.
+    /// Helps with all work that is posted, until none has come for `linger`.
     fn watch(&self, linger: Duration) {
         loop {
             let seen = self.posts.load(Relaxed);
             let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
-            latest.inspect(|loan| loan.help());
+            latest.inspect(|shared| shared.help());
             let idle = Instant::now();
             while self.posts.load(Relaxed) == seen && idle.elapsed() < linger {
                 thread::yield_now();
@@ -115,8 +115,8 @@ impl Executor for RayonExecutor {
             return (0..workers).for_each(work);
         }
         let hire = |helpers: usize| (helpers + 1 < workers.min(threads)).then(|| helpers + 1);
-        Loan::run(workers, work, |loan| {
-            self.board.post(loan);
+        SharedWork::run(workers, work, |shared| {
+            self.board.post(shared);
             while self.board.helpers.fetch_update(Relaxed, Relaxed, hire).is_ok() {
                 let board = Arc::clone(&self.board);
                 match &self.pool {

@@ -2,7 +2,7 @@
 //!
 //! It shares no indexing logic with the kernels, so that it can be their oracle.
 
-mod binary;
+mod elementwise;
 mod gradients;
 mod movement;
 mod pool;
@@ -28,6 +28,7 @@ trait Reference {
 include!(concat!(env!("OUT_DIR"), "/reference_table.rs"));
 
 pub(crate) fn plan(request: &Request<'_>) -> Result<Box<dyn Kernel>> {
+    definition_of(&**request.op).ok_or_else(|| Error::backend("another operator has this name"))?;
     Ok(Box::new(ReferenceKernel(request.op.clone())))
 }
 
@@ -38,9 +39,10 @@ impl Kernel for ReferenceKernel {
         let op = &*self.0;
         let definition = definition_of(op).ok_or_else(|| Error::backend("an unlisted operator"))?;
         if op.id().pass != Pass::Backward {
-            return definition.forward(&mut Values::new(call, op.placement())?);
+            return definition
+                .forward(&mut Values::new(call, op.placement().map(|placement| &**placement))?);
         }
-        let mut gradients = Gradients::new(call, op.only_gradient())?;
+        let mut gradients = Gradients::new(call, op)?;
         definition.backward(&mut gradients).map_err(|error| error.within(op.id()))?;
         gradients.store(call)
     }

@@ -6,11 +6,24 @@ use super::{Gradients, Reference, Values};
 use crate::error::Result;
 use crate::memory::try_collect;
 use crate::ops::{Cast, Concat, Pad, PadMode, Rules, Split, Transpose};
-use crate::tensor::{DType, Dims, Spec, Specs};
+use crate::tensor::{DType, Dims, Scalar, Spec, Specs};
 
 impl Reference for Cast {
     fn forward(&self, values: &mut Values<'_>) -> Result<()> {
-        values.define(0, |inputs, index| inputs.read(0, index))
+        let dtype = values.dtype();
+        values.define(0, |inputs, index| {
+            let value = inputs.read(0, index)?;
+            Ok(match dtype {
+                _ if dtype == value.dtype() => value,
+                DType::Bool => (value.to_f64() != 0.0).into(),
+                _ if dtype.is_float() => value.to_float(dtype),
+                _ if value.dtype().is_float() => {
+                    let (least, greatest) = dtype.integer_range();
+                    Scalar::wrapped(dtype, value.to_integer().clamp(least, greatest))
+                }
+                _ => Scalar::wrapped(dtype, value.to_integer()),
+            })
+        })
     }
 
     fn backward(&self, gradients: &mut Gradients<'_>) -> Result<()> {

@@ -10,7 +10,8 @@ mod scalar;
 mod spec;
 mod view;
 
-pub use dtype::{DType, Dynamic, Element};
+pub use crate::kernels::DType;
+pub use dtype::{Dynamic, Element};
 pub use overlap::check_disjoint;
 pub use owned::Tensor;
 pub use region::Region;

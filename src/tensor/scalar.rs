@@ -50,7 +50,7 @@ impl Scalar {
         }
     }
 
-    /// The same value in another dtype: rounded for a float, exact for an integer or a bool.
+    /// The same value in another dtype: rounded once for a float, exact for an integer or a bool.
     ///
     /// # Errors
     /// If `dtype` is not a float and cannot hold the value.
@@ -59,7 +59,7 @@ impl Scalar {
             return Ok(self);
         }
         if dtype.is_float() {
-            return Ok(Self::rounded(dtype, self.to_f64()));
+            return Ok(self.to_float(dtype));
         }
         let (value, (least, greatest)) = (self.to_integer(), dtype.integer_range());
         let fits = value as f64 == self.to_f64() && (least..=greatest).contains(&value);
@@ -77,6 +77,24 @@ impl Scalar {
             }
             _ => self.bits.into(),
         }
+    }
+
+    /// The nearest value of a float dtype, after one rounding.
+    pub(crate) fn to_float(self, dtype: DType) -> Self {
+        // A step that rounds to an odd number leaves the next to round as if it were the only one.
+        let to_odd = |bits: u64, is_past: bool| (bits - u64::from(is_past)) | 1;
+        let mut wide = self.to_f64();
+        if !self.dtype.is_float() && dtype != DType::F64 && wide as i128 != self.to_integer() {
+            wide = f64::from_bits(to_odd(
+                wide.to_bits(),
+                (wide as i128).abs() > self.to_integer().abs(),
+            ));
+        }
+        let single = narrow(wide).to_bits();
+        if dtype.size() == 2 && widen(single) != wide && !wide.is_nan() {
+            wide = widen(to_odd(single.into(), widen(single).abs() > wide.abs()) as u32);
+        }
+        Self::rounded(dtype, wide)
     }
 
     /// `value` in a float dtype. The 16-bit floats are reached through `f32`, their working type.

@@ -1,8 +1,8 @@
 //! Gradients checked without the reference: by `<f(x), g> = <x, backward(g)>`, and by finite differences.
 
-use oplane::{Context, DType};
+use oplane::{Backward, Context, DType, Forward, Saved};
 
-use crate::cases::Buffer;
+use crate::cases::{Buffer, Problem};
 use crate::property::{for_problems, random_tensors};
 use crate::support::{numbers, run};
 
@@ -12,15 +12,15 @@ fn dot(a: &[Buffer], b: &[Buffer]) -> f64 {
     products.filter(|&product| product != f64::NEG_INFINITY).sum()
 }
 
-fn reads_its_inputs(operator: &str) -> bool {
-    matches!(operator, "Add" | "Sub" | "Mul" | "Div" | "MaxPool" | "AdaptiveMaxPool")
+fn reads_its_inputs(problem: &Problem) -> bool {
+    problem.op.signature().saved() == Some(Saved::Inputs)
 }
 
 #[test]
 fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
     for_problems(150, |operator, problem, inputs, random| {
         let context = Context::new();
-        let forward = |inputs: &[Buffer]| run(&context, &*problem.op, inputs, &problem.outputs);
+        let forward = |inputs: &[Buffer]| run(&context, &problem.op, inputs, &problem.outputs);
         let mut read = random_tensors(&problem.outputs, random);
         let mut expected = dot(&forward(inputs), &read);
         // The terms are near 1, and a fill value is below 256.
@@ -30,12 +30,12 @@ fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
             let zeros = Buffer::holding(DType::F64, &problem.inputs[0], std::iter::repeat(0));
             expected -= dot(&forward(&[zeros]), &read);
         }
-        if reads_its_inputs(operator) {
+        if reads_its_inputs(problem) {
             let copy =
                 |x: &Buffer| Buffer::holding(DType::F64, x.layout.spec.shape(), x.elements());
             read.extend(inputs.iter().map(copy));
         }
-        let gradients = run(&context, &*problem.op.backward(), &read, &problem.inputs);
+        let gradients = run(&context, &Backward::new(problem.op.clone()), &read, &problem.inputs);
         // A product is linear in each operand alone, and a quotient has degree -1 in its divisor.
         let found = match operator {
             "Mul" => vec![dot(&inputs[..1], &gradients), dot(&inputs[1..], &gradients[1..])],
@@ -51,7 +51,7 @@ fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
 #[test]
 fn every_gradient_agrees_with_finite_differences() {
     const STEP: f64 = 1e-6;
-    for_problems(60, |operator, problem, inputs, random| {
+    for_problems(60, |_, problem, inputs, random| {
         let context = Context::new();
         let moved = |input: usize, by: f64, direction: &Buffer| {
             // Distinct values that are many steps apart, so that no maximum changes its place.
@@ -73,14 +73,14 @@ fn every_gradient_agrees_with_finite_differences() {
         };
         let mut read = random_tensors(&problem.outputs, random);
         let given = read.len();
-        if reads_its_inputs(operator) {
+        if reads_its_inputs(problem) {
             read.extend(point(0, 0.0));
         }
-        let gradients = run(&context, &*problem.op.backward(), &read, &problem.inputs);
+        let gradients = run(&context, &Backward::new(problem.op.clone()), &read, &problem.inputs);
         let weights = Vec::from_iter(read[..given].iter().flat_map(numbers));
         (0..inputs.len().min(3)).try_for_each(|input| {
             let [ahead, behind] = [STEP, -STEP].map(|by| {
-                let outputs = run(&context, &*problem.op, &point(input, by), &problem.outputs);
+                let outputs = run(&context, &problem.op, &point(input, by), &problem.outputs);
                 Vec::from_iter(outputs.iter().flat_map(numbers))
             });
             let changes = ahead.iter().zip(&behind).zip(&weights).filter(|((a, b), _)| a != b);

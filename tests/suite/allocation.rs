@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use oplane::WriteMode::{Accumulate, Overwrite};
 use oplane::backend::{Kernel, Key, Registry};
 use oplane::{
-    AvgPool, Backward, Cast, Chain, Concat, Context, ContextBuilder, DType, Error, Forward,
-    MaxPool, Mul, Output, Pad, PadMode, Region, Result, Spec, Split, Step, Tensor, Transpose, View,
+    AvgPool, Backward, Chain, Concat, Context, ContextBuilder, DType, Error, Forward, MaxPool, Mul,
+    Output, Pad, PadMode, Region, Result, Spec, Split, Step, Tensor, Transpose, View,
 };
 
 use crate::cases::{Case, Reversed};
@@ -191,11 +191,12 @@ fn a_refused_dtype_pair_costs_little() -> Result<()> {
     let (x, y) = ([f32_spec(&[2])], [Spec::new(DType::Bool, [2])?]);
     for context in [Context::new(), Context::builder().registry(Registry::new()).build()] {
         assert_refused(
-            context.plan(&Cast, &x, &y),
+            context.plan(&oplane::Transpose::reversed(), &x, &y),
             "DType",
             &["f32 -> bool", "it has bool -> bool, u8 -> u8"],
         );
-        let bytes = allocated_by(|| Ok(context.plan(&Cast, &x, &y).is_err()));
+        let bytes =
+            allocated_by(|| Ok(context.plan(&oplane::Transpose::reversed(), &x, &y).is_err()));
         assert!(bytes < 4 << 10, "{bytes} bytes");
     }
     Ok(())

@@ -7,10 +7,10 @@ use oplane::{
     AvgPool, Backward, Cast, Context, Forward, MaxPool, Pad, PadMode, RunOptions, Spec, Transpose,
 };
 
-use crate::cases::{AnyOperator, Buffer, Threads};
+use crate::cases::{Buffer, Plannable, Threads};
 use crate::support::{numbers, run, run_into, tiers};
 
-fn agrees_with_the_reference(op: &dyn AnyOperator, inputs: &[Buffer], shape: &[usize]) {
+fn agrees_with_the_reference(op: &dyn Plannable, inputs: &[Buffer], shape: &[usize]) {
     let expected = numbers(&run(&Context::reference(), op, inputs, &[shape])[0]);
     for context in tiers() {
         let found = numbers(&run(&context, op, inputs, &[shape])[0]);
@@ -162,7 +162,7 @@ fn threads_share_the_parts_of_one_window() {
         let x = [Buffer::holding(F32, &shape, (1u32..).map(|index| f64::from(index).sin()))];
         let mean = AvgPool::global().channels_last(channels_last);
         let means = mean.output_shapes(&[&shape]).unwrap();
-        for op in [&mean as &dyn AnyOperator, &MaxPool::global().channels_last(channels_last)] {
+        for op in [&mean as &dyn Plannable, &MaxPool::global().channels_last(channels_last)] {
             let [found, expected] = [&threaded, &Context::new()]
                 .map(|context| numbers(&run(context, op, &x, &means)[0]));
             assert_eq!(found, expected);

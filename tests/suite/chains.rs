@@ -172,7 +172,11 @@ fn an_invalid_step_is_refused_by_its_number() {
     assert_refused(after_cast(times(f32_spec(&[4])).position(2)), "Argument", &["position is 2"]);
     assert_refused(after_cast(Split::even(2, 2).into()), "Argument", &["step 1", "2 outputs"]);
     assert_refused(after_cast(with_indices.into()), "Argument", &["step 1", "2 outputs"]);
-    assert_refused(after_cast(Step::new(Cast).dtype(DType::U8)), "DType", &["f32 -> u8"]);
+    assert_refused(
+        after_cast(Step::new(oplane::Transpose::reversed()).dtype(DType::U8)),
+        "DType",
+        &["f32 -> u8"],
+    );
 }
 
 #[test]

@@ -27,6 +27,12 @@ fn any_form(choices: &mut Choices<'_>, forms: &[(Variant, Mode)]) -> (Variant, M
     choices.pick(&candidates.collect::<Vec<_>>())
 }
 
+/// The rows of the table share an engine, which Mul and Div try in full. The rest have their formulas to show.
+fn effort(operator: &str, count: usize) -> usize {
+    let is_row = forms_of(operator)[0].0.elementwise().is_some();
+    if is_row && !matches!(operator, "Mul" | "Div") { count / 16 } else { count }
+}
+
 fn against_the_reference(operator: &str, mode: Mode) {
     let forms = Vec::from_iter(forms_of(operator).into_iter().filter(|form| form.1 == mode));
     assert!(!forms.is_empty(), "{operator} has no variant for {mode:?}");
@@ -34,19 +40,37 @@ fn against_the_reference(operator: &str, mode: Mode) {
         let (variant, mode) = any_form(choices, &forms);
         Case::generate(choices, variant, mode, size)
     };
-    for_all((operator, mode), 800, small(), generate, Case::check);
+    for_all((operator, mode), effort(operator, 800), small(), generate, Case::check);
     for &form in &forms {
         let exercised = Cell::new(false);
-        for_cases(form, 120usize.div_ceil(forms.len()).max(3), 40..1500usize, |case| {
-            exercised.set(exercised.get() || case.outputs.iter().any(|out| !out.spec.is_empty()));
-            case.check()
-        });
+        for_cases(
+            form,
+            effort(operator, 120).div_ceil(forms.len()).max(3),
+            40..1500usize,
+            |case| {
+                exercised
+                    .set(exercised.get() || case.outputs.iter().any(|out| !out.spec.is_empty()));
+                case.check()
+            },
+        );
         assert!(exercised.get() || !is_full_run(), "{form:?} was never exercised");
     }
     // Pooling has the most axes, so it needs more elements before any of them is long.
     let medium = if operator.ends_with("Pool") { 100 } else { 24 };
-    for_all((operator, mode, "medium"), medium, 5_000..20_000usize, generate, Case::check);
-    for_all((operator, mode, "large"), 8, 20_000..200_000usize, generate, Case::check);
+    for_all(
+        (operator, mode, "medium"),
+        effort(operator, medium),
+        5_000..20_000usize,
+        generate,
+        Case::check,
+    );
+    for_all(
+        (operator, mode, "large"),
+        effort(operator, 8),
+        20_000..200_000usize,
+        generate,
+        Case::check,
+    );
 }
 
 /// A case that moves at least `bytes`, and not many times more.
@@ -76,33 +100,39 @@ fn against_the_scalar_tier(operator: &str, bytes: usize, count: usize) {
     });
 }
 
+fn has_mode(operator: &str, modes: &[Mode]) -> Vec<Mode> {
+    let forms = forms_of(operator);
+    modes.iter().copied().filter(|&mode| forms.iter().any(|form| form.1 == mode)).collect()
+}
+
+macro_rules! operator {
+    ($module:ident: $operator:expr $(, $test:ident: $modes:expr)*) => {
+        mod $module {
+            use super::Mode::*;
+            use super::*;
+
+            $(#[test]
+            fn $test() {
+                let modes = has_mode($operator, &$modes);
+                assert!(!modes.is_empty());
+                modes.into_iter().for_each(|mode| against_the_reference($operator, mode));
+            })*
+
+            #[test]
+            fn split_and_streamed() {
+                against_the_scalar_tier($operator, SPLIT, effort($operator, 16));
+                // Pooling never streams, so only the size is new to it.
+                against_the_scalar_tier($operator, STREAMED, if $operator.ends_with("Pool") { 1 } else { effort($operator, 2) });
+            }
+        }
+    };
+}
+
 macro_rules! operators {
     ($($module:ident: $operator:literal $(, $test:ident: $mode:ident)*;)+) => {
         const OPERATORS: &[&str] = &[$($operator),+];
-        $(mod $module {
-            use super::*;
-
-            operators!(@modes $operator, forward: Forward, tile: Tile, backward: Overwrite,
-                backward_accumulating: Accumulate $(, $test: $mode)*);
-
-            #[test]
-            fn split_between_threads() {
-                against_the_scalar_tier($operator, SPLIT, 16);
-            }
-
-            #[test]
-            fn streamed() {
-                // Pooling never streams, so only the size is new to it.
-                against_the_scalar_tier($operator, STREAMED, if $operator.ends_with("Pool") { 1 } else { 2 });
-            }
-        })+
+        $(operator!($module: $operator, forward: [Forward], tile: [Tile], backward: [Overwrite], backward_accumulating: [Accumulate] $(, $test: [$mode])*);)+
     };
-    (@modes $operator:literal $(, $test:ident: $mode:ident)+) => {$(
-        #[test]
-        fn $test() {
-            against_the_reference($operator, Mode::$mode);
-        }
-    )+};
 }
 
 operators! {
@@ -115,14 +145,22 @@ operators! {
     max_pool: "MaxPool", backward_from_indices: SavedIndices;
     adaptive_avg_pool: "AdaptiveAvgPool";
     adaptive_max_pool: "AdaptiveMaxPool", backward_from_indices: SavedIndices;
-    add: "Add", in_place: InPlace, backward_of_one_operand: OneOperand;
-    sub: "Sub", in_place: InPlace, backward_of_one_operand: OneOperand;
-    mul: "Mul", in_place: InPlace, backward_of_one_operand: OneOperand;
-    div: "Div", in_place: InPlace, backward_of_one_operand: OneOperand;
 }
+
+macro_rules! row {
+    ($(#[$doc:meta])* $op:ident as $name:ident $operands:tt -> $result:ident $formula:tt) => {
+        operator!($name: stringify!($op), forward: [Forward, InPlace, Tile]);
+    };
+    ($(#[$doc:meta])* $op:ident as $name:ident $operands:tt -> $result:ident $formula:tt $gradients:tt) => {
+        operator!($name: stringify!($op), forward: [Forward, InPlace, Tile], backward: [Overwrite, Accumulate, OneOperand]);
+    };
+}
+
+oplane::for_each_elementwise!(row);
 
 #[test]
 fn every_registered_operator_has_its_tests() {
-    let registered: BTreeSet<_> = every_form().map(|(variant, _)| variant.operator).collect();
+    let by_hand = every_form().filter(|(variant, _)| variant.elementwise().is_none());
+    let registered: BTreeSet<_> = by_hand.map(|(variant, _)| variant.operator).collect();
     assert_eq!(registered, OPERATORS.iter().copied().collect());
 }

@@ -214,7 +214,7 @@ fn dtypes() {
     refuses_typed(Concat::new(0), &[single, double], &[(F32, &[2])], "DType", &["f32", "f64"]);
     refuses_typed(Mul, &[flag, flag], &[flag], "DType", &["bool -> bool"]);
     refuses_typed(
-        Cast,
+        Transpose::reversed(),
         &[single],
         &[(U8, &[1])],
         "DType",

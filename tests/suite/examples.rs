@@ -11,7 +11,7 @@ use oplane::{
     Sub, Transpose,
 };
 
-use crate::cases::{AnyOperator, Buffer};
+use crate::cases::{Buffer, Plannable};
 use crate::support::{FLOATS, backends, numbers, run, run_into, tiers};
 
 const NUMBERS: &[DType] = DType::ALL.split_at(1).1;
@@ -214,7 +214,7 @@ fn the_error_of_a_sum_does_not_grow_with_its_length() {
         let tenth = Scalar::from(0.1).cast(dtype).unwrap().to_f64();
         let tenths = |shape: &[usize]| Buffer::holding(dtype, shape, repeat(tenth));
         let ones = |shape: &[usize]| Buffer::holding(dtype, shape, repeat(1u8));
-        let check = |op: &dyn AnyOperator, inputs: &[Buffer], shape: &[usize], sum: f64| {
+        let check = |op: &dyn Plannable, inputs: &[Buffer], shape: &[usize], sum: f64| {
             for context in tiers() {
                 for found in numbers(&run(&context, op, inputs, &[shape])[0]) {
                     let error = (found / sum - 1.0).abs();

@@ -6,7 +6,7 @@ use oplane::{
     Transpose, ViewMut,
 };
 
-use crate::cases::{Buffer, Choices, Problem};
+use crate::cases::{Buffer, Choices, Plannable, Problem, tile};
 use crate::property::for_problems;
 use crate::support::{assert_refused, f32_spec, numbers, run};
 
@@ -37,16 +37,17 @@ fn tiling(choices: &mut Choices<'_>, whole: Region, depth: usize) -> Vec<Region>
 fn any_tiling_stitches_to_the_whole_result() {
     for_problems(60, |operator, problem, inputs, random| {
         let (context, bytes) = (Context::new(), random.bytes());
-        let wholes = run(&context, &*problem.op, inputs, &problem.outputs);
+        let wholes = run(&context, &problem.op, inputs, &problem.outputs);
         for (output, shape) in problem.outputs.iter().enumerate().filter(|(_, s)| !s.contains(&0)) {
             let mut stitched = Buffer::blank(DType::F64, shape);
             for part in tiling(&mut Choices::new(&bytes), Region::whole(shape), 3) {
                 let target: ViewMut<'_> = stitched.view_mut::<ReadWrite>().region(&part).unwrap();
                 let (tile, fields) =
-                    problem.op.tile(&problem.input_shapes(), output, part).unwrap();
+                    tile(&problem.op, &problem.input_shapes(), output, part).unwrap();
                 let views = inputs.iter().zip(&fields).map(|(x, field)| x.view().region(field));
                 let views = views.collect::<Result<Vec<_>, _>>().unwrap();
-                tile.run(&context, &views, &mut [target.into()], RunOptions::new()).unwrap();
+                Plannable::run(&tile, &context, &views, &mut [target.into()], RunOptions::new())
+                    .unwrap();
             }
             // Two sums, each within 1e-13 of a mean below 2.
             let tolerance = if operator.ends_with("AvgPool") { 4e-13 } else { 0.0 };
@@ -78,7 +79,7 @@ fn box_with_nans(
             numbers(x).into_iter().enumerate().map(value),
         )
     });
-    let outputs = run(&Context::new(), &*problem.op, &Vec::from_iter(spoilt), &problem.outputs);
+    let outputs = run(&Context::new(), &problem.op, &Vec::from_iter(spoilt), &problem.outputs);
     outputs[*output].view().region(part).unwrap().typed().unwrap().to_vec().unwrap()
 }
 
@@ -88,7 +89,8 @@ fn a_box_depends_on_every_face_of_its_fields_and_on_nothing_outside() {
         let bytes = random.bytes();
         let choices = &mut Choices::new(&bytes);
         let part = problem.output_box(choices);
-        let (_, fields) = problem.op.tile(&problem.input_shapes(), part.0, part.1.clone()).unwrap();
+        let (_, fields) =
+            tile(&problem.op, &problem.input_shapes(), part.0, part.1.clone()).unwrap();
         let fields: Vec<_> = fields.iter().map(ranges).collect();
         let outside = |input: usize, index: &[usize]| {
             fields[input].iter().zip(index).any(|(range, i)| !range.contains(i))

@@ -8,7 +8,7 @@ use std::hint::black_box;
 use oplane::DType::{self, BF16, F16, F32, F64};
 use oplane::{Add, Cast, RunOptions, Scalar, Spec};
 
-use crate::cases::{AnyOperator, Buffer};
+use crate::cases::{Buffer, Plannable};
 use crate::support::{run_into, tiers};
 
 /// Runs `work` with subnormal results flushed, and subnormal operands taken as zeros.
@@ -29,7 +29,7 @@ fn small_values() -> impl Iterator<Item = f64> + Clone {
     scaled.into_iter().flatten().flat_map(|value| [value, -value])
 }
 
-fn is_unchanged(op: &dyn AnyOperator, inputs: usize, [from, to]: [DType; 2]) {
+fn is_unchanged(op: &dyn Plannable, inputs: usize, [from, to]: [DType; 2]) {
     for (len, stride) in [(3, 1), (200, 1), (100, 2)] {
         let input = |_| {
             let mut input = Buffer::holding(from, &[len * stride], small_values().cycle().skip(4));

@@ -123,7 +123,7 @@ fn a_miss_falls_back_unless_the_context_is_strict() {
 #[test]
 fn keys_tell_passes_apart_and_count_pooled_axes() {
     let context = with_kernel(Key::new::<Backward<AvgPool>>().rank(2), idle("planes")).build();
-    let backend = |op: &dyn crate::cases::AnyOperator, rank| {
+    let backend = |op: &dyn crate::cases::Plannable, rank| {
         let specs = [f32_spec(&vec![1; rank])];
         op.plan(&context, &specs, &specs).unwrap().backend().to_owned()
     };

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use oplane::{Context, DType, Error, Output, Result, RunOptions, Spec, Tier, access::ReadWrite};
 
-use crate::cases::{AnyOperator, Buffer};
+use crate::cases::{Buffer, Plannable};
 
 pub const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
 
@@ -28,7 +28,7 @@ pub fn numbers(buffer: &Buffer) -> Vec<f64> {
 
 pub fn run_into(
     context: &Context,
-    op: &dyn AnyOperator,
+    op: &dyn Plannable,
     inputs: &[Buffer],
     outputs: &mut [Buffer],
     options: RunOptions<'_>,
@@ -41,7 +41,7 @@ pub fn run_into(
 /// Runs into new outputs of the inputs' dtype.
 pub fn run(
     context: &Context,
-    op: &dyn AnyOperator,
+    op: &dyn Plannable,
     inputs: &[Buffer],
     shapes: &[impl AsRef<[usize]>],
 ) -> Vec<Buffer> {

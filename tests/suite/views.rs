@@ -189,3 +189,103 @@ fn one_call_arithmetic() -> Result<()> {
     holds(db, &[], &[-20. + 80.]);
     Ok(())
 }
+
+#[test]
+fn a_reshape_keeps_the_order_of_the_elements_or_is_refused() {
+    let refused = std::cell::Cell::new(0);
+    let generate = |choices: &mut crate::cases::Choices<'_>, _| {
+        let factors = Vec::from_iter((0..choices.between(0, 6)).map(|_| choices.between(1, 3)));
+        let mut group = || {
+            let mut shape = vec![1];
+            for &factor in &factors {
+                if choices.one_in(2) {
+                    shape.push(factor)
+                } else {
+                    *shape.last_mut().unwrap() *= factor
+                }
+            }
+            shape
+        };
+        let (old, mut new) = (group(), group());
+        if choices.one_in(4) {
+            new.reverse();
+        }
+        (
+            crate::cases::Layout::contiguous(choices, DType::U8, &old).strided(choices, true).spec,
+            new,
+        )
+    };
+    crate::property::for_all(
+        "reshape",
+        2000,
+        proptest::strategy::Just(0),
+        generate,
+        |(spec, shape)| {
+            let bytes = vec![0; 1 << 20];
+            let offsets = |spec: &Spec| {
+                let axes = spec.shape().iter().zip(spec.strides());
+                axes.fold(vec![0], |outer, (&len, &stride)| {
+                    outer
+                        .iter()
+                        .flat_map(|first| {
+                            (0..len as isize).map(move |index| first + index * stride)
+                        })
+                        .collect()
+                })
+            };
+            // If any strides serve, they are the offsets of one step along each axis.
+            let (expected, dense) = (offsets(spec), Spec::new(DType::U8, shape).unwrap());
+            let steps = Vec::from_iter(
+                dense
+                    .strides()
+                    .iter()
+                    .map(|&step| expected.get(step as usize).copied().unwrap_or(0)),
+            );
+            let is_possible = offsets(&Spec::strided(DType::U8, shape, steps).unwrap()) == expected;
+            let found = View::from_bytes(&bytes, spec.clone())
+                .unwrap()
+                .reshape(shape)
+                .ok()
+                .map(|view| offsets(&view.spec()));
+            refused.set(refused.get() + usize::from(found.is_none()));
+            (found == is_possible.then_some(expected)).then_some(()).ok_or(format!("{found:?}"))
+        },
+    );
+    assert!(refused.get() > 0);
+}
+
+#[test]
+fn unit_axes_come_and_go() -> oplane::Result<()> {
+    let x = View::new(&[0u8, 1, 2, 3, 4, 5], [2, 3])?.reverse(1)?;
+    let y = x.clone().unsqueeze(-1)?.unsqueeze(0)?;
+    assert_eq!((y.shape(), y.get([0, 1, 0, 0])?), (&[1, 2, 3, 1][..], 5));
+    assert_eq!(y.clone().squeeze(0)?.squeeze(-1)?.spec(), x.spec());
+    assert_refused(y.squeeze(1), "Shape", &["length 2"]);
+    assert_refused(x.clone().unsqueeze(3), "Argument", &["axis 3"]);
+    assert_refused(x.clone().reshape([7]), "Shape", &["7 elements"]);
+    assert_refused(x.reshape([6]), "Layout", &["copy"]);
+    Ok(())
+}
+
+#[test]
+fn bytes_are_viewed_only_if_they_hold_the_elements() -> oplane::Result<()> {
+    let mut words = [1u32, 2, 3];
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+    let reversed = Spec::strided(DType::U32, [3], [-1])?;
+    assert_eq!(View::from_bytes(bytes, reversed.clone())?.typed::<u32>()?.get([0])?, 3);
+    assert_refused(View::from_bytes(&bytes[..11], reversed.clone()), "Layout", &["12 bytes"]);
+    assert_refused(
+        View::from_bytes(&bytes[1..], Spec::new(DType::U32, [2])?),
+        "Layout",
+        &["aligned"],
+    );
+    assert_refused(View::from_bytes(bytes, Spec::new(DType::Bool, [12])?), "DType", &["is 2"]);
+    assert_refused(
+        ViewMut::from_bytes(bytes, Spec::strided(DType::U32, [2], [0])?),
+        "Layout",
+        &["overlap"],
+    );
+    ViewMut::from_bytes(bytes, reversed)?.set([0], 7u32)?;
+    assert_eq!(words, [1, 2, 7]);
+    Ok(())
+}

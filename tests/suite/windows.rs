@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use oplane::DType::{self, *};
 use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, Pool, RunOptions, Tier};
 
-use crate::cases::{AnyOperator, Buffer, Case, Choices, Random, Reversed};
+use crate::cases::{Buffer, Case, Choices, Plannable, Random, Reversed};
 use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
@@ -128,7 +128,7 @@ fn reversed_if(is_reversed: bool, mut buffer: Buffer) -> Buffer {
 /// The outputs, which must not depend on the tier, the threads or scratch memory. They run backwards
 /// if the first input does.
 fn run_each_way(
-    op: &dyn AnyOperator,
+    op: &dyn Plannable,
     inputs: &[Buffer],
     dtypes: &[DType],
     shape: &[usize],

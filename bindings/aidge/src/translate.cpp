@@ -123,8 +123,9 @@ void probe(const OperatorTensor &op, const Attributes &attributes) {
     shapesKnown = shapesKnown && input && !input->isUndefined();
     // An input with no backend is a placeholder, whose dtype means nothing yet.
     if (!input || !input->impl()) continue;
-    // Cast has every dtype pair that any operator has.
-    PlanCache().prepare({{Kind::Cast}, OPLANE_FORWARD, {scalarLike(*input)}, {output}});
+    // Transpose has every dtype pair that any operator but Cast has.
+    const Kind alike = attributes.kind == Kind::Cast ? Kind::Cast : Kind::Transpose;
+    PlanCache().prepare({{alike}, OPLANE_FORWARD, {scalarLike(*input)}, {output}});
   }
   if (shapesKnown) PlanCache().prepare(forwardLayouts(op, attributes));
 }

@@ -129,7 +129,6 @@ def ceil_pool():
             random(1, 1, 4, dtype=np.int32),
             "rounding mode",
         ),
-        (lambda: aidge.Cast(aidge.dtype.int32), random(4), "i32"),
         (lambda: aidge.Concat(1, 0), random(4, dtype=np.complex64), "complex64"),
         (aidge.ReLU, random(4), "does not have this operator"),
     ],
@@ -139,6 +138,13 @@ def test_what_oplane_cannot_honour_stays_on_the_stock_backend(make, x, reason):
     assert own.moved == []
     assert reason in oplane_aidge.refusal(own.last)
     assert_close(own.forward(), Graph(single(make), x).on_stock().forward(), 0)
+
+
+def test_a_cast_to_integers_moves():
+    build, x = single(lambda: aidge.Cast(aidge.dtype.int32)), 100 * random(40)
+    own = Graph(build, x).on_stock().accelerated()
+    assert own.moved
+    assert_close(own.forward(), Graph(build, x).on_stock().forward(), 0)
 
 
 def test_a_moved_node_falls_back_when_a_new_shape_is_unsupported():

@@ -373,6 +373,26 @@ OplaneStatus oplane_op_mul(struct OplaneOp **result);
 // `result` must be writable.
 OplaneStatus oplane_op_div(struct OplaneOp **result);
 
+// From the table of elementwise operators, by .ci/tables.
+
+// Makes Add(a, b), with NumPy's broadcasting.
+// `a + b`.
+OplaneStatus oplane_op_add(struct OplaneOp **result);
+
+// Makes Sub(a, b), with NumPy's broadcasting.
+// `a - b`.
+OplaneStatus oplane_op_sub(struct OplaneOp **result);
+
+// Makes Mul(a, b), with NumPy's broadcasting.
+// `a * b`.
+OplaneStatus oplane_op_mul(struct OplaneOp **result);
+
+// Makes Div(a, b), with NumPy's broadcasting.
+// `a / b`.
+OplaneStatus oplane_op_div(struct OplaneOp **result);
+
+// End of the table.
+
 // Frees an operator. Its plans stay valid. Null is ignored.
 //
 // # Safety

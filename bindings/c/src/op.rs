@@ -1,64 +1,70 @@
 //! Operators as opaque handles, and their shape inference.
 
-use oplane::{Add, Backward, Binary, Cast, Context, Div, Forward, Mul, Operand, Plan, Spec, Sub};
+use oplane::{AnyOperator, Backward, Cast, Context, Forward, Plan, Saved, Spec};
 
 use crate::attrs::*;
 use crate::dlpack::{DLTensor, convert_each};
 use crate::foreign::{
-    Growable, array, borrow, check_count, check_pointer, choice, create, destroy, with_room,
+    Growable, array, borrow, check_count, check_pointer, create, destroy, with_room,
 };
-use crate::status::{OplaneStatus, Result, ensure, guard};
+use crate::status::{Failure, OplaneStatus, Result, ensure, guard};
 
 /// Which computation of an operator a plan is for.
 pub type OplanePass = i32;
 
 /// The outputs, from the inputs.
 pub const OPLANE_FORWARD: OplanePass = 0;
-/// The gradient of each input, from the gradient of each output. Add, Sub, Mul, Div and max pooling
-/// take their one gradient followed by the forward inputs. Max pooling may be given its saved int64
-/// indices in place of its input, in the order of its `indices` attribute or else row-major. An
-/// index of -1 sends nothing, and any other outside its own window fails the run.
+/// The gradient of each input, from the gradient of each output. The elementwise operators and max
+/// pooling take their one gradient followed by the forward inputs. Max pooling may be given its
+/// saved int64 indices in place of its input, in the order of its `indices` attribute or else
+/// row-major. An index of -1 sends nothing, and any other outside its own window fails the run.
 pub const OPLANE_BACKWARD: OplanePass = 1;
-/// Only the gradient of the first operand of Add, Sub, Mul or Div.
+/// Only the gradient of the first of several inputs.
 pub const OPLANE_BACKWARD_LEFT: OplanePass = 2;
-/// Only the gradient of the second operand of Add, Sub, Mul or Div.
+/// Only the gradient of the second of several inputs.
 pub const OPLANE_BACKWARD_RIGHT: OplanePass = 3;
+/// Only the gradient of input 0 of several. Shifted left by `i`, it names input `i`, and several
+/// such bits together name each of their inputs.
+pub const OPLANE_BACKWARD_OF_INPUT: OplanePass = 256;
 
 /// An operator with its attributes, which it has copied. It is immutable.
-pub struct OplaneOp {
-    infer: Box<Infer>,
-    passes: Vec<(OplanePass, Box<Planner>)>,
-}
-
-// The Rust operators are types, where C needs values.
-type Infer = dyn Fn(&[&[usize]]) -> oplane::Result<Vec<Vec<usize>>> + Send + Sync;
-type Planner = dyn Fn(&Context, &[Spec], &[Spec]) -> oplane::Result<Plan> + Send + Sync;
-
-fn planner(op: impl oplane::Operator) -> Box<Planner> {
-    Box::new(move |context, inputs, outputs| context.plan(&op, inputs, outputs))
-}
+pub struct OplaneOp(AnyOperator);
 
 impl OplaneOp {
-    fn new(op: impl Forward) -> Self {
-        let passes = vec![
-            (OPLANE_FORWARD, planner(op.clone())),
-            (OPLANE_BACKWARD, planner(Backward::new(op.clone()))),
-        ];
-        Self { passes, infer: Box::new(move |inputs| op.output_shapes(inputs)) }
+    pub(crate) fn new(op: impl Forward) -> Self {
+        Self(AnyOperator::new(op))
     }
 
-    fn binary(op: impl Binary) -> Self {
-        let mut handle = Self::new(op);
-        handle.passes.extend([
-            (OPLANE_BACKWARD_LEFT, planner(Backward::new(op).only(Operand::Left))),
-            (OPLANE_BACKWARD_RIGHT, planner(Backward::new(op).only(Operand::Right))),
-        ]);
-        handle
-    }
-
-    pub(crate) fn planner(&self, pass: OplanePass) -> Result<&Planner> {
-        let passes: Vec<_> = self.passes.iter().map(|(pass, plan)| (*pass, &**plan)).collect();
-        choice(pass, "pass", &passes)
+    pub(crate) fn plan(
+        &self,
+        pass: OplanePass,
+        context: &Context,
+        inputs: &[Spec],
+        outputs: &[Spec],
+    ) -> Result<Plan> {
+        let (signature, backward) = (self.0.signature(), Backward::new(self.0.clone()));
+        let has_several = signature.saved() == Some(Saved::Inputs) && signature.inputs().len() > 1;
+        let backward = match pass {
+            OPLANE_FORWARD => return Ok(context.plan(&self.0, inputs, outputs)?),
+            OPLANE_BACKWARD => backward,
+            OPLANE_BACKWARD_LEFT if has_several => backward.with_respect_to([0]),
+            OPLANE_BACKWARD_RIGHT if has_several => backward.with_respect_to([1]),
+            _ if has_several && pass > 0 && pass % OPLANE_BACKWARD_OF_INPUT == 0 => {
+                let bits = pass / OPLANE_BACKWARD_OF_INPUT;
+                backward.with_respect_to(
+                    (0..OplanePass::BITS as usize).filter(|input| bits >> input & 1 == 1),
+                )
+            }
+            _ => {
+                let expected =
+                    if has_several { "0 to 3, or bits that name inputs" } else { "0 or 1" };
+                return Err(Failure::new(
+                    crate::OPLANE_ERROR_ARGUMENT,
+                    format!("pass is {pass}, expected {expected}"),
+                ));
+            }
+        };
+        Ok(context.plan(&backward, inputs, outputs)?)
     }
 }
 
@@ -176,45 +182,24 @@ pub unsafe extern "C" fn oplane_op_cast(result: *mut *mut OplaneOp) -> OplaneSta
     unsafe { create(result, || Ok(OplaneOp::new(Cast))) }
 }
 
-/// Makes `a + b`, with NumPy's broadcasting.
-///
-/// # Safety
-/// `result` must be writable.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_op_add(result: *mut *mut OplaneOp) -> OplaneStatus {
-    // SAFETY: the caller's contract.
-    unsafe { create(result, || Ok(OplaneOp::binary(Add))) }
+/// `.ci/tables` declares these in the header, since cbindgen does not expand macros.
+macro_rules! row {
+    ($(#[$doc:meta])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*) $($rest:tt)+) => {
+        paste::paste! {
+            $(#[$doc])*
+            ///
+            /// # Safety
+            /// `result` must be writable.
+            #[unsafe(no_mangle)]
+            pub unsafe extern "C" fn [<oplane_op_ $name>]($($attribute: f64,)* result: *mut *mut OplaneOp) -> OplaneStatus {
+                // SAFETY: `result` is writable, and nothing else is foreign.
+                unsafe { create(result, || Ok(OplaneOp::new(oplane::$op { $($attribute),* }))) }
+            }
+        }
+    };
 }
 
-/// Makes `a - b`, with NumPy's broadcasting.
-///
-/// # Safety
-/// `result` must be writable.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_op_sub(result: *mut *mut OplaneOp) -> OplaneStatus {
-    // SAFETY: the caller's contract.
-    unsafe { create(result, || Ok(OplaneOp::binary(Sub))) }
-}
-
-/// Makes `a * b`, with NumPy's broadcasting.
-///
-/// # Safety
-/// `result` must be writable.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_op_mul(result: *mut *mut OplaneOp) -> OplaneStatus {
-    // SAFETY: the caller's contract.
-    unsafe { create(result, || Ok(OplaneOp::binary(Mul))) }
-}
-
-/// Makes `a / b`, with NumPy's broadcasting.
-///
-/// # Safety
-/// `result` must be writable.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_op_div(result: *mut *mut OplaneOp) -> OplaneStatus {
-    // SAFETY: the caller's contract.
-    unsafe { create(result, || Ok(OplaneOp::binary(Div))) }
-}
+oplane::for_each_elementwise!(row);
 
 /// Frees an operator. Its plans stay valid. Null is ignored.
 ///
@@ -248,7 +233,7 @@ pub unsafe extern "C" fn oplane_op_infer_shapes(
         };
         let mut borrowed = with_room(lengths.len())?;
         borrowed.extend(lengths.iter().map(|shape| &shape[..]));
-        let shapes = (op.infer)(&borrowed)?;
+        let shapes = op.0.output_shapes(&borrowed)?;
         check_count(output_count, shapes.len(), "outputs")?;
         // SAFETY: the caller's contract.
         let rooms = unsafe { array(outputs, output_count, "outputs") }?.iter().zip(&shapes);

@@ -83,12 +83,12 @@ pub unsafe extern "C" fn oplane_plan_create(
     // SAFETY: the caller's contract.
     unsafe {
         create(result, || {
-            let planner = borrow(op, "op")?.planner(pass)?;
+            let op = borrow(op, "op")?;
             let context = Growable::read_or_default(options, "options")?.to_context()?;
             let spec = |tensor: &DLTensor| tensor.spec();
             let inputs = convert_each(array(inputs, input_count, "inputs")?, "input", spec)?;
             let outputs = convert_each(array(outputs, output_count, "outputs")?, "output", spec)?;
-            let plan = planner(&context, &inputs, &outputs)?;
+            let plan = op.plan(pass, &context, &inputs, &outputs)?;
             Ok(OplanePlan { plan, description: OnceLock::new() })
         })
     }

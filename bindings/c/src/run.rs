@@ -86,7 +86,7 @@ unsafe fn run(
         views.remove(input);
         options = options.in_place(input);
         check_disjoint(&views, &targets).map_err(|_| {
-            let message = "an output that is written in place overlaps the other input";
+            let message = "an output that is written in place overlaps another input";
             Failure::new(crate::OPLANE_ERROR_LAYOUT, message)
         })?;
     } else {

@@ -63,7 +63,7 @@ static void bad_plans(void) {
   DLTensor longs = tensor(I64, y_data, shape, 2), remote = x;
   remote.device.device_type = 2;
   FAILS(run(cast, OPLANE_FORWARD, &remote, 1, &y, 1), DEVICE, "input 0");
-  FAILS(run(cast, OPLANE_FORWARD, &x, 1, &longs, 1), DTYPE, "i64");
+  FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, x), 2, &longs, 1), DTYPE, "i64");
   FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, longs), &y, 1), DTYPE, "input 1 is i64");
   FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, f32(x_data, SHAPE(3))), &y, 1), SHAPE, "broadcast");
   FAILS(run(mul, OPLANE_FORWARD, NULL, 0, NULL, 0), ARGUMENT, "found 0 inputs");

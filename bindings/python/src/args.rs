@@ -136,20 +136,24 @@ pub fn choice<T: Copy>(found: &str, name: &str, options: &[(&str, T)]) -> PyResu
     })
 }
 
-/// The argument `value`, without rounding: integers stay integers, and NumPy scalars keep their bits.
 pub fn fill_value(object: Arg<'_, '_>) -> PyResult<Scalar> {
+    number(object, "value")
+}
+
+/// A number, without rounding: integers stay integers, and NumPy scalars keep their bits.
+pub fn number(object: Arg<'_, '_>, name: &str) -> PyResult<Scalar> {
     if object.is_instance_of::<PyInt>() {
         let signed = object.extract::<i64>().map(Scalar::from);
         return signed
             .or_else(|_| object.extract::<u64>().map(Scalar::from))
-            .map_err(|_| wrong_value("value", object, "a float, or an integer that fits 64 bits"));
+            .map_err(|_| wrong_value(name, object, "a float, or an integer that fits 64 bits"));
     }
     if let Ok(float) = object.cast::<PyFloat>() {
         return Ok(float.value().into());
     }
-    let not_a_number = || wrong_type("value", object, "one number");
-    let copy = copy_of(&array(object, "value").map_err(|_| not_a_number())?)?;
+    let not_a_number = || wrong_type(name, object, "one number");
+    let copy = copy_of(&array(object, name).map_err(|_| not_a_number())?)?;
     // SAFETY: a copy is plain.
     let view: View<'_> = unsafe { view(&copy) }?;
-    view.scalar([]).map_err(|_| wrong_value("value", "an array with axes", "one number"))
+    view.scalar([]).map_err(|_| wrong_value(name, "an array with axes", "one number"))
 }

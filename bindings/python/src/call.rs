@@ -1,15 +1,15 @@
 //! What all the operators' functions share: `out`, `dtype`, `accumulate` and the result.
 
 use numpy::PyUntypedArrayMethods;
-use oplane::{Backward, Forward};
+use oplane::{Backward, Forward, Role, Signature};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::args::{List, Optional, collect};
+use crate::args::{List, Optional, collect, each};
 use crate::array::{Array, array, arrays, check_writable, empty};
 use crate::dlpack;
-use crate::dtype::{descr_for, native};
+use crate::dtype::{Descr, descr_for, native};
 use crate::error::{raise, wrong_type, wrong_value};
 use crate::run::{Run, Runnable};
 
@@ -33,8 +33,6 @@ pub struct Call<'a, 'py> {
     pub dtype: Optional<'a, 'py>,
     pub accumulate: bool,
     pub returns: Returns,
-    /// Whether the operator can write over an input.
-    pub in_place: bool,
     /// See [`Run::steps`].
     pub steps: usize,
 }
@@ -59,11 +57,15 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     pub fn forward(&self, op: &impl Forward, inputs: &[Array<'py>]) -> Returned<'py> {
+        let signature = op.signature();
         let outputs = match self.given_outputs()? {
             Some(outputs) => outputs,
-            None => self.new_outputs(inputs, &output_shapes(op, inputs)?)?,
+            None => {
+                let shapes = output_shapes(op, inputs)?;
+                self.new_outputs(result_dtype(signature, inputs)?, &shapes)?
+            }
         };
-        self.finish(op, inputs, outputs)
+        self.finish(op, signature.runs_in_place(), inputs, outputs)
     }
 
     /// `shapes` are those of the gradients to compute.
@@ -75,9 +77,37 @@ impl<'a, 'py> Call<'a, 'py> {
     ) -> Returned<'py> {
         let outputs = match self.given_outputs()? {
             Some(outputs) => check_shapes(&outputs, shapes).map(|()| outputs)?,
-            None => self.new_outputs(inputs, shapes)?,
+            None => self.new_outputs(native(inputs[0].dtype())?, shapes)?,
         };
-        self.finish(op, inputs, outputs)
+        self.finish(op, false, inputs, outputs)
+    }
+
+    /// The gradients of some forward inputs, given by number and shape. Several are a tuple, and so is their `out`,
+    /// in which `None` skips one.
+    pub fn some_gradients(
+        self,
+        op: Backward<impl Forward>,
+        inputs: &[Array<'py>],
+        wanted: &[(usize, List<usize>)],
+    ) -> Returned<'py> {
+        let (mut wanted, mut given) = (List::from_iter(wanted.iter().cloned()), None);
+        let returns = if wanted.len() == 1 { Returns::Array } else { Returns::Arrays };
+        if let Some(out) = self.out.filter(|_| returns == Returns::Arrays) {
+            let entries = each(several(out)?, "out", |entry| Ok(entry.clone()))?;
+            if entries.len() == wanted.len() && entries.iter().any(|entry| entry.is_none()) {
+                let kept = wanted.into_iter().zip(entries).filter(|(_, entry)| !entry.is_none());
+                let arrays: List<_>;
+                (wanted, arrays) = kept.unzip();
+                if arrays.is_empty() {
+                    return Err(wrong_value("out", out, "at least one array"));
+                }
+                given = Some(PyTuple::new(out.py(), arrays)?.into_any());
+            }
+        }
+        let (numbers, shapes): (List<_>, List<_>) = wanted.into_iter().unzip();
+        let call = Call { out: given.as_ref().or(self.out), returns, ..self };
+        let result = call.backward(&op.with_respect_to(numbers), inputs, &shapes)?;
+        Ok(self.out.cloned().unwrap_or(result))
     }
 
     fn given_outputs(&self) -> PyResult<Option<List<Array<'py>>>> {
@@ -94,13 +124,13 @@ impl<'a, 'py> Call<'a, 'py> {
 
     fn new_outputs(
         &self,
-        inputs: &[Array<'py>],
+        default: Descr<'py>,
         shapes: &[impl AsRef<[usize]>],
     ) -> PyResult<List<Array<'py>>> {
         if self.accumulate {
             return Err(PyValueError::new_err("accumulate=True needs an out to add to"));
         }
-        let descr = self.dtype.map_or_else(|| native(inputs[0].dtype()), descr_for)?;
+        let descr = self.dtype.map_or(Ok(default), descr_for)?;
         let outputs = shapes.iter().enumerate().map(|(index, shape)| {
             let is_indices = self.returns == Returns::WithIndices && index == 1;
             let descr = if is_indices { numpy::dtype::<i64>(descr.py()) } else { descr.clone() };
@@ -112,12 +142,12 @@ impl<'a, 'py> Call<'a, 'py> {
     fn finish(
         &self,
         op: &dyn Runnable,
+        in_place: bool,
         inputs: &[Array<'py>],
         mut outputs: List<Array<'py>>,
     ) -> Returned<'py> {
         let py = inputs[0].py();
-        let run =
-            Run { op, accumulate: self.accumulate, in_place: self.in_place, steps: self.steps };
+        let run = Run { op, accumulate: self.accumulate, in_place, steps: self.steps };
         // SAFETY: the outputs are new, or were checked to be writable.
         unsafe { run.on(py, inputs, &outputs) }?;
         Ok(match (self.out, self.returns) {
@@ -125,6 +155,19 @@ impl<'a, 'py> Call<'a, 'py> {
             (None, Returns::Array) => outputs.remove(0).into_any(),
             (None, _) => PyTuple::new(py, outputs)?.into_any(),
         })
+    }
+}
+
+/// The dtype of the first output, unless the caller chooses another.
+fn result_dtype<'py>(signature: &Signature, inputs: &[Array<'py>]) -> PyResult<Descr<'py>> {
+    let first = |role: Role| signature.inputs().iter().position(|&own| own == role);
+    let Some(like) = inputs.get(first(Role::Parameter).or(first(Role::Data)).unwrap_or(0)) else {
+        return Err(PyValueError::new_err(format!("{}: found no inputs", signature.name())));
+    };
+    match signature.outputs()[0] {
+        Role::Condition => Ok(numpy::dtype::<bool>(like.py())),
+        Role::Indices => Ok(numpy::dtype::<i64>(like.py())),
+        _ => native(like.dtype()),
     }
 }
 

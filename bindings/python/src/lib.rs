@@ -6,6 +6,7 @@ mod call;
 mod dlpack;
 mod dtype;
 mod error;
+mod operands;
 mod ops;
 mod run;
 mod threads;
@@ -23,10 +24,8 @@ fn tier() -> PyResult<String> {
 // Reading an array's header, and forking safely beside `threads`, both rely on the GIL.
 #[pymodule(gil_used = true)]
 mod _native {
-    #[pymodule_export]
-    use crate::ops::binary::{
-        add, add_backward, div, div_backward, mul, mul_backward, sub, sub_backward,
-    };
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use crate::ops::movement::{
         cast, cast_backward, concat, concat_backward, pad, pad_backward, split, split_backward,
@@ -45,4 +44,9 @@ mod _native {
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::ops::elementwise::add_functions(module)
+    }
 }

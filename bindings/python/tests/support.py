@@ -1,5 +1,6 @@
 """Dtypes, random arrays, and one example call of every operator function."""
 
+import inspect
 from dataclasses import dataclass, field
 
 import ml_dtypes
@@ -10,6 +11,7 @@ import pytest
 BF16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype("f2"), BF16, np.dtype("f4"), np.dtype("f8")]
 INTEGERS = [np.dtype(kind + size) for kind in "ui" for size in "1248"]
+DTYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
 CONVERSIONS = [
     (np.dtype(source), np.dtype(target))
     for sources, targets in [
@@ -81,13 +83,24 @@ class Example:
         return getattr(oplane, self.name)(*inputs, *self.args, **self.kwargs, **kwargs)
 
 
+def elementwise_examples():
+    """Every elementwise function and its gradient, with all operands but the first broadcast."""
+    for name in oplane.__all__:
+        function = getattr(oplane, name)
+        if "Elementwise:" in function.__doc__:
+            parameters = inspect.signature(function).parameters.values()
+            shapes = [X, (5, 1), (4,)][: sum(p.default is p.empty for p in parameters)]
+            yield Example(name, shapes)
+            if hasattr(oplane, f"{name}_backward"):
+                yield Example(f"{name}_backward", [X, *shapes])
+
+
 X, POOLED, ONE = (2, 3, 5, 4), (2, 3, 2, 3), (2, 3, 1, 1)
 PADS, PADDED = [(0, 0), (0, -1), (2, 1), (1, 3)], (2, 2, 8, 8)
 WINDOWS, PARTS = ((2, 2), (2, 1)), [(2, 3, 2, 4), (2, 3, 3, 4)]
 ARITHMETIC = ["add", "sub", "mul", "div"]
 EXAMPLES = [
-    *(Example(name, [X, (5, 1)]) for name in ARITHMETIC),
-    *(Example(f"{name}_backward", [X, X, (5, 1)]) for name in ARITHMETIC),
+    *elementwise_examples(),
     Example("transpose", [X], ((2, 0, 3, 1),)),
     Example("transpose_backward", [X], ((2, 0, 3, 1),)),
     Example("concat", PARTS, (2,)),

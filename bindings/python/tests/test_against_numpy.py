@@ -6,6 +6,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support import (
     ALL_PAIRS,
+    DTYPES,
     ARITHMETIC,
     BF16,
     FLOATS,
@@ -30,6 +31,13 @@ def test_transpose_and_cast(rng, source, target):
         assert_same(oplane.transpose(x, perm, dtype=target), x.transpose(perm).astype(target))
         assert_same(oplane.transpose(x, dtype=target), x.T.astype(target))
         assert_same(oplane.cast(x, target), x.astype(target))
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+def test_cast_to_every_dtype(rng, source):
+    x = rng.uniform(0, 127, (5, 41)).astype(source)
+    for target in DTYPES:
+        assert_same(oplane.cast(x.T, target), x.T.astype("f8").astype(target).copy())
 
 
 @every_pair

@@ -16,6 +16,18 @@ BYTES, SAME = np.ones(2, "u1"), [(0, 0), (0, 0)]
 PLACES = np.arange(4, dtype="i8").reshape(CUBE.shape)
 
 
+def test_a_python_number_takes_the_arrays_dtype():
+    np.testing.assert_array_equal(oplane.mul(X, 0.5), X / 2, strict=True)
+    np.testing.assert_array_equal(oplane.sub(3, BYTES), BYTES + 1, strict=True)
+    x = X.copy()
+    assert oplane.sub(1, x, out=x) is x
+    assert not x.any()
+    assert oplane.mul_backward(X, X, 3)[0].tolist() == (3 * X).tolist()
+    for unfit in [256, -1, 0.5]:
+        with pytest.raises(ValueError, match="b: u8 cannot hold"):
+            oplane.add(BYTES, unfit)
+
+
 def test_the_output_dtype_is_outs_then_dtype_then_the_inputs():
     assert oplane.mul(X, X, out=np.empty((2, 3), "f8"), dtype="f2").dtype == "f8"
     assert oplane.mul(X, X, dtype="bfloat16").dtype == BF16
@@ -96,12 +108,12 @@ BAD_VALUES = {
 }
 BAD_TYPES = {
     "input 1 is f64, but input 0 is f32": lambda: oplane.mul(X, X.astype("f8")),
-    "f32 -> i64": lambda: oplane.cast(X, "i8"),
+    "f32 -> i64": lambda: oplane.transpose(X, dtype="i8"),
     "bool -> bool": lambda: oplane.mul(X > 0, X > 0),
     "u8 -> u8": lambda: oplane.transpose_backward(BYTES),
     "dtype complex64 is not supported": lambda: oplane.cast(X, "c8"),
     "not understood": lambda: oplane.cast(X, "float33"),
-    "b: found float, expected a NumPy array": lambda: oplane.mul(X, 2.0),
+    "a: found float, expected a NumPy array": lambda: oplane.mul(1.0, 2.0),
     "x: found list": lambda: oplane.cast([1.0]),
     "perm: found float, expected an integer": lambda: oplane.transpose(X, (1.0, 0.0)),
     "perm: found set, expected a sequence": lambda: oplane.transpose(X, {1, 0}),

@@ -72,7 +72,7 @@ def test_the_tensor_is_released(producer):
     alive = weakref.ref(x)
     oplane.cast(producer(x))
     with pytest.raises(TypeError):
-        oplane.cast(producer(x), "u1")
+        oplane.transpose(producer(x), dtype="u1")
     del x
     assert alive() is None
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx.backend.test.case import node as node_cases
 from onnx_nodes import TRANSLATIONS, run_onnxruntime, run_oplane
-from support import ALL_PAIRS
+from support import DTYPES
 
 # Its expected values count the overhang past the padding, which ONNX Runtime does not either.
 CHECKED_AGAINST_ONNXRUNTIME = (
@@ -21,10 +21,10 @@ def arrays(values):
 
 
 def applies(case):
-    """Every case, except casts between dtypes that have no pair."""
+    """Every case, except casts between dtypes that oplane lacks."""
     inputs, outputs = case.data_sets[0]
     is_cast = case.model.graph.node[0].op_type == "Cast"
-    return not is_cast or (arrays(inputs)[0].dtype, arrays(outputs)[0].dtype) in ALL_PAIRS
+    return not is_cast or all(arrays(side)[0].dtype in DTYPES for side in (inputs, outputs))
 
 
 def generate():
@@ -52,7 +52,7 @@ def test_no_case_is_missing():
         "MaxPool": 19,
         "GlobalMaxPool": 3,
         "Split": 16,
-        "Cast": 6,
+        "Cast": 8,
     }
 
 

@@ -10,10 +10,12 @@ use super::link::Link;
 use super::schedule::{self, Choice};
 use super::tiled::Tiled;
 use super::whole::Whole;
-use crate::backend::{Call, Kernel, executor::Executor, tier::Tier};
+use crate::backend::Kernel;
 use crate::error::Result;
+use crate::kernels::simd::Tier;
 use crate::plan::Context;
 use crate::tensor::{DType, RawView, Spec};
+use crate::work::{Call, Executor};
 
 /// Buffers start at cache lines, which suits every dtype and keeps threads apart.
 const LINE: usize = 64;

@@ -29,7 +29,7 @@ pub struct Step {
 impl Step {
     /// Applies `op` to the chained value alone.
     pub fn new(op: impl Forward) -> Self {
-        Self { op: Arc::new(op), dtype: None, side_inputs: Ok(Arc::default()), position: 0 }
+        Self { op: op.erase(), dtype: None, side_inputs: Ok(Arc::default()), position: 0 }
     }
 
     /// Sets the result's dtype. The default is the inputs', or for the last step the planned output's.
@@ -62,7 +62,11 @@ impl Step {
 
     /// The result, as a contiguous tensor.
     pub(super) fn output(&self, inputs: &[Spec]) -> Result<Spec> {
-        let dtype = self.dtype.unwrap_or(inputs[self.position].dtype());
+        let signature = self.op.rules().declared();
+        let dtype = self
+            .dtype
+            .or(signature.output_dtype())
+            .unwrap_or(inputs.get(signature.key_input()).unwrap_or(&inputs[0]).dtype());
         let output = self.op.rules().shapes(Specs::Planned(inputs)).and_then(|shapes| {
             let found = shapes.len();
             ensure!(found == 1, Argument, "found {found} outputs, but a step must have 1");

@@ -7,10 +7,11 @@ use smallvec::SmallVec;
 use super::link::{Gathered, Link};
 use super::schedule::MAX_TILED;
 use super::slot::{Slot, Target};
-use crate::backend::{Call, executor::Executor, tier::Tier};
-use crate::cpu::{Job, Place};
-use crate::error::{Error, Result, ensure};
+use crate::cpu;
+use crate::error::{Result, ensure};
+use crate::kernels::simd::Tier;
 use crate::tensor::{RawView, Region, Spec, Specs};
+use crate::work::{Call, Executor, Place};
 
 /// What all tiles of one run share.
 pub(super) struct TileRunner<'a> {
@@ -158,13 +159,18 @@ impl TileRunner<'_> {
         let total_bytes = if index + 1 == self.links.len() { self.outside_bytes } else { 0 };
         let place = Place { shape: link.value().shape(), field, region, total_bytes };
         let outputs = slice::from_ref(output);
-        let (read, written) = (Specs::Viewed(inputs), Specs::Viewed(outputs));
-        let mut job = Job::new(self.tier);
-        let prepared = job.prepare_at(&*link.op, read, written, Some(place));
-        prepared.ok_or_else(|| Error::backend("no kernel for a tile"))?;
         let in_place = (self.slot.targets[index] == Target::InPlace).then_some(link.position);
+        let others: SmallVec<[RawView; 2]>;
         let mut call = Call {
-            inputs: in_place.map_or(inputs, |aliased| slice::from_ref(&inputs[1 - aliased])),
+            inputs: match in_place {
+                None => inputs,
+                Some(0) => &inputs[1..],
+                Some(aliased) => {
+                    others =
+                        inputs[..aliased].iter().chain(&inputs[aliased + 1..]).cloned().collect();
+                    &others
+                }
+            },
             outputs,
             accumulate: false,
             in_place,
@@ -173,8 +179,8 @@ impl TileRunner<'_> {
             executor: self.executor,
             covered: false,
         };
-        // SAFETY: the caller's contract, and the job was made for these views.
-        unsafe { job.run(&mut call) }
+        // SAFETY: the link was planned by the built-in backend, and these views are the fields of a box of it.
+        unsafe { cpu::run(&*link.op, self.tier, Specs::Viewed(inputs), Some(place), &mut call) }
     }
 }
 

@@ -9,11 +9,11 @@ use super::link::Link;
 use super::slot::Target;
 use super::tile::TileRunner;
 use super::tiling::Tiling;
-use crate::backend::executor::{MAX_TASKS, run_tasks};
-use crate::backend::tier::Tier;
 use crate::error::{Result, ensure};
+use crate::kernels::simd::Tier;
 use crate::plan::Context;
 use crate::tensor::{RawView, Region, Spec};
+use crate::work::{MAX_TASKS, run_tasks};
 
 pub(super) struct Tiled {
     links: Vec<Link>,

@@ -5,12 +5,12 @@ use core::{any::Any, fmt, mem::MaybeUninit, ops::Range, ptr, slice};
 
 use super::kernel::{Operands, view};
 use super::link::{Link, MAX_GATHERED};
-use crate::backend::{Call, executor::Executor};
 use crate::error::Result;
 use crate::memory::try_collect;
 use crate::ops::Concat;
 use crate::plan::{Context, Plan};
 use crate::tensor::{RawView, Region, Spec};
+use crate::work::{Call, Executor};
 
 /// The views of any link but a Concat. Its kernel may need the stack that room for more would take.
 const FEW_VIEWS: usize = 3;

@@ -1,12 +1,12 @@
 //! The typed one-call functions, which run the built-in backend on the calling thread.
 
-mod binary;
+mod elementwise;
 mod movement;
 mod pool;
 
 use alloc::vec::Vec;
 
-pub use binary::*;
+pub use elementwise::*;
 pub use movement::*;
 pub use pool::*;
 
@@ -81,9 +81,9 @@ fn run_new_one<I, O: Element>(
     Ok(run_new(op, inputs, &[shape])?.remove(0))
 }
 
-fn forward<I, O: Element, F: Forward>(op: &F, inputs: &[View<'_, I>]) -> Result<Vec<Tensor<O>>> {
-    let shapes = op.shapes(Specs::Viewed(View::raw_slice(inputs)));
-    run_new(op, inputs, &shapes.map_err(|error| error.within(F::NAME))?)
+fn forward<I, O: Element>(op: &impl Forward, inputs: &[View<'_, I>]) -> Result<Vec<Tensor<O>>> {
+    let shapes = op.rules().shapes(Specs::Viewed(View::raw_slice(inputs)));
+    run_new(op, inputs, &shapes.map_err(|error| error.within(op.id()))?)
 }
 
 fn forward_one<I, O: Element>(op: &impl Forward, inputs: &[View<'_, I>]) -> Result<Tensor<O>> {

@@ -3,8 +3,8 @@
 use core::mem::MaybeUninit;
 
 use super::{Output, RawView, View, ViewBase, ViewMut, access::Access};
-use crate::error::{Result, ensure};
-use crate::tensor::{Dynamic, Element, Spec};
+use crate::error::{Result, ensure, error};
+use crate::tensor::{DType, Dynamic, Element, Spec};
 
 impl<'a, T: Element> View<'a, T> {
     /// Views all of `data` in row-major order.
@@ -55,6 +55,53 @@ impl<'a, T: Element> ViewMut<'a, T> {
         // SAFETY: `data` is borrowed exclusively.
         unsafe { Self::over(data, first, Spec::strided(T::DTYPE, shape, strides)?) }
     }
+}
+
+impl<'a> View<'a> {
+    /// Views bytes as elements whose dtype is a run-time value, in the machine's byte order. The element with the
+    /// lowest address is at the first byte, and bytes after the last element are ignored.
+    ///
+    /// ```
+    /// use oplane::{DType, Spec, View};
+    ///
+    /// let weights = [1.5f32, 2.5];
+    /// let view = View::from_bytes(bytemuck::cast_slice(&weights), Spec::new(DType::F32, [2])?)?;
+    /// assert_eq!(view.typed::<f32>()?.get([1])?, 2.5);
+    /// # Ok::<(), oplane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the bytes are too few or misaligned, or if they are to be bools and one is neither 0 nor 1.
+    pub fn from_bytes(bytes: &'a [u8], spec: Spec) -> Result<Self> {
+        let first = first_byte(bytes, &spec)?;
+        // SAFETY: every element lies in `bytes`, which are borrowed for reading, and any bools are 0 or 1.
+        unsafe { Self::from_raw_parts(bytes.as_ptr().cast_mut().wrapping_add(first), spec) }
+    }
+}
+
+impl<'a> ViewMut<'a> {
+    /// As [`View::from_bytes`], to write to.
+    ///
+    /// # Errors
+    /// As that; also if the view may overlap itself.
+    pub fn from_bytes(bytes: &'a mut [u8], spec: Spec) -> Result<Self> {
+        let first = first_byte(bytes, &spec)?;
+        // SAFETY: every element lies in `bytes`, which are borrowed exclusively, and any bools are 0 or 1.
+        unsafe { Self::from_raw_parts(bytes.as_mut_ptr().wrapping_add(first), spec) }
+    }
+}
+
+/// Where the element with index zero is, once it is known that `bytes` hold valid elements for `spec`.
+fn first_byte(bytes: &[u8], spec: &Spec) -> Result<usize> {
+    let (span, size) = (spec.span(), spec.dtype().size());
+    let (needed, found) = (span.len().saturating_mul(size), bytes.len());
+    ensure!(needed <= found, Layout, "{spec:?} needs {needed} bytes, but the buffer has {found}");
+    if spec.dtype() == DType::Bool
+        && let Some(place) = bytes[..needed].iter().position(|&byte| byte > 1)
+    {
+        return Err(error!(DType, "byte {place} is {}, but a bool is 0 or 1", bytes[place]));
+    }
+    Ok(span.start.unsigned_abs() * size)
 }
 
 impl<'a, T: Element> Output<'a, T> {

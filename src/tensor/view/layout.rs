@@ -21,6 +21,38 @@ impl RawView {
     }
 }
 
+impl Spec {
+    /// The strides that give the same elements another shape.
+    fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        let dense = Self::new(self.dtype(), shape)?;
+        let (own, found, expected) = (self.shape(), dense.len(), self.len());
+        ensure!(
+            found == expected,
+            Shape,
+            "shape {shape:?} has {found} elements, but {own:?} has {expected}"
+        );
+        if self.is_empty() {
+            return Ok(dense);
+        }
+        let mut old = own.iter().zip(self.strides()).rev().filter(|(len, _)| **len > 1);
+        // What is left of the old axes that have been merged so far, and its stride.
+        let (mut strides, mut left, mut stride) = (Dims::from(dense.strides()), 1, 1);
+        for (&len, new) in shape.iter().zip(&mut strides).rev() {
+            while left % len != 0
+                && let Some((&outer, &outer_stride)) = old.next()
+            {
+                stride = if left == 1 { outer_stride } else { stride };
+                let continues =
+                    left == 1 || stride.checked_mul(left as isize) == Some(outer_stride);
+                ensure!(continues, Layout, "{self:?} cannot have shape {shape:?} without a copy");
+                left *= outer;
+            }
+            (*new, left, stride) = (stride, left / len, stride.wrapping_mul(len as isize));
+        }
+        Self::strided(self.dtype(), shape, strides)
+    }
+}
+
 impl<T, A> ViewBase<'_, T, A> {
     /// Keeps one box.
     ///
@@ -82,6 +114,45 @@ impl<T, A> ViewBase<'_, T, A> {
             raw: self.raw.relaid(&Dims::from_elem(0, perm.len()), &shape, &strides)?,
             ..self
         })
+    }
+
+    /// The same elements in row-major order, with another shape. Nothing is copied.
+    ///
+    /// ```
+    /// let x = oplane::View::new(&[0u8; 24], [2, 3, 4])?;
+    /// assert_eq!(x.clone().reshape([6, 4])?.strides(), [4, 1]);
+    /// assert!(x.permute([1, 0, 2])?.reshape([6, 4]).is_err());
+    /// # Ok::<(), oplane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the number of elements differs, or the shape merges axes whose strides do not continue each other.
+    pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        Ok(Self {
+            raw: RawView { spec: self.raw.spec.reshaped(shape.as_ref())?, ..self.raw },
+            ..self
+        })
+    }
+
+    /// Adds an axis of length 1, which is number `axis` of the result.
+    ///
+    /// # Errors
+    /// If the result has no such axis, or too many.
+    pub fn unsqueeze(self, axis: isize) -> Result<Self> {
+        let mut shape = Dims::from(self.shape());
+        shape.insert(resolve_axis(axis, shape.len() + 1)?, 1);
+        self.reshape(shape)
+    }
+
+    /// Drops an axis of length 1.
+    ///
+    /// # Errors
+    /// If the axis is out of bounds, or has another length.
+    pub fn squeeze(self, axis: isize) -> Result<Self> {
+        let mut shape = Dims::from(self.shape());
+        let len = shape.remove(resolve_axis(axis, shape.len())?);
+        ensure!(len == 1, Shape, "axis {axis} has length {len}, expected 1");
+        self.reshape(shape)
     }
 
     /// `change` maps the axis's length and stride to a first index, a length and a stride.

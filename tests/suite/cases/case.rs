@@ -1,14 +1,14 @@
 //! One whole call: operator, layouts, values and options.
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
 
 use oplane::backend::{CPU, Registry};
 use oplane::{
-    Add, Backward, Binary, Context, DType, Div, Mul, Operand, Output, Pass, Plan, Result,
-    RunOptions, Spec, Sub, View, ViewMut,
+    AnyOperator, Backward, Context, DType, Forward, Output, Pass, Plan, Result, Role, RunOptions,
+    Saved, Spec, View, ViewMut,
 };
 
-use super::erased::{AnyForward, AnyOperator};
+use super::erased::{Plannable, elementwise, tile};
 use super::layout::Layout;
 use super::values::Values;
 use super::{Allocate, Buffer, Choices, Problem, Random};
@@ -37,8 +37,10 @@ impl Variant {
         variants.collect()
     }
 
-    pub fn is_binary(self) -> bool {
-        matches!(self.operator, "Add" | "Sub" | "Mul" | "Div")
+    /// The operator, if it is a row of the table.
+    pub fn elementwise(self) -> Option<&'static AnyOperator> {
+        static ROWS: LazyLock<Vec<AnyOperator>> = LazyLock::new(elementwise);
+        ROWS.iter().find(|op| op.signature().name() == self.operator)
     }
 
     pub fn is_max(self) -> bool {
@@ -60,10 +62,12 @@ impl Variant {
     /// The ways in which the variant can run.
     pub fn modes(self) -> &'static [Mode] {
         use Mode::*;
+        let inputs = self.elementwise().map_or(&[][..], |op| op.signature().inputs());
+        let data = inputs.iter().filter(|&&role| role == Role::Data).count();
         match self.pass {
-            Pass::Forward if self.is_binary() && self.input == self.output => &[Forward, InPlace],
+            Pass::Forward if data > 0 && self.input == self.output => &[Forward, InPlace],
             Pass::Forward => &[Forward],
-            Pass::Backward if self.is_binary() => &[Overwrite, Accumulate, OneOperand],
+            Pass::Backward if data > 1 => &[Overwrite, Accumulate, OneOperand],
             Pass::Backward if self.is_max() => &[Overwrite, Accumulate, SavedIndices],
             Pass::Backward => &[Overwrite, Accumulate],
             Pass::Tile => &[Tile],
@@ -79,7 +83,7 @@ pub enum Mode {
     Tile,
     Overwrite,
     Accumulate,
-    /// One gradient of a binary operator, overwritten or accumulated.
+    /// One gradient of several, overwritten or accumulated.
     OneOperand,
     /// A max pooling's gradient from indices, overwritten or accumulated.
     SavedIndices,
@@ -87,7 +91,7 @@ pub enum Mode {
 
 pub struct Case {
     pub variant: Variant,
-    pub op: Box<dyn AnyOperator>,
+    pub op: Box<dyn Plannable>,
     /// Every planned input, even one that is in place.
     pub inputs: Vec<Layout>,
     pub outputs: Vec<Layout>,
@@ -98,7 +102,7 @@ pub struct Case {
     values: Values,
     pub seed: u64,
     /// The forward pass that makes the saved indices.
-    saved_by: Option<Box<dyn AnyForward>>,
+    saved_by: Option<AnyOperator>,
     pub allocate: Allocate,
 }
 
@@ -120,7 +124,11 @@ impl Case {
         let (op, input_shapes, output_shapes) = if mode == Mode::SavedIndices {
             let Problem { op, inputs, outputs } =
                 Problem::pooling(choices, variant, elements, true);
-            (saved_by.insert(op).backward(), outputs, inputs)
+            (
+                Box::new(Backward::new(saved_by.insert(op).clone())) as Box<dyn Plannable>,
+                outputs,
+                inputs,
+            )
         } else {
             let problem = Problem::generate(choices, variant, elements);
             signature(choices, variant, mode, problem)
@@ -140,8 +148,17 @@ impl Case {
             inputs[1] = lay_out(DType::I64, &input_shapes[1], false);
         }
         let in_place = (mode == Mode::InPlace).then(|| {
-            let broadcast = input_shapes.iter().position(|shape| *shape != output_shapes[0]);
-            let aliased = broadcast.map_or_else(|| choices.below(2), |input| 1 - input);
+            let is_data = |&input: &usize| inputs[input].spec.dtype() == variant.output;
+            let whole = Vec::from_iter(
+                (0..inputs.len())
+                    .filter(is_data)
+                    .filter(|&input| input_shapes[input] == output_shapes[0]),
+            );
+            let aliased = if whole.is_empty() {
+                (0..inputs.len()).find(is_data).unwrap()
+            } else {
+                choices.pick(&whole)
+            };
             inputs[aliased] = outputs[0].clone();
             aliased
         });
@@ -182,7 +199,7 @@ impl Case {
         let mut inputs: Vec<_> =
             given.map(|(_, layout)| self.buffer(layout, Some(&mut random))).collect();
         if let Some(forward) = &self.saved_by {
-            let [first, second] = [(); 2].map(|()| self.indices(&**forward, &mut random));
+            let [first, second] = [(); 2].map(|()| self.indices(forward, &mut random));
             // Each index is in its window or is -1, but no one input has all of them as its maxima.
             let pairs = first.span().chunks(8).zip(second.span().chunks(8));
             let choose = |(first, second)| {
@@ -196,7 +213,7 @@ impl Case {
     }
 
     /// The indices of a random input's maxima.
-    fn indices(&self, forward: &dyn AnyForward, random: &mut Random) -> Buffer {
+    fn indices(&self, forward: &AnyOperator, random: &mut Random) -> Buffer {
         let mut x = Buffer::blank(DType::F32, self.outputs[0].spec.shape());
         x.fill(Values::Ordinary, random);
         let (mut maxima, mut indices) = (
@@ -266,35 +283,31 @@ fn signature(
     variant: Variant,
     mode: Mode,
     problem: Problem,
-) -> (Box<dyn AnyOperator>, Shapes, Shapes) {
+) -> (Box<dyn Plannable>, Shapes, Shapes) {
     if mode == Mode::Tile {
         let (output, region) = problem.output_box(choices);
         let outputs = if variant.is_max() { problem.outputs.len() } else { 1 };
         let outputs = vec![region.size().to_vec(); outputs];
-        let (op, fields) = problem.op.tile(&problem.input_shapes(), output, region).unwrap();
-        return (op, fields.iter().map(|field| field.size().to_vec()).collect(), outputs);
+        let (op, fields) = tile(&problem.op, &problem.input_shapes(), output, region).unwrap();
+        return (Box::new(op), fields.iter().map(|field| field.size().to_vec()).collect(), outputs);
     }
     let Problem { op, inputs, outputs: mut gradients } = problem;
     if variant.pass == Pass::Forward {
-        return (op, inputs, gradients);
+        return (Box::new(op), inputs, gradients);
     }
-    if variant.is_binary() || variant.is_max() {
+    if op.signature().saved() == Some(Saved::Inputs) {
         gradients.extend(inputs.clone());
     }
-    if mode != Mode::OneOperand {
-        return (op.backward(), gradients, inputs);
-    }
-    fn only<O: Binary>(operand: Operand) -> Box<dyn AnyOperator> {
-        Box::new(Backward::new(O::default()).only(operand))
-    }
-    let only = match variant.operator {
-        "Add" => only::<Add>,
-        "Sub" => only::<Sub>,
-        "Mul" => only::<Mul>,
-        _ => only::<Div>,
+    let mut op = Backward::new(op);
+    let data = |op: &Backward<_>| {
+        Vec::from_iter((0..inputs.len()).filter(|&input| op.has_gradient_of(input)))
     };
-    let side = choices.below(2);
-    (only([Operand::Left, Operand::Right][side]), gradients, vec![inputs[side].clone()])
+    if mode == Mode::OneOperand {
+        let only = choices.pick(&data(&op));
+        op = op.with_respect_to([only]);
+    }
+    let outputs = data(&op).into_iter().map(|input| inputs[input].clone()).collect();
+    (Box::new(op), gradients, outputs)
 }
 
 /// The bound on sums holds short of overflow, so their terms stay within range.

@@ -3,14 +3,14 @@
 use std::{fmt, sync::LazyLock};
 
 use oplane::{
-    AdaptiveAvgPool, AdaptiveMaxPool, Add, Cast, Chain, Concat, Context, DType, Div, MaxPool, Mul,
-    Pad, PadMode, Pass, Plan, Result, Spec, Sub,
+    AdaptiveAvgPool, AdaptiveMaxPool, Add, AnyOperator, Cast, Chain, Concat, Context, DType, Div,
+    Forward, MaxPool, Mul, Pad, PadMode, Pass, Plan, Result, Spec, Step, Sub,
 };
 
 use super::problem::{adaptive, avg_pool, pool, transpose};
 use super::shapes::{planes, rank, shape};
 use super::values::Values;
-use super::{Allocate, AnyForward, Buffer, Choices, Layout, Random, Variant};
+use super::{Allocate, Buffer, Choices, Layout, Random, Variant};
 
 /// Every forward variant that has one output.
 static VARIANTS: LazyLock<Vec<Variant>> = LazyLock::new(|| {
@@ -30,7 +30,7 @@ pub struct ChainCase {
 
 pub(super) struct StepCase {
     pub(super) variant: Variant,
-    pub(super) op: Box<dyn AnyForward>,
+    pub(super) op: AnyOperator,
     pub(super) side_inputs: Vec<Layout>,
     position: usize,
     pub(super) output: Layout,
@@ -87,7 +87,7 @@ impl ChainCase {
     pub fn plan(&self, context: &Context) -> Result<Plan> {
         let append = |chain: Chain, step: &StepCase| {
             let sides = step.side_inputs.iter().map(|side| side.spec.clone());
-            let unplaced = step.op.step().dtype(step.variant.output).side_inputs(sides);
+            let unplaced = Step::new(step.op.clone()).dtype(step.variant.output).side_inputs(sides);
             chain.then(unplaced.position(step.position))
         };
         let chain = self.steps.iter().fold(Chain::new(self.input.spec.clone()), append);
@@ -166,31 +166,33 @@ impl StepCase {
         let variants: Vec<_> = VARIANTS.iter().filter(suits).collect();
         let variant = **variants.get(choices.below(variants.len()))?;
         let channels_last = choices.one_in(2);
-        let mut sides = Vec::from_iter(variant.is_binary().then(|| operand(choices, shape)));
-        let op: Box<dyn AnyForward> = match operator {
-            "Cast" => Box::new(Cast),
-            "Transpose" => Box::new(transpose(choices, shape.len())),
-            "Pad" => Box::new(pad(choices, shape)),
-            "Concat" => Box::new(concat(choices, shape, &mut sides)?),
-            "AvgPool" => Box::new(avg_pool(choices, shape, channels_last)),
-            "MaxPool" => Box::<MaxPool>::new(pool(choices, shape, channels_last)),
+        let mut sides =
+            Vec::from_iter(variant.elementwise().is_some().then(|| operand(choices, shape)));
+        let op: AnyOperator = match operator {
+            "Cast" => AnyOperator::new(Cast),
+            "Transpose" => AnyOperator::new(transpose(choices, shape.len())),
+            "Pad" => AnyOperator::new(pad(choices, shape)),
+            "Concat" => AnyOperator::new(concat(choices, shape, &mut sides)?),
+            "AvgPool" => AnyOperator::new(avg_pool(choices, shape, channels_last)),
+            "MaxPool" => AnyOperator::new(pool(choices, shape, channels_last) as MaxPool),
             "AdaptiveAvgPool" | "AdaptiveMaxPool" if shape.contains(&0) => return None,
             "AdaptiveAvgPool" => {
-                Box::<AdaptiveAvgPool>::new(adaptive(choices, shape, channels_last))
+                AnyOperator::new(adaptive(choices, shape, channels_last) as AdaptiveAvgPool)
             }
             "AdaptiveMaxPool" => {
-                Box::<AdaptiveMaxPool>::new(adaptive(choices, shape, channels_last))
+                AnyOperator::new(adaptive(choices, shape, channels_last) as AdaptiveMaxPool)
             }
-            "Add" => Box::new(Add),
-            "Sub" => Box::new(Sub),
-            "Mul" => Box::new(Mul),
-            _ => Box::new(Div),
+            "Add" => AnyOperator::new(Add),
+            "Sub" => AnyOperator::new(Sub),
+            "Mul" => AnyOperator::new(Mul),
+            _ => AnyOperator::new(Div),
         };
         let comes_first = operator == "Div" && !limits.may_divide_by_value;
         let position = if comes_first { 0 } else { choices.below(sides.len() + 1) };
         let mut shapes: Vec<_> = sides.iter().map(Vec::as_slice).collect();
         shapes.insert(position, shape);
-        let output = Layout::contiguous(choices, variant.output, &op.shapes_for(&shapes).ok()?[0]);
+        let output =
+            Layout::contiguous(choices, variant.output, &op.output_shapes(&shapes).ok()?[0]);
         let side = |shape: &Vec<usize>| lay_out(choices, limits.strided, variant.input, shape);
         let side_inputs = sides.iter().map(side).collect();
         let fits = output.spec.len() <= limits.elements.max(value.len());

@@ -6,7 +6,7 @@ use oplane::{Context, DType, Output, Plan, Result, RunOptions, Scalar, Spec, Tie
 
 use super::chain::StepCase;
 use super::compare::sum_tolerance;
-use super::{Buffer, ChainCase, Layout, Reversed, Verdict};
+use super::{Buffer, ChainCase, Layout, Plannable, Reversed, Verdict};
 
 /// The least and the greatest that an element may be. NaN if an infinity or a NaN leaves it open.
 type Bounds = Vec<[f64; 2]>;

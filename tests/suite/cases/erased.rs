@@ -3,12 +3,11 @@
 use std::fmt::Debug;
 
 use oplane::{
-    Backward, Context, Forward, Operator, Output, Plan, Region, Result, RunOptions, Spec, Step,
-    Tile, View,
+    AnyOperator, Context, Operator, Output, Plan, Region, Result, RunOptions, Spec, Tile, View,
 };
 
-/// Any [`Operator`].
-pub trait AnyOperator: Debug + Send + Sync {
+/// Any [`Operator`], whichever its pass.
+pub trait Plannable: Debug + Send + Sync {
     fn plan(&self, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan>;
 
     fn run(
@@ -20,7 +19,7 @@ pub trait AnyOperator: Debug + Send + Sync {
     ) -> Result<()>;
 }
 
-impl<O: Operator> AnyOperator for O {
+impl<O: Operator> Plannable for O {
     fn plan(&self, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan> {
         context.plan(self, inputs, outputs)
     }
@@ -36,44 +35,26 @@ impl<O: Operator> AnyOperator for O {
     }
 }
 
-/// Any [`Forward`] operator.
-pub trait AnyForward: AnyOperator {
-    fn shapes_for(&self, inputs: &[&[usize]]) -> Result<Vec<Vec<usize>>>;
-
-    fn backward(&self) -> Box<dyn AnyOperator>;
-
-    fn step(&self) -> Step;
-
-    /// A tile and its receptive fields.
-    fn tile(
-        &self,
-        inputs: &[&[usize]],
-        output: usize,
-        region: Region,
-    ) -> Result<(Box<dyn AnyOperator>, Vec<Region>)>;
+/// A tile and its receptive fields.
+pub fn tile(
+    op: &AnyOperator,
+    inputs: &[&[usize]],
+    output: usize,
+    region: Region,
+) -> Result<(Tile<AnyOperator>, Vec<Region>)> {
+    let tile = Tile::new(op.clone(), inputs, output, region)?;
+    let fields = tile.fields().to_vec();
+    Ok((tile, fields))
 }
 
-impl<O: Forward> AnyForward for O {
-    fn shapes_for(&self, inputs: &[&[usize]]) -> Result<Vec<Vec<usize>>> {
-        self.output_shapes(inputs)
+/// Each row of the table of elementwise operators.
+pub fn elementwise() -> Vec<AnyOperator> {
+    let mut all = Vec::new();
+    macro_rules! row {
+        ($(#[$doc:meta])* $op:ident $($rest:tt)+) => {
+            all.push(AnyOperator::new(<oplane::$op>::default()));
+        };
     }
-
-    fn backward(&self) -> Box<dyn AnyOperator> {
-        Box::new(Backward::new(self.clone()))
-    }
-
-    fn step(&self) -> Step {
-        Step::new(self.clone())
-    }
-
-    fn tile(
-        &self,
-        inputs: &[&[usize]],
-        output: usize,
-        region: Region,
-    ) -> Result<(Box<dyn AnyOperator>, Vec<Region>)> {
-        let tile = Tile::new(self.clone(), inputs, output, region)?;
-        let fields = tile.fields().to_vec();
-        Ok((Box::new(tile), fields))
-    }
+    oplane::for_each_elementwise!(row);
+    all
 }

@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 
 use oplane::{
-    AdaptiveAvgPool, AdaptiveMaxPool, AutoPad, AvgPool, Cast, Chain, Concat, Context, DType, Div,
-    MaxPool, Mul, Output, Pad, PadMode, Pool, Region, Result, RunOptions, Spec, Split, Tier,
-    Transpose, View, ViewBase, ViewMut, access::Readable,
+    AdaptiveAvgPool, AdaptiveMaxPool, AnyOperator, AutoPad, AvgPool, Backward, Cast, Chain, Concat,
+    Context, DType, Div, Forward, MaxPool, Mul, Output, Pad, PadMode, Pool, Region, Result,
+    RunOptions, Spec, Split, Step, Tier, Transpose, View, ViewBase, ViewMut, access::Readable,
 };
 
-use super::{AnyForward, AnyOperator, Buffer, Choices};
+use super::{Buffer, Choices, Plannable, tile};
 
 /// Tensors up to this size are read, or run.
 const SMALL: usize = 4096;
@@ -117,7 +117,7 @@ fn pool<R: Default>(choices: &mut Choices<'_>, pooled: usize) -> Pool<R> {
 }
 
 /// An operator, the shapes of its inputs, and whether its backward pass reads them.
-fn operator(choices: &mut Choices<'_>) -> (Box<dyn AnyForward>, Vec<Vec<usize>>, bool) {
+fn operator(choices: &mut Choices<'_>) -> (AnyOperator, Vec<Vec<usize>>, bool) {
     use PadMode::*;
     let (kind, rank) = (choices.below(10), choices.below(4));
     let (pooled, axis) = (rank.max(1), signed(choices));
@@ -126,29 +126,33 @@ fn operator(choices: &mut Choices<'_>) -> (Box<dyn AnyForward>, Vec<Vec<usize>>,
     if let Some(len) = other.get_mut(axis as usize) {
         *len = size(choices);
     }
-    let op: Box<dyn AnyForward> = match kind {
-        0 if choices.one_in(3) => Box::new(AdaptiveAvgPool::new(list(choices, pooled, size))),
+    let op: AnyOperator = match kind {
+        0 if choices.one_in(3) => {
+            AnyOperator::new(AdaptiveAvgPool::new(list(choices, pooled, size)))
+        }
         2 if choices.one_in(3) => {
             return (
-                Box::new(AdaptiveMaxPool::new(list(choices, pooled, size))),
+                AnyOperator::new(AdaptiveMaxPool::new(list(choices, pooled, size))),
                 vec![shape],
                 true,
             );
         }
-        0 | 1 => Box::new(AvgPool::count_include_pad(pool(choices, pooled), kind == 1)),
-        2 => return (Box::<MaxPool>::new(pool(choices, pooled)), vec![shape], true),
+        0 | 1 => AnyOperator::new(AvgPool::count_include_pad(pool(choices, pooled), kind == 1)),
+        2 => return (AnyOperator::new(pool(choices, pooled) as MaxPool), vec![shape], true),
         3 | 4 => {
             let pads = list(choices, rank, |choices| (signed(choices), signed(choices)));
-            Box::new(Pad::new(pads).mode(choices.pick(&[Constant, Edge, Reflect, Symmetric, Wrap])))
+            AnyOperator::new(
+                Pad::new(pads).mode(choices.pick(&[Constant, Edge, Reflect, Symmetric, Wrap])),
+            )
         }
-        5 => return (Box::new(Concat::new(axis)), vec![shape, other], false),
-        6 if choices.one_in(2) => Box::new(Split::new(axis, list(choices, 2, size))),
-        6 => Box::new(Split::even(axis, choices.pick(&[0, 1, 2, 7, usize::MAX]))),
-        7 if choices.one_in(2) => Box::new(Transpose::reversed()),
-        7 => Box::new(Transpose::new(list(choices, rank, signed))),
-        8 if choices.one_in(2) => return (Box::new(Div), vec![shape, other], true),
-        8 => return (Box::new(Mul), vec![other, shape], true),
-        _ => Box::new(Cast),
+        5 => return (AnyOperator::new(Concat::new(axis)), vec![shape, other], false),
+        6 if choices.one_in(2) => AnyOperator::new(Split::new(axis, list(choices, 2, size))),
+        6 => AnyOperator::new(Split::even(axis, choices.pick(&[0, 1, 2, 7, usize::MAX]))),
+        7 if choices.one_in(2) => AnyOperator::new(Transpose::reversed()),
+        7 => AnyOperator::new(Transpose::new(list(choices, rank, signed))),
+        8 if choices.one_in(2) => return (AnyOperator::new(Div), vec![shape, other], true),
+        8 => return (AnyOperator::new(Mul), vec![other, shape], true),
+        _ => AnyOperator::new(Cast),
     };
     (op, vec![shape], false)
 }
@@ -157,21 +161,21 @@ fn operator(choices: &mut Choices<'_>) -> (Box<dyn AnyForward>, Vec<Vec<usize>>,
 pub fn check_extreme_operator(choices: &mut Choices<'_>) {
     let (op, inputs, backward_reads_inputs) = operator(choices);
     let shapes: Vec<_> = inputs.iter().map(Vec::as_slice).collect();
-    let Ok(outputs) = op.shapes_for(&shapes) else { return };
+    let Ok(outputs) = op.output_shapes(&shapes) else { return };
     let dtype = choices.pick(&[DType::F32, DType::F32, DType::U8, DType::F16, DType::F64]);
-    plan_and_run(&*op, dtype, &inputs, &outputs);
+    plan_and_run(&op, dtype, &inputs, &outputs);
     let read = if backward_reads_inputs { &inputs[..] } else { &[] };
-    plan_and_run(&*op.backward(), dtype, &[&outputs, read].concat(), &inputs);
+    plan_and_run(&Backward::new(op.clone()), dtype, &[&outputs, read].concat(), &inputs);
 
     let output = choices.below(outputs.len());
     let Ok(region) = region(choices, &outputs[output]) else { return };
-    let Ok((tile, fields)) = op.tile(&shapes, output, region.clone()) else { return };
+    let Ok((tile, fields)) = tile(&op, &shapes, output, region.clone()) else { return };
     for (field, shape) in fields.iter().zip(shapes) {
         let ends = field.first().iter().zip(field.size()).map(|(first, size)| first + size);
         assert!(ends.zip(shape).all(|(end, &len)| end <= len), "{tile:?} reads outside");
     }
     let fields: Vec<_> = fields.iter().map(|field| field.size().to_vec()).collect();
-    plan_and_run(&*tile, dtype, &fields, &[region.size().to_vec()]);
+    plan_and_run(&tile, dtype, &fields, &[region.size().to_vec()]);
 }
 
 /// Plans an operator between two others. Exactly the caps from the least one up must be met.
@@ -182,7 +186,7 @@ pub fn check_extreme_chain(choices: &mut Choices<'_>) {
     let Ok(mut sides) = specs else { return };
     let input = sides.remove(0);
     let position = if choices.one_in(8) { size(choices) } else { 0 };
-    let step = op.step().side_inputs(sides).position(position);
+    let step = Step::new(op).side_inputs(sides).position(position);
     let last = if choices.one_in(2) { step.clone() } else { Transpose::reversed().into() };
     let (chain, context) = (Chain::new(input).then(Cast).then(step).then(last), Context::new());
     let Ok(output) = chain.output_spec() else { return };
@@ -194,7 +198,7 @@ pub fn check_extreme_chain(choices: &mut Choices<'_>) {
     }
 }
 
-fn plan_and_run(op: &dyn AnyOperator, dtype: DType, inputs: &[Vec<usize>], outputs: &[Vec<usize>]) {
+fn plan_and_run(op: &dyn Plannable, dtype: DType, inputs: &[Vec<usize>], outputs: &[Vec<usize>]) {
     let specs = |shapes: &[Vec<usize>]| -> Result<Vec<Spec>> {
         shapes.iter().map(|shape| Spec::new(dtype, shape)).collect()
     };

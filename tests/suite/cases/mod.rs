@@ -22,7 +22,7 @@ pub use case::{Case, Mode, Variant};
 pub use chain::ChainCase;
 pub use choices::{Choices, Random};
 pub use compare::Verdict;
-pub use erased::{AnyForward, AnyOperator};
+pub use erased::{Plannable, tile};
 pub use executors::{Reversed, Threads};
 pub use extremes::{check_extreme_chain, check_extreme_operator, check_extreme_view};
 pub use layout::Layout;

@@ -1,19 +1,18 @@
 //! Valid attributes and shapes for each operator.
 
 use oplane::{
-    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, Add, AutoPad, AvgPool, Cast, Concat, Div,
-    Forward, IndexOrder, MaxPool, Mul, Pad, PadMode, Pass, Pool, Region, Rounding, Scalar, Split,
-    Sub, Transpose,
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AnyOperator, AutoPad, AvgPool, Cast, Concat,
+    Forward, IndexOrder, MaxPool, Pad, PadMode, Pass, Pool, Region, Rounding, Scalar, Split,
+    Transpose,
 };
 
-use super::erased::AnyForward;
 use super::shapes::{parts, planes, rank, shape};
 use super::{Choices, Variant};
 
 /// A forward operator with the shapes of its inputs and outputs.
 #[derive(Debug)]
 pub struct Problem {
-    pub op: Box<dyn AnyForward>,
+    pub op: AnyOperator,
     pub inputs: Vec<Vec<usize>>,
     pub outputs: Vec<Vec<usize>>,
 }
@@ -35,11 +34,12 @@ impl Problem {
             "Pad" => pad(choices, variant, &main),
             "Concat" => concat(choices, &main),
             "Split" => Self::new(split(choices, &main), vec![main]),
-            "Add" => Self::new(Add, operands(choices, &main)),
-            "Sub" => Self::new(Sub, operands(choices, &main)),
-            "Mul" => Self::new(Mul, operands(choices, &main)),
-            "Div" => Self::new(Div, operands(choices, &main)),
-            other => panic!("no cases are generated for {other}"),
+            other => {
+                let op = variant
+                    .elementwise()
+                    .unwrap_or_else(|| panic!("no cases are generated for {other}"));
+                Self::new(op.clone(), operands(choices, &main, op.signature().inputs().len()))
+            }
         }
     }
 
@@ -75,8 +75,8 @@ impl Problem {
     }
 
     pub fn new(op: impl Forward, inputs: Vec<Vec<usize>>) -> Self {
-        let mut problem = Self { op: Box::new(op), inputs, outputs: Vec::new() };
-        let outputs = problem.op.shapes_for(&problem.input_shapes());
+        let mut problem = Self { op: AnyOperator::new(op), inputs, outputs: Vec::new() };
+        let outputs = problem.op.output_shapes(&problem.input_shapes());
         problem.outputs = outputs.unwrap_or_else(|error| panic!("{problem:?}: {error}"));
         problem
     }
@@ -122,18 +122,25 @@ fn split(choices: &mut Choices<'_>, whole: &[usize]) -> Split {
     if choices.one_in(4) { Split::even(axis, sizes.len()) } else { Split::new(axis, sizes) }
 }
 
-/// Two shapes that broadcast to `output`.
-fn operands(choices: &mut Choices<'_>, output: &[usize]) -> Vec<Vec<usize>> {
-    let mut operands = vec![output.to_vec(); 2];
-    let sides: &[usize] = choices.pick(&[&[][..], &[1], &[1], &[1], &[0], &[0], &[0, 1]]);
-    let scalar = choices.one_in(8);
-    for (axis, _) in output.iter().enumerate() {
-        if !sides.is_empty() && (scalar || choices.one_in(2)) {
-            operands[choices.pick(sides)][axis] = 1;
+/// Shapes that broadcast to `output`.
+fn operands(choices: &mut Choices<'_>, output: &[usize], count: usize) -> Vec<Vec<usize>> {
+    let mut operands = vec![output.to_vec(); count];
+    let (scalar, usual) =
+        (choices.one_in(8), (choices.below(count) * choices.below(2) + count - 1) % count);
+    let (broadcasts, whole) =
+        (!choices.one_in(7), (!choices.one_in(6)).then_some((usual + 1) % count));
+    for axis in (0..output.len()).filter(|_| broadcasts) {
+        let whole = whole.unwrap_or_else(|| choices.below(count));
+        for (_, operand) in operands.iter_mut().enumerate().filter(|(input, _)| *input != whole) {
+            if scalar || choices.one_in(2) {
+                operand[axis] = 1;
+            }
         }
     }
-    let shorter = &mut operands[choices.below(2)];
-    shorter.drain(..shorter.iter().take_while(|&&len| len == 1).count());
+    let longest = choices.below(count);
+    for (_, shorter) in operands.iter_mut().enumerate().filter(|(input, _)| *input != longest) {
+        shorter.drain(..shorter.iter().take_while(|&&len| len == 1).count());
+    }
     operands
 }
 

@@ -1,7 +1,7 @@
 """SIMD tensor kernels for NumPy arrays, forward and backward.
 
 Arrays are NumPy's (bfloat16 through ``ml_dtypes``) or any CPU DLPack producer's, and are read in
-place with any strides. An operator's inputs share one dtype, except for saved indices.
+place with any strides. An operator's data share one dtype, which a Python number among them takes.
 
 ``out`` receives the result and is returned; without it the result is a new NumPy array. The output
 dtype is ``out``'s, else ``dtype``, else the input's. A backward function overwrites ``out``, or

@@ -10,6 +10,7 @@ class _DLPack(Protocol):
 
 _Array: TypeAlias = NDArray[Any]
 _Tensor: TypeAlias = _Array | np.generic | _DLPack
+_Operand: TypeAlias = _Tensor | float
 _Ints: TypeAlias = Sequence[SupportsIndex] | NDArray[np.integer[Any]]
 _Pairs: TypeAlias = Sequence[_Ints] | NDArray[np.integer[Any]]
 _PoolPads: TypeAlias = _Pairs | Literal["same_upper", "same_lower"]
@@ -20,6 +21,7 @@ _IndexOrder: TypeAlias = Literal["row_major", "column_major"]
 _Out = TypeVar("_Out", bound=_Array | _DLPack, default=_Array)
 _Outs = TypeVar("_Outs", bound=Sequence[_Array | _DLPack], default=tuple[_Array, ...])
 _Pair = TypeVar("_Pair", bound=Sequence[_Array | _DLPack | None], default=tuple[_Array, _Array])
+_Some = TypeVar("_Some", bound=Sequence[_Array | _DLPack | None], default=tuple[_Array, ...])
 
 __all__ = [
     "__version__",
@@ -27,31 +29,23 @@ __all__ = [
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",
     "adaptive_max_pool_backward",
-    "add",
-    "add_backward",
     "avg_pool",
     "avg_pool_backward",
     "cast",
     "cast_backward",
     "concat",
     "concat_backward",
-    "div",
-    "div_backward",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",
     "global_max_pool_backward",
     "max_pool",
     "max_pool_backward",
-    "mul",
-    "mul_backward",
     "pad",
     "pad_backward",
     "set_num_threads",
     "split",
     "split_backward",
-    "sub",
-    "sub_backward",
     "tier",
     "transpose",
     "transpose_backward",
@@ -59,30 +53,6 @@ __all__ = [
 
 __version__: str
 
-def add(
-    a: _Tensor, b: _Tensor, *, out: _Out | None = None, dtype: DTypeLike | None = None
-) -> _Out: ...
-def add_backward(
-    grad: _Tensor, a: _Tensor, b: _Tensor, *, out: _Pair | None = None, accumulate: bool = False
-) -> _Pair: ...
-def div(
-    a: _Tensor, b: _Tensor, *, out: _Out | None = None, dtype: DTypeLike | None = None
-) -> _Out: ...
-def div_backward(
-    grad: _Tensor, a: _Tensor, b: _Tensor, *, out: _Pair | None = None, accumulate: bool = False
-) -> _Pair: ...
-def mul(
-    a: _Tensor, b: _Tensor, *, out: _Out | None = None, dtype: DTypeLike | None = None
-) -> _Out: ...
-def mul_backward(
-    grad: _Tensor, a: _Tensor, b: _Tensor, *, out: _Pair | None = None, accumulate: bool = False
-) -> _Pair: ...
-def sub(
-    a: _Tensor, b: _Tensor, *, out: _Out | None = None, dtype: DTypeLike | None = None
-) -> _Out: ...
-def sub_backward(
-    grad: _Tensor, a: _Tensor, b: _Tensor, *, out: _Pair | None = None, accumulate: bool = False
-) -> _Pair: ...
 def cast(x: _Tensor, dtype: DTypeLike | None = None, *, out: _Out | None = None) -> _Out: ...
 def cast_backward(
     grad: _Tensor,
@@ -318,3 +288,91 @@ def max_pool_backward(
 ) -> _Out: ...
 def set_num_threads(n: SupportsIndex) -> None: ...
 def tier() -> Literal["scalar", "portable", "avx2", "avx512"]: ...
+
+# From the table of elementwise operators, by .ci/tables.
+
+def add(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["add"]
+
+def add_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["add_backward"]
+
+def sub(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["sub"]
+
+def sub_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["sub_backward"]
+
+def mul(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["mul"]
+
+def mul_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["mul_backward"]
+
+def div(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["div"]
+
+def div_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["div_backward"]
+
+# End of the table.

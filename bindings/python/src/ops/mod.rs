@@ -1,5 +1,5 @@
 //! The package's functions. Their doc comments are the Python docstrings.
 
-pub mod binary;
+pub mod elementwise;
 pub mod movement;
 pub mod pool;

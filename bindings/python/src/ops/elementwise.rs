@@ -1,0 +1,95 @@
+//! The operators in the crate's table of elementwise operators.
+
+use oplane::{Backward, Forward, Signature};
+use paste::paste;
+use pyo3::prelude::*;
+
+use crate::args::{Arg, List, Optional, flag};
+use crate::array::array;
+use crate::call::{Call, Returned, shape_of};
+use crate::operands::{Named, operands};
+
+pub fn forward<'py>(
+    op: &impl Forward,
+    given: &[Named<'_, 'py>],
+    out: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>,
+) -> Returned<'py> {
+    let call = Call::new(out, dtype);
+    call.forward(op, &operands(op.signature(), given, &call)?)
+}
+
+/// The gradient of each operand that is data.
+pub fn backward<'py>(
+    op: impl Forward,
+    grad: Arg<'_, 'py>,
+    given: &[Named<'_, 'py>],
+    out: Optional<'_, 'py>,
+    accumulate: bool,
+) -> Returned<'py> {
+    let (op, grad) = (Backward::new(op), array(grad, "grad")?);
+    let signature: &Signature = op.forward().signature();
+    let mut inputs = operands(signature, given, &Call::new(Some(grad.as_any()), None))?;
+    let wanted: List<_> = (0..inputs.len())
+        .filter(|&input| op.has_gradient_of(input))
+        .map(|input| (input, shape_of(&inputs[input])))
+        .collect();
+    inputs.insert(0, grad);
+    Call::gradient(out, accumulate).some_gradients(op, &inputs, &wanted)
+}
+
+macro_rules! backward_function {
+    ($op:ident $name:ident $operands:tt $attributes:tt) => {};
+    ($op:ident $name:ident($($operand:ident)+) [$($attribute:ident = $default:literal)*] $gradients:tt) => {paste! {
+        #[doc = concat!("The gradients of ``", stringify!($name), "``, from that of its result.")]
+        ///
+        /// Each is summed over the axes on which its operand was broadcast. Several are a tuple, and
+        /// so is their ``out``, in which ``None`` skips a gradient.
+        #[pyfunction]
+        #[pyo3(signature = (grad, $($operand,)+ $($attribute=$default,)* *, out=None, accumulate=false))]
+        fn [<$name _backward>]<'py>(
+            grad: Arg<'_, 'py>,
+            $($operand: Arg<'_, 'py>,)+
+            $($attribute: f64,)*
+            out: Optional<'_, 'py>,
+            #[pyo3(from_py_with = flag)] accumulate: bool,
+        ) -> Returned<'py> {
+            backward(oplane::$op { $($attribute),* }, grad, &[$(($operand, stringify!($operand))),+], out, accumulate)
+        }
+    }};
+}
+
+macro_rules! row {
+    ($(#[doc = $doc:literal])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*)
+        -> $result:ident $formula:tt $($gradients:tt)?
+    ) => {
+        $(#[doc = $doc])*
+        ///
+        /// Elementwise: operands broadcast by NumPy's rules, and a Python number takes the arrays'
+        /// dtype. ``out`` may be an operand, which costs no copy.
+        #[pyfunction]
+        #[pyo3(signature = ($($operand,)+ $($attribute=$default,)* *, out=None, dtype=None))]
+        fn $name<'py>($($operand: Arg<'_, 'py>,)+ $($attribute: f64,)* out: Optional<'_, 'py>, dtype: Optional<'_, 'py>) -> Returned<'py> {
+            forward(&oplane::$op { $($attribute),* }, &[$(($operand, stringify!($operand))),+], out, dtype)
+        }
+
+        backward_function!($op $name($($operand)+) [$($attribute = $default)*] $($gradients)?);
+    };
+}
+
+oplane::for_each_elementwise!(row);
+
+pub fn add_functions(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    macro_rules! add_row {
+        ($(#[$doc:meta])* $op:ident as $name:ident $operands:tt -> $result:ident $formula:tt $({ $($gradients:tt)+ })?) => {
+            module.add_function(wrap_pyfunction!($name, module)?)?;
+            add_row!($name $({ $($gradients)+ })?);
+        };
+        ($name:ident) => {};
+        ($name:ident $gradients:tt) => {
+            paste!(module.add_function(wrap_pyfunction!([<$name _backward>], module)?)?);
+        };
+    }
+    oplane::for_each_elementwise!(add_row);
+    Ok(())
+}

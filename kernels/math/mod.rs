@@ -1,0 +1,5 @@
+//! Functions of vectors, each written once for every tier.
+
+mod integer;
+
+pub use integer::divide;

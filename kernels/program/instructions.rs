@@ -1,0 +1,180 @@
+//! What a program computes.
+
+use core::ptr;
+
+use smallvec::SmallVec;
+
+use super::{FoldKernel, MapKernel, entries};
+use crate::kernels::DType;
+use crate::kernels::loops::formula::MAX_ARITY;
+use crate::kernels::movement::next_dtype;
+
+/// The operands of a program's nest. All but the last may be tensors.
+pub const OPERANDS: usize = 12;
+
+/// The most instructions that a program can be scheduled with.
+pub const MAX_INSTRUCTIONS: usize = 40;
+
+/// The result of an instruction. Integers of one width may share it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Value {
+    index: u16,
+    pub dtype: DType,
+}
+
+impl Value {
+    pub(super) fn index(self) -> usize {
+        self.index.into()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Opcode {
+    Load(usize),
+    /// A [pattern](DType::pattern).
+    Constant(u64),
+    Convert,
+    Map(&'static MapKernel),
+    Fold(&'static FoldKernel),
+    Store(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Instruction {
+    pub opcode: Opcode,
+    inputs: [Value; MAX_ARITY],
+    arity: u8,
+    pub dtype: DType,
+    /// Whether it runs once for each row, and not for each element.
+    pub is_per_row: bool,
+    /// How many folds must have ended before it can run, one after another.
+    pub pass: u8,
+}
+
+impl Instruction {
+    pub fn inputs(&self) -> &[Value] {
+        &self.inputs[..self.arity.into()]
+    }
+
+    /// Whether its result is whole only when the row's last block is done.
+    pub fn ends_pass(&self) -> bool {
+        matches!(self.opcode, Opcode::Fold(_))
+    }
+
+    fn repeats(&self, other: &Self) -> bool {
+        let is_alike = match (self.opcode, other.opcode) {
+            (Opcode::Constant(own), Opcode::Constant(others)) => own == others,
+            (Opcode::Load(own), Opcode::Load(others)) => {
+                own == others && self.is_per_row == other.is_per_row
+            }
+            (Opcode::Convert, Opcode::Convert) => true,
+            (Opcode::Map(own), Opcode::Map(others)) => ptr::eq(own, others),
+            _ => false,
+        };
+        is_alike && self.dtype == other.dtype && self.inputs() == other.inputs()
+    }
+}
+
+/// Instructions, each of which reads only earlier ones. One that is repeated is kept once, and one whose result
+/// reaches no store never runs.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub(super) instructions: SmallVec<[Instruction; MAX_INSTRUCTIONS]>,
+}
+
+impl Program {
+    fn push(&mut self, opcode: Opcode, values: &[Value], dtype: DType, is_per_row: bool) -> Value {
+        let mut inputs = [Value { index: 0, dtype }; MAX_ARITY];
+        inputs[..values.len()].copy_from_slice(values);
+        let mut new =
+            Instruction { opcode, inputs, arity: values.len() as u8, dtype, is_per_row, pass: 0 };
+        for input in values.iter().map(|value| &self.instructions[value.index()]) {
+            new.pass = new.pass.max(input.pass + u8::from(input.ends_pass()));
+            new.is_per_row &= input.is_per_row || input.ends_pass();
+        }
+        let index =
+            self.instructions.iter().position(|old| old.repeats(&new)).unwrap_or_else(|| {
+                self.instructions.push(new);
+                self.instructions.len() - 1
+            });
+        Value { index: index as u16, dtype }
+    }
+
+    pub fn load(&mut self, operand: usize, dtype: DType) -> Value {
+        self.push(Opcode::Load(operand), &[], dtype, false)
+    }
+
+    /// Loads an operand that stands still on the folded axes.
+    pub fn load_per_row(&mut self, operand: usize, dtype: DType) -> Value {
+        self.push(Opcode::Load(operand), &[], dtype, true)
+    }
+
+    /// A value that the dtype can hold, or round.
+    pub fn constant(&mut self, dtype: DType, value: f64) -> Value {
+        self.push(Opcode::Constant(dtype.pattern_of(value)), &[], dtype, true)
+    }
+
+    /// Converts as a cast does.
+    pub fn convert(&mut self, mut value: Value, to: DType) -> Value {
+        while value.dtype != to {
+            let next = next_dtype(value.dtype, to);
+            value = match value.dtype.shares_bits_with(to) {
+                true => Value { dtype: to, ..value },
+                false => self.push(Opcode::Convert, &[value], next, true),
+            };
+        }
+        value
+    }
+
+    fn converted(&mut self, values: &[Value], dtypes: &[DType]) -> SmallVec<[Value; MAX_ARITY]> {
+        assert_eq!(values.len(), dtypes.len(), "a kernel is given each of its inputs");
+        values.iter().zip(dtypes).map(|(&value, &dtype)| self.convert(value, dtype)).collect()
+    }
+
+    /// Applies a formula, to the inputs in the dtypes that it has.
+    pub fn map(&mut self, kernel: &'static MapKernel, inputs: &[Value]) -> Value {
+        let inputs = self.converted(inputs, kernel.inputs);
+        self.push(Opcode::Map(kernel), &inputs, kernel.output, true)
+    }
+
+    pub(super) fn fold(&mut self, kernel: &'static FoldKernel, inputs: &[Value]) -> Value {
+        let inputs = self.converted(inputs, kernel.inputs);
+        self.push(Opcode::Fold(kernel), &inputs, kernel.combine.output, false)
+    }
+
+    /// The sum of each row, in the working dtype.
+    pub fn sum(&mut self, terms: Value) -> Value {
+        let source = self.instructions[terms.index()];
+        match source.opcode {
+            Opcode::Map(MapKernel { summed: Some(kernel), .. }) => {
+                self.fold(kernel, source.inputs())
+            }
+            _ => self.fold(
+                entries::sum(terms.dtype).expect("each dtype that is summed has a kernel"),
+                &[terms],
+            ),
+        }
+    }
+
+    /// Stores a value, as a `dtype`. The operand must stand still on the folded axes if the value is one for each
+    /// row, and on no axis otherwise.
+    pub fn store(&mut self, operand: usize, dtype: DType, value: Value) {
+        let value = self.convert(value, dtype);
+        self.push(Opcode::Store(operand), &[value], dtype, true);
+    }
+
+    /// Adds a float to an operand's value, and rounds once.
+    pub fn accumulate(&mut self, operand: usize, dtype: DType, value: Value) {
+        let source = self.instructions[value.index()];
+        let before = self.push(
+            Opcode::Load(operand),
+            &[],
+            dtype,
+            source.ends_pass() || source.pass > 0 && source.is_per_row,
+        );
+        let work =
+            if dtype == value.dtype || dtype == DType::F64 { dtype } else { value.dtype.working() };
+        let total = self.map(super::add(work), &[before, value]);
+        self.store(operand, dtype, total);
+    }
+}

@@ -1,0 +1,33 @@
+//! The engine that computes: short programs of vector loops, run on one block at a time while it is in L1.
+//!
+//! | File | Step |
+//! |---|---|
+//! | [`instructions`] | A [`Program`] says what is computed, with no shapes. |
+//! | [`layout`] | Orders the axes so that the lanes run along a long one. |
+//! | [`places`] | Says where each value lives: in a tensor, or in a buffer. |
+//! | [`schedule`] | Chooses the blocks, and lays the buffers out. |
+//! | [`steps`] | Binds each instruction to a kernel, for one shape of block. |
+//! | [`interpreter`] | Runs the steps on every block, and adds up the blocks' folds in a tree. |
+//!
+//! Some of the axes may be *folded*. The elements that differ only on those are a *row*, of which a fold makes
+//! one value. Shapes and strides alone fix the blocks and the tree, so neither tiers nor threads change a bit.
+
+mod accumulate;
+mod entries;
+mod fold;
+pub mod formulas;
+mod instructions;
+mod interpreter;
+mod inverse;
+mod layout;
+mod map;
+mod pad_gradient;
+mod places;
+mod schedule;
+mod steps;
+
+pub use accumulate::{add, copy_or_add, needs_program};
+use fold::FoldKernel;
+pub use instructions::{OPERANDS, Program, Value};
+pub use map::{Lookup, MapKernel};
+pub use schedule::Schedule;

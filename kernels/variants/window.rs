@@ -1,0 +1,240 @@
+//! The window engine's variants.
+
+use super::*;
+
+pub fn lane_type(dtype: &str) -> String {
+    format!("LaneType::{}", dtype.to_uppercase())
+}
+
+/// The engine for one kind of pooling, dtype pair and rank.
+pub struct Pooling {
+    /// Its `window::Kind`.
+    pub kind: &'static str,
+    pub pair: Pair,
+    pub rank: usize,
+    /// The types that its folds may work in, from the narrowest up. An integer mean takes the first
+    /// that is exact.
+    pub lanes: Vec<&'static str>,
+}
+
+pub fn poolings() -> Vec<Pooling> {
+    let mut poolings = Vec::new();
+    for Operator { name, forward, backward, ranks, .. } in
+        operators().into_iter().filter(|op| op.name.ends_with("Pool"))
+    {
+        let is_mean = name.ends_with("AvgPool");
+        let kinds = if is_mean { ["Mean", "MeanGradient"] } else { ["Max", "MaxGradient"] };
+        // An adaptive pooling has the engine of the plain one.
+        let ranks = if name.starts_with("Adaptive") { &[] } else { ranks };
+        for (kind, pairs) in kinds.into_iter().zip([forward, backward]) {
+            for (pair @ (from, to), &rank) in
+                pairs.into_iter().flat_map(|pair| ranks.iter().map(move |rank| (pair, rank)))
+            {
+                let lanes = match (is_mean, FLOATS.contains(&to), bits(from)) {
+                    (false, ..) => vec![from],
+                    (true, true, _) if [from, to].contains(&"f64") || from == "i32" => vec!["f64"],
+                    (true, true, _) => vec!["f32"],
+                    (true, false, 8) => vec!["i16", "f32", "f64", "i128"],
+                    (true, false, 16) => vec!["f32", "f64", "i128"],
+                    (true, false, 32) => vec!["f64", "i128"],
+                    (true, false, _) => vec!["i128"],
+                };
+                poolings.push(Pooling { kind, pair, rank, lanes });
+            }
+        }
+    }
+    poolings
+}
+
+/// The loops of one fold, from a source's type to the lanes'.
+fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
+    let fold = match statistic {
+        "Sum" if FLOATS.contains(&lanes) => "fold::Mean",
+        "Sum" => "fold::Sum",
+        _ if lanes == "f16" => "fold::HalfMax<0x7c00>",
+        _ if lanes == "bf16" => "fold::HalfMax<0x7f80>",
+        _ => "fold::Max",
+    };
+    let mut variants = Vec::new();
+    let mut add = |own: &str, body, tiers: Tiers, counts: &[&str]| {
+        // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
+        let is_scalar =
+            lanes == "i128" || (statistic == "ArgMax" && bits(lanes) > bits(source).max(32));
+        let key = format!(
+            "(Statistic::{statistic}, {}, {}, Loop::{own})",
+            lane_type(source),
+            lane_type(lanes)
+        );
+        let types = match statistic {
+            "ArgMax" | "WeightedSum" => &[source, lanes][..],
+            _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
+            _ => &[fold, source, lanes],
+        };
+        // Keys are 64-bit and 128-bit integers, whichever the dtypes.
+        let dtypes = if (statistic, source) == ("Max", "i64") { &[][..] } else { &[source] };
+        if !is_scalar || tiers.contains(&"Scalar") {
+            variants.push(variant(
+                key,
+                body,
+                if is_scalar { SCALAR } else { tiers },
+                dtypes,
+                &[types, counts].concat(),
+            ));
+        }
+    };
+    // Constant counts of taps save about half of the instructions. They are built for the buffers' types
+    // and for the common sources.
+    let is_hot = matches!(
+        (source, lanes),
+        ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
+    );
+    let is_common = is_hot || source == lanes || (lanes == "i128" && bits(source) == 64);
+    if statistic == "ArgMax" {
+        add("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"]);
+        add("Along", "window::argmax::argmax_along", UP_TO_AVX2, &[]);
+        for taps in ["2", "3"].into_iter().filter(|_| is_hot) {
+            add(&format!("Across(1, {taps})"), "window::argmax::argmax_across", VECTORS, &[taps]);
+        }
+        return variants;
+    }
+    if statistic == "WeightedSum" {
+        let counts = [("0", "0", ALL), ("1", "3", VECTORS), ("3", "3", VECTORS)];
+        for (outer, inner, tiers) in counts.into_iter().take(if is_hot { 3 } else { 1 }) {
+            add(
+                &format!("Across({outer}, {inner})"),
+                "window::vector::fold_weighted",
+                tiers,
+                &[outer, inner],
+            );
+        }
+        return variants;
+    }
+    let is_mean = fold == "fold::Mean";
+    for (outer, inner, tiers, is_built) in [
+        ("0", "0", ALL, true),
+        ("1", "0", ALL, is_common),
+        ("1", "1", VECTORS, is_common && is_mean),
+        ("1", "2", ALL, is_common),
+        ("1", "3", ALL, is_common),
+        ("1", "4", VECTORS, is_hot && source == lanes),
+        ("1", "5", VECTORS, is_hot && source == lanes),
+        ("2", "2", VECTORS, is_hot),
+        ("3", "3", VECTORS, is_hot),
+    ] {
+        if is_built {
+            add(
+                &format!("Across({outer}, {inner})"),
+                "window::vector::fold_across",
+                tiers,
+                &[outer, inner],
+            );
+        }
+    }
+    for (outer, inner, is_built) in [
+        ("0", "0", is_hot),
+        ("1", "0", is_common),
+        ("1", "2", source == lanes),
+        ("1", "3", source == lanes),
+        ("1", "4", is_hot && source == lanes),
+        ("2", "2", is_hot),
+    ] {
+        if is_built {
+            add(
+                &format!("Unzipped({outer}, {inner})"),
+                "window::vector::fold_unzipped",
+                VECTORS,
+                &[outer, inner],
+            );
+        }
+    }
+    if is_hot {
+        add("Neighbours", "window::vector::fold_neighbours", VECTORS, &[]);
+    }
+    for (taps, is_built) in [("0", is_common), ("3", is_common), ("5", is_hot && source == lanes)] {
+        if is_built {
+            add(&format!("Masked({taps})"), "window::vector::fold_masked", VECTORS, &[taps]);
+        }
+    }
+    if is_common && is_mean {
+        add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
+    }
+    add("Running", "window::scan::fold_running", ALL, &[]);
+    add("Wide", "window::vector::fold_wide", VECTORS, &[]);
+    add("Along", "window::along::fold_along", UP_TO_AVX2, &[]);
+    variants
+}
+
+fn folds() -> Vec<Variant> {
+    let mut folds = vec![("Max", ("i128", "i128"))];
+    for Pooling { kind, pair: (source, _), lanes, .. } in poolings() {
+        let statistic = if kind.starts_with("Mean") { "Sum" } else { "Max" };
+        folds.extend(
+            lanes
+                .iter()
+                .flat_map(|&lanes| [(statistic, (source, lanes)), (statistic, (lanes, lanes))]),
+        );
+        let ranked = match source {
+            _ if FLOATS.contains(&source) => [working(source), "f64"],
+            "u32" => ["u32", "i64"],
+            _ if bits(source) == 64 => [source; 2],
+            _ => ["i32", "i64"],
+        };
+        folds.extend(ranked.map(|lanes| ("ArgMax", (source, lanes))));
+    }
+    folds.extend(FLOATS.iter().map(|&source| ("WeightedSum", (source, working(source)))));
+    folds.sort_unstable();
+    folds.dedup();
+    folds.into_iter().flat_map(|(statistic, pair)| fold_loops(statistic, pair)).collect()
+}
+
+/// From the sums' type to the means', and whether the table holds divisors or their reciprocals.
+fn divisions() -> Vec<Variant> {
+    let scales = FLOATS.iter().flat_map(|&from| {
+        ["true", "false"].map(|divides| {
+            let key = format!("({}, {}, {divides})", lane_type(from), lane_type(working(from)));
+            variant(key, "window::divisor::scale", ALL, &[from], &[from, working(from), divides])
+        })
+    });
+    let sums = [
+        ("i16", &[8, 32][..]),
+        ("f32", &[8, 16, 32]),
+        ("f64", &[8, 16, 32]),
+        ("i128", &[8, 16, 32, 64]),
+    ];
+    let roundings = sums.into_iter().flat_map(|(from, widths)| {
+        widths.iter().map(move |bits| {
+            let (key, to) = (
+                format!("({}, LaneType::U{bits} | LaneType::I{bits}, true)", lane_type(from)),
+                format!("u{bits}"),
+            );
+            match from {
+                "i128" => variant(key, "window::divisor::round_wide", SCALAR, &["u8"], &[&to]),
+                "i16" => variant(key, "window::divisor::round", ALL, &["u8"], &[from, "f32", &to]),
+                _ => variant(key, "window::divisor::round", ALL, &["u8"], &[from, from, &to]),
+            }
+        })
+    });
+    scales.chain(roundings).collect()
+}
+
+pub fn kernels() -> Vec<Kernel> {
+    let unpack =
+        |lanes| variant(lane_type(lanes), "window::argmax::unpack", ALL, &[lanes], &[lanes]);
+    let round_bytes =
+        |byte| variant(lane_type(byte), "window::divisor::round_bytes", ALL, &[byte], &[byte]);
+    let locate = |translates: &str| {
+        variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
+    };
+    vec![
+        kernel("fold", (3, "Loops"), "(Statistic, LaneType, LaneType, Loop)", folds()),
+        kernel("round_bytes", (3, "Loops"), "LaneType", ["u8", "i8"].map(round_bytes).into()),
+        kernel("divide", (3, "Loops"), "(LaneType, LaneType, bool)", divisions()),
+        kernel(
+            "unpack",
+            (3, "Loops"),
+            "LaneType",
+            ["f32", "f64", "i32", "u32", "i64", "u64"].map(unpack).into(),
+        ),
+        kernel("locate", (4, "Search"), "bool", ["true", "false"].map(locate).into()),
+    ]
+}

@@ -1,0 +1,261 @@
+//! The operators in the table, as programs. One of a single instruction needs no blocks, and runs as a plain loop.
+
+use alloc::string::String;
+
+use smallvec::SmallVec;
+
+use super::loops;
+use super::program::{Builder, Tensor, Zeros, broadcast_stride, schedule};
+use crate::error::{Error, Result};
+use crate::kernels::loops::{KernelCall, Machine, Nest, Prepared};
+use crate::kernels::program::formulas::{self, Gradient};
+use crate::kernels::program::{Lookup, MapKernel, Value};
+use crate::kernels::simd::Ptr;
+use crate::ops;
+use crate::tensor::{DType, Spec};
+use crate::work::{Builtin, Call, EachWork, Task, Work};
+
+macro_rules! row {
+    ($(#[$doc:meta])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*) $($rest:tt)+) => {
+        impl Builtin for ops::$op {
+            fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+                let attributes = &[$(self.$attribute),*];
+                match task.is_backward {
+                    false => forward(task, formulas::$op::KERNEL, ops::Forward::signature(self).key_input(), attributes, each),
+                    true => backward(task, formulas::$op::GRADIENTS, attributes, each),
+                }
+            }
+        }
+    };
+}
+
+for_each_elementwise!(row);
+
+/// An input of a formula.
+#[derive(Clone, Copy)]
+enum Argument {
+    Input(usize),
+    Constant(f64),
+}
+
+/// A kernel, applied to some of a task's inputs and attributes. With no kernel, it is its one argument.
+#[derive(Clone, Copy)]
+struct Application<'a> {
+    kernel: Option<&'static MapKernel>,
+    /// Places in the list of the inputs, the attributes and zero.
+    arguments: &'a [usize],
+    attributes: &'a [f64],
+    output: usize,
+}
+
+impl Application<'_> {
+    #[inline]
+    fn arguments(&self, task: &Task<'_>) -> impl Iterator<Item = Argument> {
+        let inputs = task.inputs.len();
+        self.arguments.iter().map(move |&place| match place.checked_sub(inputs) {
+            None => Argument::Input(place),
+            Some(attribute) => {
+                Argument::Constant(self.attributes.get(attribute).copied().unwrap_or(0.0))
+            }
+        })
+    }
+
+    fn value(&self, task: &Task<'_>, builder: &mut Builder<'_>) -> Value {
+        let mut values = SmallVec::<[Value; 4]>::new();
+        for (index, argument) in self.arguments(task).enumerate() {
+            values.push(match (argument, self.kernel) {
+                (Argument::Input(input), _) => builder.load(input),
+                (Argument::Constant(value), kernel) => builder
+                    .program()
+                    .constant(kernel.map_or(DType::F64, |kernel| kernel.inputs[index]), value),
+            });
+        }
+        self.kernel.map_or(values[0], |kernel| builder.program().map(kernel, &values))
+    }
+
+    /// Hands on the kernel's own loops, if they suit the tensors as they lie. The output has the whole shape.
+    #[inline(always)]
+    fn lower_directly(&self, task: &Task<'_>, each: EachWork<'_>) -> Option<Result<()>> {
+        let (output, kernel) = (task.outputs.get(self.output), self.kernel?);
+        let mut operands = Operands { output: self.output, inputs: [None; 4], constants: [0; 4] };
+        let mut specs = [None::<&Spec>; 4];
+        for (index, (argument, &dtype)) in self.arguments(task).zip(kernel.inputs).enumerate() {
+            match argument {
+                Argument::Constant(value) => operands.constants[index] = dtype.pattern_of(value),
+                Argument::Input(input) if task.inputs.get(input).dtype() == dtype => {
+                    (operands.inputs[index], specs[index]) =
+                        (Some(input as u8), Some(task.inputs.get(input)));
+                }
+                Argument::Input(_) => return None,
+            }
+        }
+        let mut map = Map { kernel, nest: Nest::new(), operands };
+        for (axis, &len) in output.shape().iter().enumerate() {
+            let [a, b, c, d] = specs
+                .map(|spec| spec.map_or(0, |spec| broadcast_stride(spec, output.rank(), axis)));
+            map.nest.push(len, [output.byte_stride(axis), a, b, c, d]);
+        }
+        map.nest.follow(0);
+        (kernel.output == output.dtype() && kernel.is_direct(&map.nest)).then(|| {
+            match task.is_small && KernelCall::covers(&map.nest) {
+                true => {
+                    each(&ReadyMap { call: kernel.call(task.machine, &mut map.nest), operands })
+                }
+                false => each(&map),
+            }
+        })
+    }
+}
+
+fn find(lookup: Lookup, pair: (DType, DType)) -> Result<&'static MapKernel> {
+    lookup(pair).ok_or_else(|| Error::backend("an unlisted variant"))
+}
+
+fn forward(
+    task: &Task<'_>,
+    lookup: Lookup,
+    key: usize,
+    attributes: &[f64],
+    each: EachWork<'_>,
+) -> Result<()> {
+    let output = task.outputs.get(0);
+    let kernel = find(lookup, (task.inputs.get(key).dtype(), output.dtype()))?;
+    let formula = Application {
+        kernel: Some(kernel),
+        arguments: &[0, 1, 2, 3][..kernel.inputs.len()],
+        attributes,
+        output: 0,
+    };
+    formula.lower_directly(task, each).unwrap_or_else(|| {
+        let write = |builder: &mut Builder<'_>| {
+            let value = formula.value(task, builder);
+            builder.write(0, value);
+        };
+        schedule(task, (output.shape(), 0), Tensor::Output(0), &write, each)
+    })
+}
+
+/// Gradients that are summed over the same axes share a program, and those that are not summed join the first, so
+/// that the inputs are read as seldom as can be.
+fn backward(
+    task: &Task<'_>,
+    gradients: &[Gradient],
+    attributes: &[f64],
+    each: EachWork<'_>,
+) -> Result<()> {
+    let grad = task.inputs.get(0);
+    let mut pending = SmallVec::<[(u64, Application<'_>); 4]>::new();
+    for (output, gradient) in
+        gradients.iter().filter(|gradient| task.wanted.has(gradient.operand)).enumerate()
+    {
+        if grad.is_empty() {
+            each(&Zeros(output))?;
+            continue;
+        }
+        let is_summed = |&axis: &usize| {
+            grad.shape()[axis] > 1
+                && broadcast_stride(task.outputs.get(output), grad.rank(), axis) == 0
+        };
+        let folded = (0..grad.rank()).filter(is_summed).fold(0, |axes, axis| axes | 1 << axis);
+        // A term is not rounded to a half float before it is added.
+        let dtype =
+            if folded != 0 || task.accumulates { grad.dtype().working() } else { grad.dtype() };
+        let kernel = gradient.kernel.map(|lookup| find(lookup, (dtype, dtype))).transpose()?;
+        pending.push((
+            folded,
+            Application { kernel, arguments: gradient.arguments, attributes, output },
+        ));
+    }
+    while let Some(folded) = pending.iter().map(|(folded, _)| *folded).max() {
+        let is_alone = task.is_small || pending.len() == 1;
+        if let Some(plain) =
+            pending.iter().position(|(folded, _)| *folded == 0 && is_alone && !task.accumulates)
+            && let Some(outcome) = pending[plain].1.lower_directly(task, each)
+        {
+            outcome?;
+            pending.remove(plain);
+            continue;
+        }
+        let is_member = |axes: u64| axes == folded || axes == 0;
+        let write = |builder: &mut Builder<'_>| {
+            for (axes, gradient) in pending.iter().filter(|(axes, _)| is_member(*axes)) {
+                let terms = gradient.value(task, builder);
+                let value = if *axes == 0 { terms } else { builder.program().sum(terms) };
+                builder.write(gradient.output, value);
+            }
+        };
+        schedule(task, (grad.shape(), folded), Tensor::Input(0), &write, each)?;
+        pending.retain(|(axes, _)| !is_member(*axes));
+    }
+    Ok(())
+}
+
+/// Where a map's kernel finds its output and its inputs.
+#[derive(Clone, Copy)]
+struct Operands {
+    output: usize,
+    /// The call's input, or else the constant.
+    inputs: [Option<u8>; 4],
+    constants: [u64; 4],
+}
+
+impl Operands {
+    #[inline(always)]
+    fn addresses(&self, call: &Call<'_>) -> [Ptr; 5] {
+        let input = |index: usize| {
+            self.inputs[index].map_or(Ptr::new(&self.constants[index]), |input| {
+                Tensor::Input(input.into()).address(call)
+            })
+        };
+        [Tensor::Output(self.output).address(call), input(0), input(1), input(2), input(3)]
+    }
+}
+
+#[derive(Clone)]
+struct Map {
+    kernel: &'static MapKernel,
+    nest: Nest<5>,
+    operands: Operands,
+}
+
+impl Work for Map {
+    unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
+        let ptrs = self.operands.addresses(call);
+        // SAFETY: each task has a slice of the views' own loops, and an input is apart from the output or is it.
+        machine.share_nest(&self.nest, &|alone, nest| unsafe {
+            self.kernel.calls(alone, nest.clone()).run(ptrs)
+        });
+        Ok(())
+    }
+
+    fn name(&self, _: Machine<'_>) -> &'static str {
+        "map"
+    }
+
+    fn details(&self, _: &Task<'_>) -> String {
+        loops(self.nest.axes.iter().map(|axis| axis.len))
+    }
+}
+
+/// A small map, with its vector loop chosen.
+#[derive(Clone)]
+struct ReadyMap {
+    call: KernelCall<5>,
+    operands: Operands,
+}
+
+impl Work for ReadyMap {
+    unsafe fn run(&self, _: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
+        // SAFETY: the loops are the views' own, and an input is apart from the output or is it.
+        unsafe { self.call.run(self.operands.addresses(call)) };
+        Ok(())
+    }
+
+    fn name(&self, _: Machine<'_>) -> &'static str {
+        "map"
+    }
+
+    fn details(&self, _: &Task<'_>) -> String {
+        loops(self.call.axes().iter().map(|axis| axis.len))
+    }
+}

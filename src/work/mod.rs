@@ -1,0 +1,64 @@
+//! What lies between an operator and the engines: the work that a call comes down to, and the memory and threads
+//! that it runs with.
+//!
+//! An operator names its own work, and no table names every engine, so a program links only those that it uses.
+
+mod call;
+mod executor;
+mod task;
+mod variants;
+
+use alloc::{boxed::Box, string::String};
+
+pub use call::Call;
+pub use executor::Executor;
+pub(crate) use executor::{MAX_TASKS, run_tasks};
+pub(crate) use task::{Place, Task, Wanted};
+pub(crate) use variants::{Listed, Variants};
+
+use crate::error::Result;
+use crate::kernels::loops::Machine;
+
+/// Receives each piece of a call's work in turn. Work is large, and returning it would cost more than a tiny call's
+/// arithmetic.
+pub(crate) type EachWork<'a> = &'a mut dyn FnMut(&dyn Work) -> Result<()>;
+
+/// An operator as the built-in backend sees it.
+pub(crate) trait Builtin: Listed {
+    /// Finds the work of a valid call, whose dtype pair is listed.
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()>;
+}
+
+/// One run of an engine, without its memory.
+pub(crate) trait Work: BoxedWork + Send + Sync {
+    /// Writes every element of its outputs, or none if the inputs' values are refused.
+    ///
+    /// # Safety
+    /// The call's views must have the specs of the task that the work was made for, and accumulate as that does. If
+    /// the machine streams, a fence must follow.
+    unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()>;
+
+    /// The kernel's name, for people to read.
+    fn name(&self, machine: Machine<'_>) -> &'static str;
+
+    /// Its loops or its route, for people to read.
+    fn details(&self, _task: &Task<'_>) -> String {
+        String::new()
+    }
+
+    /// The scratch memory that each thread would gain from.
+    fn useful_scratch_bytes(&self, _task: &Task<'_>) -> usize {
+        0
+    }
+}
+
+/// Lets a plan keep work.
+pub(crate) trait BoxedWork {
+    fn boxed(&self) -> Box<dyn Work>;
+}
+
+impl<W: Work + Clone + 'static> BoxedWork for W {
+    fn boxed(&self) -> Box<dyn Work> {
+        Box::new(self.clone())
+    }
+}
