@@ -3,6 +3,9 @@
 #[macro_use]
 #[path = "kernels/elementwise.rs"]
 mod elementwise;
+#[macro_use]
+#[path = "kernels/program/step_table.rs"]
+mod step_table;
 #[path = "kernels/variants/mod.rs"]
 mod variants;
 
@@ -16,16 +19,24 @@ use variants::{Kernel, Operator, Pair, TIERS, Variant, bits, dtype};
 fn main() {
     println!("cargo::rerun-if-changed=kernels/variants");
     println!("cargo::rerun-if-changed=kernels/elementwise.rs");
+    println!("cargo::rerun-if-changed=kernels/program/step_table.rs");
     declare_optimised();
     let mut operators = variants::operators();
     for operator in &mut operators {
-        operator.forward.retain(is_enabled);
-        operator.backward.retain(is_enabled);
+        let is_built = operator.feature.is_none_or(has_feature);
+        operator.forward.retain(|pair| is_built && is_enabled(pair));
+        operator.backward.retain(|pair| is_built && is_enabled(pair));
     }
     write("cpu_table.rs", &registrations(&operators));
     write("reference_table.rs", &references(&operators));
     write("movement.rs", &lines(variants::movement::kernels(), entries));
-    write("window.rs", &(lines(variants::window::kernels(), entries) + &pooling_variants()));
+    write(
+        "window.rs",
+        &(lines(
+            variants::window::kernels().into_iter().chain([variants::window::resizing()]),
+            entries,
+        ) + &pooling_variants()),
+    );
     write("program.rs", &ProgramKernels::generate(&operators));
     write("dtypes.md", &dtype_table(&operators));
 }
@@ -76,8 +87,10 @@ fn entry_points(signature: (usize, &str), variant: &Variant) -> String {
 
 /// A kernel's entry points, and the functions that look one up.
 fn entries(mut kernel: Kernel) -> String {
-    kernel.variants.retain(|variant| has_dtypes(&variant.dtypes));
-    let Kernel { name, signature: (pointers, arguments), key, ref variants } = kernel;
+    kernel
+        .variants
+        .retain(|variant| kernel.feature.is_none_or(has_feature) && has_dtypes(&variant.dtypes));
+    let Kernel { name, signature: (pointers, arguments), key, ref variants, .. } = kernel;
     let modules =
         variants.iter().map(|variant| (module(variant), entry_points(kernel.signature, variant)));
     let modules = lines(modules.collect::<BTreeMap<_, _>>(), |(_, text)| text);
@@ -178,6 +191,14 @@ impl ProgramKernels {
                 .for_each(|&name| needs.entry(name).or_default().extend(&operator.backward));
             kernels.formulas.extend([row.formula].iter().chain(&row.defines));
         }
+        kernels.formulas.extend(variants::program::steps());
+        for (_, names, dtypes) in
+            variants::program::needs().into_iter().filter(|needs| has_feature(needs.0))
+        {
+            names.iter().for_each(|&name| {
+                needs.entry(name).or_default().extend(dtypes.iter().map(|&dtype| (dtype, dtype)))
+            });
+        }
         // Long sums of `f32`s are added up in `f64`.
         needs.entry("Add").or_default().push(("f64", "f64"));
         let maps = lines(kernels.formulas.clone(), |formula| {
@@ -192,10 +213,12 @@ impl ProgramKernels {
                     kernels.map(formula, pair)
                 )
             });
-            lookup(&snake_case(formula.name), "(DType, DType)", "MapKernel", &arms)
+            lookup(&(snake_case(formula.name) + "_kernel"), "(DType, DType)", "MapKernel", &arms)
         });
-        let folds = lines(variants::program::folds(), |(name, mut folds)| {
-            folds.retain(|&(key, _)| key == "f64" || has_dtypes(&[key]));
+        let folds = lines(variants::program::folds(), |(name, feature, mut folds)| {
+            folds.retain(|&(key, _)| {
+                feature.is_none_or(has_feature) && (key == "f64" || has_dtypes(&[key]))
+            });
             lookup(
                 name,
                 "DType",
@@ -264,8 +287,8 @@ impl ProgramKernels {
 fn lookup(name: &str, key: &str, kernel: &str, arms: &str) -> String {
     format!(
         "// A feature may drop every arm.
-        #[allow(unreachable_code, dead_code, clippy::match_single_binding)]
-        pub fn r#{name}(key: {key}) -> Option<&'static {kernel}> {{ Some(match key {{ {arms} _ => return None }}) }}"
+        #[allow(unreachable_code, unreachable_patterns, dead_code, clippy::match_single_binding)]
+        pub fn {name}(key: {key}) -> Option<&'static {kernel}> {{ Some(match key {{ {arms} _ => return None }}) }}"
     )
 }
 
@@ -293,7 +316,7 @@ fn references(operators: &[Operator]) -> String {
 fn registrations(operators: &[Operator]) -> String {
     let pairs =
         |pairs: &[Pair]| lines(pairs, |&(from, to)| format!("({}, {}),", dtype(from), dtype(to)));
-    let listings = lines(operators, |Operator { name, forward, backward, ranks }| {
+    let listings = lines(operators, |Operator { name, forward, backward, ranks, .. }| {
         let (forward, backward, constant) = (pairs(forward), pairs(backward), name.to_uppercase());
         format!(
             "static {constant}: Variants = Variants::new(\"{name}\", &[{forward}], &[{backward}], &{ranks:?});

@@ -56,15 +56,18 @@ fn stubs(row: &Row, by_hand: &str) -> String {
     let parameters: String =
         operands.chain(attributes).map(|parameter| format!("    {parameter},\n")).collect();
     let function = |name: &str, first: &str, result: &str, last: &str| {
+        let is_builtin = matches!(name, "abs" | "pow" | "round");
+        let listed =
+            if is_builtin { String::new() } else { format!("\n__all__ += [\"{name}\"]\n\n") };
         format!(
-            "def {name}(\n{first}{parameters}    *,\n    out: {result} | None = None,\n    {last},\n) -> {result}: ...\n\n__all__ += [\"{name}\"]\n\n"
+            "def {name}(\n{first}{parameters}    *,\n    out: {result} | None = None,\n    {last},\n) -> {result}: ...\n{listed}"
         )
     };
     if by_hand.contains(&format!("def {}(", row.name)) {
         return String::new();
     }
     let mut text = function(row.name, "", "_Out", "dtype: DTypeLike | None = None");
-    if let Some(result) = ["_Out", "_Pair", "_Some"].get(row.gradients.wrapping_sub(1)) {
+    if let Some(result) = ["_Out", "_Pair", "_Gradients"].get(row.gradients.wrapping_sub(1)) {
         text += &function(
             &format!("{}_backward", row.name),
             "    grad: _Tensor,\n",
@@ -80,8 +83,13 @@ fn manual(row: &Row) -> String {
     let parameters: Vec<_> =
         row.operands.iter().map(|&operand| operand.into()).chain(attributes).collect();
     let dtypes = match row.dtypes {
-        "Arithmetic" | "Division" | "Ordered" => "numbers",
-        "Floats" => "floats",
+        "Arithmetic" | "Division" | "Signless" | "Ordered" | "Powers" => "numbers",
+        "Floats" | "Functions" => "floats",
+        "Compared" => "numbers, to bool",
+        "Logical" => "bool",
+        "Moved" => "any, after a bool",
+        "Quantized" => "floats, to 8- and 16-bit integers",
+        "Dequantized" => "those and i32, to floats",
         other => panic!("the manual has no word for {other}"),
     };
     let (Row { op, name, summary, .. }, gradient) =

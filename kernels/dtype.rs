@@ -70,6 +70,11 @@ impl DType {
         }
     }
 
+    /// The unsigned integer of the same size.
+    pub(crate) const fn unsigned(self) -> Self {
+        [Self::U8, Self::U16, Self::U32, Self::U64][self.size().ilog2() as usize]
+    }
+
     /// Whether a cast between the two changes no bit.
     #[inline]
     pub(crate) fn shares_bits_with(self, other: Self) -> bool {

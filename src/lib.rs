@@ -85,9 +85,11 @@ pub use half::{bf16, f16};
 pub use kernels::simd::Tier;
 pub use ops::elementwise::*;
 pub use ops::{
-    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AnyOperator, AutoPad, AvgPool, Backward, Cast,
-    Concat, Custom, Forward, IndexOrder, MAX_DILATION, Max, MaxPool, Mean, Operand, Operator, Pad,
-    PadMode, Pass, Pool, Role, Rounding, Saved, Signature, Split, Tile, Transpose, Window,
+    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AnyOperator, ArgMax, ArgMin, AutoPad, AvgPool,
+    Backward, Cast, Concat, Coordinates, Custom, Forward, Gather, GroupNorm, IndexOrder,
+    Interpolation, LayerNorm, LogSoftmax, MAX_DILATION, Max, MaxPool, Mean, Nearest, Operand,
+    Operator, Pad, PadMode, Pass, Pool, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Resize,
+    RmsNorm, Role, Rounding, Saved, Signature, Softmax, Split, Tile, Transpose, Window,
 };
 #[cfg(feature = "rayon")]
 pub use plan::RayonExecutor;

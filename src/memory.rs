@@ -19,6 +19,12 @@ pub(crate) fn try_small_vec<A: Array>(len: usize) -> Result<SmallVec<A>> {
     if len <= A::size() { Ok(SmallVec::new()) } else { try_vec(len).map(SmallVec::from_vec) }
 }
 
+pub(crate) fn try_zeros(len: usize) -> Result<Vec<u8>> {
+    // Past this, the library would panic.
+    let zeros = (len <= isize::MAX as usize).then(|| bytemuck::try_zeroed_vec(len).ok());
+    zeros.flatten().ok_or_else(|| exhausted::<u8>(len))
+}
+
 pub(crate) fn try_push<T>(vec: &mut Vec<T>, item: T) -> Result<()> {
     vec.try_reserve(1).map_err(|_| exhausted::<T>(vec.len() + 1))?;
     vec.push(item);

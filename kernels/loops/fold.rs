@@ -66,3 +66,26 @@ impl<W: Lane> Fold<W> for Max {
         a.maximum_of_three(b, c)
     }
 }
+
+/// A maximum that may miss a NaN, for those who meet it anyway.
+#[cfg_attr(not(feature = "normalize"), allow(dead_code))]
+pub struct MaxOfNumbers;
+
+impl<W: Lane> Fold<W> for MaxOfNumbers {
+    const IS_IDEMPOTENT: bool = true;
+
+    #[inline(always)]
+    fn identity() -> W {
+        W::lowest()
+    }
+
+    #[inline(always)]
+    fn two<S: Simd>(a: Vector<S, W>, b: Vector<S, W>) -> Vector<S, W> {
+        a.max(b)
+    }
+
+    #[inline(always)]
+    fn three<S: Simd>(a: Vector<S, W>, b: Vector<S, W>, c: Vector<S, W>) -> Vector<S, W> {
+        a.max(b).max(c)
+    }
+}

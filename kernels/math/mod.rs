@@ -1,5 +1,31 @@
 //! Functions of vectors, each written once for every tier.
 
-mod integer;
+#![allow(dead_code, reason = "a feature may drop every kernel that uses one")]
 
-pub use integer::divide;
+mod coefficients;
+mod double;
+mod integer;
+mod power;
+mod single;
+
+pub use integer::{Rounding, divide, quantize, rounded, wide_mean};
+pub use power::{power, power_base_slope, power_exponent_slope};
+
+use crate::kernels::simd::{Element, Float, Simd, Vector};
+
+/// Each has a vector form for `f32`. One for `f64` need only be right, and goes lane by lane.
+macro_rules! functions {
+    ($($name:ident),+) => {$(
+        #[inline(always)]
+        pub fn $name<S: Simd, W: Float>(x: Vector<S, W>) -> Vector<S, W> {
+            if const { W::ID == f32::ID } {
+                single::$name(x.cast()).cast()
+            } else {
+                Vector::lane_by_lane(x.simd, |lane| W::from_f64(double::$name(x.lane(lane).as_())))
+            }
+        }
+    )+};
+}
+
+functions!(exp, exp_of_negative, log, sin, cos, tanh, erf, sigmoid, sigmoid_slope, silu);
+functions!(gelu, gelu_slope, gelu_tanh, gelu_tanh_slope);

@@ -1,4 +1,4 @@
-//! The engine that moves elements: copies, conversions, transposes, joins and pads.
+//! The engine that moves elements: copies, conversions, transposes, joins, pads and gathers.
 //!
 //! Loops that only move bytes serve every dtype of a width.
 
@@ -7,6 +7,7 @@ mod chunks;
 pub(super) mod convert;
 mod copy;
 mod entries;
+mod gather;
 mod join;
 mod pad;
 mod shuffle;
@@ -16,5 +17,6 @@ pub use chunks::Chunks;
 pub use convert::{converts, next_dtype};
 pub(super) use copy::BlockCopy;
 pub use copy::{copy, kernel_name};
+pub use gather::{Gathering, WildIndex};
 pub use join::{Flow, Join};
 pub use pad::Padding;

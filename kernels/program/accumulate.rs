@@ -8,7 +8,7 @@ use crate::kernels::simd::Ptr;
 
 /// The kernel that adds two floats of one dtype.
 pub fn add(dtype: DType) -> &'static MapKernel {
-    entries::add((dtype, dtype)).expect("each float has an addition")
+    entries::add_kernel((dtype, dtype)).expect("each float has an addition")
 }
 
 /// Whether converting to the first dtype from the second takes several kernels.
@@ -55,7 +55,8 @@ unsafe fn add_directly(
     [to, from]: [Ptr; 2],
 ) -> bool {
     let (kernel, nest) = (add(dtype), nest.select([0, 0, 1, 0, 0]));
-    let is_direct = kernel.is_direct(&nest);
+    // Gathering a column and scattering it again costs more than adding it where it lies.
+    let is_direct = kernel.is_direct(&nest) || nest.innermost().strides[0] != dtype.size() as isize;
     if is_direct {
         // SAFETY: each task has a slice of the caller's nest, and the first input is the output itself.
         machine.share_nest(&nest, &|alone, nest| unsafe {

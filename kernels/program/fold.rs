@@ -9,7 +9,7 @@ use super::MapKernel;
 use super::map::{Entries, suits_vectors};
 use crate::kernels::DType;
 use crate::kernels::loops::fold::Fold;
-use crate::kernels::loops::formula::{Applied, Formula};
+use crate::kernels::loops::formula::{Applied, Formula, Splats};
 use crate::kernels::loops::{
     Axis, Grid, KernelCall, KernelLoop, Machine, Nest, Row, Stores, write_row,
 };
@@ -70,12 +70,13 @@ pub unsafe fn along<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane>(
     grid: &Grid<5>,
 ) {
     let Axis { len, strides } = grid.axes[2];
+    let mut splats = Splats::UNINIT;
     grid.for_each_row(
         ptrs,
         // SAFETY: the row is one of the grid's, and each way keeps within its length.
         #[inline(always)]
         |ptrs| unsafe {
-            let terms = Applied::<F, W, W, W, W>::new::<S, 5>(ptrs, strides);
+            let terms = Applied::<F, W, W, W, W>::new(simd, ptrs, strides, &mut splats);
             let total = if const { S::BYTES == 0 } {
                 fold_by_lanes::<R, W>(&terms, len)
             } else {
@@ -176,7 +177,7 @@ struct Columns<R, F> {
 impl<R: Fold<W>, F: Formula<W>, W: Lane> Row<W> for Columns<R, F> {
     #[cfg_attr(optimised, inline(always))]
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
-        let (mut ptrs, mut left) = (self.ptrs, self.rows.len);
+        let (mut ptrs, mut left, mut splats) = (self.ptrs, self.rows.len, Splats::UNINIT);
         // SAFETY: the caller lends these columns of the totals, and of every row.
         unsafe {
             let mut total = Vector::load(simd, ptrs[0].step(index, self.strides[0]));
@@ -185,7 +186,8 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane> Row<W> for Columns<R, F> {
                     (Vector::splat(simd, R::identity()), left.saturating_sub(CHAIN));
                 while left > stop {
                     chain = R::two(
-                        Applied::<F, W, W, W, W>::new::<S, 5>(ptrs, self.strides).at(simd, index),
+                        Applied::<F, W, W, W, W>::new(simd, ptrs, self.strides, &mut splats)
+                            .at(simd, index),
                         chain,
                     );
                     (ptrs, left) = (self.rows.step(ptrs, 1), left - 1);

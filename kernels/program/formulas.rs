@@ -7,7 +7,7 @@ use core::marker::PhantomData;
 use super::{Lookup, entries};
 use crate::kernels::loops::formula::{Formula, MAX_ARITY};
 use crate::kernels::math::*;
-use crate::kernels::simd::{Element, Float, Lane, Simd, Vector};
+use crate::kernels::simd::{Direction::*, Element, Float, Integer, Lane, Simd, Vector};
 
 /// How to compute the gradient of one operand.
 pub struct Gradient {
@@ -50,7 +50,7 @@ macro_rules! gradient {
     };
     ($names:ident, $operand:ident: $formula:ident($($argument:ident),+)) => {
         Gradient {
-            kernel: Some(paste::paste!(entries::[<$formula:snake>])),
+            kernel: Some(paste::paste!(entries::[<$formula:snake _kernel>])),
             arguments: &[$(position(stringify!($argument), $names)),+],
             ..gradient!($names, $operand: grad)
         }
@@ -66,7 +66,7 @@ macro_rules! row {
         $($(formula!($formula in Float($($($argument),+)?) $(= $gradient)?);)+)?
 
         impl $op<()> {
-            pub const KERNEL: Lookup = paste::paste!(entries::[<$op:snake>]);
+            pub const KERNEL: Lookup = paste::paste!(entries::[<$op:snake _kernel>]);
             pub const GRADIENTS: &[Gradient] = {
                 const NAMES: &[&str] = &["grad", $(stringify!($operand),)+ $(stringify!($attribute),)* "zero"];
                 &[$($(gradient!(NAMES, $of: $formula $(($($argument),+))?)),+)?]
@@ -76,6 +76,18 @@ macro_rules! row {
 }
 
 for_each_elementwise!(row);
+
+macro_rules! step {
+    ($(#[$doc:meta])* $name:ident($($input:ident),+) for $dtypes:ident in $bound:ident: $body:expr) => {
+        formula!($name in $bound($($input),+) = $body);
+
+        impl $name<()> {
+            pub const KERNEL: Lookup = paste::paste!(entries::[<$name:snake _kernel>]);
+        }
+    };
+}
+
+for_each_step!(step);
 
 /// Applies `F` to lanes that hold `bf16`s. The even ones and the odd ones are two vectors of `f32`s, so that no
 /// lane has to move.

@@ -4,7 +4,7 @@ use core::ptr;
 
 use smallvec::SmallVec;
 
-use super::{FoldKernel, MapKernel, entries};
+use super::{FoldKernel, Lookup, MapKernel, entries};
 use crate::kernels::DType;
 use crate::kernels::loops::formula::MAX_ARITY;
 use crate::kernels::movement::next_dtype;
@@ -31,6 +31,8 @@ impl Value {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Opcode {
     Load(usize),
+    /// An operand whose addresses are numbers, and no memory.
+    Positions(usize),
     /// A [pattern](DType::pattern).
     Constant(u64),
     Convert,
@@ -131,6 +133,11 @@ impl Program {
         values.iter().zip(dtypes).map(|(&value, &dtype)| self.convert(value, dtype)).collect()
     }
 
+    /// Applies a formula's kernel for `dtype`, which the variant that is being run must have.
+    pub fn apply(&mut self, formula: Lookup, dtype: DType, inputs: &[Value]) -> Value {
+        self.map(built(formula((dtype, dtype))), inputs)
+    }
+
     /// Applies a formula, to the inputs in the dtypes that it has.
     pub fn map(&mut self, kernel: &'static MapKernel, inputs: &[Value]) -> Value {
         let inputs = self.converted(inputs, kernel.inputs);
@@ -149,11 +156,28 @@ impl Program {
             Opcode::Map(MapKernel { summed: Some(kernel), .. }) => {
                 self.fold(kernel, source.inputs())
             }
-            _ => self.fold(
-                entries::sum(terms.dtype).expect("each dtype that is summed has a kernel"),
-                &[terms],
-            ),
+            _ if terms.dtype.is_float() => self.fold(built(entries::sum(terms.dtype)), &[terms]),
+            _ => self.fold(built(entries::wrapping_sum(terms.dtype)), &[terms]),
         }
+    }
+
+    /// The greatest of each row, or NaN, once the bits in `mask` are flipped. Integers count as unsigned.
+    pub fn greatest(&mut self, terms: Value, mask: Value) -> Value {
+        self.fold(built(entries::greatest(terms.dtype)), &[terms, mask])
+    }
+
+    /// The greatest of each row of floats. With a NaN in the row, it is any of its elements or -inf.
+    pub fn greatest_number(&mut self, terms: Value) -> Value {
+        self.fold(built(entries::greatest_number(terms.dtype)), &[terms])
+    }
+
+    /// In each row, the least position of an element that equals the `wanted` one or is NaN. The operand that gives the
+    /// `positions` starts at address zero.
+    pub fn first_match(&mut self, terms: Value, wanted: Value, positions: usize) -> Value {
+        let kernel = built(entries::first_match(terms.dtype));
+        let mut inputs = self.converted(&[terms, wanted], kernel.inputs);
+        inputs.push(self.push(Opcode::Positions(positions), &[], DType::U8, false));
+        self.push(Opcode::Fold(kernel), &inputs, DType::I64, false)
     }
 
     /// Stores a value, as a `dtype`. The operand must stand still on the folded axes if the value is one for each
@@ -177,4 +201,8 @@ impl Program {
         let total = self.map(super::add(work), &[before, value]);
         self.store(operand, dtype, total);
     }
+}
+
+fn built<K>(kernel: Option<K>) -> K {
+    kernel.expect("a kernel is built for each variant that needs it")
 }

@@ -5,11 +5,11 @@
 
 use core::ops::Range;
 
+use super::binding::{Addresses, BoundInstructions};
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode};
 use super::layout::ROWS;
 use super::places::{Home, Phases, before_pass, in_pass};
 use super::schedule::CHILDREN;
-use super::steps::{Addresses, BoundInstructions};
 use super::{FoldKernel, Schedule};
 use crate::kernels::loops::{Arena, Axis, BLOCK_BYTES, Buffer, Lookahead, Machine, Nest, subsets};
 use crate::kernels::simd::{DetectedTier, Ptr};

@@ -6,16 +6,21 @@
 //! | [`layout`] | Orders the axes so that the lanes run along a long one. |
 //! | [`places`] | Says where each value lives: in a tensor, or in a buffer. |
 //! | [`schedule`] | Chooses the blocks, and lays the buffers out. |
-//! | [`steps`] | Binds each instruction to a kernel, for one shape of block. |
-//! | [`interpreter`] | Runs the steps on every block, and adds up the blocks' folds in a tree. |
+//! | [`binding`] | Binds each instruction to a kernel, for one shape of block. |
+//! | [`interpreter`] | Runs those kernels on every block, and adds up the blocks' folds in a tree. |
 //!
 //! Some of the axes may be *folded*. The elements that differ only on those are a *row*, of which a fold makes
 //! one value. Shapes and strides alone fix the blocks and the tree, so neither tiers nor threads change a bit.
 
+#[macro_use]
+mod step_table;
+
 mod accumulate;
+mod binding;
 mod entries;
 mod fold;
 pub mod formulas;
+mod gather_gradient;
 mod instructions;
 mod interpreter;
 mod inverse;
@@ -24,10 +29,11 @@ mod map;
 mod pad_gradient;
 mod places;
 mod schedule;
-mod steps;
+mod search;
 
 pub use accumulate::{add, copy_or_add, needs_program};
 use fold::FoldKernel;
+pub use gather_gradient::gather_gradient_words;
 pub use instructions::{OPERANDS, Program, Value};
 pub use map::{Lookup, MapKernel};
 pub use schedule::Schedule;

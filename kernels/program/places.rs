@@ -144,7 +144,9 @@ fn home_of(
         Opcode::Load(operand) if is_scattered(operand, instruction.dtype.size()) => {
             copy_of(operand, instruction.dtype.size())
         }
-        Opcode::Load(operand) => (Home::Operand(operand), layout.axes_of(operand)),
+        Opcode::Load(operand) | Opcode::Positions(operand) => {
+            (Home::Operand(operand), layout.axes_of(operand))
+        }
         Opcode::Convert => match (stored_in, places[instruction.inputs()[0].index()].home) {
             (Some(operand), _) if readers == 1 => (Home::Operand(operand), layout.axes_of(operand)),
             (_, Home::Operand(source)) => copy_of(source, instruction.inputs()[0].dtype.size()),
@@ -167,7 +169,7 @@ pub fn find_phases(instructions: &[Instruction], places: &mut Places) {
                 let is_done = source + 1 == index && places[source].home == Home::Operand(operand);
                 if is_done || is_overwritten(instructions, index, operand) { 0 } else { own }
             }
-            (_, Home::Nowhere) | (Opcode::Load(_), Home::Operand(_)) => 0,
+            (_, Home::Nowhere) | (Opcode::Load(_) | Opcode::Positions(_), Home::Operand(_)) => 0,
             (_, Home::Operand(_) | Home::Total | Home::Own) => own,
             (_, Home::Shared(_) | Home::Cached) => place.phases,
         };

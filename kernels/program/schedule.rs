@@ -83,6 +83,11 @@ impl Schedule {
             .for_each(|(index, axis)| axis.strides[operand] = stride(index));
     }
 
+    /// An operand's stride on each axis, until it is finished.
+    pub fn strides(&self, operand: usize) -> impl Iterator<Item = isize> {
+        self.layout.nest.axes.iter().map(move |axis| axis.strides[operand])
+    }
+
     /// The coalesced loops, once it is finished.
     pub fn lens(&self) -> impl Iterator<Item = usize> + Clone {
         self.layout.nest.axes.iter().map(|axis| axis.len)
@@ -98,7 +103,9 @@ impl Schedule {
             match instruction.opcode {
                 Opcode::Store(operand) => sizes[operand] = instruction.dtype.size(),
                 _ if place.readers == 0 => continue,
-                Opcode::Load(operand) => sizes[operand] = instruction.dtype.size(),
+                Opcode::Load(operand) | Opcode::Positions(operand) => {
+                    sizes[operand] = instruction.dtype.size()
+                }
                 Opcode::Constant(_) | Opcode::Convert | Opcode::Map(_) | Opcode::Fold(_) => {}
             }
             folds |= instruction.ends_pass();

@@ -177,6 +177,12 @@ impl<S: Simd, T: Lane> Vector<S, T> {
         self.constant(bound).exceeds(self)
     }
 
+    /// Where this is at most `other`, so not where either is NaN.
+    #[inline(always)]
+    pub fn is_at_most(self, other: Self) -> Mask<S, T> {
+        other.exceeds(self) | self.equals(other)
+    }
+
     /// The least signed integer stays as it is.
     #[inline(always)]
     pub fn abs(self) -> Self {
@@ -196,6 +202,16 @@ impl<S: Simd, T: Lane> Vector<S, T> {
             self.max(other) | self.is_nan().expand()
         } else {
             self.max(other)
+        }
+    }
+
+    /// The lesser, the later of equals, and NaN if either is.
+    #[inline(always)]
+    pub fn minimum(self, other: Self) -> Self {
+        if const { T::IS_FLOAT } {
+            self.min(other) | self.is_nan().expand()
+        } else {
+            self.min(other)
         }
     }
 
@@ -326,6 +342,12 @@ impl<S: Simd, T: Lane> Mask<S, T> {
     #[inline(always)]
     pub fn then(self, value: Vector<S, T>) -> Vector<S, T> {
         self.expand() & value
+    }
+
+    /// 1 where the mask is set, and 0 elsewhere.
+    #[inline(always)]
+    pub fn as_number(self) -> Vector<S, T> {
+        self.then(Vector::splat(self.simd, T::one()))
     }
 
     /// Chooses between lanes of the width that was compared.

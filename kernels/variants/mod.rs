@@ -7,6 +7,8 @@ pub mod movement;
 pub mod program;
 pub mod window;
 
+use std::collections::BTreeSet;
+
 /// An input type and an output type.
 pub type Pair = (&'static str, &'static str);
 
@@ -37,6 +39,10 @@ fn same(dtypes: &[&'static str]) -> Vec<Pair> {
     dtypes.iter().map(|&dtype| (dtype, dtype)).collect()
 }
 
+fn floats() -> Vec<Pair> {
+    [&same(FLOATS), FLOAT_CONVERSIONS].concat()
+}
+
 fn numbers() -> Vec<Pair> {
     [&same(FLOATS), &same(INTEGERS), FLOAT_CONVERSIONS, INTEGER_CONVERSIONS].concat()
 }
@@ -50,10 +56,18 @@ pub struct Operator {
     pub backward: Vec<Pair>,
     /// The ranks that it is registered for; empty for any.
     pub ranks: &'static [usize],
+    /// The Cargo feature without which it has no variants.
+    pub feature: Option<&'static str>,
 }
 
 pub fn operators() -> Vec<Operator> {
-    let computes = |name| Operator { name, forward: numbers(), backward: same(FLOATS), ranks: &[] };
+    let computes = |name| Operator {
+        name,
+        forward: numbers(),
+        backward: same(FLOATS),
+        ranks: &[],
+        feature: None,
+    };
     let moves =
         |name| Operator { forward: [numbers(), same(&["bool"])].concat(), ..computes(name) };
     let pools = |name| Operator { ranks: &[1, 2, 3, 4], ..computes(name) };
@@ -63,22 +77,58 @@ pub fn operators() -> Vec<Operator> {
         moves("Concat"),
         moves("Split"),
         moves("Transpose"),
-        Operator { forward: every_pair(&all), backward: every_pair(FLOATS), ..moves("Cast") },
+        Operator {
+            forward: product(&all, &all),
+            backward: product(FLOATS, FLOATS),
+            ..moves("Cast")
+        },
         pools("AvgPool"),
         pools("MaxPool"),
         pools("AdaptiveAvgPool"),
         pools("AdaptiveMaxPool"),
     ];
+    let group =
+        |feature, name, forward| Operator { forward, feature: Some(feature), ..computes(name) };
+    let wider = product(INTEGERS, INTEGERS)
+        .into_iter()
+        .filter(|&(from, to)| bits(to) >= 32 && bits(to) > bits(from));
+    let sums = numbers()
+        .into_iter()
+        .chain(wider)
+        .chain(product(&["bool"], &["i32", "i64"]))
+        .collect::<BTreeSet<_>>();
+    let extremes = [numbers(), same(&["bool"])].concat();
+    operators.extend([
+        group("reduce", "ReduceSum", sums.into_iter().collect()),
+        group("reduce", "ReduceMean", numbers()),
+    ]);
+    operators
+        .extend(["ReduceMax", "ReduceMin"].map(|name| group("reduce", name, extremes.clone())));
+    operators.extend(["ArgMax", "ArgMin"].map(|name| Operator {
+        backward: Vec::new(),
+        ..group("reduce", name, product(&all, &["i64"]))
+    }));
+    operators.extend(
+        ["Softmax", "LogSoftmax", "LayerNorm", "RmsNorm", "GroupNorm"]
+            .map(|name| group("normalize", name, floats())),
+    );
+    operators.push(group("sample", "Gather", same(&all)));
+    operators.push(group(
+        "sample",
+        "Resize",
+        [floats(), vec![("u8", "u8"), ("u8", "f32")]].concat(),
+    ));
     operators.extend(program::table().into_iter().map(|row| Operator {
         forward: row.formula.dtypes.pairs(),
         backward: if row.uses.is_empty() { Vec::new() } else { same(FLOATS) },
+        feature: row.formula.dtypes.feature(),
         ..computes(row.formula.name)
     }));
     operators
 }
 
-fn every_pair(dtypes: &[&'static str]) -> Vec<Pair> {
-    dtypes.iter().flat_map(|&from| dtypes.iter().map(move |&to| (from, to))).collect()
+fn product(inputs: &[&'static str], outputs: &[&'static str]) -> Vec<Pair> {
+    inputs.iter().flat_map(|&from| outputs.iter().map(move |&to| (from, to))).collect()
 }
 
 /// The tiers, from the narrowest up, and the target features that each is compiled with.
@@ -107,6 +157,8 @@ pub struct Kernel {
     /// The type that chooses between the variants.
     pub key: &'static str,
     pub variants: Vec<Variant>,
+    /// The Cargo feature without which it has none.
+    pub feature: Option<&'static str>,
 }
 
 /// A generic vector loop, and one choice of its arguments.
@@ -162,5 +214,5 @@ fn kernel(
     key: &'static str,
     variants: Vec<Variant>,
 ) -> Kernel {
-    Kernel { name, signature, key, variants }
+    Kernel { name, signature, key, variants, feature: None }
 }

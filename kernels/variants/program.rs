@@ -8,17 +8,48 @@ pub enum Dtypes {
     /// Numbers, whose sign makes no difference. Half floats have kernels of their own.
     Arithmetic,
     Division,
+    /// Numbers, whose sign makes no difference.
+    Signless,
+    /// Numbers, each in lanes of its own type.
+    Ordered,
+    /// The same, with `bool` results.
+    Compared,
+    /// Numbers. `f32`s are held in `f64` lanes, and the rest have only scalar kernels.
+    Powers,
     Floats,
+    /// Floats, of which `f64` has only a scalar kernel.
+    Functions,
+    Logical,
+    /// A condition, and then any dtype as its bits.
+    Moved,
+    /// Floats to narrow integers, and back.
+    Quantized,
+    Dequantized,
 }
 
 use Dtypes::*;
 
 impl Dtypes {
     pub fn pairs(self) -> Vec<Pair> {
+        let (all, narrow) = ([FLOATS, INTEGERS].concat(), &INTEGERS[..4]);
         match self {
-            Arithmetic | Division => numbers(),
-            Floats => [&same(FLOATS), FLOAT_CONVERSIONS].concat(),
+            Arithmetic | Division | Signless | Ordered | Powers => numbers(),
+            Compared => product(&all, &["bool"]),
+            Floats | Functions => floats(),
+            Logical => same(&["bool"]),
+            Moved => same(&[&all[..], &["bool"]].concat()),
+            Quantized => product(FLOATS, narrow),
+            Dequantized => product(&[narrow, &["i32"]].concat(), FLOATS),
         }
+    }
+
+    /// The Cargo feature without which such a row has no variants.
+    pub fn feature(self) -> Option<&'static str> {
+        (!matches!(self, Arithmetic | Division)).then_some("elementwise")
+    }
+
+    fn of_gradients(self) -> Self {
+        if matches!(self, Powers | Functions) { self } else { Floats }
     }
 }
 
@@ -55,7 +86,7 @@ pub fn table() -> Vec<Elementwise> {
             rows.push(Elementwise {
                 formula,
                 uses: gradients.iter().map(|gradient| gradient.0).collect(),
-                defines: defined.map(|&(name, arguments, _)| Formula { name, arity: arguments.len(), dtypes: Floats }).collect(),
+                defines: defined.map(|&(name, arguments, _)| Formula { name, arity: arguments.len(), dtypes: $dtypes.of_gradients() }).collect(),
             });
         };
     }
@@ -84,26 +115,48 @@ impl Formula {
     /// The kernel that serves a pair.
     pub fn kernel(self, (from, to): Pair) -> Map {
         let Self { name, arity, dtypes } = self;
-        let is_native = from == to && matches!(dtypes, Arithmetic | Division);
-        let work = if is_native || from == "f64" { from } else { working(to) };
-        let is_integer = INTEGERS.contains(&work);
-        let (element, lanes) = match dtypes {
-            _ if work == "bf16" => ("u16", "u16"),
-            Arithmetic if is_integer => (unsigned(work), unsigned(work)),
-            Division if is_integer && bits(work) <= 16 => (work, "f32"),
-            _ => (work, working(work)),
+        let work = match dtypes {
+            Arithmetic | Division | Logical | Moved if from == to => from,
+            Compared | Quantized => working(from),
+            Dequantized => working(to),
+            _ if from == "f64" => from,
+            _ => working(to),
         };
-        let formula = match work {
-            "bf16" => format!("formulas::OnBf16<formulas::{name}<f32>>"),
-            _ => format!("formulas::{name}<{element}>"),
+        let (output, inputs) = match dtypes {
+            Compared => (to, vec![work; 2]),
+            Moved => (work, vec!["bool", work, work]),
+            Quantized => (to, vec![work, work, to]),
+            Dequantized => (work, vec![from, work, from]),
+            _ => (work, vec![work; arity]),
+        };
+        let is_integer = INTEGERS.contains(&work);
+        let stored = |dtype: &'static str| match dtypes {
+            _ if dtypes == Moved || matches!(dtype, "bool" | "bf16") => unsigned(dtype),
+            Arithmetic | Signless if is_integer => unsigned(dtype),
+            _ => dtype,
+        };
+        let lanes = match dtypes {
+            Division if is_integer && bits(work) <= 16 => "f32",
+            Powers if work == "f32" => "f64",
+            Dequantized if from == "i32" => "f64",
+            _ => working(stored(work)),
+        };
+        let formula = match stored(output) {
+            "u16" if output == "bf16" && dtypes != Moved => {
+                format!("formulas::OnBf16<formulas::{name}<f32>>")
+            }
+            element => format!("formulas::{name}<{element}>"),
         };
         let tiers = match dtypes {
             // No tier can divide 64-bit integers.
             Division if is_integer && bits(work) == 64 => SCALAR,
+            Powers | Functions if work != "f32" => SCALAR,
             Arithmetic | Division => ALL,
-            _ if work == "f32" => ALL,
+            _ if matches!(stored(work), "f32" | "u32") => ALL,
             _ => UP_TO_AVX2,
         };
+        let [o, a, b, c] =
+            [output, inputs[0], inputs[1.min(arity - 1)], inputs[arity - 1]].map(stored);
         let by_inverse = || {
             variant(
                 String::new(),
@@ -113,20 +166,21 @@ impl Formula {
                 &[work, unsigned(work)],
             )
         };
+        let is_summed = matches!(name, "Mul" | "Deviation" | "SquaredDeviation")
+            && matches!(work, "f32" | "f64");
         Map {
-            output: work,
-            inputs: vec![work; arity],
-            lanes,
             variant: variant(
                 String::new(),
                 "loops::formula::map",
                 tiers,
                 &[],
-                &[&formula, lanes, element, element, element, element, "5"],
+                &[&formula, lanes, o, a, b, c, "5"],
             ),
             for_one_divisor: (dtypes == Division && is_integer).then(by_inverse),
-            summed: (name == "Mul" && matches!(work, "f32" | "f64"))
-                .then(|| sum(&formula, arity, work)),
+            summed: is_summed.then(|| fold("Sum", &formula, vec![work; arity], ("Add", "-0.0"))),
+            output,
+            inputs,
+            lanes,
         }
     }
 }
@@ -141,14 +195,110 @@ pub struct Fold {
     pub identity: &'static str,
 }
 
-fn sum(terms: &str, arity: usize, dtype: &'static str) -> Fold {
-    let tiers = if dtype == "f32" { ALL } else { UP_TO_AVX2 };
-    let [along, across] = ["program::fold::along", "program::fold::across"]
-        .map(|body| variant(String::new(), body, tiers, &[], &["fold::Sum", terms, dtype]));
-    Fold { inputs: vec![dtype; arity], along, across, combine: ("Add", dtype), identity: "-0.0" }
+fn fold_variants(module: [&'static str; 2], dtype: &str, arguments: &[&str]) -> [Variant; 2] {
+    module.map(|body| {
+        variant(String::new(), body, if dtype == "f32" { ALL } else { UP_TO_AVX2 }, &[], arguments)
+    })
 }
 
-/// The name of each lookup, and the kernel for each dtype that it has.
-pub fn folds() -> Vec<(&'static str, Vec<(&'static str, Fold)>)> {
-    vec![("sum", FLOATS.iter().map(|&dtype| (dtype, sum("Identity", 1, working(dtype)))).collect())]
+fn fold(
+    kind: &str,
+    terms: &str,
+    inputs: Vec<&'static str>,
+    (combine, identity): (&'static str, &'static str),
+) -> Fold {
+    let [along, across] = fold_variants(
+        ["program::fold::along", "program::fold::across"],
+        inputs[0],
+        &[&format!("fold::{kind}"), terms, inputs[0]],
+    );
+    Fold { combine: (combine, inputs[0]), inputs, along, across, identity }
+}
+
+/// The lanes that fold a dtype.
+fn folded(dtype: &'static str) -> &'static str {
+    if FLOATS.contains(&dtype) { working(dtype) } else { unsigned(dtype) }
+}
+
+/// A lookup of folds: its name, the feature that it needs, and its kernel for each dtype.
+pub type Folds = (&'static str, Option<&'static str>, Vec<(&'static str, Fold)>);
+
+pub fn folds() -> Vec<Folds> {
+    let all = [FLOATS, INTEGERS, &["bool"]].concat();
+    let each = |dtypes: &[&'static str], kernel: &dyn Fn(&'static str) -> Fold| {
+        dtypes.iter().map(|&dtype| (dtype, kernel(folded(dtype)))).collect()
+    };
+    let sum = |lanes| fold("Sum", "Identity", vec![lanes], ("Add", "-0.0"));
+    // For an unsigned integer, that is 0.
+    let least = |lanes| if FLOATS.contains(&lanes) { "f64::NEG_INFINITY" } else { "0.0" };
+    let greatest = |lanes| {
+        fold(
+            "Max",
+            &format!("formulas::Flipped<{lanes}>"),
+            vec![lanes; 2],
+            ("Maximum", least(lanes)),
+        )
+    };
+    let greatest_number =
+        |lanes| fold("MaxOfNumbers", "Identity", vec![lanes], ("Maximum", least(lanes)));
+    let first_match = |lanes| {
+        let [along, across] = fold_variants(
+            ["program::search::along", "program::search::across"],
+            lanes,
+            &[lanes, unsigned(lanes)],
+        );
+        Fold {
+            inputs: vec![lanes; 2],
+            along,
+            across,
+            combine: ("Minimum", "i64"),
+            identity: "f64::INFINITY",
+        }
+    };
+    vec![
+        ("sum", None, each(FLOATS, &sum)),
+        ("wrapping_sum", Some("reduce"), each(INTEGERS, &sum)),
+        ("greatest", Some("reduce"), each(&all, &greatest)),
+        ("first_match", Some("reduce"), each(&all, &first_match)),
+        ("greatest_number", Some("normalize"), each(FLOATS, &greatest_number)),
+    ]
+}
+
+/// The formulas that only the programs of other operators use.
+pub fn steps() -> Vec<Formula> {
+    let mut formulas = Vec::new();
+    macro_rules! step {
+        ($(#[$doc:meta])* $name:ident($($input:ident),+) for $dtypes:ident $($rest:tt)+) => {
+            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input)),+].len(), dtypes: $dtypes });
+        };
+    }
+    for_each_step!(step);
+    formulas
+}
+
+/// By feature: the formulas that its operators use, and on which dtypes.
+pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static str])> {
+    const NORMALIZING: &[&str] = &[
+        "ExpBelow",
+        "LessBoth",
+        "ScaledDifference",
+        "Exp",
+        "Log",
+        "Deviation",
+        "SquaredDeviation",
+        "MeanHigh",
+        "MeanLow",
+        "InverseRoot",
+        "Normalized",
+        "Affine",
+        "Product",
+        "NormGradient",
+    ];
+    vec![
+        ("reduce", &["Flipped"], &["f32", "f64", "u8", "u16", "u32", "u64"]),
+        ("reduce", &["MatchedShare", "RoundedQuotient"], &["f32", "f64"]),
+        ("reduce", &["HighHalf"], &["i64", "u64"]),
+        ("reduce", &["WideMean"], &["i64"]),
+        ("normalize", NORMALIZING, &["f32", "f64"]),
+    ]
 }

@@ -238,3 +238,29 @@ pub fn kernels() -> Vec<Kernel> {
         kernel("locate", (4, "Search"), "bool", ["true", "false"].map(locate).into()),
     ]
 }
+
+/// By the source's dtype, the lanes and the target's dtype. Lanes of `u8` only copy.
+pub fn resizing() -> Kernel {
+    let with_bytes =
+        |lanes| [["u8", lanes, lanes], [lanes; 3], [lanes, lanes, "u8"], ["u8", lanes, "u8"]];
+    let all = [&with_bytes("f32")[..], &with_bytes("u16"), &[["u8"; 3], ["f64"; 3]]].concat();
+    let variants = all.into_iter().map(|types| {
+        let key = format!("({})", types.map(dtype).join(", "));
+        let needs: &[_] = if types[1] != "u8" && (types.contains(&"u8") || types[1] == "u16") {
+            &["u8"]
+        } else {
+            &[]
+        };
+        variant(
+            key,
+            "window::resize::vector::weigh",
+            if types[1] == "f64" { UP_TO_AVX2 } else { ALL },
+            needs,
+            &types,
+        )
+    });
+    Kernel {
+        feature: Some("sample"),
+        ..kernel("weigh", (2, "Weighing"), "(DType, DType, DType)", variants.collect())
+    }
+}

@@ -4,14 +4,7 @@ use super::lane_type::LaneType;
 use super::vector::{Loops, for_each_vector};
 use crate::kernels::simd::{Element, Float, Integer, Lane, Ptr, Simd, Vector, WIDEST};
 
-/// How the mean of integers becomes an integer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rounding {
-    HalfAway,
-    HalfEven,
-    TowardZero,
-    Down,
-}
+pub use crate::kernels::math::Rounding;
 
 /// Up to this divisor, a sum of ones times the reciprocal is one, in `f32` and in `f64`. Larger ones
 /// take a true division.

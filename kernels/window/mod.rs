@@ -31,6 +31,7 @@ mod pass;
 mod plan;
 mod problem;
 mod program;
+pub mod resize;
 mod route;
 mod scan;
 mod scatter;

@@ -5,7 +5,7 @@ use alloc::string::String;
 use smallvec::SmallVec;
 
 use super::loops;
-use super::program::{Builder, Tensor, Zeros, broadcast_stride, schedule};
+use super::program::{Builder, Fill, Operand, broadcast_stride, schedule};
 use crate::error::{Error, Result};
 use crate::kernels::loops::{KernelCall, Machine, Nest, Prepared};
 use crate::kernels::program::formulas::{self, Gradient};
@@ -60,17 +60,16 @@ impl Application<'_> {
         })
     }
 
-    fn value(&self, task: &Task<'_>, builder: &mut Builder<'_>) -> Value {
+    fn value(&self, task: &Task<'_>, rank: usize, builder: &mut Builder<'_>) -> Value {
         let mut values = SmallVec::<[Value; 4]>::new();
         for (index, argument) in self.arguments(task).enumerate() {
             values.push(match (argument, self.kernel) {
-                (Argument::Input(input), _) => builder.load(input),
+                (Argument::Input(input), _) => builder.read(&Operand::input(task, input, rank)),
                 (Argument::Constant(value), kernel) => builder
-                    .program()
                     .constant(kernel.map_or(DType::F64, |kernel| kernel.inputs[index]), value),
             });
         }
-        self.kernel.map_or(values[0], |kernel| builder.program().map(kernel, &values))
+        self.kernel.map_or(values[0], |kernel| builder.map(kernel, &values))
     }
 
     /// Hands on the kernel's own loops, if they suit the tensors as they lie. The output has the whole shape.
@@ -127,11 +126,12 @@ fn forward(
         output: 0,
     };
     formula.lower_directly(task, each).unwrap_or_else(|| {
+        let result = Operand::output(task, 0, output.rank());
         let write = |builder: &mut Builder<'_>| {
-            let value = formula.value(task, builder);
-            builder.write(0, value);
+            let value = formula.value(task, output.rank(), builder);
+            builder.write(&result, value);
         };
-        schedule(task, (output.shape(), 0), Tensor::Output(0), &write, each)
+        schedule(task, (output.shape(), 0), &result, &write, each)
     })
 }
 
@@ -149,14 +149,10 @@ fn backward(
         gradients.iter().filter(|gradient| task.wanted.has(gradient.operand)).enumerate()
     {
         if grad.is_empty() {
-            each(&Zeros(output))?;
+            each(&Fill::zeros(output))?;
             continue;
         }
-        let is_summed = |&axis: &usize| {
-            grad.shape()[axis] > 1
-                && broadcast_stride(task.outputs.get(output), grad.rank(), axis) == 0
-        };
-        let folded = (0..grad.rank()).filter(is_summed).fold(0, |axes, axis| axes | 1 << axis);
+        let folded = Operand::output(task, output, grad.rank()).still_axes(grad.shape());
         // A term is not rounded to a half float before it is added.
         let dtype =
             if folded != 0 || task.accumulates { grad.dtype().working() } else { grad.dtype() };
@@ -179,12 +175,18 @@ fn backward(
         let is_member = |axes: u64| axes == folded || axes == 0;
         let write = |builder: &mut Builder<'_>| {
             for (axes, gradient) in pending.iter().filter(|(axes, _)| is_member(*axes)) {
-                let terms = gradient.value(task, builder);
-                let value = if *axes == 0 { terms } else { builder.program().sum(terms) };
-                builder.write(gradient.output, value);
+                let terms = gradient.value(task, grad.rank(), builder);
+                let value = if *axes == 0 { terms } else { builder.sum(terms) };
+                builder.write(&Operand::output(task, gradient.output, grad.rank()), value);
             }
         };
-        schedule(task, (grad.shape(), folded), Tensor::Input(0), &write, each)?;
+        schedule(
+            task,
+            (grad.shape(), folded),
+            &Operand::input(task, 0, grad.rank()),
+            &write,
+            each,
+        )?;
         pending.retain(|(axes, _)| !is_member(*axes));
     }
     Ok(())
@@ -204,10 +206,10 @@ impl Operands {
     fn addresses(&self, call: &Call<'_>) -> [Ptr; 5] {
         let input = |index: usize| {
             self.inputs[index].map_or(Ptr::new(&self.constants[index]), |input| {
-                Tensor::Input(input.into()).address(call)
+                Ptr::new(call.operand(input.into()).ptr)
             })
         };
-        [Tensor::Output(self.output).address(call), input(0), input(1), input(2), input(3)]
+        [Ptr::new(call.outputs[self.output].ptr), input(0), input(1), input(2), input(3)]
     }
 }
 

@@ -5,7 +5,8 @@ use alloc::{boxed::Box, format, string::String, vec::Vec};
 use crate::backend::{Kernel, Request};
 use crate::error::Result;
 use crate::kernels::loops::{Machine, cached_bytes};
-use crate::kernels::simd::{DetectedTier, Tier, fence};
+use crate::kernels::simd::{DetectedTier, Tier, WIDEST, fence};
+use crate::memory::try_zeros;
 use crate::ops::{Definition, OperatorId, Pass, Role};
 use crate::tensor::{Spec, Specs};
 use crate::work::{Call, EachWork, MAX_TASKS, Place, Task, Work, run_tasks};
@@ -27,7 +28,7 @@ struct Job {
     may_stream: bool,
 }
 
-/// Runs a call with no plan, and allocates nothing. `inputs` include one that the output holds. A tile is at `place`
+/// Runs a call with no plan. It allocates only scratch memory that is needed and not lent. `inputs` include one that the output holds. A tile is at `place`
 /// if that is given, and the specs are then the tile's.
 ///
 /// # Safety
@@ -42,10 +43,27 @@ pub(crate) unsafe fn run(
 ) -> Result<()> {
     let (job, task) =
         Job::new(op, tier, [inputs, Specs::Viewed(call.outputs)], place, call.accumulate);
-    // SAFETY: the work is made for the specs of these views.
-    job.with_machine(call, |machine, call| {
-        lower(op, &task, &mut |work| unsafe { work.run(machine, call) })
-    })
+    // SAFETY: the work is made for the specs of these views, and has the scratch memory that it needs.
+    let run = |call: &mut Call<'_>| {
+        job.with_machine(call, |machine, call| {
+            lower(op, &task, &mut |work| unsafe { work.run(machine, call) })
+        })
+    };
+    if scratch_bytes(op, &task, 1) <= call.scratch.len() {
+        return run(call);
+    }
+    let threads = call.executor.map_or(1, |executor| executor.threads().max(1));
+    let bytes = scratch_bytes(op, &task, job.tasks(|| threads).min(threads));
+    run(&mut Call { scratch: &mut try_zeros(bytes)?, ..*call })
+}
+
+/// With room to align it.
+#[inline]
+fn scratch_bytes(op: &dyn Definition, task: &Task<'_>, threads: usize) -> usize {
+    match op.rules().scratch_bytes(task, threads) {
+        0 => 0,
+        bytes => bytes.saturating_add(WIDEST),
+    }
 }
 
 #[inline]
@@ -143,6 +161,7 @@ pub(super) struct Planned {
     works: [Vec<Box<dyn Work>>; 2],
     id: OperatorId,
     tier: Tier,
+    scratch_bytes: usize,
     useful_scratch_bytes: usize,
     name: &'static str,
     details: String,
@@ -164,6 +183,14 @@ impl Planned {
         let (tasks, first) = (job.tasks(|| request.threads), works[0].first());
         let each_thread =
             works[0].iter().map(|work| work.useful_scratch_bytes(&task)).max().unwrap_or(0);
+        let threads = tasks.min(request.threads);
+        let needed = |threads| {
+            scratch_bytes(op, &task, threads).max(scratch_bytes(
+                op,
+                &Task { accumulates: task.is_backward, ..task },
+                threads,
+            ))
+        };
         let how = first
             .map(|work| work.details(&task))
             .filter(|how| !how.is_empty())
@@ -172,7 +199,8 @@ impl Planned {
             job,
             id: op.id(),
             tier: request.tier,
-            useful_scratch_bytes: each_thread.saturating_mul(tasks.min(request.threads)),
+            scratch_bytes: needed(1),
+            useful_scratch_bytes: each_thread.saturating_mul(threads).max(needed(threads)),
             name: first.map_or("nothing", |work| work.name(Machine::new(job.tier, job.bytes))),
             details: format!(
                 "{}{tasks} task{}",
@@ -187,7 +215,7 @@ impl Planned {
 impl Kernel for Planned {
     fn run(&self, call: &mut Call<'_>) -> Result<()> {
         let works = &self.works[usize::from(call.accumulate)];
-        // SAFETY: only the plan that owns this kernel can reach it, and that checks the views against its specs.
+        // SAFETY: only the plan that owns this kernel can reach it, and that checks the views and the scratch memory.
         let outcome = self.job.with_machine(call, |machine, call| {
             works.iter().try_for_each(|work| unsafe { work.run(machine, call) })
         });
@@ -200,6 +228,10 @@ impl Kernel for Planned {
 
     fn details(&self) -> String {
         self.details.clone()
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.scratch_bytes
     }
 
     fn useful_scratch_bytes(&self) -> usize {

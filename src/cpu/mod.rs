@@ -1,11 +1,17 @@
 //! The built-in backend: it lowers a validated call to [`Work`](crate::work::Work) for the kernels' engines.
 
 mod elementwise;
+mod gather;
 mod job;
 mod movement;
+mod norm;
 mod pad;
 mod pool;
 mod program;
+mod reduce;
+mod resize;
+mod rows;
+mod softmax;
 mod tier;
 
 use alloc::boxed::Box;

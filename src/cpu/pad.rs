@@ -71,9 +71,7 @@ impl Builtin for Pad {
             }
             _ => Some(0),
         };
-        let corners =
-            task.place.map(|place| [place.region, place.field].map(|region| region.first().into()));
-        each(&PadWork { axes, corners: corners.unwrap_or_default(), fill })
+        each(&PadWork { axes, corners: task.corners(), fill })
     }
 }
 

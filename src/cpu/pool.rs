@@ -46,15 +46,18 @@ fn adaptive<R>(pool: &AdaptivePool<R>, task: &Task<'_>) -> Axes {
     (pool.first_axis(), windows.map(|windows| PooledAxis { windows, counted: windows }).collect())
 }
 
-fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Result<Pooling> {
-    let rounding = match rounding {
+pub(super) fn kernel_rounding(rounding: Rounding) -> window::Rounding {
+    match rounding {
         Rounding::HalfAwayFromZero => window::Rounding::HalfAway,
         Rounding::HalfToEven => window::Rounding::HalfEven,
         Rounding::TowardZero => window::Rounding::TowardZero,
         Rounding::Down => window::Rounding::Down,
-    };
+    }
+}
+
+fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Result<Pooling> {
     let kind = if task.is_backward { Kind::MeanGradient } else { Kind::Mean };
-    Ok(Pooling { rounding, ..pooling(task, kind, axes)? })
+    Ok(Pooling { rounding: kernel_rounding(rounding), ..pooling(task, kind, axes)? })
 }
 
 fn max(task: &Task<'_>, axes: Axes, order: Option<IndexOrder>) -> Result<Pooling> {

@@ -1,40 +1,27 @@
 //! Work for the program engine: a schedule, and the tensor behind each of its operands.
 
 use alloc::string::String;
+use core::ops::{Deref, DerefMut};
 
 use smallvec::SmallVec;
 
 use super::loops;
 use crate::error::Result;
-use crate::kernels::loops::Machine;
+use crate::kernels::loops::{Machine, Nest, PerAxis};
+use crate::kernels::movement::copy;
 use crate::kernels::program::{OPERANDS, Program, Schedule, Value};
 use crate::kernels::simd::Ptr;
-use crate::tensor::Spec;
+use crate::tensor::{DType, Scalar, Spec};
 use crate::work::{Call, EachWork, Task, Work};
 
-/// One of a call's tensors.
+/// Where an operand starts.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tensor {
+pub(super) enum Base {
     Input(usize),
     Output(usize),
-}
-
-impl Tensor {
-    #[inline]
-    pub(super) fn spec<'a>(self, task: &Task<'a>) -> &'a Spec {
-        match self {
-            Self::Input(input) => task.inputs.get(input),
-            Self::Output(output) => task.outputs.get(output),
-        }
-    }
-
-    #[inline]
-    pub(super) fn address(self, call: &Call<'_>) -> Ptr {
-        Ptr::new(match self {
-            Self::Input(input) => call.operand(input).ptr,
-            Self::Output(output) => call.outputs[output].ptr,
-        })
-    }
+    Scratch,
+    /// Address zero, for an operand whose addresses are positions.
+    Zero,
 }
 
 /// The stride of a tensor on one of `rank` axes that it is broadcast to.
@@ -46,47 +33,110 @@ pub(super) fn broadcast_stride(spec: &Spec, rank: usize, axis: usize) -> isize {
     }
 }
 
+/// Elements, as a program's axes reach them.
+#[derive(Clone, PartialEq)]
+pub(super) struct Operand {
+    pub(super) base: Base,
+    pub(super) dtype: DType,
+    /// In bytes, as the strides are.
+    pub(super) offset: isize,
+    pub(super) strides: PerAxis<isize>,
+}
+
+impl Operand {
+    fn broadcast(base: Base, spec: &Spec, rank: usize) -> Self {
+        Self {
+            base,
+            dtype: spec.dtype(),
+            offset: 0,
+            strides: (0..rank).map(|axis| broadcast_stride(spec, rank, axis)).collect(),
+        }
+    }
+
+    /// An input, broadcast to `rank` axes.
+    pub(super) fn input(task: &Task<'_>, input: usize, rank: usize) -> Self {
+        Self::broadcast(Base::Input(input), task.inputs.get(input), rank)
+    }
+
+    pub(super) fn output(task: &Task<'_>, output: usize, rank: usize) -> Self {
+        Self::broadcast(Base::Output(output), task.outputs.get(output), rank)
+    }
+
+    /// Starts at an index, which may be negative.
+    pub(super) fn from(mut self, index: impl IntoIterator<Item = isize>) -> Self {
+        self.offset =
+            self.strides.iter().zip(index).fold(self.offset, |offset, (stride, index)| {
+                offset.wrapping_add(stride.wrapping_mul(index))
+            });
+        self
+    }
+
+    /// A bit for each long axis of `shape` along which it stands still.
+    pub(super) fn still_axes(&self, shape: &[usize]) -> u64 {
+        (0..shape.len())
+            .filter(|&axis| shape[axis] > 1 && self.strides[axis] == 0)
+            .fold(0, |axes, axis| axes | 1 << axis)
+    }
+}
+
 #[derive(Clone)]
 struct Scheduled {
     schedule: Schedule,
-    tensors: SmallVec<[Tensor; OPERANDS]>,
+    starts: SmallVec<[(Base, isize); OPERANDS]>,
 }
 
 /// Writes a program over a task's tensors.
 pub(super) struct Builder<'a> {
     work: &'a mut Scheduled,
-    task: &'a Task<'a>,
-    rank: usize,
+    accumulates: bool,
+}
+
+impl Deref for Builder<'_> {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.work.schedule.program
+    }
+}
+
+impl DerefMut for Builder<'_> {
+    fn deref_mut(&mut self) -> &mut Program {
+        &mut self.work.schedule.program
+    }
 }
 
 impl Builder<'_> {
-    pub(super) fn program(&mut self) -> &mut Program {
-        &mut self.work.schedule.program
-    }
-
-    /// The operand that is a tensor, broadcast to the program's shape.
-    fn operand(&mut self, tensor: Tensor) -> usize {
-        let (Scheduled { schedule, tensors }, spec) = (&mut *self.work, tensor.spec(self.task));
-        tensors.iter().position(|&known| known == tensor).unwrap_or_else(|| {
-            schedule.bind(tensors.len(), |axis| broadcast_stride(spec, self.rank, axis));
-            tensors.push(tensor);
-            tensors.len() - 1
+    /// The operand's number in the program.
+    pub(super) fn bind(&mut self, operand: &Operand) -> usize {
+        let (Scheduled { schedule, starts }, start) =
+            (&mut *self.work, (operand.base, operand.offset));
+        let is_it = |&number: &usize| {
+            starts[number] == start && schedule.strides(number).eq(operand.strides.iter().copied())
+        };
+        (0..starts.len()).find(is_it).unwrap_or_else(|| {
+            schedule.bind(starts.len(), |axis| operand.strides[axis]);
+            starts.push(start);
+            starts.len() - 1
         })
     }
 
-    pub(super) fn load(&mut self, input: usize) -> Value {
-        let (operand, dtype) =
-            (self.operand(Tensor::Input(input)), self.task.inputs.get(input).dtype());
-        self.program().load(operand, dtype)
+    pub(super) fn read(&mut self, operand: &Operand) -> Value {
+        let number = self.bind(operand);
+        self.load(number, operand.dtype)
     }
 
-    /// Stores a value in an output, or adds it if the task accumulates.
-    pub(super) fn write(&mut self, output: usize, value: Value) {
-        let (operand, dtype) =
-            (self.operand(Tensor::Output(output)), self.task.outputs.get(output).dtype());
-        match self.task.accumulates {
-            true => self.program().accumulate(operand, dtype, value),
-            false => self.program().store(operand, dtype, value),
+    /// Reads an operand that stands still on the folded axes.
+    pub(super) fn read_per_row(&mut self, operand: &Operand) -> Value {
+        let number = self.bind(operand);
+        self.load_per_row(number, operand.dtype)
+    }
+
+    /// Stores a value, or adds it to an output if the task accumulates.
+    pub(super) fn write(&mut self, operand: &Operand, value: Value) {
+        let number = self.bind(operand);
+        match self.accumulates && operand.base != Base::Scratch {
+            true => self.accumulate(number, operand.dtype, value),
+            false => self.store(number, operand.dtype, value),
         }
     }
 }
@@ -97,28 +147,48 @@ impl Builder<'_> {
 pub(super) fn schedule(
     task: &Task<'_>,
     (shape, folded): (&[usize], u64),
-    leader: Tensor,
+    leader: &Operand,
     write: &dyn Fn(&mut Builder<'_>),
     each: EachWork<'_>,
 ) -> Result<()> {
-    let mut work = Scheduled { schedule: Schedule::new(), tensors: SmallVec::new() };
+    let mut work = Scheduled { schedule: Schedule::new(), starts: SmallVec::new() };
     shape
         .iter()
         .enumerate()
         .for_each(|(axis, &len)| work.schedule.push_axis(len, folded >> axis & 1 == 1));
-    let mut builder = Builder { work: &mut work, task, rank: shape.len() };
-    let leader = builder.operand(leader);
+    let mut builder = Builder { work: &mut work, accumulates: task.accumulates };
+    let leader = builder.bind(leader);
     write(&mut builder);
     work.schedule.finish(leader);
     each(&work)
 }
 
+/// The dtype that floats are worked on in.
+pub(super) fn working(task: &Task<'_>) -> DType {
+    let is_double =
+        [task.inputs, task.outputs].iter().any(|specs| specs.get(0).dtype() == DType::F64);
+    if is_double { DType::F64 } else { DType::F32 }
+}
+
 impl Work for Scheduled {
     unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
         let mut ptrs = [Ptr::NULL; OPERANDS];
-        self.tensors.iter().zip(&mut ptrs).for_each(|(tensor, ptr)| *ptr = tensor.address(call));
-        // SAFETY: each operand has the strides of its view. An output is apart from all else, or is an input with its
-        // very spec, which the operators that run in place read before they write.
+        for (&(base, offset), ptr) in self.starts.iter().zip(&mut ptrs) {
+            *ptr = match base {
+                Base::Input(input) => Ptr::new(call.operand(input).ptr),
+                Base::Output(output) => Ptr::new(call.outputs[output].ptr),
+                Base::Scratch => call.aligned_scratch().0,
+                Base::Zero => Ptr::NULL,
+            }
+            .offset(offset);
+        }
+        // A later program may read the scratch memory at once.
+        let machine = Machine {
+            stream: machine.stream && !self.starts.iter().any(|start| start.0 == Base::Scratch),
+            ..machine
+        };
+        // SAFETY: each operand lies within its view or the scratch memory. An output is apart from all else, or is an input
+        // with its very spec, which the operators that run in place have read by the time that they write it.
         unsafe { self.schedule.run(machine, ptrs) };
         Ok(())
     }
@@ -132,20 +202,46 @@ impl Work for Scheduled {
     }
 }
 
-/// Sets an output to zero.
+/// Sets every element of an output, if it has any. A run that accumulates leaves it alone, since the value is then zero.
 #[derive(Clone)]
-pub(super) struct Zeros(pub(super) usize);
+pub(super) struct Fill {
+    output: usize,
+    pattern: u64,
+}
 
-impl Work for Zeros {
-    unsafe fn run(&self, _: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
-        if !call.accumulate {
-            // SAFETY: a call's outputs are writable, and this run has them to itself.
-            unsafe { call.outputs[self.0].zero() };
+impl Fill {
+    pub(super) fn new(output: usize, value: Scalar) -> Self {
+        Self { output, pattern: value.dtype().pattern(value.to_bits()) }
+    }
+
+    pub(super) fn zeros(output: usize) -> Self {
+        Self { output, pattern: 0 }
+    }
+}
+
+impl Work for Fill {
+    unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
+        let (view, mut nest) = (&call.outputs[self.output], Nest::new());
+        if !call.accumulate && !view.spec.is_empty() {
+            view.spec
+                .shape()
+                .iter()
+                .enumerate()
+                .for_each(|(axis, &len)| nest.push(len, [view.spec.byte_stride(axis), 0]));
+            // SAFETY: the nest is the output's own, and reads one element of the pattern.
+            unsafe {
+                copy(
+                    machine,
+                    nest,
+                    [view.spec.dtype(); 2],
+                    [Ptr::new(view.ptr), Ptr::new(&self.pattern)],
+                )
+            };
         }
         Ok(())
     }
 
     fn name(&self, _: Machine<'_>) -> &'static str {
-        "zeros"
+        "fill"
     }
 }

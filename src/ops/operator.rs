@@ -246,6 +246,11 @@ pub(crate) trait Rules: Declared + Builtin + Any + fmt::Debug + Send + Sync {
         1
     }
 
+    /// Whether a chain may run it tile by tile, where it has no scratch memory and must not fail.
+    fn is_tiled_by_chains(&self) -> bool {
+        true
+    }
+
     /// The rank that keys the registry, given the tensors' rank.
     fn key_rank(&self, rank: usize) -> usize {
         rank

@@ -9,7 +9,7 @@ use super::{Plan, PlanParts, RunOptions};
 use crate::backend::{CPU, Kernel, Miss, REFERENCE, Registry, Request};
 use crate::error::{Error, Result, ensure, error};
 use crate::kernels::simd::Tier;
-use crate::memory::try_vec;
+use crate::memory::try_zeros;
 use crate::ops::{Definition, Operator, Pass};
 use crate::tensor::{Output, RawView, Spec, Specs, View};
 use crate::work::Executor;
@@ -219,8 +219,8 @@ impl Context {
 
     /// Plans and runs in one call, for shapes that keep changing.
     ///
-    /// Unless a candidate other than the built-in backend's has to be asked, this allocates nothing. If
-    /// such a one needs [scratch memory](Plan::scratch_bytes) and none is lent, that is allocated too.
+    /// Unless a candidate other than the built-in backend's has to be asked, this allocates nothing but
+    /// [scratch memory](Plan::scratch_bytes) that is needed and not lent.
     ///
     /// # Errors
     /// As [`Self::plan`] and [`Plan::run`].
@@ -309,8 +309,7 @@ impl Context {
         let plan = self.plan_copied(share(), input_specs, output_specs)?;
         let (mut scratch, mut options) = (Vec::new(), options);
         if options.scratch.len() < plan.scratch_bytes() {
-            scratch = try_vec(plan.scratch_bytes()).map_err(within)?;
-            scratch.resize(plan.scratch_bytes(), 0);
+            scratch = try_zeros(plan.scratch_bytes()).map_err(within)?;
         }
         let lent = core::mem::take(&mut options.scratch);
         let options = options.scratch(if scratch.is_empty() { lent } else { &mut scratch });

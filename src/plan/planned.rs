@@ -34,8 +34,8 @@ impl Plan {
     /// Computes the outputs. With the built-in backend this allocates nothing.
     ///
     /// # Errors
-    /// If the views do not have the planned specs, if the plan needs scratch memory, if a saved
-    /// index is outside its window, or if a plug-in kernel fails.
+    /// If the views do not have the planned specs, if the plan needs scratch memory, if an
+    /// index is out of range, or if a plug-in kernel fails.
     #[inline]
     pub fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>]) -> Result<()> {
         self.run_with(inputs, outputs, RunOptions::new())
@@ -122,7 +122,8 @@ impl Plan {
 
     /// How much memory a run must [lend](RunOptions::scratch).
     ///
-    /// In the built-in backend only chains need any.
+    /// In the built-in backend, chains and [`Resize`](crate::Resize) need some. So do the gradients of
+    /// [`Gather`](crate::Gather) and of a norm's weight, and a tile that cuts the rows of a softmax or a norm.
     pub fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes
     }

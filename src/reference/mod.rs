@@ -5,7 +5,11 @@
 mod elementwise;
 mod gradients;
 mod movement;
+mod normalize;
 mod pool;
+mod reduce;
+mod rows;
+mod sample;
 mod values;
 
 use alloc::{boxed::Box, sync::Arc};
@@ -39,8 +43,10 @@ impl Kernel for ReferenceKernel {
         let op = &*self.0;
         let definition = definition_of(op).ok_or_else(|| Error::backend("an unlisted operator"))?;
         if op.id().pass != Pass::Backward {
-            return definition
-                .forward(&mut Values::new(call, op.placement().map(|placement| &**placement))?);
+            let mut kept = alloc::vec::Vec::new();
+            let mut values =
+                Values::new(call, op.placement().map(|placement| &**placement), &mut kept)?;
+            return definition.forward(&mut values).map_err(|error| error.within(op.id()));
         }
         let mut gradients = Gradients::new(call, op)?;
         definition.backward(&mut gradients).map_err(|error| error.within(op.id()))?;

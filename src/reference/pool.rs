@@ -96,7 +96,7 @@ fn beats(value: Scalar, best: Scalar) -> bool {
     value > best || (value.is_nan() && !best.is_nan())
 }
 
-fn rounded_quotient(sum: i128, divisor: i128, rounding: Rounding) -> i128 {
+pub(super) fn rounded_quotient(sum: i128, divisor: i128, rounding: Rounding) -> i128 {
     let (floor, remainder) = (sum.div_euclid(divisor), sum.rem_euclid(divisor));
     let (above_half, tie) = (2 * remainder > divisor, 2 * remainder == divisor);
     let up = match rounding {

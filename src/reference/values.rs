@@ -4,18 +4,15 @@ use alloc::vec::Vec;
 
 use crate::backend::Call;
 use crate::error::Result;
-use crate::memory::try_collect;
+use crate::memory::{try_collect, try_zeros};
 use crate::ops::Placement;
-use crate::tensor::{DType, Dims, Scalar, View, ViewMut, for_each_index, try_dims};
+use crate::tensor::{DType, Dims, Region, Scalar, Spec, View, ViewMut, for_each_index, try_dims};
 
 /// Reads input elements by their index in the whole input, even when only a tile's field is there.
 pub(super) struct Inputs<'a> {
-    /// `None` for the input that the output holds.
-    views: Vec<Option<View<'a>>>,
+    views: Vec<View<'a>>,
     shapes: Vec<Dims>,
     placement: Option<&'a Placement>,
-    /// The output element that is about to be replaced, for a run in place.
-    replaced: Scalar,
 }
 
 impl Inputs<'_> {
@@ -24,11 +21,28 @@ impl Inputs<'_> {
     }
 
     pub(super) fn dtype(&self) -> DType {
-        self.views.iter().flatten().next().map_or(self.replaced.dtype(), View::dtype)
+        self.views[0].dtype()
+    }
+
+    /// The box of an input that is there.
+    pub(super) fn field(&self, input: usize) -> Region {
+        self.placement.map_or_else(
+            || Region::whole(&self.shapes[input]),
+            |placement| placement.fields[input].clone(),
+        )
+    }
+
+    pub(super) fn has(&self, input: usize, index: &[usize]) -> bool {
+        self.placement.is_none_or(|placement| {
+            index
+                .iter()
+                .enumerate()
+                .all(|(axis, i)| placement.fields[input].range(axis).contains(i))
+        })
     }
 
     pub(super) fn read(&self, input: usize, index: &[usize]) -> Result<Scalar> {
-        let Some(view) = &self.views[input] else { return Ok(self.replaced) };
+        let view = &self.views[input];
         let Some(placement) = self.placement else { return view.scalar(index) };
         let first = placement.fields[input].first();
         view.scalar(
@@ -43,19 +57,28 @@ pub(super) struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub(super) fn new(call: &'a mut Call<'_>, placement: Option<&'a Placement>) -> Result<Self> {
-        let mut views = try_collect(call.inputs().map(|view| Ok(Some(view))))?;
-        if let Some(input) = call.in_place() {
-            views.insert(input, None);
-        }
+    /// `kept` receives a copy of the input that the output holds, if the run is in place.
+    pub(super) fn new(
+        call: &'a mut Call<'_>,
+        placement: Option<&'a Placement>,
+        kept: &'a mut Vec<u8>,
+    ) -> Result<Self> {
+        let (mut views, in_place) = (try_collect(call.inputs().map(Ok))?, call.in_place());
         let outputs = try_collect(call.outputs().map(Ok))?;
-        let shape = |(input, view): (usize, &Option<View<'_>>)| match (placement, view) {
-            (Some(placement), _) => try_dims(placement.inputs[input].shape()),
-            (None, Some(view)) => try_dims(view.shape()),
-            (None, None) => try_dims(outputs[0].shape()),
+        if let Some(input) = in_place {
+            let (spec, word) =
+                (Spec::new(outputs[0].dtype(), outputs[0].shape())?, size_of::<u64>());
+            *kept = try_zeros(spec.bytes().saturating_add(word))?;
+            let gap = kept.as_ptr().addr().wrapping_neg() % word;
+            let mut copy = ViewMut::from_bytes(&mut kept[gap..], spec.clone())?;
+            try_each_index(spec.shape(), |index| copy.set(index, outputs[0].scalar(index)?))?;
+            views.insert(input, View::from_bytes(&kept[gap..], spec)?);
+        }
+        let shape = |(input, view): (usize, &View<'_>)| {
+            try_dims(placement.map_or(view.shape(), |placement| placement.inputs[input].shape()))
         };
         let shapes = try_collect(views.iter().enumerate().map(shape))?;
-        Ok(Self { inputs: Inputs { views, shapes, placement, replaced: false.into() }, outputs })
+        Ok(Self { inputs: Inputs { views, shapes, placement }, outputs })
     }
 
     /// The dtype of the first output.
@@ -81,7 +104,6 @@ impl<'a> Values<'a> {
             if let Some(placement) = inputs.placement {
                 whole.iter_mut().zip(placement.region.first()).for_each(|(i, first)| *i += first);
             }
-            inputs.replaced = view.scalar(index)?;
             view.set(index, convert(element(inputs, &whole)?, view.dtype()))
         })
     }

@@ -4,6 +4,7 @@ use core::fmt;
 
 use super::executor::Executor;
 use crate::error::{Result, error};
+use crate::kernels::simd::{Ptr, WIDEST};
 use crate::tensor::{Output, RawView, View, ViewMut};
 
 /// One run of a [`Kernel`](crate::backend::Kernel).
@@ -93,6 +94,13 @@ impl<'a> Call<'a> {
     /// The threads that the kernel may use.
     pub fn executor(&self) -> Option<&'a dyn Executor> {
         self.executor
+    }
+
+    /// The scratch memory from its first cache line on, and its size.
+    pub(crate) fn aligned_scratch(&mut self) -> (Ptr, usize) {
+        let first = Ptr::new(self.scratch.as_mut_ptr());
+        let gap = first.gap_to(WIDEST);
+        (first.element::<u8>(gap), self.scratch.len().saturating_sub(gap))
     }
 
     /// The operator's input number `index`, which the output may hold.

@@ -27,6 +27,11 @@ pub(crate) type EachWork<'a> = &'a mut dyn FnMut(&dyn Work) -> Result<()>;
 pub(crate) trait Builtin: Listed {
     /// Finds the work of a valid call, whose dtype pair is listed.
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()>;
+
+    /// The scratch memory that such a call's work needs, to use so many threads.
+    fn scratch_bytes(&self, _task: &Task<'_>, _threads: usize) -> usize {
+        0
+    }
 }
 
 /// One run of an engine, without its memory.
@@ -34,7 +39,8 @@ pub(crate) trait Work: BoxedWork + Send + Sync {
     /// Writes every element of its outputs, or none if the inputs' values are refused.
     ///
     /// # Safety
-    /// The call's views must have the specs of the task that the work was made for, and accumulate as that does. If
+    /// The call's views must have the specs of the task that the work was made for, accumulate as that does, and
+    /// lend the scratch memory that it needs. If
     /// the machine streams, a fence must follow.
     unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()>;
 

@@ -1,7 +1,7 @@
 //! A valid call, without its memory.
 
 use crate::kernels::loops::Machine;
-use crate::tensor::{Region, Specs};
+use crate::tensor::{Dims, Region, Specs};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Task<'a> {
@@ -22,6 +22,13 @@ impl Task<'_> {
     pub(crate) fn input_shape(&self) -> &[usize] {
         let own = if self.is_backward { self.outputs } else { self.inputs }.get(0).shape();
         self.place.map_or(own, |place| place.shape)
+    }
+
+    /// Where a tile's output and its first input start in the whole ones. Both are empty for no tile.
+    pub(crate) fn corners(&self) -> [Dims; 2] {
+        self.place
+            .map(|place| [place.region, place.field].map(|region| region.first().into()))
+            .unwrap_or_default()
     }
 }
 

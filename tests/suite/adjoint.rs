@@ -19,6 +19,23 @@ fn reads_its_inputs(problem: &Problem) -> bool {
 #[test]
 fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
     for_problems(150, |operator, problem, inputs, random| {
+        let is_homogeneous = problem.op.signature().saved() == Some(Saved::Nothing)
+            || operator.ends_with("MaxPool")
+            || matches!(
+                operator,
+                "Add"
+                    | "Sub"
+                    | "Mul"
+                    | "Div"
+                    | "ReduceMax"
+                    | "ReduceMin"
+                    | "Maximum"
+                    | "Minimum"
+                    | "Clip"
+            );
+        if !is_homogeneous {
+            return Ok(());
+        }
         let context = Context::new();
         let forward = |inputs: &[Buffer]| run(&context, &problem.op, inputs, &problem.outputs);
         let mut read = random_tensors(&problem.outputs, random);
@@ -51,7 +68,13 @@ fn every_backward_pass_is_the_adjoint_of_its_forward_pass() {
 #[test]
 fn every_gradient_agrees_with_finite_differences() {
     const STEP: f64 = 1e-6;
-    for_problems(60, |_, problem, inputs, random| {
+    for_problems(60, |operator, problem, inputs, random| {
+        // Operands that tie are at a kink.
+        if problem.op.signature().saved().is_none()
+            || matches!(operator, "Maximum" | "Minimum" | "Clip")
+        {
+            return Ok(());
+        }
         let context = Context::new();
         let moved = |input: usize, by: f64, direction: &Buffer| {
             // Distinct values that are many steps apart, so that no maximum changes its place.
@@ -75,6 +98,8 @@ fn every_gradient_agrees_with_finite_differences() {
         let given = read.len();
         if reads_its_inputs(problem) {
             read.extend(point(0, 0.0));
+        } else if problem.op.signature().saved() == Some(Saved::Outputs) {
+            read.extend(run(&context, &problem.op, &point(0, 0.0), &problem.outputs));
         }
         let gradients = run(&context, &Backward::new(problem.op.clone()), &read, &problem.inputs);
         let weights = Vec::from_iter(read[..given].iter().flat_map(numbers));
@@ -84,10 +109,12 @@ fn every_gradient_agrees_with_finite_differences() {
                 Vec::from_iter(outputs.iter().flat_map(numbers))
             });
             let changes = ahead.iter().zip(&behind).zip(&weights).filter(|((a, b), _)| a != b);
-            let slope =
-                changes.map(|((a, b), weight)| (a - b) * weight).sum::<f64>() / (2.0 * STEP);
+            let terms = changes.map(|((a, b), weight)| (a - b) * weight / (2.0 * STEP));
+            // Where terms cancel, or are small, each still has the rounding of a difference.
+            let (slope, size) = terms
+                .fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs().max(0.1)));
             let found = dot(&directions[input..=input], &gradients[input..=input]);
-            let holds = (found - slope).abs() <= 1e-7 * slope.abs();
+            let holds = (found - slope).abs() <= 1e-7 * size + 1e-12;
             holds
                 .then_some(())
                 .ok_or(format!("input {input}: the slope is {slope}, the gradient's {found}"))

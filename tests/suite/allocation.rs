@@ -12,7 +12,7 @@ use oplane::{
 };
 
 use crate::cases::{Case, Reversed};
-use crate::property::{every_form, for_cases, small};
+use crate::property::{distinct_forms, for_cases, small};
 use crate::support::{assert_refused, f32_spec};
 
 // Per thread, since tests run side by side.
@@ -88,7 +88,7 @@ fn runs_without_allocating(case: &Case) -> crate::cases::Verdict {
 
 #[test]
 fn no_variant_allocates_while_it_runs() {
-    for form in every_form() {
+    for form in distinct_forms() {
         for_cases(form, 4, small(), runs_without_allocating);
         if form.0.input == DType::F32 {
             for_cases(form, 1, 100_000..200_000usize, runs_without_allocating);

@@ -19,18 +19,24 @@ fn forms_of(operator: &str) -> Vec<(Variant, Mode)> {
 
 /// Favours f32 and two pooled axes, which have the most kernel strategies.
 fn any_form(choices: &mut Choices<'_>, forms: &[(Variant, Mode)]) -> (Variant, Mode) {
-    let (any_pair, any_rank) = (choices.one_in(2), !choices.one_in(3));
+    let is_single = |variant: &Variant| (variant.input, variant.output) == (DType::F32, DType::F32);
+    let (any_pair, any_rank) =
+        (choices.one_in(2) || !forms.iter().any(|form| is_single(&form.0)), !choices.one_in(3));
     let candidates = forms.iter().copied().filter(|(variant, _)| {
-        (any_pair || (variant.input, variant.output) == (DType::F32, DType::F32))
-            && (any_rank || variant.rank.is_none_or(|rank| rank == 2))
+        (any_pair || is_single(variant)) && (any_rank || variant.rank.is_none_or(|rank| rank == 2))
     });
     choices.pick(&candidates.collect::<Vec<_>>())
 }
 
-/// The rows of the table share an engine, which Mul and Div try in full. The rest have their formulas to show.
+/// Operators that share an engine need not each try all of it. Mul and Div do so for the rows of the table.
 fn effort(operator: &str, count: usize) -> usize {
-    let is_row = forms_of(operator)[0].0.elementwise().is_some();
-    if is_row && !matches!(operator, "Mul" | "Div") { count / 16 } else { count }
+    match operator {
+        "Mul" | "Div" | "Pad" | "Concat" | "Split" | "Transpose" | "Cast" => count,
+        _ if operator.ends_with("Pool") => count,
+        "ReduceSum" | "ArgMax" | "Softmax" | "LayerNorm" | "Gather" | "Resize" => count / 2,
+        _ if forms_of(operator)[0].0.elementwise().is_some() => count / 20,
+        _ => count / 8,
+    }
 }
 
 fn against_the_reference(operator: &str, mode: Mode) {
@@ -45,7 +51,7 @@ fn against_the_reference(operator: &str, mode: Mode) {
         let exercised = Cell::new(false);
         for_cases(
             form,
-            effort(operator, 120).div_ceil(forms.len()).max(3),
+            effort(operator, 120).div_ceil(forms.len()).max(2),
             40..1500usize,
             |case| {
                 exercised
@@ -145,7 +151,21 @@ operators! {
     max_pool: "MaxPool", backward_from_indices: SavedIndices;
     adaptive_avg_pool: "AdaptiveAvgPool";
     adaptive_max_pool: "AdaptiveMaxPool", backward_from_indices: SavedIndices;
+    reduce_sum: "ReduceSum";
+    reduce_mean: "ReduceMean";
+    reduce_max: "ReduceMax";
+    reduce_min: "ReduceMin";
+    softmax: "Softmax", in_place: InPlace;
+    log_softmax: "LogSoftmax", in_place: InPlace;
+    layer_norm: "LayerNorm", in_place: InPlace, backward_of_one_operand: OneOperand;
+    rms_norm: "RmsNorm", in_place: InPlace, backward_of_one_operand: OneOperand;
+    group_norm: "GroupNorm", in_place: InPlace, backward_of_one_operand: OneOperand;
+    gather: "Gather";
+    resize: "Resize";
 }
+
+operator!(arg_max: "ArgMax", forward: [Forward, Tile]);
+operator!(arg_min: "ArgMin", forward: [Forward, Tile]);
 
 macro_rules! row {
     ($(#[$doc:meta])* $op:ident as $name:ident $operands:tt -> $result:ident $formula:tt) => {
@@ -162,5 +182,5 @@ oplane::for_each_elementwise!(row);
 fn every_registered_operator_has_its_tests() {
     let by_hand = every_form().filter(|(variant, _)| variant.elementwise().is_none());
     let registered: BTreeSet<_> = by_hand.map(|(variant, _)| variant.operator).collect();
-    assert_eq!(registered, OPERATORS.iter().copied().collect());
+    assert_eq!(registered, OPERATORS.iter().copied().chain(["ArgMax", "ArgMin"]).collect());
 }

@@ -50,7 +50,12 @@ fn any_tiling_stitches_to_the_whole_result() {
                     .unwrap();
             }
             // Two sums, each within 1e-13 of a mean below 2.
-            let tolerance = if operator.ends_with("AvgPool") { 4e-13 } else { 0.0 };
+            let tolerance = match operator {
+                "ReduceSum" => 4e-13 * problem.inputs[0].iter().product::<usize>() as f64,
+                _ if operator.ends_with("Softmax") || operator.ends_with("Norm") => 4e-12,
+                _ if operator.ends_with("AvgPool") || operator == "ReduceMean" => 4e-13,
+                _ => 0.0,
+            };
             let mut pairs = numbers(&stitched).into_iter().zip(numbers(&wholes[output]));
             if let Some(flat) = pairs.position(|(a, b)| !(a == b || (a - b).abs() <= tolerance)) {
                 return Err(format!(
@@ -85,7 +90,7 @@ fn box_with_nans(
 
 #[test]
 fn a_box_depends_on_every_face_of_its_fields_and_on_nothing_outside() {
-    for_problems(40, |_, problem, inputs, random| {
+    for_problems(40, |operator, problem, inputs, random| {
         let bytes = random.bytes();
         let choices = &mut Choices::new(&bytes);
         let part = problem.output_box(choices);
@@ -101,7 +106,8 @@ fn a_box_depends_on_every_face_of_its_fields_and_on_nothing_outside() {
             return Err(format!("{part:?} depends on more than {fields:?}"));
         }
         let chosen = choices.below(fields.len());
-        let is_read = fields[chosen].iter().all(|range| !range.is_empty());
+        // A cubic weight on a face may be zero.
+        let is_read = operator != "Resize" && fields[chosen].iter().all(|range| !range.is_empty());
         for (axis, range) in fields[chosen].iter().enumerate().filter(|_| is_read) {
             for face in [range.start, range.end - 1] {
                 let on_face = |input, index: &[usize]| input == chosen && index[axis] == face;

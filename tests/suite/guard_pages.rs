@@ -10,7 +10,7 @@ use libc::{MAP_ANON, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
 use oplane::{Output, Plan, Result, RunOptions, Spec, View};
 
 use crate::cases::{Allocate, Case, Choices, Layout};
-use crate::property::{every_form, for_all, small};
+use crate::property::{distinct_forms, for_all, small};
 use crate::support::tiers;
 
 fn page() -> usize {
@@ -77,7 +77,7 @@ const AT_THE_END: Allocate = |span, _| {
 };
 
 fn every_variant(allocate: Allocate) {
-    for (variant, mode) in every_form() {
+    for (variant, mode) in distinct_forms() {
         let generate = |choices: &mut Choices<'_>, size| {
             let mut case = Case::generate(choices, variant, mode, size);
             case.allocate = allocate;
@@ -116,7 +116,7 @@ fn spread_over_pages(layout: &mut Layout) {
 /// Another thread may own the gaps of a view, so even reading them is a data race.
 #[test]
 fn the_gaps_between_rows_are_not_even_read() {
-    for (variant, mode) in every_form() {
+    for (variant, mode) in distinct_forms() {
         let generate = |choices: &mut Choices<'_>, size| {
             let allocate = choices.pick(&[AT_THE_END, AT_THE_START]);
             let mut case = Case::generate(choices, variant, mode, size);

@@ -7,8 +7,15 @@
 //! | `OPLANE_TEST_TRACE` | if set, prints each case before it runs, to find one that crashes |
 
 #![cfg(all(feature = "integers", feature = "half", feature = "double"))]
+#![cfg(all(
+    feature = "elementwise",
+    feature = "reduce",
+    feature = "normalize",
+    feature = "sample"
+))]
 
 mod accounting;
+mod accuracy;
 mod adjoint;
 mod allocation;
 mod awkward;
@@ -17,6 +24,7 @@ mod casts;
 mod chains;
 mod custom;
 mod differential;
+mod elementwise;
 mod errors;
 mod examples;
 mod fields;
@@ -25,6 +33,7 @@ mod guard_pages;
 mod huge;
 mod property;
 mod registry;
+mod rows;
 mod stack;
 mod support;
 mod threads;

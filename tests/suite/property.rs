@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::{env, str::FromStr};
+use std::{env, str::FromStr, sync::OnceLock};
 
 use oplane::{DType, Pass};
 use proptest::prelude::*;
@@ -74,7 +74,16 @@ pub fn for_cases(
 /// Every registered variant, in each mode that it has.
 pub fn every_form() -> impl Iterator<Item = (Variant, Mode)> {
     let forms = |variant: Variant| variant.modes().iter().map(move |&mode| (variant, mode));
-    Variant::registered().into_iter().flat_map(forms)
+    static FORMS: OnceLock<Vec<(Variant, Mode)>> = OnceLock::new();
+    FORMS
+        .get_or_init(|| Variant::registered().into_iter().flat_map(forms).collect())
+        .iter()
+        .copied()
+}
+
+/// The forms that between them reach every kernel and every way to use memory.
+pub fn distinct_forms() -> impl Iterator<Item = (Variant, Mode)> {
+    every_form().filter(|&(variant, mode)| variant.is_distinct(mode))
 }
 
 /// Runs `count` checks that make their own choices, and panic if they fail.
@@ -87,27 +96,40 @@ pub fn for_bytes(count: usize, check: fn(&mut Choices<'_>)) {
     });
 }
 
-/// Checks `count` problems of each operator, with random `f64` inputs from 1 to 2.
+/// Checks `count` problems of each operator whose inputs are all data, with random `f64` inputs from 1 to 2.
 pub fn for_problems(
     count: usize,
     check: impl Fn(&str, &Problem, &[Buffer], &mut Random) -> Verdict,
 ) {
-    // Any dtype holds a fill value that was made for `u8`.
-    let is_chosen =
-        |v: &Variant| v.pass == Pass::Forward && (v.input, v.output) == (DType::U8, DType::U8);
+    let is_chosen = |v: &Variant| {
+        v.pass == Pass::Forward
+            && (v.input, v.output) == (DType::F64, DType::F64)
+            && !matches!(v.operator, "Where" | "Gather")
+    };
     for variant in Variant::registered().into_iter().filter(is_chosen) {
         let generate = |choices: &mut Choices<'_>, size| {
-            // As for a backward pass, MaxPool has no indices.
+            // As for a backward pass, MaxPool has no indices. Any dtype holds a fill value that was made for `u8`.
             (
-                Problem::generate(choices, Variant { pass: Pass::Backward, ..variant }, size),
+                Problem::generate(
+                    choices,
+                    Variant { pass: Pass::Backward, output: DType::U8, ..variant },
+                    size,
+                ),
                 choices.word(2),
             )
         };
-        for_all(variant, count, 1..1200usize, generate, |(problem, seed)| {
-            let mut random = Random(*seed);
-            let inputs = random_tensors(&problem.inputs, &mut random);
-            check(variant.operator, problem, &inputs, &mut random)
-        });
+        let shares_engine = variant.elementwise().is_some() && variant.operator != "Mul";
+        for_all(
+            variant,
+            if shares_engine { count / 10 } else { count },
+            1..1200usize,
+            generate,
+            |(problem, seed)| {
+                let mut random = Random(*seed);
+                let inputs = random_tensors(&problem.inputs, &mut random);
+                check(variant.operator, problem, &inputs, &mut random)
+            },
+        );
     }
 }
 

@@ -160,7 +160,9 @@ fn every_documented_dtype_pair_is_registered() {
     pairs.extend([U8, I8, I16, I32, F16, BF16, F64].map(|input| (input, F32)));
     pairs.extend([(F32, F16), (F32, BF16), (F32, F64), (U8, I32), (I8, I32)]);
     let registered = Variant::registered();
-    for variant in registered.iter().filter(|v| v.pass == Pass::Forward && v.output == U16) {
+    let is_general = |v: &&Variant| (v.pass, v.input, v.output) == (Pass::Forward, U8, I32);
+    assert!(registered.iter().filter(is_general).count() > 30);
+    for variant in registered.iter().filter(is_general) {
         let moves = variant.only_moves();
         for (input, output) in pairs.iter().copied().filter(|pair| moves || pair.0 != Bool) {
             let has = |pass| registered.contains(&Variant { pass, input, output, ..*variant });
@@ -284,7 +286,8 @@ fn a_wrong_last_element_fails_the_comparison() {
         let (_, mut outputs) = case.run_on(&Context::new(), &inputs).unwrap();
         assert_eq!(case.check_against_reference(&inputs, &outputs), Ok(()));
         let mut output: ViewMut<'_, f32> = outputs[0].view_mut().typed().unwrap();
-        *output.as_mut_slice().unwrap().last_mut().unwrap() += 1e-3;
+        let last = output.as_mut_slice().unwrap().last_mut().unwrap();
+        *last = if last.is_nan() { 0.0 } else { *last + 1e-3 * last.abs().max(1.0) };
         assert!(case.check_against_reference(&inputs, &outputs).is_err(), "{case:?}");
     }
 }

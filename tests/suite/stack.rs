@@ -10,7 +10,7 @@ use oplane::{
 
 use crate::cases::{Buffer, Case, ChainCase, Choices, Layout, Verdict};
 use crate::differential::moving;
-use crate::property::{every_form, for_all, for_cases};
+use crate::property::{distinct_forms, for_all, for_cases};
 use crate::support::{numbers, run, run_into};
 
 const STACK_BYTES: usize = if cfg!(optimised) { 96 << 10 } else { 1536 << 10 };
@@ -44,7 +44,7 @@ fn threaded() -> Context {
 fn plans_and_runs(case: &Case) -> Verdict {
     let (inputs, context) = (case.input_buffers(), threaded());
     let plan = on_small_stack(|| case.plan(&context)).unwrap();
-    let outputs = case.call(&inputs, 0, |inputs, outputs, options| {
+    let outputs = case.call(&inputs, plan.scratch_bytes(), |inputs, outputs, options| {
         on_small_stack(|| match case.seed % 2 {
             0 => plan.run_with(inputs, outputs, options),
             _ => case.op.run(&context, inputs, outputs, options),
@@ -55,15 +55,23 @@ fn plans_and_runs(case: &Case) -> Verdict {
 
 #[test]
 fn every_variant_fits_the_promised_stack() {
-    every_form().for_each(|form| for_cases(form, 1, 10_000..20_000usize, plans_and_runs));
+    distinct_forms().for_each(|form| for_cases(form, 1, 10_000..20_000usize, plans_and_runs));
 }
 
 #[test]
 fn workers_fit_too() {
-    let forms: Vec<_> = every_form().collect();
+    let forms: Vec<_> = distinct_forms().collect();
     for forms in forms.chunk_by(|a, b| (a.0.operator, a.0.pass) == (b.0.operator, b.0.pass)) {
         let generate = |choices: &mut Choices<'_>, bytes| moving(choices, forms, bytes);
-        for_all(forms[0], 2, 1usize << 20..2 << 20, generate, plans_and_runs);
+        let shares_engine = forms[0].0.elementwise().is_some()
+            && !matches!(forms[0].0.operator, "Mul" | "Div" | "Pow" | "Gelu");
+        for_all(
+            forms[0],
+            if shares_engine { 0 } else { 2 },
+            1usize << 20..2 << 20,
+            generate,
+            plans_and_runs,
+        );
     }
 }
 

@@ -167,7 +167,7 @@ unsafe impl Growable for OplanePoolAttrs {}
 unsafe impl Growable for OplaneAdaptivePoolAttrs {}
 
 /// Refuses a number of axes that no tensor has, before any list is read.
-fn check_axis_count(count: usize) -> Result<()> {
+pub(crate) fn check_axis_count(count: usize) -> Result<()> {
     let possible = count <= MAX_RANK;
     ensure!(possible, OPLANE_ERROR_ARGUMENT, "count is {count}, expected at most {MAX_RANK}");
     Ok(())
@@ -177,7 +177,7 @@ fn check_axis_count(count: usize) -> Result<()> {
 ///
 /// # Safety
 /// `first` must be null or have `count` entries.
-unsafe fn counted_list<T: TryFrom<i64>>(
+pub(crate) unsafe fn counted_list<T: TryFrom<i64>>(
     first: *const i64,
     count: usize,
     name: &str,
@@ -271,7 +271,7 @@ impl OplaneTransposeAttrs {
 }
 
 /// What an average pooling makes of the two fields that depend on the reduction.
-fn mean_rounding(rounding: i32, indices: i32) -> Result<Rounding> {
+pub(crate) fn mean_rounding(rounding: i32, indices: i32) -> Result<Rounding> {
     ensure!(indices == 0, OPLANE_ERROR_ARGUMENT, "only max pooling has indices");
     let roundings = [
         (OPLANE_ROUND_HALF_AWAY_FROM_ZERO, Rounding::HalfAwayFromZero),

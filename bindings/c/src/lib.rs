@@ -1,15 +1,17 @@
 //! The C interface of oplane. cbindgen turns these items and their comments into `include/oplane.h`.
 
 mod attrs;
+mod axes;
 mod dlpack;
 mod foreign;
 mod op;
 mod parallel;
 mod plan;
+mod resize;
 mod run;
 mod status;
 
-pub use {attrs::*, dlpack::*, op::*, parallel::*, plan::*, run::*, status::*};
+pub use {attrs::*, axes::*, dlpack::*, op::*, parallel::*, plan::*, resize::*, run::*, status::*};
 
 /// The library's version, such as "0.1.0".
 #[unsafe(no_mangle)]

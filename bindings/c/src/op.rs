@@ -14,10 +14,11 @@ pub type OplanePass = i32;
 
 /// The outputs, from the inputs.
 pub const OPLANE_FORWARD: OplanePass = 0;
-/// The gradient of each input, from the gradient of each output. The elementwise operators and max
-/// pooling take their one gradient followed by the forward inputs. Max pooling may be given its
-/// saved int64 indices in place of its input, in the order of its `indices` attribute or else
-/// row-major. An index of -1 sends nothing, and any other outside its own window fails the run.
+/// The gradient of each input, from the gradient of each output. The elementwise operators, the
+/// norms, Gather, and maxima and minima take their one gradient followed by the forward inputs. A
+/// condition and indices have no gradient. Max pooling may be given its saved int64 indices in
+/// place of its input, in the order of its `indices` attribute or else row-major. An index of -1
+/// sends nothing, and any other outside its own window fails the run.
 pub const OPLANE_BACKWARD: OplanePass = 1;
 /// Only the gradient of the first of several inputs.
 pub const OPLANE_BACKWARD_LEFT: OplanePass = 2;
@@ -43,7 +44,8 @@ impl OplaneOp {
         outputs: &[Spec],
     ) -> Result<Plan> {
         let (signature, backward) = (self.0.signature(), Backward::new(self.0.clone()));
-        let has_several = signature.saved() == Some(Saved::Inputs) && signature.inputs().len() > 1;
+        let has_several = signature.saved() == Some(Saved::Inputs)
+            && (signature.inputs().len() > 1 || signature.is_variadic());
         let backward = match pass {
             OPLANE_FORWARD => return Ok(context.plan(&self.0, inputs, outputs)?),
             OPLANE_BACKWARD => backward,
@@ -212,8 +214,8 @@ pub unsafe extern "C" fn oplane_op_destroy(op: *mut OplaneOp) {
 }
 
 /// Sets the `ndim` and `shape` of each forward output, from those of the inputs. No other field is
-/// read or written. On entry, an output's `ndim` says how many lengths its `shape` has room for; no
-/// output has a greater rank than every input.
+/// read or written. On entry, an output's `ndim` says how many lengths its `shape` has room for. Only
+/// Gather's has a greater rank than every input: the sum of theirs, less one.
 ///
 /// # Safety
 /// `op` must be live, each array must have its count of tensors, and each shape `ndim` entries.

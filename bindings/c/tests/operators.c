@@ -278,6 +278,80 @@ static void many_inputs(void) {
   HOLDS(joined, x);
 }
 
+static void elementwise(void) {
+  DLTensor x = f32(FLOATS(-2, 0, 3), SHAPE(3)), y = out(1, SHAPE(3));
+  OK(oplane_op_leaky_relu(0.5, next()));
+  HOLDS(apply(x), FLOATS(-1, 0, 3));
+  OK(oplane_op_where(next()));
+  DLTensor keep = tensor((DLDataType){6, 8, 1}, (uint8_t[]){1, 0, 1}, SHAPE(3));
+  DLTensor seven = f32(FLOATS(7), SHAPE(1));
+  OK(run(op, OPLANE_FORWARD, TENSORS(keep, x, seven), &y, 1));
+  HOLDS(y, FLOATS(-2, 7, 3));
+  DLTensor db = out(0, SHAPE(1));
+  OK(run(op, OPLANE_BACKWARD_OF_INPUT << 2, TENSORS(y, keep, x, seven), &db, 1));
+  HOLDS(db, FLOATS(7));
+  FAILS(run(op, OPLANE_BACKWARD_LEFT, TENSORS(y, keep, x, seven), &y, 1), ARGUMENT, "data");
+}
+
+static void reductions(void) {
+  DLTensor x = f32(FLOATS(1, 5, 3, 4, 2, 9), SHAPE(2, 3));
+  OK(oplane_op_reduce_sum(STRUCT(OplaneReduceAttrs, .keep_dims = 1), next()));
+  CHECK(apply(x).ndim == 2);
+  HOLDS(apply(x), FLOATS(24));
+  OplaneReduceAttrs *rows = STRUCT(OplaneReduceAttrs, .count = 1, .axes = INTS(-1));
+  OK(oplane_op_reduce_mean(rows, next()));
+  HOLDS(apply(x), FLOATS(3, 5));
+  OK(oplane_op_reduce_max(rows, next()));
+  HOLDS(apply(x), FLOATS(5, 9));
+  OK(oplane_op_reduce_min(rows, next()));
+  HOLDS(apply(x), FLOATS(1, 2));
+  DLTensor places = tensor(I64, INTS(7, 7), SHAPE(2));
+  OK(oplane_op_arg_max(rows, next()));
+  OK(run(op, OPLANE_FORWARD, &x, 1, &places, 1));
+  HOLDS(places, INTS(1, 2));
+  OK(oplane_op_arg_min(rows, next()));
+  OK(run(op, OPLANE_FORWARD, &x, 1, &places, 1));
+  HOLDS(places, INTS(0, 1));
+}
+
+static void softmax_and_norms(void) {
+  OK(oplane_op_softmax(STRUCT(OplaneAxisAttrs, .axis = 1), next()));
+  HOLDS(apply(f32(FLOATS(9, 9), SHAPE(1, 2))), FLOATS(0.5, 0.5));
+  OK(oplane_op_log_softmax(STRUCT(OplaneAxisAttrs, .axis = -1), next()));
+  HOLDS(apply(f32(FLOATS(0, -200), SHAPE(2))), FLOATS(0, -200));
+  DLTensor x = f32(FLOATS(1, 3, 8, 4), SHAPE(1, 4)), w = f32(FLOATS(1, 2, 3, 4), SHAPE(4));
+  DLTensor y = out(0, SHAPE(1, 4)), dw = out(1, SHAPE(4));
+  double zero = 0;
+  OK(oplane_op_group_norm(STRUCT(OplaneNormAttrs, .groups = 2, .epsilon = &zero, .has_weight = 1),
+                          next()));
+  OK(run(op, OPLANE_FORWARD, TENSORS(x, w), &y, 1));
+  HOLDS(y, FLOATS(-1, 2, 3, -4));
+  OK(run(op, OPLANE_BACKWARD_RIGHT, TENSORS(x, x, w), &dw, 1));
+  HOLDS(dw, FLOATS(-1, 3, 8, -4));
+  OK(oplane_op_layer_norm(STRUCT(OplaneNormAttrs, .epsilon = &zero), next()));
+  HOLDS(apply(f32(FLOATS(1, 3), SHAPE(2))), FLOATS(-1, 1));
+  OK(oplane_op_rms_norm(STRUCT(OplaneNormAttrs, .epsilon = &zero), next()));
+  HOLDS(apply(f32(FLOATS(2, -2), SHAPE(2))), FLOATS(1, -1));
+  FAILS(oplane_op_rms_norm(STRUCT(OplaneNormAttrs, .groups = 2), next()), ARGUMENT, "group norm");
+}
+
+static void gather_and_resize(void) {
+  DLTensor table = f32(FLOATS(1, 2, 3), SHAPE(3)), y = out(0, SHAPE(2));
+  OK(oplane_op_gather(STRUCT(OplaneAxisAttrs, .axis = 0), next()));
+  OK(run(op, OPLANE_FORWARD, TENSORS(table, tensor(I64, INTS(-1, 0), SHAPE(2))), &y, 1));
+  FAILS(run(op, OPLANE_FORWARD, TENSORS(table, tensor(I64, INTS(1, 3), SHAPE(2))), &y, 1), ARGUMENT,
+        "is 3");
+  HOLDS(y, FLOATS(3, 1));
+  DLTensor x = f32(FLOATS(56, 0, 0, 0), SHAPE(1, 1, 4));
+  OK(oplane_op_resize(STRUCT(OplaneResizeAttrs, .count = 1, .sizes = INTS(2), .antialias = 1,
+                             .exclude_outside = &(int32_t){0}), next()));
+  HOLDS(apply(x), FLOATS(28, 0));
+  OK(oplane_op_resize(STRUCT(OplaneResizeAttrs, .count = 1, .scales = &(double){1.5},
+                             .mode = OPLANE_RESIZE_FLOOR, .coordinates = OPLANE_ASYMMETRIC), next()));
+  HOLDS(apply(x), FLOATS(56, 56, 0, 0, 0, 0));
+  FAILS(oplane_op_resize(STRUCT(OplaneResizeAttrs, .count = 1), next()), ARGUMENT, "sizes or");
+}
+
 int main(void) {
   RUN_TEST(pad_modes);
   RUN_TEST(pad_axes_crop_and_exact_value);
@@ -291,6 +365,10 @@ int main(void) {
   RUN_TEST(arithmetic);
   RUN_TEST(in_place_over_either_operand);
   RUN_TEST(cast);
+  RUN_TEST(elementwise);
+  RUN_TEST(reductions);
+  RUN_TEST(softmax_and_norms);
+  RUN_TEST(gather_and_resize);
   RUN_TEST(every_dtype);
   RUN_TEST(strides_offsets_and_empty_tensors);
   RUN_TEST(many_inputs);

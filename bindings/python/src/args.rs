@@ -157,3 +157,12 @@ pub fn number(object: Arg<'_, '_>, name: &str) -> PyResult<Scalar> {
     let view: View<'_> = unsafe { view(&copy) }?;
     view.scalar([]).map_err(|_| wrong_value(name, "an array with axes", "one number"))
 }
+
+/// The argument `axis`, which is one axis or several.
+pub fn axes(object: Arg<'_, '_>) -> PyResult<List<isize>> {
+    if is_sequence(object) {
+        integers(object, "axis")
+    } else {
+        Ok(List::from_slice(&[axis(object)?]))
+    }
+}

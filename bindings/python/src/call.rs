@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::args::{List, Optional, collect, each};
+use crate::args::{Arg, List, Optional, collect, each, integers};
 use crate::array::{Array, array, arrays, check_writable, empty};
 use crate::dlpack;
 use crate::dtype::{Descr, descr_for, native};
@@ -187,6 +187,14 @@ pub fn output_shapes(op: &impl Forward, inputs: &[Array<'_>]) -> PyResult<Vec<Ve
 
 pub fn shape_of(array: &Array<'_>) -> List<usize> {
     List::from_slice(array.shape())
+}
+
+/// The shape of the forward input `x`, which may be given as just that.
+pub fn input_shape(x: Arg<'_, '_>) -> PyResult<List<usize>> {
+    match x.is_instance_of::<PyTuple>() || x.is_instance_of::<PyList>() {
+        true => integers(x, "x"),
+        false => Ok(shape_of(&array(x, "x")?)),
+    }
 }
 
 fn check_shapes(outputs: &[Array<'_>], shapes: &[List<usize>]) -> PyResult<()> {

@@ -32,12 +32,19 @@ mod _native {
         transpose, transpose_backward,
     };
     #[pymodule_export]
+    use crate::ops::norm::{
+        group_norm, group_norm_backward, layer_norm, layer_norm_backward, log_softmax,
+        log_softmax_backward, rms_norm, rms_norm_backward, softmax, softmax_backward,
+    };
+    #[pymodule_export]
     use crate::ops::pool::{
         adaptive_avg_pool, adaptive_avg_pool_backward, adaptive_max_pool,
         adaptive_max_pool_backward, avg_pool, avg_pool_backward, global_avg_pool,
         global_avg_pool_backward, global_max_pool, global_max_pool_backward, max_pool,
         max_pool_backward,
     };
+    #[pymodule_export]
+    use crate::ops::sample::{gather, gather_backward, resize, resize_backward};
     #[pymodule_export]
     use crate::{threads::set_num_threads, tier};
 
@@ -47,6 +54,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        crate::ops::elementwise::add_functions(module)
+        crate::ops::elementwise::add_functions(module)?;
+        crate::ops::reduce::add_functions(module)
     }
 }

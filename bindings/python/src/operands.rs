@@ -15,7 +15,7 @@ use crate::error::{raise, wrong_type};
 pub type Named<'a, 'py> = (Arg<'a, 'py>, &'a str);
 
 /// NumPy's `float64` is a Python float too, but has a dtype of its own.
-fn is_number(object: Arg<'_, '_>) -> bool {
+pub fn is_number(object: Arg<'_, '_>) -> bool {
     object.is_exact_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>()
 }
 
@@ -46,9 +46,10 @@ fn with_numbers<'py>(
             .iter()
             .map(|(object, name)| (!is_number(object)).then(|| array(object, name)).transpose()),
     )?;
-    let (py, roles) = (first.py(), signature.inputs());
+    let (py, declared) = (first.py(), signature.inputs());
+    let roles = || (0..given.len()).map(|input| &declared[input.min(declared.len() - 1)]);
     let dtype_in = |role: Role| {
-        let alike = arrays.iter().zip(roles).filter(|(_, own)| **own == role);
+        let alike = arrays.iter().zip(roles()).filter(|(_, own)| **own == role);
         alike.filter_map(|(array, _)| array.as_ref()).next().map(|array| native(array.dtype()))
     };
     let of_result = || match (call.out, call.dtype) {
@@ -57,7 +58,11 @@ fn with_numbers<'py>(
     };
     let as_in_numpy = |role: Role| {
         let numbers = || {
-            given.iter().zip(roles).filter(|(_, own)| **own == role).map(|((object, _), _)| object)
+            given
+                .iter()
+                .zip(roles())
+                .filter(|(_, own)| **own == role)
+                .map(|((object, _), _)| object)
         };
         Ok(match () {
             () if numbers().all(|number| number.is_instance_of::<PyBool>()) => {
@@ -69,7 +74,7 @@ fn with_numbers<'py>(
             () => numpy::dtype::<f64>(py),
         })
     };
-    collect(given.iter().zip(&arrays).zip(roles).map(|((&(object, name), array), &role)| {
+    collect(given.iter().zip(&arrays).zip(roles()).map(|((&(object, name), array), &role)| {
         let descr = match (array, role) {
             (Some(array), _) => return Ok(array.clone()),
             (None, Role::Data) => {

@@ -1,6 +1,6 @@
 //! The loops that copy chunks, and fill rows.
 
-use crate::kernels::loops::formula::{Applied, Identity};
+use crate::kernels::loops::formula::{Applied, Identity, Splats};
 use crate::kernels::loops::{Axis, Grid, Row, Stores, write_row};
 use crate::kernels::simd::{Lane, Ptr, Simd, Vector, keep_rolled, prefetch_bytes};
 
@@ -91,8 +91,13 @@ pub unsafe fn copy_chunks<S: Simd>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>) {
                 ptrs,
                 #[inline(always)]
                 |[to, from]| {
-                    let bytes =
-                        Applied::<Identity, u8, u8, u8, u8>::new::<S, 2>([to, from], [1; 2]);
+                    let mut splats = Splats::UNINIT;
+                    let bytes = Applied::<Identity, u8, u8, u8, u8>::new(
+                        simd,
+                        [to, from],
+                        [1; 2],
+                        &mut splats,
+                    );
                     write_row::<S, u8, u8>(simd, to, chunk, stores, &bytes);
                 },
             ),

@@ -85,7 +85,10 @@ impl Link {
     }
 
     pub(super) fn can_run_in_tiles(&self) -> bool {
-        self.is_builtin() && !self.output().is_empty() && self.inputs().len() <= MAX_GATHERED
+        self.is_builtin()
+            && self.op.rules().is_tiled_by_chains()
+            && !self.output().is_empty()
+            && self.inputs().len() <= MAX_GATHERED
     }
 
     /// Whether the result may be written over the chained value.

@@ -1,42 +1,11 @@
 //! The operators in the table, in one call.
 
 use paste::paste;
-use smallvec::SmallVec;
 
-use super::{RunOptions, WriteMode, forward_one, run, run_new, run_with};
+use super::{RunOptions, WriteMode, backward, backward_into, forward_one, run, run_with};
 use crate::error::Result;
-use crate::ops::{self, Backward, Forward};
+use crate::ops;
 use crate::tensor::{Element, IntoOutput, IntoView, Output, Tensor, View, ViewMut};
-
-/// The gradient of each of the forward inputs that are data.
-fn backward<T: Element>(
-    op: impl Forward,
-    inputs: &[View<'_>],
-) -> Result<impl FnMut() -> Tensor<T>> {
-    let op = Backward::new(op);
-    let data = inputs[1..].iter().enumerate().filter(|(input, _)| op.has_gradient_of(*input));
-    let mut gradients =
-        run_new(&op, inputs, &data.map(|(_, input)| input.shape()).collect::<SmallVec<[_; 3]>>())?;
-    Ok(move || gradients.remove(0))
-}
-
-/// `outputs` has a place for each of the forward inputs that are data.
-fn backward_into<T: Element, const N: usize>(
-    op: impl Forward,
-    inputs: &[View<'_>],
-    outputs: [Option<Output<'_, T>>; N],
-    mode: WriteMode,
-) -> Result<()> {
-    let op = Backward::new(op);
-    let data = (0..inputs.len() - 1).filter(|&input| op.has_gradient_of(input));
-    let (wanted, mut outputs): (SmallVec<[_; N]>, SmallVec<[_; N]>) =
-        data.zip(outputs).filter_map(|(input, output)| Some((input, output?))).unzip();
-    if outputs.is_empty() {
-        Ok(())
-    } else {
-        run(&op.with_respect_to(wanted), inputs, &mut outputs, mode)
-    }
-}
 
 /// The element of a tensor in some role, where those of data and of a parameter are given.
 macro_rules! element {

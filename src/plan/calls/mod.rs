@@ -2,19 +2,23 @@
 
 mod elementwise;
 mod movement;
-mod pool;
+mod norm;
+mod unary;
 
 use alloc::vec::Vec;
 
+use smallvec::SmallVec;
+
 pub use elementwise::*;
 pub use movement::*;
-pub use pool::*;
+pub use norm::*;
+pub use unary::*;
 
 use super::{Context, RunOptions};
 use crate::error::Result;
-use crate::ops::{Forward, Operator};
+use crate::ops::{Backward, Forward, Operator};
 use crate::tensor::access::Writable;
-use crate::tensor::{Element, IntoOutput, IntoView, Specs, Tensor, View, ViewBase};
+use crate::tensor::{Element, IntoOutput, IntoView, Output, Specs, Tensor, View, ViewBase};
 
 /// What a backward pass does with the values that its outputs hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -88,4 +92,34 @@ fn forward<I, O: Element>(op: &impl Forward, inputs: &[View<'_, I>]) -> Result<V
 
 fn forward_one<I, O: Element>(op: &impl Forward, inputs: &[View<'_, I>]) -> Result<Tensor<O>> {
     Ok(forward(op, inputs)?.remove(0))
+}
+
+/// The gradient of each of the forward inputs that are data.
+fn backward<T: Element>(
+    op: impl Forward,
+    inputs: &[View<'_>],
+) -> Result<impl FnMut() -> Tensor<T>> {
+    let op = Backward::new(op);
+    let data = inputs[1..].iter().enumerate().filter(|(input, _)| op.has_gradient_of(*input));
+    let mut gradients =
+        run_new(&op, inputs, &data.map(|(_, input)| input.shape()).collect::<SmallVec<[_; 3]>>())?;
+    Ok(move || gradients.remove(0))
+}
+
+/// `outputs` has a place for each of the forward inputs that are data.
+fn backward_into<T: Element, const N: usize>(
+    op: impl Forward,
+    inputs: &[View<'_>],
+    outputs: [Option<Output<'_, T>>; N],
+    mode: WriteMode,
+) -> Result<()> {
+    let op = Backward::new(op);
+    let data = (0..inputs.len() - 1).filter(|&input| op.has_gradient_of(input));
+    let (wanted, mut outputs): (SmallVec<[_; N]>, SmallVec<[_; N]>) =
+        data.zip(outputs).filter_map(|(input, output)| Some((input, output?))).unzip();
+    if outputs.is_empty() {
+        Ok(())
+    } else {
+        run(&op.with_respect_to(wanted), inputs, &mut outputs, mode)
+    }
 }

@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::WriteMode::{self, Overwrite};
 use super::{forward, forward_one, run, run_new, run_new_one, run_unary};
 use crate::error::Result;
-use crate::ops::{Backward, Cast, Concat, Operator, Pad, Split, Transpose};
+use crate::ops::{Backward, Cast, Concat, Gather, Operator, Pad, Split, Transpose};
 use crate::tensor::access::Writable;
 use crate::tensor::{Dims, Element, IntoOutput, IntoView, Tensor, View, ViewBase};
 
@@ -169,4 +169,59 @@ pub fn pad_backward_into<'g, 'o, T: Element>(
     mode: WriteMode,
 ) -> Result<()> {
     run_unary(&Backward::new(op.clone()), grad, dx, mode)
+}
+
+/// Applies [`Gather`] along `axis`, into a new tensor. The indices are `i32` or `i64`.
+pub fn gather<'t, 'i, T: Element>(
+    table: impl IntoView<'t, Element = T>,
+    indices: impl IntoView<'i>,
+    axis: isize,
+) -> Result<Tensor<T>> {
+    forward_one(
+        &Gather::new(axis),
+        &[table.into_view().into_dynamic(), indices.into_view().into_dynamic()],
+    )
+}
+
+/// Applies [`Gather`] along `axis`, into `out`.
+pub fn gather_into<'t, 'i, 'o, T: Element>(
+    table: impl IntoView<'t, Element = T>,
+    indices: impl IntoView<'i>,
+    axis: isize,
+    out: impl IntoOutput<'o, Element = T>,
+) -> Result<()> {
+    let inputs = [table.into_view().into_dynamic(), indices.into_view().into_dynamic()];
+    run(&Gather::new(axis), &inputs, &mut [out.into_output()], WriteMode::Overwrite)
+}
+
+/// The gradient of [`Gather`] for the table, of which only the shape is used.
+pub fn gather_backward<'g, 't, 'i, T: Element>(
+    grad: impl IntoView<'g, Element = T>,
+    table: impl IntoView<'t, Element = T>,
+    indices: impl IntoView<'i>,
+    axis: isize,
+) -> Result<Tensor<T>> {
+    let inputs = [
+        grad.into_view().into_dynamic(),
+        table.into_view().into_dynamic(),
+        indices.into_view().into_dynamic(),
+    ];
+    run_new_one(&Backward::new(Gather::new(axis)), &inputs, inputs[1].shape())
+}
+
+/// The gradient of [`Gather`] for the table, into `dtable`.
+pub fn gather_backward_into<'g, 't, 'i, 'o, T: Element>(
+    grad: impl IntoView<'g, Element = T>,
+    table: impl IntoView<'t, Element = T>,
+    indices: impl IntoView<'i>,
+    axis: isize,
+    dtable: impl IntoOutput<'o, Element = T>,
+    mode: WriteMode,
+) -> Result<()> {
+    let inputs = [
+        grad.into_view().into_dynamic(),
+        table.into_view().into_dynamic(),
+        indices.into_view().into_dynamic(),
+    ];
+    run(&Backward::new(Gather::new(axis)), &inputs, &mut [dtable.into_output()], mode)
 }

@@ -4,8 +4,8 @@ use std::{fmt, sync::LazyLock};
 
 use oplane::backend::{CPU, Registry};
 use oplane::{
-    AnyOperator, Backward, Context, DType, Forward, Output, Pass, Plan, Result, Role, RunOptions,
-    Saved, Spec, View, ViewMut,
+    AnyOperator, Backward, Context, DType, Forward, Gather, Output, Pass, Plan, Result, Role,
+    RunOptions, Saved, Spec, View, ViewMut,
 };
 
 use super::erased::{Plannable, elementwise, tile};
@@ -50,13 +50,40 @@ impl Variant {
     /// Whether each output element is one input element, converted at most.
     pub fn only_moves(self) -> bool {
         matches!(self.operator, "Concat" | "Split" | "Transpose" | "Cast")
-            || (self.operator == "Pad" && self.pass != Pass::Backward)
+            || (matches!(self.operator, "Pad" | "Gather" | "Where") && self.pass != Pass::Backward)
+    }
+
+    pub fn normalizes(self) -> bool {
+        self.operator.ends_with("Softmax") || self.operator.ends_with("Norm")
     }
 
     /// Whether results are sums of floats, whose order the backend chooses.
     pub fn sums_floats(self) -> bool {
-        let sums = self.operator.ends_with("AvgPool") || self.pass == Pass::Backward;
+        let sums = self.operator.ends_with("AvgPool")
+            || matches!(self.operator, "ReduceSum" | "ReduceMean" | "Resize")
+            || self.normalizes()
+            || self.pass == Pass::Backward;
         sums && self.output.is_float() && !self.only_moves()
+    }
+
+    /// Whether it does anything in this mode that no other form does, besides putting known kernels together.
+    pub fn is_distinct(self, mode: Mode) -> bool {
+        let is_program = self.elementwise().is_some()
+            || self.normalizes()
+            || self.operator.starts_with("Reduce")
+            || self.operator.starts_with("Arg");
+        let converts = self.input != self.output
+            && !matches!(self.output, DType::Bool | DType::I64)
+            && !self.operator.ends_with("uantize");
+        let is_half = |dtype| matches!(dtype, DType::F16 | DType::BF16);
+        let has_own_kernels = !converts
+            && !is_half(self.input)
+            && !is_half(self.output)
+            && matches!(mode, Mode::Forward | Mode::Overwrite);
+        !is_program
+            || has_own_kernels
+            || matches!(self.operator, "Add" | "Mul" | "Div")
+            || (self.normalizes() && self.input == self.output)
     }
 
     /// The ways in which the variant can run.
@@ -65,9 +92,13 @@ impl Variant {
         let inputs = self.elementwise().map_or(&[][..], |op| op.signature().inputs());
         let data = inputs.iter().filter(|&&role| role == Role::Data).count();
         match self.pass {
-            Pass::Forward if data > 0 && self.input == self.output => &[Forward, InPlace],
+            Pass::Forward if (data > 0 || self.normalizes()) && self.input == self.output => {
+                &[Forward, InPlace]
+            }
             Pass::Forward => &[Forward],
-            Pass::Backward if data > 1 => &[Overwrite, Accumulate, OneOperand],
+            Pass::Backward if data > 1 || self.operator.ends_with("Norm") => {
+                &[Overwrite, Accumulate, OneOperand]
+            }
             Pass::Backward if self.is_max() => &[Overwrite, Accumulate, SavedIndices],
             Pass::Backward => &[Overwrite, Accumulate],
             Pass::Tile => &[Tile],
@@ -100,6 +131,8 @@ pub struct Case {
     /// Whether the outputs are handed over as uninitialised memory.
     write_only: bool,
     values: Values,
+    /// Those of the last input, if it is indices.
+    indices: Option<Values>,
     pub seed: u64,
     /// The forward pass that makes the saved indices.
     saved_by: Option<AnyOperator>,
@@ -121,6 +154,7 @@ impl Case {
         let accumulate = mode == Mode::Accumulate
             || (matches!(mode, Mode::OneOperand | Mode::SavedIndices) && choices.one_in(2));
         let mut saved_by = None;
+        let (mut roles, mut indices) = (Vec::new(), Values::Few);
         let (op, input_shapes, output_shapes) = if mode == Mode::SavedIndices {
             let Problem { op, inputs, outputs } =
                 Problem::pooling(choices, variant, elements, true);
@@ -131,7 +165,21 @@ impl Case {
             )
         } else {
             let problem = Problem::generate(choices, variant, elements);
+            let gradients = vec![Role::Data; usize::from(variant.pass == Pass::Backward)];
+            roles = [&gradients, problem.op.signature().inputs()].concat();
+            if let Some(gather) = problem.op.downcast_ref::<Gather>() {
+                indices = Values::Indices(
+                    problem.inputs[0][gather.axis(problem.inputs[0].len()).unwrap()] as u64,
+                );
+            }
             signature(choices, variant, mode, problem)
+        };
+        let index_dtype = choices.pick(&[DType::I32, DType::I64]);
+        let dtype = |input: usize| match roles.get(input) {
+            Some(Role::Condition) => DType::Bool,
+            Some(Role::Indices) => index_dtype,
+            Some(Role::Parameter) => variant.output,
+            _ => variant.input,
         };
         let mut lay_out = |dtype, shape: &[usize], is_input| {
             let layout = Layout::contiguous(choices, dtype, shape);
@@ -142,8 +190,11 @@ impl Case {
             lay_out(if is_indices { DType::I64 } else { variant.output }, shape, false)
         });
         let outputs: Vec<_> = outputs.collect();
-        let mut inputs: Vec<_> =
-            input_shapes.iter().map(|shape| lay_out(variant.input, shape, true)).collect();
+        let mut inputs: Vec<_> = input_shapes
+            .iter()
+            .enumerate()
+            .map(|(input, shape)| lay_out(dtype(input), shape, true))
+            .collect();
         if saved_by.is_some() {
             inputs[1] = lay_out(DType::I64, &input_shapes[1], false);
         }
@@ -173,6 +224,7 @@ impl Case {
             in_place,
             write_only,
             values,
+            indices: roles.contains(&Role::Indices).then_some(indices),
             seed,
             saved_by,
             allocate,
@@ -198,6 +250,9 @@ impl Case {
         let given = self.inputs.iter().enumerate().filter(|(i, _)| Some(*i) != self.in_place);
         let mut inputs: Vec<_> =
             given.map(|(_, layout)| self.buffer(layout, Some(&mut random))).collect();
+        if let Some((indices, buffer)) = self.indices.zip(inputs.last_mut()) {
+            buffer.fill(indices, &mut random);
+        }
         if let Some(forward) = &self.saved_by {
             let [first, second] = [(); 2].map(|()| self.indices(forward, &mut random));
             // Each index is in its window or is -1, but no one input has all of them as its maxima.
@@ -295,8 +350,10 @@ fn signature(
     if variant.pass == Pass::Forward {
         return (Box::new(op), inputs, gradients);
     }
-    if op.signature().saved() == Some(Saved::Inputs) {
-        gradients.extend(inputs.clone());
+    match op.signature().saved() {
+        Some(Saved::Inputs) => gradients.extend(inputs.clone()),
+        Some(Saved::Outputs) => gradients.extend(gradients.clone()),
+        _ => {}
     }
     let mut op = Backward::new(op);
     let data = |op: &Backward<_>| {
@@ -313,11 +370,16 @@ fn signature(
 /// The bound on sums holds short of overflow, so their terms stay within range.
 fn values(choices: &mut Choices<'_>, variant: Variant) -> Values {
     let sums = variant.sums_floats();
-    // Dividing by a subnormal overflows.
-    let subnormals = !(sums && variant.operator == "Div");
+    // Dividing by a subnormal overflows, and scaling one underflows.
+    let subnormals = !(sums && matches!(variant.operator, "Div" | "Log" | "Sqrt" | "Pow"))
+        && !variant.normalizes();
+    // Which of inf and NaN these make of inf depends on how they are worked out.
+    let is_finite =
+        variant.operator == "Resize" || (variant.normalizes() && variant.pass == Pass::Backward);
     match choices.below(8) {
         0..=2 => Values::Ordinary,
         3 => Values::Few,
+        _ if is_finite && variant.input.is_float() => Values::Ordinary,
         4 => Values::Special { one_in: 300, subnormals },
         5 => Values::Special { one_in: choices.pick(&[12, 3, 1]), subnormals },
         6 if !variant.input.is_float() => Values::Extremes,

@@ -160,6 +160,8 @@ impl StepCase {
         let (shape, converts) = (value.shape(), choices.one_in(4));
         let suits = |variant: &&Variant| {
             (variant.operator, variant.input) == (operator, value.dtype())
+                // Truncating would turn a mean's rounding into a whole step.
+                && (variant.output.is_float() || !variant.input.is_float())
                 && (converts || variant.output == variant.input)
                 && variant.rank.is_none_or(|pooled| pooled + 2 == shape.len())
         };

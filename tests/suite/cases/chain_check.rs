@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use oplane::{Context, DType, Output, Plan, Result, RunOptions, Scalar, Spec, Tier, View, ViewMut};
 
 use super::chain::StepCase;
-use super::compare::sum_tolerance;
+use super::tolerance::sum_tolerance;
 use super::{Buffer, ChainCase, Layout, Plannable, Reversed, Verdict};
 
 /// The least and the greatest that an element may be. NaN if an infinity or a NaN leaves it open.

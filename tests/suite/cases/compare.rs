@@ -2,26 +2,17 @@
 
 use std::{cell::LazyCell, sync::LazyLock};
 
-use oplane::{Context, DType, Output, Pass, Plan, RunOptions, Scalar, Tensor, Tier, View};
+use oplane::{Context, Pass, Plan, Scalar, Tier};
 
 use super::{Buffer, Case, Reversed};
 
 /// On failure, what differed.
 pub type Verdict<T = ()> = Result<T, String>;
 
-static REFERENCE: LazyLock<Context> = LazyLock::new(Context::reference);
+pub(super) static REFERENCE: LazyLock<Context> = LazyLock::new(Context::reference);
 
 /// Calls that move fewer bytes than this are far from being split between threads.
 const NEVER_SPLIT: usize = 128 << 10;
-
-/// A sum's error as a share of its terms' magnitudes, and what underflow may add to that.
-pub(super) fn sum_tolerance(input: DType, output: DType) -> (f64, f64) {
-    // Each of up to 2^12 terms that underflow may lose half of the least subnormal.
-    match [input, output].contains(&DType::F64) {
-        true => (1e-13, f64::from_bits(1 << 11)),
-        false => (1e-5, f32::from_bits(1 << 11).into()),
-    }
-}
 
 impl Case {
     /// Checks the scalar tier against the reference, and all else against the scalar tier.
@@ -34,12 +25,17 @@ impl Case {
 
     pub fn check_against_reference(&self, inputs: &[Buffer], found: &[Buffer]) -> Verdict {
         let (_, expected) = self.run_on(&REFERENCE, inputs)?;
-        let bounds = LazyCell::new(|| self.sum_bounds(inputs));
+        let bounds = LazyCell::new(|| self.bounds(inputs));
         // The reference sums every gradient, and a sum or a maximum may give either zero.
-        let any_zero = self.variant.pass == Pass::Backward || self.variant.is_max();
+        let any_zero = self.variant.pass == Pass::Backward
+            || self.variant.is_max()
+            || self.variant.operator.starts_with("Reduce");
         let agree = |output: usize, element: usize, found: Scalar, expected: Scalar| {
             let (value, wanted) = (found.to_f64(), expected.to_f64());
-            if self.variant.sums_floats() && wanted.is_finite() {
+            if self.variant.is_approximate()
+                && !wanted.is_nan()
+                && (wanted.is_finite() || self.variant.elementwise().is_some())
+            {
                 return value == wanted || bounds[output][element].contains(&value);
             }
             if any_zero && found.dtype().is_float() {
@@ -126,48 +122,5 @@ impl Case {
             }
         }
         Ok(())
-    }
-
-    /// For each output element, the results that a sum within the documented bound can round to.
-    fn sum_bounds(&self, inputs: &[Buffer]) -> Vec<Vec<std::ops::RangeInclusive<f64>>> {
-        let (relative, underflow) = sum_tolerance(self.variant.input, self.variant.output);
-        let exact = self.in_double(inputs, |_, value| value);
-        // The second input of MaxPool's backward pass chooses the terms, and is not one of them.
-        let chooses = |input| self.variant.is_max() && input == 1;
-        let magnitudes =
-            self.in_double(inputs, |input, value| if chooses(input) { value } else { value.abs() });
-        let round = |value: f64| Scalar::from(value).cast(self.variant.output).unwrap().to_f64();
-        let bounds = self.output_buffers().into_iter().enumerate().map(|(output, before)| {
-            let sums = exact[output].as_slice().iter().zip(magnitudes[output].as_slice());
-            let bounds = sums.zip(before.elements()).map(|((sum, magnitude), before)| {
-                let before = if self.accumulate { before.to_f64() } else { 0.0 };
-                let error = relative * (magnitude.abs() + before.abs()) + underflow;
-                round(sum + before - error)..=round(sum + before + error)
-            });
-            bounds.collect()
-        });
-        bounds.collect()
-    }
-
-    /// The reference's results in `f64`, after `change` has mapped each input's elements.
-    fn in_double(&self, inputs: &[Buffer], change: impl Fn(usize, f64) -> f64) -> Vec<Tensor<f64>> {
-        let doubles = inputs.iter().enumerate().map(|(input, buffer)| {
-            let values = buffer.elements().into_iter().map(|value| change(input, value.to_f64()));
-            Tensor::new(values.collect(), buffer.layout.spec.shape()).unwrap()
-        });
-        let (given, inputs): (_, Vec<_>) = (inputs, doubles.collect());
-        let mut outputs: Vec<_> =
-            self.outputs.iter().map(|layout| Tensor::zeros(layout.spec.shape()).unwrap()).collect();
-        let mut read: Vec<View<'_>> = inputs.iter().map(|input| input.view().into()).collect();
-        if let [gradient, indices] = given
-            && indices.layout.spec.dtype() != gradient.layout.spec.dtype()
-        {
-            read[1] = indices.view();
-        }
-        let mut written: Vec<Output<'_>> =
-            outputs.iter_mut().map(|output| output.view_mut().into()).collect();
-        self.op.run(&REFERENCE, &read, &mut written, RunOptions::new()).unwrap();
-        drop(written);
-        outputs
     }
 }

@@ -14,7 +14,9 @@ mod executors;
 mod extremes;
 mod layout;
 mod problem;
+mod rows;
 mod shapes;
+mod tolerance;
 mod values;
 
 pub use buffer::{Allocate, Buffer};

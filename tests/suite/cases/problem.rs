@@ -25,6 +25,9 @@ impl Problem {
                 variant.is_max() && variant.pass != Pass::Backward && choices.one_in(4);
             return Self::pooling(choices, variant, elements, has_indices);
         }
+        if let Some(problem) = super::rows::generate(choices, variant, elements) {
+            return problem;
+        }
         let joins = matches!(variant.operator, "Concat" | "Split");
         let rank = rank(choices, joins.into(), elements);
         let main = shape(choices, rank, elements);
@@ -181,7 +184,7 @@ fn pad(choices: &mut Choices<'_>, variant: Variant, output: &[usize]) -> Problem
     Problem::new(op.mode(mode).value(value), vec![input])
 }
 
-fn rounding(choices: &mut Choices<'_>) -> Rounding {
+pub(super) fn rounding(choices: &mut Choices<'_>) -> Rounding {
     use Rounding::*;
     choices.pick(&[HalfAwayFromZero, HalfToEven, TowardZero, Down])
 }

@@ -16,6 +16,8 @@ pub enum Values {
     Bits,
     /// Only the least and the greatest integers, whose sums overflow first.
     Extremes,
+    /// Indices into an axis of this length, from either end.
+    Indices(u64),
 }
 
 impl Values {
@@ -25,6 +27,7 @@ impl Values {
         let float = |value: f64| Scalar::from(value).cast(dtype).unwrap().to_bits();
         match self {
             _ if dtype == DType::Bool => word & 1,
+            Self::Indices(len) => (word % (2 * len)).wrapping_sub(len),
             Self::Few if dtype.is_float() => float((word % 7) as f64 - 3.0),
             Self::Few => (word % 7).wrapping_sub(3),
             Self::Extremes if !dtype.is_float() => {

@@ -11,7 +11,7 @@ fn main() {
     std::panic::set_hook(Box::new(|panic| print(&panic.to_string())));
     print(&format!("tier {}", Context::new().tier().unwrap()));
     for variant in Variant::registered() {
-        for &mode in variant.modes() {
+        for &mode in variant.modes().iter().filter(|&&mode| variant.is_distinct(mode)) {
             print(&digest_line(variant, mode));
         }
     }
@@ -27,7 +27,9 @@ fn digest_line(variant: Variant, mode: Mode) -> String {
     let name = format!("{operator} {mode:?} {input} -> {output} rank {rank:?}");
     // Seeded by name, so that leaving out a dtype group does not change the other variants' cases.
     let mut random = Random(name.bytes().map(u64::from).fold(0, mix));
+    let shares_engine = variant.elementwise().is_some() && !matches!(operator, "Mul" | "Div");
     let sizes: &[usize] = match (input, output) {
+        _ if shares_engine => &[30, 1000],
         (DType::F32, DType::F32) => &[30, 100, 300, 600, 1000, 2000, 5000, 20_000, 150_000],
         // The ranks of a pooling share their loops.
         _ if rank.is_some_and(|rank| rank != 2) => &[600],

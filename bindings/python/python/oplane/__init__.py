@@ -13,3 +13,11 @@ Bad values raise ``ValueError``, unsupported dtypes ``TypeError``, and a failed 
 
 from ._native import *
 from ._native import __all__ as __all__
+
+# These are not in __all__, so that `import *` hides none of Python's own.
+from ._native import abs as abs
+from ._native import max as max
+from ._native import min as min
+from ._native import pow as pow
+from ._native import round as round
+from ._native import sum as sum

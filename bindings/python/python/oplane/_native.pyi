@@ -13,6 +13,9 @@ _Tensor: TypeAlias = _Array | np.generic | _DLPack
 _Operand: TypeAlias = _Tensor | float
 _Ints: TypeAlias = Sequence[SupportsIndex] | NDArray[np.integer[Any]]
 _Pairs: TypeAlias = Sequence[_Ints] | NDArray[np.integer[Any]]
+_Axes: TypeAlias = SupportsIndex | _Ints
+_Coordinates: TypeAlias = Literal["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+_Nearest: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 _PoolPads: TypeAlias = _Pairs | Literal["same_upper", "same_lower"]
 _PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 _IndexOrder: TypeAlias = Literal["row_major", "column_major"]
@@ -21,7 +24,8 @@ _IndexOrder: TypeAlias = Literal["row_major", "column_major"]
 _Out = TypeVar("_Out", bound=_Array | _DLPack, default=_Array)
 _Outs = TypeVar("_Outs", bound=Sequence[_Array | _DLPack], default=tuple[_Array, ...])
 _Pair = TypeVar("_Pair", bound=Sequence[_Array | _DLPack | None], default=tuple[_Array, _Array])
-_Some = TypeVar("_Some", bound=Sequence[_Array | _DLPack | None], default=tuple[_Array, ...])
+# One array or a tuple, by the operands that are given.
+_Gradients = TypeVar("_Gradients", default=Any)
 
 __all__ = [
     "__version__",
@@ -29,23 +33,50 @@ __all__ = [
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",
     "adaptive_max_pool_backward",
+    "argmax",
+    "argmin",
     "avg_pool",
     "avg_pool_backward",
     "cast",
     "cast_backward",
+    "clip",
+    "clip_backward",
     "concat",
     "concat_backward",
+    "dequantize",
+    "gather",
+    "gather_backward",
+    "gelu",
+    "gelu_backward",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",
     "global_max_pool_backward",
+    "group_norm",
+    "group_norm_backward",
+    "layer_norm",
+    "layer_norm_backward",
+    "log_softmax",
+    "log_softmax_backward",
+    "max_backward",
     "max_pool",
     "max_pool_backward",
+    "mean",
+    "mean_backward",
+    "min_backward",
     "pad",
     "pad_backward",
+    "quantize",
+    "resize",
+    "resize_backward",
+    "rms_norm",
+    "rms_norm_backward",
     "set_num_threads",
+    "softmax",
+    "softmax_backward",
     "split",
     "split_backward",
+    "sum_backward",
     "tier",
     "transpose",
     "transpose_backward",
@@ -286,6 +317,36 @@ def max_pool_backward(
     out: _Out | None = None,
     accumulate: bool = False,
 ) -> _Out: ...
+def gelu(x: _Tensor, approximate: Literal["none", "tanh"] = "none", *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def gelu_backward(grad: _Tensor, x: _Tensor, approximate: Literal["none", "tanh"] = "none", *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def clip(x: _Operand, min: _Operand | None = None, max: _Operand | None = None, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def clip_backward(grad: _Tensor, x: _Operand, min: _Operand | None = None, max: _Operand | None = None, *, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
+def quantize(x: _Operand, scale: _Operand, zero_point: _Operand | None = None, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def dequantize(q: _Operand, scale: _Operand, zero_point: _Operand | None = None, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def sum(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def sum_backward(grad: _Tensor, x: _Tensor | _Ints, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def mean(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def mean_backward(grad: _Tensor, x: _Tensor | _Ints, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def max(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def max_backward(grad: _Tensor, x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def min(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def min_backward(grad: _Tensor, x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def argmax(x: _Tensor, axis: SupportsIndex | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def argmin(x: _Tensor, axis: SupportsIndex | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def softmax(x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def softmax_backward(grad: _Tensor, y: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def log_softmax(x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def log_softmax_backward(grad: _Tensor, y: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def layer_norm(x: _Tensor, weight: _Operand | None = None, bias: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def layer_norm_backward(grad: _Tensor, x: _Tensor, weight: _Operand | None = None, bias: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
+def rms_norm(x: _Tensor, weight: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def rms_norm_backward(grad: _Tensor, x: _Tensor, weight: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
+def group_norm(x: _Tensor, weight: _Tensor | None = None, bias: _Tensor | None = None, *, groups: SupportsIndex, eps: float = 1e-5, channels_last: bool = False, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def group_norm_backward(grad: _Tensor, x: _Tensor, weight: _Tensor | None = None, bias: _Tensor | None = None, *, groups: SupportsIndex, eps: float = 1e-5, channels_last: bool = False, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
+def gather(x: _Tensor, indices: _Tensor | int, axis: SupportsIndex = 0, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def gather_backward(grad: _Tensor, x: _Tensor, indices: _Tensor | int, axis: SupportsIndex = 0, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def resize(x: _Tensor, sizes: _Ints | None = None, scales: Sequence[float] | None = None, mode: Literal["nearest", "linear", "cubic"] = "linear", coordinates: _Coordinates = "half_pixel", nearest: _Nearest = "round_prefer_floor", antialias: bool = False, exclude_outside: bool | None = None, cubic_coefficient: float | None = None, channels_last: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
+def resize_backward(grad: _Tensor, x: _Tensor | _Ints, sizes: _Ints | None = None, scales: Sequence[float] | None = None, mode: Literal["nearest", "linear", "cubic"] = "linear", coordinates: _Coordinates = "half_pixel", nearest: _Nearest = "round_prefer_floor", antialias: bool = False, exclude_outside: bool | None = None, cubic_coefficient: float | None = None, channels_last: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
 def set_num_threads(n: SupportsIndex) -> None: ...
 def tier() -> Literal["scalar", "portable", "avx2", "avx512"]: ...
 
@@ -374,5 +435,456 @@ def div_backward(
 ) -> _Pair: ...
 
 __all__ += ["div_backward"]
+
+def neg(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["neg"]
+
+def neg_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["neg_backward"]
+
+def abs(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def abs_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["abs_backward"]
+
+def maximum(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["maximum"]
+
+def maximum_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["maximum_backward"]
+
+def minimum(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["minimum"]
+
+def minimum_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["minimum_backward"]
+
+def pow(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def pow_backward(
+    grad: _Tensor,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["pow_backward"]
+
+def sqrt(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["sqrt"]
+
+def sqrt_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["sqrt_backward"]
+
+def floor(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["floor"]
+
+def ceil(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["ceil"]
+
+def round(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def leaky_relu(
+    x: _Operand,
+    alpha: float = 0.01,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["leaky_relu"]
+
+def leaky_relu_backward(
+    grad: _Tensor,
+    x: _Operand,
+    alpha: float = 0.01,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["leaky_relu_backward"]
+
+def hard_swish(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["hard_swish"]
+
+def hard_swish_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["hard_swish_backward"]
+
+def exp(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["exp"]
+
+def exp_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["exp_backward"]
+
+def log(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["log"]
+
+def log_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["log_backward"]
+
+def sin(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["sin"]
+
+def sin_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["sin_backward"]
+
+def cos(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["cos"]
+
+def cos_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["cos_backward"]
+
+def tanh(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["tanh"]
+
+def tanh_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["tanh_backward"]
+
+def erf(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["erf"]
+
+def erf_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["erf_backward"]
+
+def sigmoid(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["sigmoid"]
+
+def sigmoid_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["sigmoid_backward"]
+
+def silu(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["silu"]
+
+def silu_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["silu_backward"]
+
+def gelu_tanh(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["gelu_tanh"]
+
+def gelu_tanh_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["gelu_tanh_backward"]
+
+def equal(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["equal"]
+
+def less(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["less"]
+
+def less_equal(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["less_equal"]
+
+def greater(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["greater"]
+
+def greater_equal(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["greater_equal"]
+
+def logical_and(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["logical_and"]
+
+def logical_or(
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["logical_or"]
+
+def logical_not(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["logical_not"]
+
+def where(
+    condition: _Operand,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["where"]
+
+def where_backward(
+    grad: _Tensor,
+    condition: _Operand,
+    a: _Operand,
+    b: _Operand,
+    *,
+    out: _Pair | None = None,
+    accumulate: bool = False,
+) -> _Pair: ...
+
+__all__ += ["where_backward"]
 
 # End of the table.

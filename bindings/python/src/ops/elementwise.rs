@@ -4,6 +4,8 @@ use oplane::{Backward, Forward, Signature};
 use paste::paste;
 use pyo3::prelude::*;
 
+use super::export;
+use super::optional::{clip, clip_backward, dequantize, gelu, gelu_backward, quantize};
 use crate::args::{Arg, List, Optional, flag};
 use crate::array::array;
 use crate::call::{Call, Returned, shape_of};
@@ -19,11 +21,12 @@ pub fn forward<'py>(
     call.forward(op, &operands(op.signature(), given, &call)?)
 }
 
-/// The gradient of each operand that is data.
+/// The gradient of each operand that is data, and that `is_wanted` by its number.
 pub fn backward<'py>(
     op: impl Forward,
     grad: Arg<'_, 'py>,
     given: &[Named<'_, 'py>],
+    is_wanted: &dyn Fn(usize) -> bool,
     out: Optional<'_, 'py>,
     accumulate: bool,
 ) -> Returned<'py> {
@@ -31,7 +34,7 @@ pub fn backward<'py>(
     let signature: &Signature = op.forward().signature();
     let mut inputs = operands(signature, given, &Call::new(Some(grad.as_any()), None))?;
     let wanted: List<_> = (0..inputs.len())
-        .filter(|&input| op.has_gradient_of(input))
+        .filter(|&input| op.has_gradient_of(input) && is_wanted(input))
         .map(|input| (input, shape_of(&inputs[input])))
         .collect();
     inputs.insert(0, grad);
@@ -41,7 +44,7 @@ pub fn backward<'py>(
 macro_rules! backward_function {
     ($op:ident $name:ident $operands:tt $attributes:tt) => {};
     ($op:ident $name:ident($($operand:ident)+) [$($attribute:ident = $default:literal)*] $gradients:tt) => {paste! {
-        #[doc = concat!("The gradients of ``", stringify!($name), "``, from that of its result.")]
+        #[doc = "The gradients of ``" $name "``, from that of its result."]
         ///
         /// Each is summed over the axes on which its operand was broadcast. Several are a tuple, and
         /// so is their ``out``, in which ``None`` skips a gradient.
@@ -54,12 +57,17 @@ macro_rules! backward_function {
             out: Optional<'_, 'py>,
             #[pyo3(from_py_with = flag)] accumulate: bool,
         ) -> Returned<'py> {
-            backward(oplane::$op { $($attribute),* }, grad, &[$(($operand, stringify!($operand))),+], out, accumulate)
+            backward(oplane::$op { $($attribute),* }, grad, &[$(($operand, stringify!($operand))),+], &|_| true, out, accumulate)
         }
     }};
 }
 
 macro_rules! row {
+    // These have arguments that a row cannot describe, and are in `optional.rs`.
+    ($(#[$doc:meta])* Gelu $($rest:tt)+) => {};
+    ($(#[$doc:meta])* Clip $($rest:tt)+) => {};
+    ($(#[$doc:meta])* Quantize $($rest:tt)+) => {};
+    ($(#[$doc:meta])* Dequantize $($rest:tt)+) => {};
     ($(#[doc = $doc:literal])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*)
         -> $result:ident $formula:tt $($gradients:tt)?
     ) => {
@@ -82,7 +90,7 @@ oplane::for_each_elementwise!(row);
 pub fn add_functions(module: &Bound<'_, PyModule>) -> PyResult<()> {
     macro_rules! add_row {
         ($(#[$doc:meta])* $op:ident as $name:ident $operands:tt -> $result:ident $formula:tt $({ $($gradients:tt)+ })?) => {
-            module.add_function(wrap_pyfunction!($name, module)?)?;
+            export(module, wrap_pyfunction!($name, module)?)?;
             add_row!($name $({ $($gradients)+ })?);
         };
         ($name:ident) => {};

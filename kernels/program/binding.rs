@@ -134,7 +134,7 @@ impl Schedule {
                     (sides[0].slot, sides[0].axes) = (operand, self.layout.axes_of(operand))
                 }
                 Opcode::Fold(_) => sides[0].axes |= self.layout.order.spread_axes(),
-                Opcode::Constant(_) | Opcode::Convert | Opcode::Map(_) => {}
+                Opcode::Positions(_) | Opcode::Constant(_) | Opcode::Convert | Opcode::Map(_) => {}
             }
             let streams = machine.stream
                 && sides[0].slot < OPERANDS
@@ -151,7 +151,10 @@ impl Schedule {
                     let calls = kernel.calls(machine, self.loops(lens, u64::MAX, used));
                     Action::Compute(arena.keep(calls.call, &calls.outer))
                 }
-                Opcode::Load(_) | Opcode::Constant(_) | Opcode::Convert | Opcode::Store(_) => {
+                Opcode::Positions(_) | Opcode::Constant(_) => {
+                    unreachable!("they have nothing to do")
+                }
+                Opcode::Load(_) | Opcode::Convert | Opcode::Store(_) => {
                     let source =
                         instruction.inputs().first().map_or(instruction.dtype, |input| input.dtype);
                     let copy = BlockCopy::new(

@@ -1,0 +1,157 @@
+//! Summing a gather's gradient.
+//!
+//! The indices are sorted by the slice that they name. Each slice of the table is then one sum, which is rounded once
+//! and whose order no thread changes.
+
+use core::slice;
+
+use half::{bf16, f16};
+
+use super::fold::CHAIN;
+use crate::kernels::DType;
+use crate::kernels::loops::{Axis, Machine};
+use crate::kernels::movement::Gathering;
+use crate::kernels::simd::{Element, Float, Ptr, Scalar, Vector};
+
+/// The elements of a slice that are summed at a time.
+const COLUMNS: usize = 128;
+
+/// The most children of a node in a long sum's tree.
+const CHILDREN: usize = 16;
+
+/// The words of scratch memory for a table's axis of `len`, and `count` indices.
+pub fn gather_gradient_words(len: usize, count: usize) -> usize {
+    len.saturating_add(count).saturating_add(2)
+}
+
+impl Gathering<'_> {
+    /// Sets each slice of the table to the sum of the picked ones that came from it, or `adds` that. Both have one float
+    /// type.
+    ///
+    /// # Safety
+    /// The tensors must be valid. The table must not be empty, be apart from the others, and be initialised if it is added
+    /// to. `scratch` must be aligned and initialised, and hold [`gather_gradient_words`].
+    pub unsafe fn backward(&self, machine: Machine<'_>, scratch: Ptr, adds: bool) {
+        let (len, count) = (self.table_shape[self.axis], self.count());
+        // SAFETY: the two lists are the scratch memory, and the range is all of the indices.
+        let (starts, members) = unsafe {
+            let starts = slice::from_raw_parts_mut(scratch.cast::<usize>(), len + 2);
+            let members =
+                slice::from_raw_parts_mut(scratch.element::<usize>(len + 2).cast::<isize>(), count);
+            starts.fill(0);
+            self.for_each_index(0..count, |_, place| starts[place + 2] += 1);
+            (2..len + 2).for_each(|place| starts[place] += starts[place - 1]);
+            self.for_each_index(0..count, |offset, place| {
+                members[starts[place + 1]] = offset;
+                starts[place + 1] += 1;
+            });
+            (&*starts, &*members)
+        };
+        let mut outer = self.slice();
+        outer.follow(1);
+        let (columns, stride) = (outer.pop(), self.table.strides[self.axis]);
+        let sum = match self.table.dtype {
+            DType::F16 => sum_slice::<f16, f32>,
+            DType::BF16 => sum_slice::<bf16, f32>,
+            DType::F32 => sum_slice::<f32, f32>,
+            _ => sum_slice::<f64, f64>,
+        };
+        // If the slices lie side by side, a few columns of all of them stay in the cache.
+        let at_once = if columns.strides[1].unsigned_abs() < stride.unsigned_abs() {
+            columns.len
+        } else {
+            COLUMNS / 8
+        };
+        machine.share(len, &|_, places| {
+            outer.for_each([self.picked.ptr, self.table.ptr], |ptrs| {
+                for first in (0..columns.len).step_by(at_once) {
+                    let ([picked, table], some) = (
+                        columns.step(ptrs, first),
+                        Axis { len: at_once.min(columns.len - first), ..columns },
+                    );
+                    for place in places.clone() {
+                        // SAFETY: these are columns of the slices, and only this task has this one of the table's.
+                        unsafe {
+                            sum(
+                                [picked, table.step(place, stride)],
+                                some,
+                                &members[starts[place]..starts[place + 1]],
+                                adds,
+                            )
+                        };
+                    }
+                }
+            });
+        });
+    }
+}
+
+/// Visits the elements of a row, in a loop that the compiler can vectorise if they are contiguous.
+#[inline(always)]
+fn along<T, W>(first: Ptr, stride: isize, totals: &mut [W], visit: impl Fn(Ptr, &mut W)) {
+    match stride == size_of::<T>() as isize {
+        true => totals
+            .iter_mut()
+            .enumerate()
+            .for_each(|(column, total)| visit(first.element::<T>(column), total)),
+        false => totals
+            .iter_mut()
+            .enumerate()
+            .for_each(|(column, total)| visit(first.step(column, stride), total)),
+    }
+}
+
+/// # Safety
+/// The columns must be valid in the table, and at each member's offset in the picked tensor.
+unsafe fn sum_slice<T: Element, W: Float>(
+    ptrs: [Ptr; 2],
+    columns: Axis<2>,
+    members: &[isize],
+    adds: bool,
+) {
+    if members.is_empty() && adds {
+        return;
+    }
+    let mut room = [core::mem::MaybeUninit::<W>::uninit(); COLUMNS];
+    for first in (0..columns.len).step_by(COLUMNS) {
+        let ([picked, table], len) = (columns.step(ptrs, first), COLUMNS.min(columns.len - first));
+        // SAFETY: zero bits are a float, and the caller lends these columns.
+        unsafe {
+            room.as_mut_ptr().write_bytes(0, len);
+            let totals = slice::from_raw_parts_mut(room.as_mut_ptr().cast::<W>(), len);
+            add_members::<T, W>(picked, columns.strides[0], members, totals);
+            if adds {
+                add_members::<T, W>(table, columns.strides[1], &[0], totals);
+            }
+            along::<T, W>(table, columns.strides[1], totals, |element, total| {
+                Vector::splat(Scalar, *total).store_as::<T>(element)
+            });
+        }
+    }
+}
+
+/// # Safety
+/// At each member's offset there must be a row of as many `T`s as there are totals, which are at most [`COLUMNS`].
+unsafe fn add_members<T: Element, W: Float>(
+    first: Ptr,
+    stride: isize,
+    members: &[isize],
+    totals: &mut [W],
+) {
+    // SAFETY: the caller lends each member's row.
+    unsafe {
+        if members.len() <= CHAIN {
+            for &offset in members {
+                along::<T, W>(first.offset(offset), stride, totals, |element, total| {
+                    *total = *total + Vector::<_, W>::load_as::<T>(Scalar, element).lane(0)
+                });
+            }
+            return;
+        }
+        for child in members.chunks(members.len().div_ceil(CHILDREN).max(CHAIN)) {
+            let mut sums = [W::zero(); COLUMNS];
+            add_members::<T, W>(first, stride, child, &mut sums[..totals.len()]);
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total = *total + sum);
+        }
+    }
+}

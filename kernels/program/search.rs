@@ -1,0 +1,153 @@
+//! The fold that finds the first element of a row that equals a given value, or is NaN.
+//!
+//! Its operands are `i64` totals, the elements, the value, and the elements' positions. The last is no memory: its
+//! addresses are the positions.
+
+#![cfg_attr(not(feature = "reduce"), allow(dead_code))]
+
+use core::marker::PhantomData;
+
+use crate::kernels::loops::formula::{Applied, Formula, MAX_ARITY, Splats};
+use crate::kernels::loops::{Axis, Grid, Row, starts};
+use crate::kernels::simd::{Integer, Lane, Mask, Ptr, Scalar, Simd, Vector, keep_rolled};
+
+const POSITIONS: usize = 3;
+
+#[inline(always)]
+fn matches<S: Simd, W: Lane>(x: Vector<S, W>, wanted: Vector<S, W>) -> Mask<S, W> {
+    if const { W::IS_FLOAT } { x.equals(wanted) | x.is_nan() } else { x.equals(wanted) }
+}
+
+/// # Safety
+/// `total` must hold an `i64`.
+#[inline(always)]
+unsafe fn offer(total: Ptr, position: isize) {
+    // SAFETY: the caller lends the total.
+    unsafe { total.write(total.read::<i64>().min(position as i64)) }
+}
+
+/// Searches each row of the grid.
+///
+/// # Safety
+/// As [`super::fold::along`].
+#[inline(always)]
+pub unsafe fn along<S: Simd, W: Lane, U>(simd: S, ptrs: [Ptr; 5], grid: &Grid<5>) {
+    let Axis { len, strides: [_, stride, _, step, _] } = grid.axes[2];
+    grid.for_each_row(
+        ptrs,
+        // SAFETY: the row is one of the grid's. On a vector tier it is contiguous and holds a line.
+        #[inline(always)]
+        |[total, row, wanted, positions, _]| unsafe {
+            let (position, wanted) =
+                (|index: usize| positions.step(index, step).position(), wanted.read::<W>());
+            if total.read::<i64>() < position(0).min(position(len - 1)) as i64 {
+                return;
+            }
+            if const { S::BYTES > 0 } && step > 0 {
+                for start in starts(len, S::Line::lanes::<W>()) {
+                    let line = Vector::<_, W>::load(simd.line(), row.element::<W>(start));
+                    if let Some(lane) = matches(line, Vector::splat(simd.line(), wanted)).first() {
+                        return offer(total, position(start + lane));
+                    }
+                }
+                return;
+            }
+            let is_match = |&index: &usize| {
+                matches(
+                    Vector::load(Scalar, row.step(index, stride)),
+                    Vector::splat(Scalar, wanted),
+                )
+                .first()
+                .is_some()
+            };
+            if let Some(index) =
+                if step > 0 { (0..len).find(is_match) } else { (0..len).rfind(is_match) }
+            {
+                offer(total, position(index));
+            }
+        },
+    );
+}
+
+/// All ones where lanes that hold the bits of `W`s match.
+struct Matching<W>(PhantomData<W>);
+
+impl<W: Lane, U: Lane> Formula<U> for Matching<W> {
+    const ARITY: usize = 2;
+
+    #[inline(always)]
+    fn apply<S: Simd>([x, wanted, ..]: [Vector<S, U>; MAX_ARITY]) -> Vector<S, U> {
+        matches(x.cast::<W>(), wanted.cast()).expand().cast()
+    }
+}
+
+/// Searches the columns of each plane. `U` is the unsigned integer as wide as `W`.
+///
+/// # Safety
+/// As [`super::fold::across`].
+#[inline(always)]
+pub unsafe fn across<S: Simd, W: Lane, U: Integer>(simd: S, ptrs: [Ptr; 5], grid: &Grid<5>) {
+    let [planes, rows, columns] = grid.axes;
+    for plane in 0..planes.len {
+        // The narrowest lanes can number this many rows.
+        for first in (0..rows.len).step_by(u8::MAX.into()) {
+            let (ptrs, some) = (
+                rows.step(planes.step(ptrs, plane), first),
+                Axis { len: (rows.len - first).min(u8::MAX.into()), ..rows },
+            );
+            // SAFETY: these are some of the grid's rows, which hold a vector of the tier that is chosen.
+            unsafe {
+                match columns.len >= S::Group::lanes::<U>() {
+                    true => search_columns::<_, W, U>(simd.group(), ptrs, some, columns),
+                    false => search_columns::<_, W, U>(simd, ptrs, some, columns),
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As [`across`], for one plane of at most 255 rows that hold a vector.
+#[inline(always)]
+unsafe fn search_columns<S: Simd, W: Lane, U: Integer>(
+    simd: S,
+    ptrs: [Ptr; 5],
+    rows: Axis<5>,
+    columns: Axis<5>,
+) {
+    // The rows are taken from the last position to the first, so that the match with the highest number wins.
+    let (ptrs, rows) = match rows.strides[POSITIONS] > 0 {
+        true => (
+            rows.step(ptrs, rows.len - 1),
+            Axis { strides: rows.strides.map(isize::wrapping_neg), ..rows },
+        ),
+        false => (ptrs, rows),
+    };
+    let mut splats = Splats::UNINIT;
+    for start in starts(columns.len, S::lanes::<U>()) {
+        let (mut row, mut number, mut best) =
+            (ptrs, Vector::splat(simd, U::zero()), Vector::splat(simd, U::zero()));
+        // SAFETY: the vector lies within each row, and within the totals.
+        unsafe {
+            for _ in 0..rows.len {
+                let matched = Applied::<Matching<W>, U, U, U, U>::new(
+                    simd,
+                    row,
+                    columns.strides,
+                    &mut splats,
+                )
+                .at(simd, start);
+                number = number + U::one();
+                (best, row) = (best.max(matched & number), rows.step(row, 1));
+                keep_rolled();
+            }
+            for lane in 0..S::lanes::<U>() {
+                if let Some(row) = (best.lane(lane).to_word() as usize).checked_sub(1) {
+                    let place = columns.step(rows.step(ptrs, row), start + lane);
+                    offer(place[0], place[POSITIONS].position());
+                }
+                keep_rolled();
+            }
+        }
+    }
+}

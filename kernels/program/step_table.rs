@@ -1,0 +1,66 @@
+//! The formulas that are steps of reductions, softmax and the norms, and no operators themselves.
+
+/// Calls the given macro with each. Their dtypes and bodies are as in the table of elementwise operators.
+macro_rules! for_each_step {
+    ($each:ident) => {
+        $each! {
+            /// Turns any order of any dtype into that of a maximum of floats or unsigned integers, and back.
+            Flipped(x, mask) for Signless in Lane: x ^ mask
+        }
+        $each! {
+            /// `share` where `x` is its row's extreme.
+            MatchedShare(x, extreme, share) for Floats in Float: (x.equals(extreme) | x.is_nan()).then(share)
+        }
+        $each! {
+            /// The mean of integers whose sum is exact, with two bits to spare.
+            RoundedQuotient(sum, count, rounding) for Floats in Float: rounded(sum / count, rounding)
+        }
+        $each! {
+            HighHalf(x) for Ordered in Integer: x >> 32
+        }
+        $each! {
+            /// The mean of any integers, from the sum of their high halves and their own that wraps.
+            WideMean(wrapped, high, count, rounding) for Powers in Integer: wide_mean([wrapped, high], count, rounding)
+        }
+        $each! {
+            ExpBelow(x, greatest) for Functions in Float: exp_of_negative(x - greatest)
+        }
+        $each! {
+            LessBoth(x, first, second) for Floats in Float: x - first - second
+        }
+        $each! {
+            ScaledDifference(x, less, scale) for Floats in Float: (x - less) * scale
+        }
+        $each! {
+            /// It is exact if the row's elements are close, as the mean of a row far from zero needs.
+            Deviation(x, first) for Floats in Float: x - first
+        }
+        $each! {
+            /// A mean, from the sum of the deviations.
+            MeanHigh(first, sum, count) for Floats in Float: first + sum / count
+        }
+        $each! {
+            /// What rounding took from that.
+            MeanLow(first, sum, count) for Floats in Float: first - (first + sum / count) + sum / count
+        }
+        $each! {
+            SquaredDeviation(x, high, low) for Floats in Float: (x - high - low) * (x - high - low)
+        }
+        $each! {
+            InverseRoot(sum, count, epsilon) for Floats in Float: sum.constant(1.0) / (sum / count + epsilon).sqrt()
+        }
+        $each! {
+            Normalized(x, high, low, scale) for Floats in Float: (x - high - low) * scale
+        }
+        $each! {
+            Affine(x, weight, bias) for Floats in Float: x * weight + bias
+        }
+        $each! {
+            Product(x, scale, weight) for Floats in Float: x * scale * weight
+        }
+        $each! {
+            /// A gradient, less its parts along the constant and along the normalised row.
+            NormGradient(grad, mean, normal, along) for Floats in Float: grad - mean - normal * along
+        }
+    };
+}

@@ -1,0 +1,205 @@
+//! Resizing: weighted folds, one axis at a time.
+//!
+//! A pass makes each row of its result from a few rows of its source. An axis with too few elements inside it is first
+//! transposed outwards, so that one vector loop serves every axis. A gradient is the same with the taps transposed.
+
+mod filter;
+mod route;
+mod table;
+pub(super) mod vector;
+
+use core::ops::Range;
+
+use smallvec::SmallVec;
+
+pub use filter::{Filter, Mapping, Weights};
+pub use route::Route;
+use table::{Pass, Table};
+use vector::Weighing;
+
+use super::entries;
+use crate::kernels::DType;
+use crate::kernels::loops::{Axis, Boxes, Machine, Ranges, Strided, volume};
+use crate::kernels::program::copy_or_add;
+use crate::kernels::simd::{DetectedTier, Ptr};
+
+/// A resizing without its memory.
+#[derive(Clone, Debug)]
+pub struct Resizing {
+    /// The box of the target to compute.
+    ranges: Ranges,
+    passes: SmallVec<[Pass; 3]>,
+}
+
+impl Pass {
+    fn only_picks(&self) -> bool {
+        !self.is_backward && matches!(self.filter.weights, Weights::Nearest { .. })
+    }
+
+    fn is_linear(&self) -> bool {
+        self.filter.weights == Weights::Linear
+    }
+}
+
+impl Resizing {
+    /// `filters` has those of consecutive axes. A backward pass computes its whole target.
+    pub fn new(ranges: Ranges, first_axis: usize, filters: &[Filter], is_backward: bool) -> Self {
+        let changed = (first_axis..first_axis + filters.len())
+            .zip(filters)
+            .filter(|(_, filter)| !filter.is_identity());
+        let passes = changed.map(|(axis, &filter)| Pass {
+            axis,
+            filter,
+            is_backward,
+            targets: ranges[axis].clone(),
+        });
+        // The inner axes cost most, so they are resized while the tensor is small.
+        let shrinks = |pass: &Pass| (pass.filter.outputs < pass.filter.sources) != is_backward;
+        Self {
+            passes: passes
+                .clone()
+                .filter(shrinks)
+                .chain(passes.rev().filter(|pass| !shrinks(pass)))
+                .collect(),
+            ranges,
+        }
+    }
+
+    /// The scratch memory that a run needs, to use so many threads.
+    pub fn scratch_bytes(&self, route: &Route, threads: usize) -> usize {
+        self.passes
+            .iter()
+            .map(Pass::table_bytes)
+            .fold(route.buffer_bytes.saturating_mul(2 * threads), usize::saturating_add)
+    }
+
+    /// # Safety
+    /// The route must be for these tensors and `adds`. The box must be valid in the target, which must be apart from all
+    /// else and initialised if it is added to, and its field in the source. `scratch` must be aligned to a cache line and
+    /// initialised, and hold what the machine's tasks need. If the machine streams, a fence must follow.
+    pub unsafe fn run(
+        &self,
+        machine: Machine<'_>,
+        route: &Route,
+        tensors: [&Strided; 2],
+        scratch: Ptr,
+        adds: bool,
+    ) {
+        let (mut tables, mut memory) = (
+            SmallVec::<[Table<'_>; 3]>::new(),
+            scratch.element::<u8>(2 * machine.tasks * route.buffer_bytes),
+        );
+        for pass in &self.passes {
+            // SAFETY: each table has its own part of the scratch memory, after the buffers.
+            tables.push(unsafe { pass.table(memory, route.lanes) });
+            memory = memory.element::<u8>(pass.table_bytes());
+        }
+        let boxes =
+            Boxes { whole: &self.ranges, extents: &route.extents, order: &tensors[0].order() };
+        let tasks = machine.tasks.min(boxes.len());
+        machine.share(tasks, &|alone, share| {
+            let buffers = [0, 1].map(|buffer| {
+                scratch.element::<u8>((2 * share.start + buffer) * route.buffer_bytes)
+            });
+            let start = |task: usize| boxes.len() / tasks * task + task.min(boxes.len() % tasks);
+            for index in start(share.start)..start(share.end) {
+                // SAFETY: only this task has the box and the buffers.
+                unsafe {
+                    self.run_box(
+                        alone,
+                        (route, &tables),
+                        tensors,
+                        (boxes.nth(index), buffers),
+                        adds,
+                    )
+                };
+            }
+        });
+    }
+
+    /// # Safety
+    /// As [`Self::run`], for one of the route's boxes, and two of its buffers.
+    unsafe fn run_box(
+        &self,
+        machine: Machine<'_>,
+        (route, tables): (&Route, &[Table<'_>]),
+        [target, source]: [&Strided; 2],
+        (targets, buffers): (Ranges, [Ptr; 2]),
+        adds: bool,
+    ) {
+        let (mut ranges, mut now) = (targets.clone(), source.clone());
+        self.passes
+            .iter()
+            .zip(tables)
+            .for_each(|(pass, table)| ranges[pass.axis] = table.field(targets[pass.axis].clone()));
+        for (number, step) in route.steps.iter().enumerate() {
+            let (is_last, axis) =
+                (number + 1 == route.steps.len(), step.pass.map(|pass| self.passes[pass].axis));
+            axis.into_iter().for_each(|axis| ranges[axis] = targets[axis].clone());
+            assert!(
+                is_last || volume(&ranges) * step.dtype.size() <= route.buffer_bytes,
+                "a field is within its bound"
+            );
+            let next = if is_last {
+                target.clone()
+            } else {
+                Strided::dense(buffers[number % 2], step.dtype, &ranges, &step.order)
+            };
+            // A box is too small to pay for a shuffle's table, whatever the job's size.
+            let machine = Machine {
+                bytes: volume(&ranges) * step.dtype.size(),
+                ..if is_last { machine } else { machine.cached() }
+            };
+            // SAFETY: the ranges lie in the tensors or fit the buffers, and consecutive steps use different ones.
+            unsafe {
+                match step.pass.zip(axis) {
+                    Some((pass, axis)) => {
+                        fold(machine, route.lanes, (&tables[pass], axis), [&next, &now], &ranges)
+                    }
+                    None => copy_or_add(
+                        machine,
+                        next.loops_with(&now, &ranges),
+                        [next.dtype, now.dtype],
+                        [next.ptr, now.ptr],
+                        adds && is_last,
+                    ),
+                }
+            }
+            now = next;
+        }
+    }
+}
+
+/// Runs one pass on a box of its result.
+///
+/// # Safety
+/// The box must be valid in the target, its taps in the source, and the two apart. A kernel must have their dtypes.
+unsafe fn fold(
+    machine: Machine<'_>,
+    lanes: DType,
+    (table, axis): (&Table<'_>, usize),
+    [target, source]: [&Strided; 2],
+    ranges: &[Range<usize>],
+) {
+    let (mut others, mut dtypes) = (Ranges::from(ranges), [target.dtype, source.dtype]);
+    others[axis] = 0..1;
+    let mut nest = target.loops_with(source, &others);
+    if lanes == DType::U8 {
+        nest.push(target.dtype.size(), [1, 1]);
+        dtypes = [DType::U8; 2];
+    }
+    nest.follow(0);
+    let (columns, planes, steps): (Axis<2>, _, _) =
+        (nest.pop(), nest.pop(), [target, source].map(|tensor| tensor.strides[axis]));
+    let tier = match columns.strides == dtypes.map(|dtype| dtype.size() as isize) {
+        true => machine.tier.fitting(columns.len * lanes.size()),
+        false => DetectedTier::SCALAR,
+    };
+    let (kernel, (starts, taps)) =
+        (entries::weigh(tier, (dtypes[1], lanes, dtypes[0])), table.of(ranges[axis].clone()));
+    let loops = Weighing { planes, starts, taps, steps, columns, stores: machine.stores() };
+    // SAFETY: each call is a part of the box, on a tier that fits its columns.
+    nest.for_each([target.ptr.step(ranges[axis].start, steps[0]), source.ptr], |ptrs| unsafe {
+        kernel(ptrs, &loops)
+    });
+}

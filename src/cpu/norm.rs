@@ -1,0 +1,221 @@
+//! The norms, as programs on rows.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::program::{Builder, Fill, Operand, schedule};
+use super::rows::{RowFormula, Rows, Statistics};
+use crate::error::Result;
+use crate::kernels::program::Value;
+use crate::kernels::program::formulas::{
+    Add, Affine, Deviation, Div, InverseRoot, MeanHigh, MeanLow, Mul, NormGradient, Normalized,
+    Product, SquaredDeviation,
+};
+use crate::ops::{GroupNorm, LayerNorm, RmsNorm, Scaling};
+use crate::work::{Builtin, EachWork, Task};
+
+/// Its statistics are a scale, and then the mean in two parts if it is centred.
+struct Norm {
+    is_centred: bool,
+    scaling: Scaling,
+}
+
+impl Norm {
+    fn measure(
+        &self,
+        rows: &Rows<'_>,
+        builder: &mut Builder<'_>,
+        mut input: Operand,
+    ) -> Statistics {
+        let (x, work) = (builder.read(&input), rows.work);
+        let [count, epsilon] =
+            [rows.count(), self.scaling.epsilon].map(|value| builder.constant(work, value));
+        let mut statistics: Statistics = smallvec![];
+        let squares = if self.is_centred {
+            input
+                .strides
+                .iter_mut()
+                .enumerate()
+                .filter(|(axis, _)| rows.folded.has(*axis))
+                .for_each(|(_, stride)| *stride = 0);
+            let first = builder.read_per_row(&input);
+            let deviations = builder.apply(Deviation::KERNEL, work, &[x, first]);
+            let sum = builder.sum(deviations);
+            statistics.extend(
+                [MeanHigh::KERNEL, MeanLow::KERNEL]
+                    .map(|part| builder.apply(part, work, &[first, sum, count])),
+            );
+            builder.apply(SquaredDeviation::KERNEL, work, &[x, statistics[0], statistics[1]])
+        } else {
+            builder.apply(Mul::KERNEL, work, &[x, x])
+        };
+        let sum = builder.sum(squares);
+        statistics.insert(0, builder.apply(InverseRoot::KERNEL, work, &[sum, count, epsilon]));
+        statistics
+    }
+
+    fn normalized(
+        rows: &Rows<'_>,
+        builder: &mut Builder<'_>,
+        x: Value,
+        statistics: &[Value],
+    ) -> Value {
+        match *statistics {
+            [scale, high, low] => {
+                builder.apply(Normalized::KERNEL, rows.work, &[x, high, low, scale])
+            }
+            _ => builder.apply(Mul::KERNEL, rows.work, &[x, statistics[0]]),
+        }
+    }
+
+    /// The number of each input's gradient among the outputs: for `x`, the weight and the bias.
+    fn outputs(&self, task: &Task<'_>) -> [Option<usize>; 3] {
+        let inputs = [Some(0), self.scaling.weight(), self.scaling.bias()];
+        inputs.map(|input| {
+            input
+                .filter(|&input| task.wanted.has(input))
+                .map(|input| (0..input).filter(|&earlier| task.wanted.has(earlier)).count())
+        })
+    }
+
+    /// The inputs are the gradient, and then the forward ones.
+    fn backward(&self, rows: &Rows<'_>, each: EachWork<'_>) -> Result<()> {
+        let (task, work, [of_x, of_weight, of_bias]) =
+            (rows.task, rows.work, self.outputs(rows.task));
+        if task.inputs.get(0).is_empty() {
+            return (0..task.outputs.len()).try_for_each(|output| each(&Fill::zeros(output)));
+        }
+        let along_rows = |builder: &mut Builder<'_>| {
+            let statistics = self.measure(rows, builder, rows.input(1));
+            for (number, &value) in statistics.iter().enumerate().filter(|_| of_weight.is_some()) {
+                builder.write(&rows.statistic(number), value);
+            }
+            if let Some(output) = of_x {
+                let gradient = self.gradient_of_x(rows, builder, &statistics);
+                builder.write(&rows.output(output), gradient);
+            }
+        };
+        if of_x.or(of_weight).is_some() {
+            rows.fold(&rows.input(1), &along_rows, each)?;
+        }
+        let summed_axes = |output: usize| rows.output(output).still_axes(&rows.shape);
+        let mut pending: SmallVec<[usize; 2]> =
+            [of_weight, of_bias].into_iter().flatten().collect();
+        while let Some(folded) = pending.first().copied().map(summed_axes) {
+            let across_rows = |builder: &mut Builder<'_>| {
+                for &output in pending.iter().filter(|&&output| summed_axes(output) == folded) {
+                    let mut terms = builder.read(&rows.input(0));
+                    if Some(output) == of_weight {
+                        let statistics: Statistics = (0..if self.is_centred { 3 } else { 1 })
+                            .map(|number| builder.read(&rows.statistic(number)))
+                            .collect();
+                        let x = builder.read(&rows.input(1));
+                        let normal = Self::normalized(rows, builder, x, &statistics);
+                        terms = builder.apply(Mul::KERNEL, work, &[terms, normal]);
+                    }
+                    let gradient = if folded == 0 { terms } else { builder.sum(terms) };
+                    builder.write(&rows.output(output), gradient);
+                }
+            };
+            schedule(task, (&rows.shape, folded), &rows.input(0), &across_rows, each)?;
+            pending.retain(|output| summed_axes(*output) != folded);
+        }
+        Ok(())
+    }
+
+    fn gradient_of_x(
+        &self,
+        rows: &Rows<'_>,
+        builder: &mut Builder<'_>,
+        statistics: &[Value],
+    ) -> Value {
+        let ([mut grad, x], work) =
+            ([0, 1].map(|input| builder.read(&rows.input(input))), rows.work);
+        if let Some(weight) = self.scaling.weight() {
+            let weight = builder.read(&rows.input(1 + weight));
+            grad = builder.apply(Mul::KERNEL, work, &[grad, weight]);
+        }
+        let (normal, count) =
+            (Self::normalized(rows, builder, x, statistics), builder.constant(work, rows.count()));
+        let mean_of = |builder: &mut Builder<'_>, terms: Value| {
+            let sum = builder.sum(terms);
+            builder.apply(Div::KERNEL, work, &[sum, count])
+        };
+        let products = builder.apply(Mul::KERNEL, work, &[grad, normal]);
+        let along = mean_of(builder, products);
+        let mean =
+            if self.is_centred { mean_of(builder, grad) } else { builder.constant(work, 0.0) };
+        let rest = builder.apply(NormGradient::KERNEL, work, &[grad, mean, normal, along]);
+        builder.apply(Mul::KERNEL, work, &[rest, statistics[0]])
+    }
+}
+
+impl RowFormula for Norm {
+    fn statistics(
+        &self,
+        rows: &Rows<'_>,
+        builder: &mut Builder<'_>,
+        _: Option<&Operand>,
+    ) -> Statistics {
+        self.measure(rows, builder, rows.input(0))
+    }
+
+    fn element(
+        &self,
+        rows: &Rows<'_>,
+        builder: &mut Builder<'_>,
+        read: &dyn Fn(&mut Builder<'_>, usize) -> Value,
+        statistics: &[Value],
+    ) -> Value {
+        let (x, [weight, bias]) = (
+            read(builder, 0),
+            [self.scaling.weight(), self.scaling.bias()]
+                .map(|input| input.map(|input| read(builder, input))),
+        );
+        if let (&[scale], Some(weight), None) = (statistics, weight, bias) {
+            return builder.apply(Product::KERNEL, rows.work, &[x, scale, weight]);
+        }
+        let normal = Self::normalized(rows, builder, x, statistics);
+        match (weight, bias) {
+            (Some(weight), Some(bias)) => {
+                builder.apply(Affine::KERNEL, rows.work, &[normal, weight, bias])
+            }
+            (Some(weight), None) => builder.apply(Mul::KERNEL, rows.work, &[normal, weight]),
+            (None, Some(bias)) => builder.apply(Add::KERNEL, rows.work, &[normal, bias]),
+            (None, None) => normal,
+        }
+    }
+}
+
+macro_rules! norms {
+    ($($op:ident: $is_centred:literal, |$self:ident, $task:ident| $rows:expr;)+) => {$(
+        impl $op {
+            fn rows<'a>(&$self, $task: &'a Task<'a>) -> Result<(Norm, Rows<'a>)> {
+                Ok((Norm { is_centred: $is_centred, scaling: $self.scaling }, $rows))
+            }
+        }
+
+        impl Builtin for $op {
+            fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+                let (norm, rows) = self.rows(task)?;
+                if task.is_backward { norm.backward(&rows, each) } else { rows.forward(&norm, each) }
+            }
+
+            fn scratch_bytes(&self, task: &Task<'_>, _: usize) -> usize {
+                self.rows(task).map_or(0, |(norm, rows)| match task.is_backward {
+                    true => norm.outputs(task)[1].map_or(0, |_| rows.statistics_bytes()),
+                    false => rows.forward_scratch_bytes(),
+                })
+            }
+        }
+    )+};
+}
+
+norms! {
+    LayerNorm: true, |self, task| Rows::new(task, self.axis_set(task.inputs.get(0).rank())?);
+    RmsNorm: false, |self, task| Rows::new(task, self.axis_set(task.inputs.get(0).rank())?);
+    GroupNorm: true, |self, task| {
+        let whole = task.place.map_or(task.inputs.get(0).shape(), |place| place.shape);
+        let axis = self.channel_axis(whole.len());
+        Rows::of_groups(task, axis, whole[axis] / self.groups())
+    };
+}

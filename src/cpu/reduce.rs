@@ -1,0 +1,245 @@
+//! The reductions, as programs that fold.
+
+use super::pool::kernel_rounding;
+use super::program::{Base, Builder, Fill, Operand, schedule, working};
+use crate::error::{Result, ensure};
+use crate::kernels::loops::PerAxis;
+use crate::kernels::program::Value;
+use crate::kernels::program::formulas::{
+    Div, Flipped, HighHalf, MatchedShare, RoundedQuotient, WideMean,
+};
+use crate::ops::{ArgMax, ArgMin, AxisSet, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Reduction};
+use crate::tensor::{DType, Scalar};
+use crate::work::{Builtin, EachWork, Task};
+
+/// The most integers in a mean that floats cannot hold.
+const MOST_WIDE_TERMS: u64 = 1 << 31;
+
+/// The tensors of a reduction, whichever the pass.
+struct Sides<'a> {
+    task: &'a Task<'a>,
+    shape: &'a [usize],
+    axes: AxisSet,
+    /// The input, or its gradient.
+    whole: Operand,
+    /// The output, or its gradient.
+    reduced: Operand,
+}
+
+impl<'a> Sides<'a> {
+    fn new(reduction: &Reduction, task: &'a Task<'a>) -> Result<Self> {
+        let [input, output] = [task.inputs, task.outputs].map(|specs| specs.get(0));
+        let (mut whole, mut reduced) =
+            (Operand::input(task, 0, input.rank()), Operand::output(task, 0, output.rank()));
+        if task.is_backward {
+            (whole, reduced) = (reduced, whole);
+        }
+        let shape = if task.is_backward { output } else { input }.shape();
+        reduced.strides = reduction
+            .output_axes(shape.len())?
+            .map(|own| own.map_or(0, |own| reduced.strides[own]))
+            .collect();
+        // The kernels order bools as bytes.
+        if whole.dtype == DType::Bool {
+            [&mut whole, &mut reduced]
+                .into_iter()
+                .filter(|side| side.dtype == DType::Bool)
+                .for_each(|side| side.dtype = DType::U8);
+        }
+        Ok(Self { task, shape, axes: reduction.axes(shape.len())?, whole, reduced })
+    }
+
+    fn count(&self) -> usize {
+        self.axes.count(self.shape)
+    }
+
+    /// Writes `result` of the input's elements for each row, or `empty` if they have none.
+    fn forward(
+        &self,
+        empty: Scalar,
+        result: &dyn Fn(&mut Builder<'_>, Value) -> Value,
+        each: EachWork<'_>,
+    ) -> Result<()> {
+        if self.count() == 0 {
+            return each(&Fill::new(0, empty.cast(self.reduced.dtype)?));
+        }
+        let write = |builder: &mut Builder<'_>| {
+            let elements = builder.read(&self.whole);
+            let value = result(builder, elements);
+            builder.write(&self.reduced, value);
+        };
+        schedule(self.task, (self.shape, self.axes.0), &self.whole, &write, each)
+    }
+
+    /// Gives each element its row's gradient, divided by `divisor`.
+    fn spread(&self, divisor: usize, each: EachWork<'_>) -> Result<()> {
+        let write = |builder: &mut Builder<'_>| {
+            let (mut value, work) = (builder.read(&self.reduced), working(self.task));
+            if divisor > 1 {
+                let divisor = builder.constant(work, divisor as f64);
+                value = builder.apply(Div::KERNEL, work, &[value, divisor]);
+            }
+            builder.write(&self.whole, value);
+        };
+        schedule(self.task, (self.shape, 0), &self.whole, &write, each)
+    }
+}
+
+fn sum(builder: &mut Builder<'_>, terms: Value, dtype: DType) -> Value {
+    let terms = builder.convert(terms, dtype);
+    builder.sum(terms)
+}
+
+impl Builtin for ReduceSum {
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        let sides = Sides::new(&self.reduction, task)?;
+        let dtype =
+            Some(sides.reduced.dtype).filter(|dtype| !dtype.is_float()).unwrap_or(working(task));
+        match task.is_backward {
+            true => sides.spread(1, each),
+            false => sides.forward(0u8.into(), &|builder, terms| sum(builder, terms, dtype), each),
+        }
+    }
+}
+
+impl Builtin for ReduceMean {
+    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        let sides = Sides::new(&self.reduction, task)?;
+        let (count, is_float) = (sides.count(), sides.reduced.dtype.is_float());
+        if task.is_backward {
+            return sides.spread(count, each);
+        }
+        ensure!(
+            is_float || count > 0,
+            Shape,
+            "shape {:?} is empty on a reduced axis, and integers have no NaN",
+            sides.shape
+        );
+        // With three bits to spare, a float quotient is on the right side of every whole and every half.
+        let work = match 8 * sides.whole.dtype.size() as u32 + count.next_power_of_two().ilog2() + 3
+        {
+            _ if is_float => working(task),
+            ..=f32::MANTISSA_DIGITS => DType::F32,
+            bits if bits <= f64::MANTISSA_DIGITS => DType::F64,
+            _ => DType::I64,
+        };
+        ensure!(
+            work.is_float() || count as u64 <= MOST_WIDE_TERMS,
+            Shape,
+            "the mean has {count} integers, expected at most 2^31"
+        );
+        let mean = |builder: &mut Builder<'_>, terms: Value| {
+            let total = sum(builder, terms, work);
+            let [count, rounding] =
+                [count as f64, (kernel_rounding(self.rounding_mode()) as u8).into()]
+                    .map(|value| builder.constant(work, value));
+            match work {
+                _ if is_float => builder.apply(Div::KERNEL, work, &[total, count]),
+                DType::I64 => {
+                    let halves = builder.apply(
+                        HighHalf::KERNEL,
+                        if terms.dtype == DType::U64 { DType::U64 } else { work },
+                        &[terms],
+                    );
+                    let high = builder.sum(halves);
+                    builder.apply(WideMean::KERNEL, work, &[total, high, count, rounding])
+                }
+                _ => builder.apply(RoundedQuotient::KERNEL, work, &[total, count, rounding]),
+            }
+        };
+        sides.forward(f32::NAN.into(), &mean, each)
+    }
+}
+
+/// Each row's greatest element, or its least, in the working dtype.
+fn extreme(builder: &mut Builder<'_>, elements: Value, is_least: bool) -> Value {
+    let dtype = elements.dtype.working();
+    // Flipping the sign of a float, or every bit of an integer, reverses the order. Flipping an integer's sign makes it unsigned.
+    let (lanes, mask) = match (dtype, dtype.integer_range()) {
+        (DType::F32 | DType::F64, _) => (dtype, if is_least { -0.0 } else { 0.0 }),
+        (_, (0, _)) => (dtype, if is_least { -1.0 } else { 0.0 }),
+        (_, (least, greatest)) => {
+            (dtype.unsigned(), if is_least { greatest } else { least } as f64)
+        }
+    };
+    let flips = builder.constant(lanes, mask);
+    let mut found = builder.greatest(elements, flips);
+    if mask.to_bits() != 0 {
+        found = builder.apply(Flipped::KERNEL, lanes, &[found, flips]);
+    }
+    builder.convert(found, dtype)
+}
+
+fn lower_extreme(
+    reduction: &Reduction,
+    is_least: bool,
+    task: &Task<'_>,
+    each: EachWork<'_>,
+) -> Result<()> {
+    let sides = Sides::new(reduction, task)?;
+    if !task.is_backward {
+        let dtype = task.outputs.get(0).dtype();
+        let empty = match (dtype.is_float(), dtype.integer_range()) {
+            (true, _) => Scalar::from(if is_least { f32::INFINITY } else { f32::NEG_INFINITY }),
+            (false, (least, greatest)) => {
+                Scalar::wrapped(dtype, if is_least { greatest } else { least })
+            }
+        };
+        return sides.forward(
+            empty,
+            &|builder, elements| extreme(builder, elements, is_least),
+            each,
+        );
+    }
+    let (input, work) = (Operand::input(task, 1, sides.shape.len()), working(task));
+    let write = |builder: &mut Builder<'_>| {
+        let (x, grad, one) = (
+            builder.read(&input),
+            builder.read_per_row(&sides.reduced),
+            builder.constant(work, 1.0),
+        );
+        let found = extreme(builder, x, is_least);
+        let matches = builder.apply(MatchedShare::KERNEL, work, &[x, found, one]);
+        let count = builder.sum(matches);
+        let share = builder.apply(Div::KERNEL, work, &[grad, count]);
+        let gradient = builder.apply(MatchedShare::KERNEL, work, &[x, found, share]);
+        builder.write(&sides.whole, gradient);
+    };
+    schedule(task, (sides.shape, sides.axes.0), &input, &write, each)
+}
+
+fn lower_search(
+    reduction: &Reduction,
+    is_least: bool,
+    task: &Task<'_>,
+    each: EachWork<'_>,
+) -> Result<()> {
+    let sides = Sides::new(reduction, task)?;
+    let (mut strides, mut stride) = (PerAxis::from_elem(0, sides.shape.len()), 1);
+    for axis in (0..sides.shape.len()).rev().filter(|&axis| sides.axes.has(axis)) {
+        (strides[axis], stride) = (stride, stride * sides.shape[axis] as isize);
+    }
+    let positions = Operand { base: Base::Zero, dtype: DType::I64, offset: 0, strides };
+    let search = |builder: &mut Builder<'_>, elements: Value| {
+        let (found, positions) = (extreme(builder, elements, is_least), builder.bind(&positions));
+        builder.first_match(elements, found, positions)
+    };
+    sides.forward(0u8.into(), &search, each)
+}
+
+macro_rules! extremes {
+    ($($op:ident: $lower:ident, $is_least:literal;)+) => {$(
+        impl Builtin for $op {
+            fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+                $lower(&self.reduction, $is_least, task, each)
+            }
+        }
+    )+};
+}
+
+extremes! {
+    ReduceMax: lower_extreme, false;
+    ReduceMin: lower_extreme, true;
+    ArgMax: lower_search, false;
+    ArgMin: lower_search, true;
+}
