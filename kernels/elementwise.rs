@@ -106,6 +106,12 @@ macro_rules! for_each_elementwise {
             { for Floats in Float: x.round(Nearest) }
         }
         $each! {
+            /// 0 where `x` is negative, and otherwise `x`.
+            Relu as relu(x: Data) -> Data
+            { for Ordered in Lane: x.at_least(0.0) }
+            { x: ReluGradient(grad, x) = x.is_at_most(x.constant(0.0)).select(x.constant(0.0), grad); }
+        }
+        $each! {
             /// `x` where it is positive, and otherwise `alpha * x`.
             LeakyRelu as leaky_relu(x: Data; alpha = 0.01) -> Data
             { for Floats in Float: x.is_above(0.0).select(x, x * alpha) }

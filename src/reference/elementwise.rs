@@ -91,6 +91,7 @@ formulas! {
     Floor(x) { real: floor(x) }
     Ceil(x) { real: ceil(x) }
     Round(x) { real: rint(x) }
+    Relu(x) { real: if x < 0.0 { 0.0 } else { x }, integer: x.max(0), gradients(grad): [if x <= 0.0 { 0.0 } else { grad }] }
     HardSwish(x) {
         real: if x <= -3.0 { -0.0 } else { x * ((x + 3.0).min(6.0) / 6.0) },
         gradients(grad): [if x <= -3.0 { 0.0 } else if x < 3.0 { grad * (x / 3.0 + 0.5) } else { grad }]

@@ -59,6 +59,17 @@ fn a_nan_passes_through_bounds() {
 }
 
 #[test]
+fn relu_keeps_a_nan_and_has_no_slope_at_zero() {
+    check(Relu, &[&[-1.0, 2.0, NAN, -INF]], &[0.0, 2.0, NAN, 0.0], 0.0);
+    check(
+        Backward::new(Relu),
+        &[&[5.0, 5.0, 5.0, NAN], &[-1.0, 0.0, 1.0, -1.0]],
+        &[0.0, 0.0, 5.0, 0.0],
+        0.0,
+    );
+}
+
+#[test]
 fn bounds_that_cross_give_the_upper() {
     check(Clip, &[&[0.0, 3.0, 9.0], &[5.0], &[1.0]], &[1.0; 3], 0.0);
 }

@@ -581,6 +581,10 @@ OplaneStatus oplane_op_ceil(struct OplaneOp **result);
 // The nearest integer, with ties to even.
 OplaneStatus oplane_op_round(struct OplaneOp **result);
 
+// Makes Relu(x), with NumPy's broadcasting.
+// 0 where `x` is negative, and otherwise `x`.
+OplaneStatus oplane_op_relu(struct OplaneOp **result);
+
 // Makes LeakyRelu(x), with NumPy's broadcasting.
 // `x` where it is positive, and otherwise `alpha * x`.
 OplaneStatus oplane_op_leaky_relu(double alpha, struct OplaneOp **result);

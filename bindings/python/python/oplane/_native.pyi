@@ -574,6 +574,25 @@ def round(
     out: _Out | None = None,
     dtype: DTypeLike | None = None,
 ) -> _Out: ...
+def relu(
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+
+__all__ += ["relu"]
+
+def relu_backward(
+    grad: _Tensor,
+    x: _Operand,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+
+__all__ += ["relu_backward"]
+
 def leaky_relu(
     x: _Operand,
     alpha: float = 0.01,
