@@ -196,7 +196,14 @@ impl ProgramKernels {
             variants::program::needs().into_iter().filter(|needs| has_feature(needs.0))
         {
             names.iter().for_each(|&name| {
-                needs.entry(name).or_default().extend(dtypes.iter().map(|&dtype| (dtype, dtype)))
+                needs.entry(name).or_default().extend(
+                    dtypes
+                        .iter()
+                        .filter(|&&dtype| {
+                            variants::feature_of(dtype) != Some("half") || has_feature("half")
+                        })
+                        .map(|&dtype| (dtype, dtype)),
+                )
             });
         }
         // Long sums of `f32`s are added up in `f64`.

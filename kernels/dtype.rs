@@ -89,9 +89,12 @@ impl DType {
     }
 
     /// A word full of elements with the bits `element`, so that its address is that of one.
+    #[inline]
     pub(crate) fn pattern(self, element: u64) -> u64 {
         let element = element & (u64::MAX >> (64 - 8 * self.size()));
-        (0..8).step_by(self.size()).fold(0, |word, byte| word | element << (8 * byte))
+        element
+            * [u64::MAX / 0xff, u64::MAX / 0xffff, u64::MAX / 0xffff_ffff, 1]
+                [self.size().ilog2() as usize]
     }
 
     /// The [`Self::pattern`] of a value that the dtype can hold, or round.

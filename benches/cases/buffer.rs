@@ -42,6 +42,16 @@ impl Buffer {
         Ok(Self { spec, storage, used: start..start + len, reversed: false })
     }
 
+    /// Random `i64` places on an axis of length `len`.
+    pub fn indices(shape: &[usize], len: usize) -> Result<Self> {
+        let (mut buffer, mut rng) =
+            (Self::new(Spec::new(DType::I64, shape)?, 0, 0)?, fastrand::Rng::with_seed(0));
+        buffer.storage[buffer.used.clone()]
+            .chunks_mut(8)
+            .for_each(|index| index.copy_from_slice(&rng.i64(0..len as i64).to_ne_bytes()));
+        Ok(buffer)
+    }
+
     pub fn spec(&self) -> Spec {
         self.spec.clone()
     }

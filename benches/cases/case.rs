@@ -21,7 +21,11 @@ pub struct Case {
     pub shapes: Vec<Vec<usize>>,
     pub perm: Vec<isize>,
     pub axis: Option<isize>,
-    /// Of a Split's parts, or of an adaptive pooling's output.
+    /// Of a reduction or a norm.
+    pub axes: Vec<isize>,
+    pub groups: usize,
+    pub antialias: bool,
+    /// Of a Split's parts, or of the output of an adaptive pooling or a Resize.
     pub sizes: Vec<usize>,
     pub mode: Option<String>,
     pub kernel: Vec<usize>,

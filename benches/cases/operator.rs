@@ -1,15 +1,11 @@
 //! The operator that a case names.
 
-use oplane::{
-    AdaptiveAvgPool, AdaptiveMaxPool, Add, AvgPool, Backward, Cast, Concat, Context, Div, Forward,
-    IndexOrder, MaxPool, Mul, Operator, Output, Pad, PadMode, Plan, Pool, RunOptions, Spec, Split,
-    Sub, Transpose, View,
-};
+use oplane::*;
 
 use super::{Case, Result};
 
-/// An operator whose type is known only at run time.
-pub trait AnyOperator {
+/// An operator, whichever its pass.
+pub trait Plannable {
     fn plan(&self, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan>;
     fn run(
         &self,
@@ -20,7 +16,7 @@ pub trait AnyOperator {
     );
 }
 
-impl<O: Operator> AnyOperator for O {
+impl<O: Operator> Plannable for O {
     fn plan(&self, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan> {
         Ok(context.plan(self, inputs, outputs)?)
     }
@@ -39,39 +35,81 @@ impl<O: Operator> AnyOperator for O {
     }
 }
 
-/// The operator in the case's direction, and the shapes of its forward outputs.
-pub type Shaped = (Box<dyn AnyOperator>, Vec<Vec<usize>>);
-
-pub fn operator(case: &Case) -> Result<Shaped> {
-    let axis = case.axis.unwrap_or_default();
-    match case.forward_op() {
-        "transpose" => shaped(Transpose::new(&case.perm), case),
-        "concat" => shaped(Concat::new(axis), case),
-        "split" => shaped(Split::new(axis, &case.sizes), case),
-        "pad" => shaped(Pad::new(&case.pads).mode(pad_mode(case)?), case),
-        "cast" => shaped(Cast, case),
-        "add" => shaped(Add, case),
-        "sub" => shaped(Sub, case),
-        "mul" => shaped(Mul, case),
-        "div" => shaped(Div, case),
-        "avg_pool" => shaped(AvgPool::count_include_pad(pool(case), case.count_include_pad), case),
-        "max_pool" if case.return_indices => {
-            shaped(MaxPool::indices(pool(case), IndexOrder::RowMajor), case)
-        }
-        "max_pool" => shaped::<MaxPool>(pool(case), case),
-        "adaptive_avg_pool" => {
-            shaped(AdaptiveAvgPool::new(&case.sizes).channels_last(case.channels_last), case)
-        }
-        "adaptive_max_pool" => {
-            shaped(AdaptiveMaxPool::new(&case.sizes).channels_last(case.channels_last), case)
-        }
-        other => Err(format!("there is no operator {other:?}").into()),
+/// Each row of the table of elementwise operators, by the name of its function.
+pub fn elementwise() -> Vec<(&'static str, AnyOperator)> {
+    let mut all = Vec::new();
+    macro_rules! row {
+        ($(#[$doc:meta])* $op:ident as $name:ident $($rest:tt)+) => {
+            all.push((
+                stringify!($name).trim_start_matches("r#"),
+                AnyOperator::new(<$op>::default()),
+            ));
+        };
     }
+    for_each_elementwise!(row);
+    all
 }
 
-fn shaped<O: Forward>(op: O, case: &Case) -> Result<Shaped> {
-    let shapes = op.output_shapes(&case.shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
-    Ok((if case.is_backward() { Box::new(Backward::new(op)) } else { Box::new(op) }, shapes))
+/// The forward operator.
+pub fn operator(case: &Case) -> Result<AnyOperator> {
+    let affine = (case.shapes.len() > 1, case.shapes.len() > 2);
+    let axis = case.axis.unwrap_or_default();
+    Ok(match case.forward_op() {
+        "transpose" => AnyOperator::new(Transpose::new(&case.perm)),
+        "concat" => AnyOperator::new(Concat::new(axis)),
+        "split" => AnyOperator::new(Split::new(axis, &case.sizes)),
+        "pad" => AnyOperator::new(Pad::new(&case.pads).mode(pad_mode(case)?)),
+        "cast" => AnyOperator::new(Cast),
+        "avg_pool" => {
+            AnyOperator::new(AvgPool::count_include_pad(pool(case), case.count_include_pad))
+        }
+        "max_pool" if case.return_indices => {
+            AnyOperator::new(MaxPool::indices(pool(case), IndexOrder::RowMajor))
+        }
+        "max_pool" => AnyOperator::new(pool(case) as MaxPool),
+        "adaptive_avg_pool" => {
+            AnyOperator::new(AdaptiveAvgPool::new(&case.sizes).channels_last(case.channels_last))
+        }
+        "adaptive_max_pool" => {
+            AnyOperator::new(AdaptiveMaxPool::new(&case.sizes).channels_last(case.channels_last))
+        }
+        "reduce_sum" => AnyOperator::new(ReduceSum::new(&case.axes)),
+        "reduce_mean" => AnyOperator::new(ReduceMean::new(&case.axes)),
+        "reduce_max" => AnyOperator::new(ReduceMax::new(&case.axes)),
+        "reduce_min" => AnyOperator::new(ReduceMin::new(&case.axes)),
+        "arg_max" => AnyOperator::new(ArgMax::new(axis)),
+        "arg_min" => AnyOperator::new(ArgMin::new(axis)),
+        "softmax" => AnyOperator::new(Softmax::new(axis)),
+        "log_softmax" => AnyOperator::new(LogSoftmax::new(axis)),
+        "layer_norm" => AnyOperator::new(LayerNorm::new(&case.axes).affine(affine.0, affine.1)),
+        "rms_norm" => AnyOperator::new(RmsNorm::new(&case.axes).affine(affine.0, affine.1)),
+        "group_norm" => AnyOperator::new(
+            GroupNorm::new(case.groups)
+                .channels_last(case.channels_last)
+                .affine(affine.0, affine.1),
+        ),
+        "gather" => AnyOperator::new(Gather::new(axis)),
+        "resize" => AnyOperator::new(
+            Resize::new(&case.sizes)
+                .interpolation(interpolation(case)?)
+                .antialias(case.antialias)
+                .channels_last(case.channels_last),
+        ),
+        other => elementwise()
+            .into_iter()
+            .find(|row| row.0 == other)
+            .map(|row| row.1)
+            .ok_or_else(|| format!("there is no operator {other:?}"))?,
+    })
+}
+
+fn interpolation(case: &Case) -> Result<Interpolation> {
+    Ok(match case.mode.as_deref() {
+        None | Some("linear") => Interpolation::Linear,
+        Some("nearest") => Interpolation::Nearest(Nearest::default()),
+        Some("cubic") => Interpolation::Cubic(None),
+        Some(other) => return Err(format!("there is no resize mode {other:?}").into()),
+    })
 }
 
 fn pad_mode(case: &Case) -> Result<PadMode> {

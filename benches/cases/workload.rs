@@ -2,41 +2,48 @@
 
 use std::hint::black_box;
 
-use oplane::{Context, DType, Output, Plan, Spec, View};
+use oplane::{Backward, Context, DType, Forward, Output, Plan, Role, Saved, Spec, View};
 
-use super::operator::{AnyOperator, operator};
+use super::operator::{Plannable, operator};
 use super::{Buffer, Case, Result};
 
-/// The operators whose backward pass is given the forward inputs, and whether it needs their values.
-const GIVEN_INPUTS: [(&str, bool); 6] = [
-    ("add", false),
-    ("sub", false),
-    ("mul", true),
-    ("div", true),
-    ("max_pool", true),
-    ("adaptive_max_pool", true),
-];
+/// The operators whose backward pass is given the forward inputs, and needs none of their data.
+const UNREAD_INPUTS: [&str; 5] = ["add", "sub", "neg", "where", "gather"];
 
 pub struct Workload {
-    op: Box<dyn AnyOperator>,
+    op: Box<dyn Plannable>,
     pub inputs: Vec<Buffer>,
     pub outputs: Vec<Buffer>,
     /// What one call must read and write.
     pub bytes_moved: usize,
+    cancels: bool,
     offset: usize,
     scratch: bool,
 }
 
 impl Workload {
     pub fn new(case: &Case) -> Result<Self> {
-        let ((op, output_shapes), (dtype, out_dtype)) = (operator(case)?, case.dtypes()?);
+        let (op, (dtype, out_dtype)) = (operator(case)?, case.dtypes()?);
+        let output_shapes =
+            op.output_shapes(&case.shapes.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
         let mut seeds = 0..;
         let mut buffers = |dtype, shapes: &[Vec<usize>]| -> Result<Vec<Buffer>> {
             let buffer = |(shape, seed)| Buffer::new(Spec::new(dtype, shape)?, case.offset, seed);
             shapes.iter().zip(&mut seeds).map(buffer).collect()
         };
         let bytes = |buffers: &[Buffer]| buffers.iter().map(|b| b.bytes().len()).sum::<usize>();
-        let mut inputs = buffers(dtype, &case.shapes)?;
+        let role = |input: usize| op.signature().inputs().get(input).copied().unwrap_or(Role::Data);
+        let mut inputs = Vec::new();
+        for (input, shape) in case.shapes.chunks(1).enumerate() {
+            inputs.push(match role(input) {
+                Role::Indices => {
+                    Buffer::indices(&shape[0], case.shapes[0][case.axis.unwrap_or(0) as usize])?
+                }
+                Role::Condition => buffers(DType::Bool, shape)?.remove(0),
+                Role::Parameter => buffers(out_dtype, shape)?.remove(0),
+                _ => buffers(dtype, shape)?.remove(0),
+            });
+        }
         let mut outputs = buffers(out_dtype, &output_shapes)?;
         if case.return_indices {
             outputs[1] = buffers(DType::I64, &output_shapes[1..])?.remove(0);
@@ -45,6 +52,9 @@ impl Workload {
             inputs[0].reversed = true;
         }
         let mut bytes_moved = bytes(&inputs) + bytes(&outputs);
+        if case.op == "gather" {
+            bytes_moved = bytes(&inputs[1..]) + 2 * bytes(&outputs);
+        }
         if case.saved_indices {
             let mut forward = Self::new(&Case {
                 op: case.forward_op().into(),
@@ -56,13 +66,37 @@ impl Workload {
             bytes_moved = forward.bytes_moved;
             (inputs, outputs) = (forward.outputs, inputs);
         } else if case.is_backward() {
-            (inputs, outputs) = (outputs, inputs);
-            if let Some((_, read)) = GIVEN_INPUTS.iter().find(|(op, _)| *op == case.forward_op()) {
-                inputs.extend(buffers(dtype, &case.shapes)?);
-                bytes_moved += if *read { bytes(&inputs[1..]) } else { 0 };
-            }
+            let data = Vec::from_iter(
+                case.shapes
+                    .iter()
+                    .enumerate()
+                    .filter(|(input, _)| role(*input) == Role::Data)
+                    .map(|(_, shape)| shape.clone()),
+            );
+            let saved = match op.signature().saved() {
+                Some(Saved::Inputs) => inputs,
+                Some(Saved::Outputs) => buffers(out_dtype, &output_shapes)?,
+                _ => Vec::new(),
+            };
+            bytes_moved +=
+                if UNREAD_INPUTS.contains(&case.forward_op()) { 0 } else { bytes(&saved) };
+            (inputs, outputs) = (outputs, buffers(dtype, &data)?);
+            inputs.extend(saved);
         }
-        Ok(Self { op, inputs, outputs, bytes_moved, offset: case.offset, scratch: case.scratch })
+        let op: Box<dyn Plannable> =
+            if case.is_backward() { Box::new(Backward::new(op)) } else { Box::new(op) };
+        let cancels = ["softmax", "norm", "resize", "gelu_b", "pow_b"]
+            .iter()
+            .any(|part| case.op.contains(part));
+        Ok(Self {
+            op,
+            inputs,
+            outputs,
+            bytes_moved,
+            cancels,
+            offset: case.offset,
+            scratch: case.scratch,
+        })
     }
 
     pub fn plan(&self, context: &Context) -> Result<Plan> {
@@ -103,15 +137,24 @@ impl Workload {
         self.call(context)();
         let found = values(&self.outputs);
         self.call(&Context::reference())();
-        for (index, (found, expected)) in found.into_iter().zip(values(&self.outputs)).enumerate() {
+        let expected = values(&self.outputs);
+        // Terms of either sign may cancel, and an image's last bit may differ.
+        let floor = if self.cancels {
+            expected.iter().map(|value| value.to_f64().abs()).fold(1.0, f64::max)
+        } else {
+            0.0
+        };
+        for (index, (found, expected)) in found.into_iter().zip(expected).enumerate() {
             let tolerance = match found.dtype() {
                 DType::BF16 => 1e-2,
                 DType::F16 => 2e-3,
                 DType::F32 => 2e-5,
                 DType::F64 => 2e-13,
+                DType::U8 if self.cancels => 1.5 / floor,
                 _ => 0.0,
             };
-            let error = (found.to_f64() / expected.to_f64() - 1.0).abs();
+            let error =
+                (found.to_f64() - expected.to_f64()).abs() / expected.to_f64().abs().max(floor);
             if !(found == expected || error < tolerance) {
                 return Err(format!("element {index} is {found:?}, expected {expected:?}").into());
             }

@@ -16,7 +16,8 @@ use oplane::{Context, Tier};
 const REFERENCE_BYTES: usize = 4 << 20;
 
 fn main() -> Result<()> {
-    let mut cases = [cases::parse(cases::MAIN)?, cases::parse(cases::MORE)?].concat();
+    let mut cases =
+        [cases::parse(cases::MAIN)?, cases::parse(cases::MORE)?, cases::others()?].concat();
     cases.sort_by(|a, b| a.op.cmp(&b.op));
     let operators: Vec<_> = cases.chunk_by(|a, b| a.op == b.op).collect();
     let allowed = Context::new().tier()?;

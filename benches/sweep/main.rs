@@ -20,6 +20,7 @@ cargo bench --bench sweep -- [OPTIONS]
   --seed N          the random cases' seed [1]
   --cases N         how many random cases [820]
   --workloads       the three workload files in place of random cases
+  --others          the functions, reductions, softmax, norms, Gather and Resize in place of the core operators
   --file PATH       this workload file in place of random cases
   --sizes           one thread against --threads [2], from 4 elements up
   --only TEXT       only cases whose description contains TEXT; repeat it to narrow further
@@ -38,6 +39,7 @@ struct Options {
     seed: u64,
     cases: usize,
     workloads: bool,
+    others: bool,
     file: Option<String>,
     sizes: bool,
     only: Vec<String>,
@@ -59,6 +61,7 @@ impl Options {
             seed: args.opt_value_from_str("--seed")?.unwrap_or(1),
             cases: args.opt_value_from_str("--cases")?.unwrap_or(820),
             workloads: args.contains("--workloads"),
+            others: args.contains("--others"),
             file: args.opt_value_from_str("--file")?,
             sizes: args.contains("--sizes"),
             only: args.values_from_str("--only")?,
@@ -84,6 +87,7 @@ impl Options {
                 let lines = std::fs::read_to_string(path).map_err(|e| format!("{path}: {e}"))?;
                 vec![(path, cases::parse(&lines)?)]
             }
+            None if self.workloads && self.others => vec![("others", cases::others()?)],
             None if self.workloads => vec![
                 ("workloads.jsonl", cases::parse(cases::MAIN)?),
                 ("workloads-more.jsonl", cases::parse(cases::MORE)?),
@@ -91,7 +95,7 @@ impl Options {
             ],
             None => {
                 let count = self.numbers.iter().max().map_or(self.cases, |last| last + 1);
-                vec![("random", random::cases(self.seed, count))]
+                vec![("random", random::cases(self.seed, count, self.others))]
             }
         })
     }

@@ -21,12 +21,36 @@ const SHARES: [(&str, usize, usize); 11] = [
     ("cast", 1, 1),
 ];
 
-/// The first `count` cases of `seed`. A case does not depend on `count`.
-pub fn cases(seed: u64, count: usize) -> Vec<Case> {
+const OTHER_SHARES: [(&str, usize, usize); 19] = [
+    ("relu", 1, 0),
+    ("gelu", 1, 1),
+    ("sigmoid", 1, 0),
+    ("maximum", 1, 1),
+    ("less", 1, 0),
+    ("pow", 1, 0),
+    ("where", 1, 0),
+    ("quantize", 1, 0),
+    ("reduce_sum", 2, 1),
+    ("reduce_mean", 2, 0),
+    ("reduce_max", 2, 1),
+    ("arg_max", 2, 0),
+    ("softmax", 3, 1),
+    ("log_softmax", 1, 0),
+    ("layer_norm", 3, 1),
+    ("rms_norm", 2, 1),
+    ("group_norm", 2, 1),
+    ("gather", 2, 1),
+    ("resize", 4, 1),
+];
+
+/// The first `count` cases of `seed`, of the core operators or the `others`. A case does not depend on `count`.
+pub fn cases(seed: u64, count: usize, others: bool) -> Vec<Case> {
     let (registry, mut rng) = (Registry::new(), Rng::with_seed(seed));
-    let turns = SHARES.iter().flat_map(|&(op, forward, backward)| {
-        [vec![op.to_owned(); forward], vec![format!("{op}_backward"); backward]].concat()
-    });
+    let turns = if others { &OTHER_SHARES[..] } else { &SHARES }.iter().flat_map(
+        |&(op, forward, backward)| {
+            [vec![op.to_owned(); forward], vec![format!("{op}_backward"); backward]].concat()
+        },
+    );
     turns.cycle().take(count).map(|op| Dice(rng.fork()).case(op, &registry)).collect()
 }
 
@@ -46,7 +70,18 @@ impl Dice {
             "concat" | "split" => self.parts(&mut case, elements),
             "pad" => self.pad(&mut case, elements),
             "avg_pool" | "max_pool" => self.pool(&mut case, elements),
-            "cast" => case.shapes = vec![self.shape(2, elements)],
+            "resize" => self.resize(&mut case, elements),
+            "gather" => self.gather(&mut case, elements),
+            "where" | "quantize" => {
+                self.broadcast(&mut case, elements);
+                let last =
+                    if case.forward_op() == "where" { case.shapes[0].clone() } else { Vec::new() };
+                case.shapes.push(last);
+            }
+            op if ["reduce", "arg", "softmax", "norm"].iter().any(|part| op.contains(part)) => {
+                self.rows(&mut case, elements)
+            }
+            "cast" | "relu" | "gelu" | "sigmoid" => case.shapes = vec![self.shape(2, elements)],
             _ => self.broadcast(&mut case, elements),
         }
         case
@@ -63,7 +98,10 @@ impl Dice {
             .filter_map(|entry| entry.input().zip(entry.output()))
             .collect();
         if name != "cast" && self.0.bool() {
-            return (DType::F32, DType::F32);
+            let singles = pairs.iter().copied().filter(|pair| pair.0 == DType::F32);
+            return singles
+                .max_by_key(|pair| (pair.1 == DType::F32, pair.1 == DType::U8))
+                .expect("f32 has a variant");
         }
         let (input, output) = self.pick(&pairs);
         if case.is_backward() { (output, input) } else { (input, output) }
@@ -158,6 +196,61 @@ impl Dice {
             [&batch, &channels, &lens]
         };
         case.shapes = vec![axes.concat()];
+    }
+
+    fn rows(&mut self, case: &mut Case, elements: usize) {
+        let rank = self.pick(&[2, 2, 3, 3, 4]);
+        let (mut shape, axis) = (
+            self.shape(rank, elements),
+            if self.0.bool() { rank - 1 } else { self.0.usize(..rank) },
+        );
+        let (op, mut weight) = (case.forward_op().to_owned(), vec![1; rank - axis]);
+        if op == "group_norm" {
+            (case.channels_last, case.groups) = (self.0.bool(), self.pick(&[1, 4, 8, 32]));
+            let channels = case.groups * self.pick(&[1, 2, 4, 10, 16]);
+            shape = self.shape(rank, elements / channels);
+            shape[0] = shape[0].min(8);
+            shape[1] *= elements.div_ceil(channels * shape.iter().product::<usize>());
+            shape.insert(if case.channels_last { rank } else { 1 }, channels);
+            weight = vec![channels];
+        } else if op.contains("softmax") || op.starts_with("arg") {
+            case.axis = Some(axis as isize);
+        } else {
+            weight[0] = shape[axis];
+            case.axes = (0..rank)
+                .filter(|&other| other == axis || (op.starts_with("reduce") && self.chance(0.2)))
+                .map(|axis| axis as isize)
+                .collect();
+        }
+        let parameters = if op == "rms_norm" { 1 } else { 2 * usize::from(op.ends_with("norm")) };
+        case.shapes = [vec![shape], vec![weight; parameters]].concat();
+    }
+
+    fn gather(&mut self, case: &mut Case, elements: usize) {
+        let rank = self.0.usize(1..=3);
+        let (mut table, axis) = (self.shape(rank, elements), self.0.usize(..rank));
+        let indices = vec![table[axis]];
+        table[axis] = self.spread(table[axis].div_ceil(4), 4 * table[axis]);
+        (case.axis, case.shapes) = (Some(axis as isize), vec![table, indices]);
+    }
+
+    fn resize(&mut self, case: &mut Case, elements: usize) {
+        let rank = self.pick(&[1, 2, 2, 2, 2, 3]);
+        let side = self.spread(8, [8000, 700, 48][rank - 1]);
+        let (lens, any) = (
+            Vec::from_iter((0..rank).map(|_| self.spread(side.div_ceil(2), side))),
+            0.2 + 1.8 * self.0.f64(),
+        );
+        let scale = self.pick(&[0.5, 2.0, any]);
+        case.sizes = lens.iter().map(|&len| (len as f64 * scale).ceil() as usize).collect();
+        case.mode = Some(self.pick(&["nearest", "linear", "linear", "cubic"]).into());
+        (case.antialias, case.channels_last) = (scale < 1.0 && self.0.bool(), self.0.bool());
+        let planes =
+            elements.div_ceil(lens.iter().product::<usize>().max(case.sizes.iter().product()));
+        let channels = self.last_axis().min(planes);
+        let mut shape = [vec![planes / channels], lens].concat();
+        shape.insert(if case.channels_last { rank + 1 } else { 1 }, channels);
+        case.shapes = vec![shape];
     }
 
     /// A kernel and a stride.

@@ -5,8 +5,10 @@ use crate::kernels::simd::{Lane, Simd, Vector};
 /// A way to fold lanes of `W`. The order of the operands never matters to a result's value, but it
 /// does to its rounding, and to the sign of a zero.
 pub trait Fold<W: Lane> {
-    /// Whether a value may be folded in twice.
+    /// Whether it is a maximum, into which a value may be folded twice.
     const IS_IDEMPOTENT: bool = false;
+    /// Whether each step must look for a NaN, to keep it.
+    const TESTS_FOR_NAN: bool = false;
 
     /// What no values give.
     #[inline(always)]
@@ -45,6 +47,7 @@ pub struct Max;
 
 impl<W: Lane> Fold<W> for Max {
     const IS_IDEMPOTENT: bool = true;
+    const TESTS_FOR_NAN: bool = true;
 
     #[inline(always)]
     fn empty() -> W {

@@ -1,9 +1,9 @@
 //! The vector loop that computes each output element from the inputs at the same place.
 
-use core::{marker::PhantomData, mem::MaybeUninit};
+use core::marker::PhantomData;
 
 use super::{Grid, Row, write_row};
-use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled};
+use crate::kernels::simd::{Element, Lane, Ptr, Scalar, Simd, Vector, keep_rolled};
 
 /// The most inputs of a formula.
 pub const MAX_ARITY: usize = 4;
@@ -12,6 +12,8 @@ pub const MAX_ARITY: usize = 4;
 pub trait Formula<W: Lane> {
     /// How many of the inputs it reads.
     const ARITY: usize;
+    /// How many of the last are usually one value for a whole row, if that case deserves a loop of its own.
+    const SCALARS: usize = 0;
 
     fn apply<S: Simd>(inputs: [Vector<S, W>; MAX_ARITY]) -> Vector<S, W>;
 }
@@ -27,73 +29,87 @@ impl<W: Lane> Formula<W> for Identity {
     }
 }
 
-/// Room for the widest group of vectors of each input that is broadcast.
-#[repr(align(64))]
-pub struct Splats(MaybeUninit<[[u8; 4 * WIDEST]; MAX_ARITY]>);
+/// What a loop knows of which inputs are broadcast. To find out costs a branch for each input and group of vectors.
+pub type Broadcast = u8;
+pub const UNKNOWN: Broadcast = 0;
+pub const NO_INPUT: Broadcast = 1;
+/// Just the formula's [`Formula::SCALARS`].
+pub const USUAL_INPUTS: Broadcast = 2;
 
-impl Splats {
-    pub const UNINIT: Self = Self(MaybeUninit::uninit());
+/// Calls `$run::<.., KNOWN>($arguments)` with as much known as there is a loop for. Only `f32` lanes on the wide tiers
+/// are worth the code.
+macro_rules! by_broadcast {
+    ($run:ident::<$simd:ident, $formula:ident, $lane:ident $(, $generic:tt)*>$arguments:tt, $strides:expr) => {{
+        use $crate::kernels::loops::formula::{NO_INPUT, UNKNOWN, USUAL_INPUTS};
+        let (mut actual, strides) = (0, $strides);
+        (0..$formula::ARITY).for_each(|input| actual |= usize::from(strides[1 + input] == 0) << input);
+        if const { $formula::ARITY == 1 } {
+            $run::<$simd, $formula, $lane, $($generic,)* NO_INPUT> $arguments
+        } else if const { $simd::BYTES < 32 || $lane::ID != <f32 as $crate::kernels::simd::Element>::ID || $formula::SCALARS == 0 } {
+            $run::<$simd, $formula, $lane, $($generic,)* UNKNOWN> $arguments
+        } else if actual == 0 {
+            $run::<$simd, $formula, $lane, $($generic,)* NO_INPUT> $arguments
+        } else if actual == (1 << $formula::ARITY) - (1 << ($formula::ARITY - $formula::SCALARS)) {
+            $run::<$simd, $formula, $lane, $($generic,)* USUAL_INPUTS> $arguments
+        } else {
+            $run::<$simd, $formula, $lane, $($generic,)* UNKNOWN> $arguments
+        }
+    }};
 }
+
+pub(in crate::kernels) use by_broadcast;
 
 /// A formula's values along a row. Its first inputs are `A`s and `B`s, and the rest `C`s.
-///
-/// A broadcast input is read from a few copies of its value, with its index masked to zero. So one loop with no
-/// branch serves every way to broadcast.
-pub struct Applied<'a, F, W, A, B, C> {
+pub struct Applied<F, W, A, B, C, const KNOWN: Broadcast> {
     inputs: [Ptr; MAX_ARITY],
     strides: [isize; MAX_ARITY],
-    index_masks: [usize; MAX_ARITY],
-    types: PhantomData<(&'a mut Splats, F, W, A, B, C)>,
+    /// The one value of each input that is broadcast.
+    scalars: [W; MAX_ARITY],
+    types: PhantomData<(F, A, B, C)>,
 }
 
-impl<'a, F: Formula<W>, W: Lane, A: Element, B: Element, C: Element> Applied<'a, F, W, A, B, C> {
-    /// The row that starts at `ptrs`, of which the first is the output's and is left out. Its vectors may be those of
-    /// `S`, its groups or its lines.
+impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Broadcast>
+    Applied<F, W, A, B, C, KNOWN>
+{
+    /// The row that starts at `ptrs`, of which the first is the output's and is left out.
     ///
     /// # Safety
-    /// The first element of each input must be readable. For any tier but the scalar one, each must be contiguous,
-    /// or else be broadcast and not the only one.
+    /// The first element of each input must be readable. For any tier but the scalar one, each must be contiguous or
+    /// broadcast, as `KNOWN` says.
     #[inline(always)]
-    pub unsafe fn new<S: Simd, const N: usize>(
-        simd: S,
-        ptrs: [Ptr; N],
-        strides: [isize; N],
-        splats: &'a mut Splats,
-    ) -> Self {
+    pub unsafe fn new<S: Simd, const N: usize>(ptrs: [Ptr; N], strides: [isize; N]) -> Self {
         let inputs = [ptrs[1], ptrs[2 % N], ptrs[3 % N], ptrs[4 % N]];
         let strides = [strides[1], strides[2 % N], strides[3 % N], strides[4 % N]];
-        let mut row =
-            Self { inputs, strides, index_masks: [usize::MAX; MAX_ARITY], types: PhantomData };
-        if const { S::BYTES > 0 && F::ARITY > 1 } {
-            let splats = Ptr::new(splats.0.as_mut_ptr());
-            // SAFETY: each reads at most the first element of one input, and has its own part of the room.
+        let mut row = Self { inputs, strides, scalars: [W::zero(); MAX_ARITY], types: PhantomData };
+        if const { S::BYTES > 0 && KNOWN != NO_INPUT } {
+            // SAFETY: each reads at most the first element of one input.
             unsafe {
-                row.splat::<S, A, 0>(simd, splats);
-                row.splat::<S, B, 1>(simd, splats);
-                row.splat::<S, C, 2>(simd, splats);
-                row.splat::<S, C, 3>(simd, splats);
+                row.read_scalar::<A, 0>();
+                row.read_scalar::<B, 1>();
+                row.read_scalar::<C, 2>();
+                row.read_scalar::<C, 3>();
             }
         }
         row
     }
 
-    /// # Safety
-    /// If the formula has that input, its first element must be readable. `splats` must be the borrowed ones.
     #[inline(always)]
-    unsafe fn splat<S: Simd, T: Element, const INPUT: usize>(&mut self, simd: S, splats: Ptr) {
-        const { assert!(S::Group::BYTES <= 4 * WIDEST) };
-        if const { INPUT < F::ARITY } && self.strides[INPUT] == 0 {
-            let copies = splats.element::<[u8; 4 * WIDEST]>(INPUT);
-            // SAFETY: the formula has the input, and its room holds a group or a line.
-            unsafe {
-                let value = self.inputs[INPUT].read::<T::Bits>();
-                if const { S::Group::BYTES >= S::Line::BYTES } {
-                    Vector::splat(simd.group(), value).store(copies);
-                } else {
-                    Vector::splat(simd.line(), value).store(copies);
-                }
-            }
-            (self.inputs[INPUT], self.index_masks[INPUT]) = (copies, 0);
+    fn is_broadcast(&self, input: usize) -> bool {
+        match KNOWN {
+            NO_INPUT => false,
+            USUAL_INPUTS => input + F::SCALARS >= F::ARITY,
+            _ => self.strides[input] == 0,
+        }
+    }
+
+    /// # Safety
+    /// If the formula has that input, its first element must be readable.
+    #[inline(always)]
+    unsafe fn read_scalar<T: Element, const INPUT: usize>(&mut self) {
+        if const { INPUT < F::ARITY } && self.is_broadcast(INPUT) {
+            // SAFETY: the formula has the input.
+            self.scalars[INPUT] =
+                unsafe { Vector::load_as::<T>(Scalar, self.inputs[INPUT]) }.lane(0);
         }
     }
 
@@ -108,17 +124,22 @@ impl<'a, F: Formula<W>, W: Lane, A: Element, B: Element, C: Element> Applied<'a,
         if const { INPUT >= F::ARITY } {
             return Vector::splat(simd, W::zero());
         }
-        let from = match S::BYTES {
-            0 => self.inputs[INPUT].step(index, self.strides[INPUT]),
-            _ => self.inputs[INPUT].element::<T>(index & self.index_masks[INPUT]),
+        if const { S::BYTES > 0 && KNOWN != NO_INPUT } && self.is_broadcast(INPUT) {
+            return Vector::splat(simd, self.scalars[INPUT]);
+        }
+        let (first, stride) = (self.inputs[INPUT], self.strides[INPUT]);
+        let from = if const { S::BYTES == 0 } {
+            first.step(index, stride)
+        } else {
+            first.element::<T>(index)
         };
-        // SAFETY: a vector of several lanes is loaded only from an input that is contiguous, or from its copies.
+        // SAFETY: a vector of several lanes is loaded only from an input that is contiguous.
         unsafe { Vector::load_as::<T>(simd, from) }
     }
 }
 
-impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element> Row<W>
-    for Applied<'_, F, W, A, B, C>
+impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Broadcast> Row<W>
+    for Applied<F, W, A, B, C, KNOWN>
 {
     #[cfg_attr(optimised, inline(always))]
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
@@ -138,7 +159,8 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element> Row<W>
 ///
 /// # Safety
 /// The grid must be valid for its operands, and an input be either the output or apart from it. On a vector
-/// tier, the output's rows must be contiguous and hold a vector of `W`s, and the inputs' suit [`Applied::new`].
+/// tier, the output's rows must be contiguous and hold a vector of `W`s, and each input's be contiguous, or else be
+/// broadcast and not the only one.
 #[inline(always)]
 pub unsafe fn map<
     S: Simd,
@@ -154,14 +176,37 @@ pub unsafe fn map<
     ptrs: [Ptr; N],
     grid: &Grid<N>,
 ) {
+    // SAFETY: the contracts are the same, and what is known comes from the strides.
+    unsafe {
+        by_broadcast!(map_rows::<S, F, W, O, A, B, C, N>(simd, ptrs, grid), grid.axes[2].strides)
+    }
+}
+
+/// # Safety
+/// As [`map`], and the inputs must be broadcast as `KNOWN` says.
+#[inline(always)]
+unsafe fn map_rows<
+    S: Simd,
+    F: Formula<W>,
+    W: Lane,
+    O: Element,
+    A: Element,
+    B: Element,
+    C: Element,
+    const N: usize,
+    const KNOWN: Broadcast,
+>(
+    simd: S,
+    ptrs: [Ptr; N],
+    grid: &Grid<N>,
+) {
     let Grid { axes: [.., columns], stores, .. } = *grid;
-    let mut splats = Splats::UNINIT;
     grid.for_each_row(
         ptrs,
         // SAFETY: the row is one of the grid's, and only the scalar tier is given strided ones.
         #[inline(always)]
         |ptrs| unsafe {
-            let values = Applied::<F, W, A, B, C>::new(simd, ptrs, columns.strides, &mut splats);
+            let values = Applied::<F, W, A, B, C, KNOWN>::new::<S, N>(ptrs, columns.strides);
             if const { S::BYTES > 0 } {
                 return write_row::<S, W, O>(simd, ptrs[0], columns.len, stores, &values);
             }

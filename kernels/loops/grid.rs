@@ -99,7 +99,8 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
                 tail.store(to.element::<T>(last));
             }
         }
-        while index + group <= len {
+        let groups_end = first + (len - first) / group * group;
+        while index < groups_end {
             let (vector, place) = (values.at(simd.group(), index), to.element::<T>(index));
             if streams {
                 vector.stream(place);

@@ -38,8 +38,13 @@ fn split_exp<S: Simd>(x: Floats<S>, sign: f32) -> (Floats<S>, Floats<S>) {
     let biased = x.mul_add(splat(x, sign * LOG2_E), splat(x, EXPONENT_ROUNDER));
     let power = biased - EXPONENT_ROUNDER;
     let rest = power.mul_add(splat(x, -sign * LN_2_REST), power.mul_add(splat(x, -sign * LN_2), x));
+    (exp_near_zero(rest, sign), biased)
+}
+
+#[inline(always)]
+fn exp_near_zero<S: Simd>(x: Floats<S>, sign: f32) -> Floats<S> {
     let [a, b, c, d, e] = EXP;
-    (polynomial(rest, [1.0, sign * a, b, sign * c, d, sign * e]), biased)
+    polynomial(x, [1.0, sign * a, b, sign * c, d, sign * e])
 }
 
 /// Two to a power that [`split_exp`] gave: zero for -127, and infinity for 128.
@@ -58,11 +63,14 @@ pub fn exp<S: Simd>(x: Floats<S>) -> Floats<S> {
     factor * power_of_two(biased)
 }
 
-/// For `x` of at most zero, or NaN. A result that would be near the subnormals is zero.
+/// For `x` of at most zero, or NaN. A result that would be near the subnormals is zero, and the others lose up to
+/// 4 ULP more than [`exp`]'s on the way there.
 #[cfg_attr(optimised, inline(always))]
 pub fn exp_of_negative<S: Simd>(x: Floats<S>) -> Floats<S> {
-    let (factor, biased) = split_exp(x.at_least(-88.0), 1.0);
-    factor * power_of_two(biased)
+    let x = x.at_least(-88.0);
+    let biased = x.mul_add(splat(x, LOG2_E), splat(x, EXPONENT_ROUNDER));
+    exp_near_zero((biased - EXPONENT_ROUNDER).mul_add(splat(x, -LN_2), x), 1.0)
+        * power_of_two(biased)
 }
 
 /// `numerator / (1 + exp(-x))`. `x` must be at least [`LEAST_LOGIT`], which gives zero.
@@ -108,32 +116,30 @@ pub fn erf<S: Simd>(x: Floats<S>) -> Floats<S> {
     size.is_below(1.0).select(near, far) | x.sign()
 }
 
-/// `-|x|` down to `-limit`, and a tail that falls like a Gaussian's to exactly zero there. The eighth root of such a tail
-/// is smooth enough for one polynomial.
+/// For `x` from `-limit` to 0, a tail that falls like a Gaussian's to exactly zero at the limit. The eighth root of such a
+/// tail is smooth enough for one polynomial.
 #[inline(always)]
-fn tail<S: Simd, const N: usize>(
-    x: Floats<S>,
-    limit: f32,
-    coefficients: [f32; N],
-) -> (Floats<S>, Floats<S>) {
-    let x = (x | -0.0).at_least((-limit).into());
+fn tail<S: Simd, const N: usize>(x: Floats<S>, limit: f32, coefficients: [f32; N]) -> Floats<S> {
     let root = (x + limit) * polynomial(x, coefficients);
     let square = root * root;
     let fourth = square * square;
-    (x, fourth * fourth)
+    fourth * fourth
 }
 
 macro_rules! gelus {
     ($($name:ident),+) => {paste::paste! {$(
         #[cfg_attr(optimised, inline(always))]
         pub fn $name<S: Simd>(x: Floats<S>) -> Floats<S> {
-            let (negative, share) = tail(x, [<$name:upper _LIMIT>], [<$name:upper>]);
-            negative.mul_add(share, x.at_least(-0.0))
+            // An integer minimum leaves the multipliers' ports free.
+            let limit = splat(x, -[<$name:upper _LIMIT>]);
+            let negative = (x | -0.0).cast::<u32>().min(limit.cast()).cast();
+            tail(negative, [<$name:upper _LIMIT>], [<$name:upper>]).mul_add(negative, x.at_least(-0.0))
         }
 
         #[cfg_attr(optimised, inline(always))]
         pub fn [<$name _slope>]<S: Simd>(x: Floats<S>) -> Floats<S> {
-            let (negative, share) = tail(x, [<$name:upper _SLOPE_LIMIT>], [<$name:upper _SLOPE>]);
+            let negative = (x | -0.0).at_least((-[<$name:upper _SLOPE_LIMIT>]).into());
+            let share = tail(negative, [<$name:upper _SLOPE_LIMIT>], [<$name:upper _SLOPE>]);
             let slope = (negative - [<$name:upper _SLOPE_ZERO>]) * share;
             x.is_above(0.0).select(splat(x, 1.0) - slope, slope)
         }

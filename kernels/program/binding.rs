@@ -34,7 +34,9 @@ impl BoundInstruction {
     /// must be as the last call left it, or be forgotten.
     #[inline]
     pub unsafe fn run(&mut self, addresses: &Addresses) {
-        let ptrs = self.slots.map(|slot| addresses[usize::from(slot)]);
+        let [a, b, c, d, e] = self.slots;
+        let at = |slot: u8| addresses[usize::from(slot)];
+        let ptrs = [at(a), at(b), at(c), at(d), at(e)];
         // SAFETY: the kernels were prepared for this shape, and for the homes that the slots name.
         unsafe {
             match &mut self.action {

@@ -9,7 +9,7 @@ use super::MapKernel;
 use super::map::{Entries, suits_vectors};
 use crate::kernels::DType;
 use crate::kernels::loops::fold::Fold;
-use crate::kernels::loops::formula::{Applied, Formula, Splats};
+use crate::kernels::loops::formula::{Applied, Broadcast, Formula, by_broadcast};
 use crate::kernels::loops::{
     Axis, Grid, KernelCall, KernelLoop, Machine, Nest, Row, Stores, write_row,
 };
@@ -62,21 +62,32 @@ impl FoldKernel {
 ///
 /// # Safety
 /// The grid must be valid, with initialised totals that are apart from the inputs. On a vector tier the rows must
-/// fill a cache line, and suit [`Applied::new`].
+/// fill a cache line, and suit a [map](crate::kernels::loops::formula::map).
 #[inline(always)]
 pub unsafe fn along<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane>(
     simd: S,
     ptrs: [Ptr; 5],
     grid: &Grid<5>,
 ) {
+    // SAFETY: the contracts are the same, and what is known comes from the strides.
+    unsafe { by_broadcast!(fold_rows::<S, F, W, R>(simd, ptrs, grid), grid.axes[2].strides) }
+}
+
+/// # Safety
+/// As [`along`], and the inputs must be broadcast as `KNOWN` says.
+#[inline(always)]
+unsafe fn fold_rows<S: Simd, F: Formula<W>, W: Lane, R: Fold<W>, const KNOWN: Broadcast>(
+    simd: S,
+    ptrs: [Ptr; 5],
+    grid: &Grid<5>,
+) {
     let Axis { len, strides } = grid.axes[2];
-    let mut splats = Splats::UNINIT;
     grid.for_each_row(
         ptrs,
         // SAFETY: the row is one of the grid's, and each way keeps within its length.
         #[inline(always)]
         |ptrs| unsafe {
-            let terms = Applied::<F, W, W, W, W>::new(simd, ptrs, strides, &mut splats);
+            let terms = Applied::<F, W, W, W, W, KNOWN>::new::<S, 5>(ptrs, strides);
             let total = if const { S::BYTES == 0 } {
                 fold_by_lanes::<R, W>(&terms, len)
             } else {
@@ -103,7 +114,7 @@ unsafe fn fold_lines<S: Simd, R: Fold<W>, W: Lane>(
     let (line, mut total, mut done) = (WIDEST / W::SIZE, Vector::splat(simd, R::identity()), 0);
     // SAFETY: no line reaches past `len`, and the mask is a part of `LATER`.
     unsafe {
-        while done + 4 * line <= len {
+        while done < len / (4 * line) * (4 * line) {
             let index = done + first;
             let three = R::three(
                 terms.at(simd, index),
@@ -114,7 +125,7 @@ unsafe fn fold_lines<S: Simd, R: Fold<W>, W: Lane>(
             done += 4 * line;
             keep_rolled();
         }
-        while done + line <= len {
+        while done < len / line * line {
             total = R::two(terms.at(simd, done + first), total);
             done += line;
             keep_rolled();
@@ -132,13 +143,18 @@ unsafe fn fold_lines<S: Simd, R: Fold<W>, W: Lane>(
 /// Each round folds the upper half of a line onto the lower.
 #[inline(always)]
 fn fold_lanes<S: Simd, R: Fold<W>, W: Lane>(mut line: Vector<S, W>) -> Vector<Scalar, W> {
+    // One test here is cheaper than one in each round.
+    if const { R::TESTS_FOR_NAN && W::IS_FLOAT } && line.is_nan().first().is_some() {
+        return Vector::splat(Scalar, W::from_word(-1));
+    }
     macro_rules! rounds {
         ($($bytes:literal),+) => {$(if const { $bytes >= W::SIZE } {
-            line = R::two(line, line.shifted_down($bytes));
+            let upper = line.shifted_down($bytes);
+            line = if const { R::IS_IDEMPOTENT } { line.max(upper) } else { R::two(line, upper) };
         })+};
     }
     rounds!(32, 16, 8, 4, 2, 1);
-    Vector::splat(Scalar, line.lane(0))
+    Vector::splat(Scalar, line.first_lane())
 }
 
 /// The scalar tier's way to the same bits. A row that fills no line is folded in order.
@@ -167,17 +183,17 @@ unsafe fn fold_by_lanes<R: Fold<W>, W: Lane>(terms: &impl Row<W>, len: usize) ->
 }
 
 /// The totals of a plane's columns, with its rows folded in.
-struct Columns<R, F> {
+struct Columns<R, F, const KNOWN: Broadcast> {
     ptrs: [Ptr; 5],
     rows: Axis<5>,
     strides: [isize; 5],
     fold: PhantomData<(R, F)>,
 }
 
-impl<R: Fold<W>, F: Formula<W>, W: Lane> Row<W> for Columns<R, F> {
+impl<R: Fold<W>, F: Formula<W>, W: Lane, const KNOWN: Broadcast> Row<W> for Columns<R, F, KNOWN> {
     #[cfg_attr(optimised, inline(always))]
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
-        let (mut ptrs, mut left, mut splats) = (self.ptrs, self.rows.len, Splats::UNINIT);
+        let (mut ptrs, mut left) = (self.ptrs, self.rows.len);
         // SAFETY: the caller lends these columns of the totals, and of every row.
         unsafe {
             let mut total = Vector::load(simd, ptrs[0].step(index, self.strides[0]));
@@ -186,7 +202,7 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane> Row<W> for Columns<R, F> {
                     (Vector::splat(simd, R::identity()), left.saturating_sub(CHAIN));
                 while left > stop {
                     chain = R::two(
-                        Applied::<F, W, W, W, W>::new(simd, ptrs, self.strides, &mut splats)
+                        Applied::<F, W, W, W, W, KNOWN>::new::<S, 5>(ptrs, self.strides)
                             .at(simd, index),
                         chain,
                     );
@@ -204,9 +220,21 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane> Row<W> for Columns<R, F> {
 ///
 /// # Safety
 /// The grid must be valid, with initialised totals that are apart from the inputs. On a vector tier the totals'
-/// rows must be contiguous and hold a vector, and the inputs' suit [`Applied::new`].
+/// rows must be contiguous and hold a vector, and the inputs' suit a [map](crate::kernels::loops::formula::map).
 #[inline(always)]
 pub unsafe fn across<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane>(
+    simd: S,
+    ptrs: [Ptr; 5],
+    grid: &Grid<5>,
+) {
+    // SAFETY: the contracts are the same, and what is known comes from the strides.
+    unsafe { by_broadcast!(fold_columns::<S, F, W, R>(simd, ptrs, grid), grid.axes[2].strides) }
+}
+
+/// # Safety
+/// As [`across`], and the inputs must be broadcast as `KNOWN` says.
+#[inline(always)]
+unsafe fn fold_columns<S: Simd, F: Formula<W>, W: Lane, R: Fold<W>, const KNOWN: Broadcast>(
     simd: S,
     ptrs: [Ptr; 5],
     grid: &Grid<5>,
@@ -214,7 +242,7 @@ pub unsafe fn across<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane>(
     let [planes, rows, Axis { len, strides }] = grid.axes;
     for plane in 0..planes.len {
         let ptrs = planes.step(ptrs, plane);
-        let totals = Columns::<R, F> { ptrs, rows, strides, fold: PhantomData };
+        let totals = Columns::<R, F, KNOWN> { ptrs, rows, strides, fold: PhantomData };
         // SAFETY: the plane is one of the grid's, and only the scalar tier is given strided rows.
         unsafe {
             if const { S::BYTES > 0 } {

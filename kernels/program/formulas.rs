@@ -26,14 +26,20 @@ const fn position(name: &str, names: &[&str]) -> usize {
     place
 }
 
+/// An operator's later operands are often scalars. That is worth a loop if its formula is short, and commonly used so.
+const fn scalars(dtypes: &str, arity: usize) -> usize {
+    if matches!(dtypes.as_bytes(), b"Functions" | b"Powers" | b"Compared") { 0 } else { arity - 1 }
+}
+
 /// Defines a formula, if it has a body. That may name the result's element `T`, the lanes `W` and the tier `S`.
 macro_rules! formula {
-    ($name:ident in $bound:ident($($input:ident),*)) => {};
-    ($name:ident in $bound:ident($($input:ident),+) = $body:expr) => {
+    ($name:ident in $bound:ident($($input:ident),*), $scalars:expr) => {};
+    ($name:ident in $bound:ident($($input:ident),+) = $body:expr, $scalars:expr) => {
         pub struct $name<T>(PhantomData<T>);
 
         impl<T: Element, W: $bound> Formula<W> for $name<T> {
             const ARITY: usize = [$(stringify!($input)),+].len();
+            const SCALARS: usize = $scalars;
 
             #[inline(always)]
             fn apply<S: Simd>(inputs: [Vector<S, W>; MAX_ARITY]) -> Vector<S, W> {
@@ -62,8 +68,8 @@ macro_rules! row {
         -> $result:ident { for $dtypes:ident in $bound:ident: $body:expr }
         $({ $($of:ident: $formula:ident $(($($argument:ident),+))? $(= $gradient:expr)?;)+ })?
     ) => {
-        formula!($op in $bound($($operand),+ $(, $attribute)*) = $body);
-        $($(formula!($formula in Float($($($argument),+)?) $(= $gradient)?);)+)?
+        formula!($op in $bound($($operand),+ $(, $attribute)*) = $body, scalars(stringify!($dtypes), <Self as Formula<W>>::ARITY));
+        $($(formula!($formula in Float($($($argument),+)?) $(= $gradient)?, 0);)+)?
 
         impl $op<()> {
             pub const KERNEL: Lookup = paste::paste!(entries::[<$op:snake _kernel>]);
@@ -78,8 +84,8 @@ macro_rules! row {
 for_each_elementwise!(row);
 
 macro_rules! step {
-    ($(#[$doc:meta])* $name:ident($($input:ident),+) for $dtypes:ident in $bound:ident: $body:expr) => {
-        formula!($name in $bound($($input),+) = $body);
+    ($(#[$doc:meta])* $name:ident($($input:ident),+ $(; $($scalar:ident),+)?) for $dtypes:ident in $bound:ident: $body:expr) => {
+        formula!($name in $bound($($input),+ $($(, $scalar)+)?) = $body, 0 $($(+ [stringify!($scalar)].len())+)?);
 
         impl $name<()> {
             pub const KERNEL: Lookup = paste::paste!(entries::[<$name:snake _kernel>]);

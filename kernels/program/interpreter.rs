@@ -12,7 +12,7 @@ use super::places::{Home, Phases, before_pass, in_pass};
 use super::schedule::CHILDREN;
 use super::{FoldKernel, Schedule};
 use crate::kernels::loops::{Arena, Axis, BLOCK_BYTES, Buffer, Lookahead, Machine, Nest, subsets};
-use crate::kernels::simd::{DetectedTier, Ptr};
+use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
 type Ptrs = [Ptr; OPERANDS];
 
@@ -116,23 +116,15 @@ impl Schedule {
         })
     }
 
-    fn total_count(&self) -> usize {
-        self.elements(self.layout.axes_of(ROWS)) * self.spread()
-    }
-
     /// # Safety
     /// There must be room for the totals.
     unsafe fn clear(&self, pass: Option<usize>, totals: Ptr) {
         for (kernel, _, offset) in self.folds(pass) {
-            let dtype = kernel.combine.output;
-            // SAFETY: these are the fold's bytes among the totals.
-            unsafe {
-                totals.element::<u8>(offset).fill(
-                    dtype.pattern_of(kernel.identity),
-                    dtype.size(),
-                    self.total_count(),
-                )
-            };
+            let (pattern, first) =
+                (kernel.combine.output.pattern_of(kernel.identity), totals.element::<u8>(offset));
+            // SAFETY: these are the fold's bytes among the totals, which are whole lines.
+            (0..(self.total_count * kernel.combine.output.size()).div_ceil(WIDEST))
+                .for_each(|line| unsafe { first.element::<[u64; 8]>(line).write([pattern; 8]) });
         }
     }
 
@@ -142,7 +134,7 @@ impl Schedule {
         for (kernel, _, offset) in self.folds(Some(pass)) {
             let [totals, more] = [totals, more].map(|first| first.element::<u8>(offset));
             // SAFETY: these are the fold's bytes among the totals.
-            unsafe { kernel.combine.combine(tier, totals, more, self.total_count()) };
+            unsafe { kernel.combine.combine(tier, totals, more, self.total_count) };
         }
     }
 
@@ -264,7 +256,7 @@ impl Interpreter<'_> {
         let (schedule, totals) = (self.schedule, self.buffers);
         // SAFETY: each block is a part of the rows, and the buffers start with room for totals at each level.
         unsafe {
-            if schedule.blocks == 1 && schedule.spread() == 1 {
+            if schedule.blocks == 1 && schedule.spread == 1 {
                 self.ahead.prefetch(ptrs);
                 if schedule.total_bytes > 0 {
                     schedule.clear(None, totals);
@@ -349,8 +341,8 @@ impl Interpreter<'_> {
     unsafe fn end_pass(&mut self, ptrs: Ptrs, pass: usize, totals: Ptr) {
         let schedule = self.schedule;
         for (kernel, _, offset) in schedule.folds(Some(pass)) {
-            let (first, mut count) = (totals.element::<u8>(offset), schedule.spread());
-            let rows = schedule.total_count() / count;
+            let (first, mut count) = (totals.element::<u8>(offset), schedule.spread);
+            let rows = schedule.total_count / count;
             while count > 1 {
                 let upper =
                     first.element::<u8>(count.div_ceil(2) * rows * kernel.combine.output.size());

@@ -13,6 +13,9 @@ use crate::kernels::simd::WIDEST;
 /// The most that the buffers take, which leaves room in L1 for the tensors' own blocks.
 const BUFFER_BYTES: usize = 24 << 10;
 
+/// A block that is folded starts several small kernels for its rows, and so is as large as L1 allows.
+const FOLDED_BLOCK_BYTES: usize = 16 << 10;
+
 /// The most elements in a block, which it has if it needs no buffer.
 const MOST_ELEMENTS: usize = 16 << 10;
 
@@ -39,6 +42,9 @@ pub struct Schedule {
     pub(super) blocks: usize,
     pub(super) chain: usize,
     pub(super) passes: usize,
+    /// How many times a row's totals are there in a block's, and how many that makes for each fold.
+    pub(super) spread: usize,
+    pub(super) total_count: usize,
     /// The bytes of the totals, which come first among the buffers, once for each level of the tree.
     pub(super) total_bytes: usize,
     /// The buffer of a copy that takes two steps.
@@ -59,6 +65,8 @@ impl Schedule {
             blocks: 1,
             chain: CHAIN,
             passes: 1,
+            spread: 1,
+            total_count: 1,
             total_bytes: 0,
             temporary: 0..0,
             demand: Demand::default(),
@@ -128,7 +136,9 @@ impl Schedule {
         let mut most = MOST_ELEMENTS;
         loop {
             self.extents = match folds {
-                true => self.folding_extents(most, most.min(2 * BLOCK_BYTES / widest), has_buffers),
+                true => {
+                    self.folding_extents(most, most.min(FOLDED_BLOCK_BYTES / widest), has_buffers)
+                }
                 false => self
                     .layout
                     .nest
@@ -214,16 +224,13 @@ impl Schedule {
         );
     }
 
-    /// How many times a row's totals are there in a block's.
-    pub(super) fn spread(&self) -> usize {
-        self.elements(self.layout.order.spread_axes())
-    }
-
     pub(super) fn elements(&self, axes: u64) -> usize {
         Layout::volume(axes, self.extents.iter().copied())
     }
 
     fn lay_out_buffers(&mut self, shared: usize) {
+        self.spread = self.elements(self.layout.order.spread_axes());
+        self.total_count = self.elements(self.layout.axes_of(ROWS)) * self.spread;
         // Buffers start at different places in a page, so that their loads and stores do not alias.
         let pitch = |bytes: usize| {
             bytes.next_multiple_of(WIDEST) + if bytes >= 1 << 10 { 2 * WIDEST } else { 0 }
@@ -233,7 +240,7 @@ impl Schedule {
             let place = self.places[index];
             let bytes = self.elements(place.axes) * instruction.dtype.size();
             let (end, bytes) = match place.home {
-                Home::Total => (&mut ends[0], pitch(bytes * self.spread())),
+                Home::Total => (&mut ends[0], pitch(bytes * self.spread)),
                 Home::Own | Home::Cached => (&mut ends[1], pitch(bytes)),
                 Home::Shared(_) | Home::Operand(_) | Home::Nowhere => (&mut 0, pitch(bytes)),
             };

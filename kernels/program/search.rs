@@ -7,7 +7,7 @@
 
 use core::marker::PhantomData;
 
-use crate::kernels::loops::formula::{Applied, Formula, MAX_ARITY, Splats};
+use crate::kernels::loops::formula::{Applied, Formula, MAX_ARITY, UNKNOWN};
 use crate::kernels::loops::{Axis, Grid, Row, starts};
 use crate::kernels::simd::{Integer, Lane, Mask, Ptr, Scalar, Simd, Vector, keep_rolled};
 
@@ -123,20 +123,15 @@ unsafe fn search_columns<S: Simd, W: Lane, U: Integer>(
         ),
         false => (ptrs, rows),
     };
-    let mut splats = Splats::UNINIT;
     for start in starts(columns.len, S::lanes::<U>()) {
         let (mut row, mut number, mut best) =
             (ptrs, Vector::splat(simd, U::zero()), Vector::splat(simd, U::zero()));
         // SAFETY: the vector lies within each row, and within the totals.
         unsafe {
             for _ in 0..rows.len {
-                let matched = Applied::<Matching<W>, U, U, U, U>::new(
-                    simd,
-                    row,
-                    columns.strides,
-                    &mut splats,
-                )
-                .at(simd, start);
+                let matched =
+                    Applied::<Matching<W>, U, U, U, U, UNKNOWN>::new::<S, 5>(row, columns.strides)
+                        .at(simd, start);
                 number = number + U::one();
                 (best, row) = (best.max(matched & number), rows.step(row, 1));
                 keep_rolled();

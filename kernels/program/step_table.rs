@@ -1,15 +1,16 @@
 //! The formulas that are steps of reductions, softmax and the norms, and no operators themselves.
 
-/// Calls the given macro with each. Their dtypes and bodies are as in the table of elementwise operators.
+/// Calls the given macro with each. Their dtypes and bodies are as in the table of elementwise operators. The inputs
+/// after a `;` are usually one value for each row.
 macro_rules! for_each_step {
     ($each:ident) => {
         $each! {
             /// Turns any order of any dtype into that of a maximum of floats or unsigned integers, and back.
-            Flipped(x, mask) for Signless in Lane: x ^ mask
+            Flipped(x; mask) for Signless in Lane: x ^ mask
         }
         $each! {
             /// `share` where `x` is its row's extreme.
-            MatchedShare(x, extreme, share) for Floats in Float: (x.equals(extreme) | x.is_nan()).then(share)
+            MatchedShare(x; extreme, share) for Floats in Float: (x.equals(extreme) | x.is_nan()).then(share)
         }
         $each! {
             /// The mean of integers whose sum is exact, with two bits to spare.
@@ -23,17 +24,17 @@ macro_rules! for_each_step {
             WideMean(wrapped, high, count, rounding) for Powers in Integer: wide_mean([wrapped, high], count, rounding)
         }
         $each! {
-            ExpBelow(x, greatest) for Functions in Float: exp_of_negative(x - greatest)
+            ExpBelow(x; greatest) for Functions in Float: exp_of_negative(x - greatest)
         }
         $each! {
-            LessBoth(x, first, second) for Floats in Float: x - first - second
+            LessBoth(x; first, second) for Floats in Float: x - first - second
         }
         $each! {
-            ScaledDifference(x, less, scale) for Floats in Float: (x - less) * scale
+            ScaledDifference(x, scale; less) for Floats in Float: (x - less) * scale
         }
         $each! {
             /// It is exact if the row's elements are close, as the mean of a row far from zero needs.
-            Deviation(x, first) for Floats in Float: x - first
+            Deviation(x; first) for Floats in Float: x - first
         }
         $each! {
             /// A mean, from the sum of the deviations.
@@ -44,23 +45,29 @@ macro_rules! for_each_step {
             MeanLow(first, sum, count) for Floats in Float: first - (first + sum / count) + sum / count
         }
         $each! {
-            SquaredDeviation(x, high, low) for Floats in Float: (x - high - low) * (x - high - low)
+            SquaredDeviation(x; high, low) for Floats in Float: (x - high - low) * (x - high - low)
         }
         $each! {
             InverseRoot(sum, count, epsilon) for Floats in Float: sum.constant(1.0) / (sum / count + epsilon).sqrt()
         }
         $each! {
-            Normalized(x, high, low, scale) for Floats in Float: (x - high - low) * scale
+            Normalized(x; high, low, scale) for Floats in Float: (x - high - low) * scale
         }
         $each! {
-            Affine(x, weight, bias) for Floats in Float: x * weight + bias
+            Affine(x; weight, bias) for Floats in Float: x * weight + bias
         }
         $each! {
-            Product(x, scale, weight) for Floats in Float: x * scale * weight
+            ShiftedAffine(x; less, weight, bias) for Floats in Float: (x - less) * weight + bias
+        }
+        $each! {
+            LessProduct(x, first, second) for Floats in Float: x - first * second
+        }
+        $each! {
+            Product(x, weight; scale) for Scaled in Float: x * scale * weight
         }
         $each! {
             /// A gradient, less its parts along the constant and along the normalised row.
-            NormGradient(grad, mean, normal, along) for Floats in Float: grad - mean - normal * along
+            NormGradient(grad, normal; mean, along) for Floats in Float: grad - mean - normal * along
         }
     };
 }

@@ -269,7 +269,7 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn mul_high(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: the token.
-        unsafe { _mm256_mulhi_epu16(a, b) }
+        unsafe { multiply_high(a, b) }
     }
 
     #[inline(always)]
@@ -512,4 +512,17 @@ impl LookUp for Avx2 {
         };
         rest | Vector::new(self, found)
     }
+}
+
+/// Given the intrinsic and a factor that a loop does not change, the compiler widens both factors, and takes five
+/// instructions.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn multiply_high(a: __m256i, b: __m256i) -> __m256i {
+    let product;
+    // SAFETY: the instruction has only registers, and the function has its feature.
+    unsafe {
+        core::arch::asm!("vpmulhuw {}, {}, {}", lateout(ymm_reg) product, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack, preserves_flags))
+    };
+    product
 }

@@ -224,7 +224,7 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn mul_high(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: the token.
-        unsafe { _mm512_mulhi_epu16(a, b) }
+        unsafe { multiply_high(a, b) }
     }
 
     #[inline(always)]
@@ -506,4 +506,17 @@ impl LookUp for Vbmi {
         };
         Vector::new(self.0, found)
     }
+}
+
+/// Given the intrinsic and a factor that a loop does not change, the compiler widens both factors, and takes five
+/// instructions.
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn multiply_high(a: __m512i, b: __m512i) -> __m512i {
+    let product;
+    // SAFETY: the instruction has only registers, and the function has its feature.
+    unsafe {
+        core::arch::asm!("vpmulhuw {}, {}, {}", lateout(zmm_reg) product, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags))
+    };
+    product
 }

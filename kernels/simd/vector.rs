@@ -95,6 +95,14 @@ impl<S: Simd, T: Lane> Vector<S, T> {
         unsafe { Ptr::new(&raw const self.register).element::<T>(index % S::lanes::<T>()).read() }
     }
 
+    /// Lane 0 of what a loop has gathered. Given [`Self::lane`], the compiler would keep that lane apart all through
+    /// the loop.
+    #[inline(always)]
+    pub fn first_lane(self) -> T {
+        // SAFETY: the register holds a lane.
+        unsafe { Ptr::new(&raw const self.register).opaque().read() }
+    }
+
     /// The same bits as other lanes. On the scalar tier, the lane is cut short or extended.
     #[inline(always)]
     pub fn cast<U: Lane>(self) -> Vector<S, U> {

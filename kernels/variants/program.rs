@@ -19,6 +19,8 @@ pub enum Dtypes {
     Floats,
     /// Floats, of which `f64` has only a scalar kernel.
     Functions,
+    /// Floats. Half floats have kernels of their own, whose last input is an `f32`.
+    Scaled,
     Logical,
     /// A condition, and then any dtype as its bits.
     Moved,
@@ -35,7 +37,7 @@ impl Dtypes {
         match self {
             Arithmetic | Division | Signless | Ordered | Powers => numbers(),
             Compared => product(&all, &["bool"]),
-            Floats | Functions => floats(),
+            Floats | Functions | Scaled => floats(),
             Logical => same(&["bool"]),
             Moved => same(&[&all[..], &["bool"]].concat()),
             Quantized => product(FLOATS, narrow),
@@ -116,7 +118,7 @@ impl Formula {
     pub fn kernel(self, (from, to): Pair) -> Map {
         let Self { name, arity, dtypes } = self;
         let work = match dtypes {
-            Arithmetic | Division | Logical | Moved if from == to => from,
+            Arithmetic | Division | Scaled | Logical | Moved if from == to => from,
             Compared | Quantized => working(from),
             Dequantized => working(to),
             _ if from == "f64" => from,
@@ -125,12 +127,14 @@ impl Formula {
         let (output, inputs) = match dtypes {
             Compared => (to, vec![work; 2]),
             Moved => (work, vec!["bool", work, work]),
+            Scaled => (work, vec![work, work, working(work)]),
             Quantized => (to, vec![work, work, to]),
             Dequantized => (work, vec![from, work, from]),
             _ => (work, vec![work; arity]),
         };
         let is_integer = INTEGERS.contains(&work);
         let stored = |dtype: &'static str| match dtypes {
+            Scaled => dtype,
             _ if dtypes == Moved || matches!(dtype, "bool" | "bf16") => unsigned(dtype),
             Arithmetic | Signless if is_integer => unsigned(dtype),
             _ => dtype,
@@ -151,7 +155,7 @@ impl Formula {
             // No tier can divide 64-bit integers.
             Division if is_integer && bits(work) == 64 => SCALAR,
             Powers | Functions if work != "f32" => SCALAR,
-            Arithmetic | Division => ALL,
+            Arithmetic | Division | Scaled => ALL,
             _ if matches!(stored(work), "f32" | "u32") => ALL,
             _ => UP_TO_AVX2,
         };
@@ -268,8 +272,8 @@ pub fn folds() -> Vec<Folds> {
 pub fn steps() -> Vec<Formula> {
     let mut formulas = Vec::new();
     macro_rules! step {
-        ($(#[$doc:meta])* $name:ident($($input:ident),+) for $dtypes:ident $($rest:tt)+) => {
-            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input)),+].len(), dtypes: $dtypes });
+        ($(#[$doc:meta])* $name:ident($($input:ident),+ $(; $($scalar:ident),+)?) for $dtypes:ident $($rest:tt)+) => {
+            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input),)+ $($(stringify!($scalar)),+)?].len(), dtypes: $dtypes });
         };
     }
     for_each_step!(step);
@@ -291,6 +295,8 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         "InverseRoot",
         "Normalized",
         "Affine",
+        "ShiftedAffine",
+        "LessProduct",
         "Product",
         "NormGradient",
     ];
@@ -300,5 +306,6 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         ("reduce", &["HighHalf"], &["i64", "u64"]),
         ("reduce", &["WideMean"], &["i64"]),
         ("normalize", NORMALIZING, &["f32", "f64"]),
+        ("normalize", &["Product"], &["f16", "bf16"]),
     ]
 }

@@ -7,11 +7,13 @@ use super::rows::{RowFormula, Rows, Statistics};
 use crate::error::Result;
 use crate::kernels::program::Value;
 use crate::kernels::program::formulas::{
-    Add, Affine, Deviation, Div, InverseRoot, MeanHigh, MeanLow, Mul, NormGradient, Normalized,
-    Product, SquaredDeviation,
+    Add, Affine, Deviation, Div, InverseRoot, LessProduct, MeanHigh, MeanLow, Mul, NormGradient,
+    Normalized, Product, ShiftedAffine, SquaredDeviation,
 };
-use crate::ops::{GroupNorm, LayerNorm, RmsNorm, Scaling};
+use crate::ops::{AxisSet, GroupNorm, LayerNorm, RmsNorm, Scaling};
 use crate::work::{Builtin, EachWork, Task};
+
+const MANY: usize = 64;
 
 /// Its statistics are a scale, and then the mean in two parts if it is centred.
 struct Norm {
@@ -144,7 +146,7 @@ impl Norm {
         let along = mean_of(builder, products);
         let mean =
             if self.is_centred { mean_of(builder, grad) } else { builder.constant(work, 0.0) };
-        let rest = builder.apply(NormGradient::KERNEL, work, &[grad, mean, normal, along]);
+        let rest = builder.apply(NormGradient::KERNEL, work, &[grad, normal, mean, along]);
         builder.apply(Mul::KERNEL, work, &[rest, statistics[0]])
     }
 }
@@ -172,7 +174,19 @@ impl RowFormula for Norm {
                 .map(|input| input.map(|input| read(builder, input))),
         );
         if let (&[scale], Some(weight), None) = (statistics, weight, bias) {
-            return builder.apply(Product::KERNEL, rows.work, &[x, scale, weight]);
+            let dtype = if rows.output(0).dtype == x.dtype { x.dtype } else { rows.work };
+            return builder.apply(Product::KERNEL, dtype, &[x, weight, scale]);
+        }
+        // Where many elements of a row share a weight and a bias, those take in the statistics first, which saves a pass.
+        let shared_by = |input: usize| {
+            AxisSet(rows.folded.0 & rows.input(input).still_axes(&rows.shape)).count(&rows.shape)
+        };
+        if let (&[scale, high, low], Some(weight), Some(bias)) = (statistics, weight, bias)
+            && shared_by(1).min(shared_by(2)) >= MANY
+        {
+            let weight = builder.apply(Mul::KERNEL, rows.work, &[scale, weight]);
+            let bias = builder.apply(LessProduct::KERNEL, rows.work, &[bias, low, weight]);
+            return builder.apply(ShiftedAffine::KERNEL, rows.work, &[x, high, weight, bias]);
         }
         let normal = Self::normalized(rows, builder, x, statistics);
         match (weight, bias) {

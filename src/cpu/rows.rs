@@ -13,6 +13,9 @@ use crate::ops::AxisSet;
 use crate::tensor::{DType, Dims};
 use crate::work::{EachWork, Task};
 
+/// The blocks of such rows fit a buffer, whose lines never compete for a place in the cache as the output's may.
+const SHORT_ROW: f64 = 64.0;
+
 /// The most statistics of a row.
 const STATISTICS: usize = 3;
 
@@ -168,7 +171,8 @@ impl<'a> Rows<'a> {
             let statistics = formula.statistics(
                 self,
                 builder,
-                Some(&output).filter(|output| output.dtype == self.work),
+                Some(&output)
+                    .filter(|output| output.dtype == self.work && self.count() > SHORT_ROW),
             );
             let value = formula.element(
                 self,

@@ -78,7 +78,7 @@ impl RowFormula for LogSoftmax {
 fn softmax_gradient(rows: &Rows<'_>, builder: &mut Builder<'_>, [grad, y]: [Value; 2]) -> Value {
     let products = builder.apply(Mul::KERNEL, rows.work, &[grad, y]);
     let dot = builder.sum(products);
-    builder.apply(ScaledDifference::KERNEL, rows.work, &[grad, dot, y])
+    builder.apply(ScaledDifference::KERNEL, rows.work, &[grad, y, dot])
 }
 
 fn log_softmax_gradient(

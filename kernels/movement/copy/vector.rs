@@ -1,6 +1,6 @@
 //! The loops that copy chunks, and fill rows.
 
-use crate::kernels::loops::formula::{Applied, Identity, Splats};
+use crate::kernels::loops::formula::{Applied, Identity, NO_INPUT};
 use crate::kernels::loops::{Axis, Grid, Row, Stores, write_row};
 use crate::kernels::simd::{Lane, Ptr, Simd, Vector, keep_rolled, prefetch_bytes};
 
@@ -91,12 +91,9 @@ pub unsafe fn copy_chunks<S: Simd>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>) {
                 ptrs,
                 #[inline(always)]
                 |[to, from]| {
-                    let mut splats = Splats::UNINIT;
-                    let bytes = Applied::<Identity, u8, u8, u8, u8>::new(
-                        simd,
+                    let bytes = Applied::<Identity, u8, u8, u8, u8, NO_INPUT>::new::<S, 2>(
                         [to, from],
                         [1; 2],
-                        &mut splats,
                     );
                     write_row::<S, u8, u8>(simd, to, chunk, stores, &bytes);
                 },

@@ -197,7 +197,7 @@ unsafe fn fold(
     };
     let (kernel, (starts, taps)) =
         (entries::weigh(tier, (dtypes[1], lanes, dtypes[0])), table.of(ranges[axis].clone()));
-    let loops = Weighing { planes, starts, taps, steps, columns, stores: machine.stores() };
+    let loops = Weighing { planes, starts, taps, steps, columns };
     // SAFETY: each call is a part of the box, on a tier that fits its columns.
     nest.for_each([target.ptr.step(ranges[axis].start, steps[0]), source.ptr], |ptrs| unsafe {
         kernel(ptrs, &loops)

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::Resizing;
 use super::table::Pass;
-use super::vector::CHAIN;
 use crate::kernels::DType;
 use crate::kernels::loops::{PerAxis, Ranges, Strided, volume};
 use crate::kernels::simd::{Ptr, WIDEST};
@@ -15,18 +14,21 @@ use crate::kernels::simd::{Ptr, WIDEST};
 const LEAST_ROW: usize = 16;
 
 /// What a box keeps of the axes that a transposition turns into rows, of a resized axis, and of the innermost one.
-const LEAST_LANES: usize = 32;
+const LEAST_LANES: usize = 64;
 const LEAST_RESIZED: usize = 32;
 const LEAST_INNERMOST: usize = 64;
 
-/// Each of the two buffers, unless a box of those sizes needs more.
-const BUFFER_BYTES: usize = 32 << 10;
+/// Each of the two buffers, unless a box of those sizes needs more. In L1, a box would cost more to set up than it saves.
+const BUFFER_BYTES: usize = 96 << 10;
 
 /// A larger box would leave threads too few to share.
 const MOST_ELEMENTS: usize = 128 << 10;
 
 /// With more taps, sixteen bits would lose a quarter of a byte's last place.
 const MOST_FIXED_TAPS: usize = 20;
+
+/// More, added one after another in `f32`, could break the bound for sums.
+const MOST_SINGLE_TAPS: usize = 100;
 
 /// A pass, or else a copy, and the tensor that it makes. The last step makes the output.
 #[derive(Clone, Debug)]
@@ -68,7 +70,7 @@ impl Resizing {
                 DType::U16
             }
             DType::U8 => DType::F32,
-            _ if [target, source].contains(&DType::F64) || taps > CHAIN * CHAIN => DType::F64,
+            _ if [target, source].contains(&DType::F64) || taps > MOST_SINGLE_TAPS => DType::F64,
             _ => DType::F32,
         }
     }

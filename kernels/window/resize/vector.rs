@@ -2,14 +2,12 @@
 
 #![cfg_attr(not(feature = "sample"), allow(dead_code))]
 
-use core::marker::PhantomData;
-
 use super::table::Tap;
-use crate::kernels::loops::{Axis, Row, Stores, write_row};
+use crate::kernels::loops::Axis;
 use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, keep_rolled};
 
-/// The most terms that are added one after another, and the most such sums.
-pub const CHAIN: usize = 32;
+/// The most `f64` terms that are added one after another.
+const LONG_CHAIN: usize = 256;
 
 /// The loops of one call, over the target and the source.
 pub struct Weighing {
@@ -20,37 +18,30 @@ pub struct Weighing {
     /// From one target to the next, and from one source to the next.
     pub steps: [isize; 2],
     pub columns: Axis<2>,
-    pub stores: Stores,
 }
 
-struct Weighted<'a, T, O> {
-    source: Ptr,
-    step: isize,
-    stride: isize,
-    taps: &'a [Tap],
-    types: PhantomData<(T, O)>,
-}
+/// A tap's row, and its weight.
+#[derive(Clone, Copy)]
+struct Source<W>(Ptr, W);
 
-impl<T: Element, O: Element> Weighted<'_, T, O> {
+impl<W: Lane> Source<W> {
+    #[inline(always)]
+    fn of(tap: &Tap, first: Ptr, step: isize) -> Self {
+        // SAFETY: a pattern's address is that of an element.
+        Self(first.step(tap.source, step), unsafe { Ptr::new(&tap.weight).read() })
+    }
+
     /// `u16` lanes hold a byte and eight bits of fraction.
     ///
     /// # Safety
-    /// The tap's row must have a vector from `index` on.
+    /// A vector of `T`s must be readable, so many bytes into the row.
     #[inline(always)]
-    unsafe fn term<S: Simd, W: Lane>(&self, simd: S, index: usize, tap: &Tap) -> Vector<S, W> {
-        let row = self.source.step(tap.source, self.step);
-        let from = if const { S::BYTES == 0 } {
-            row.step(index, self.stride)
-        } else {
-            row.element::<T>(index)
-        };
-        // SAFETY: the caller lends the vector, and a pattern's address is that of an element.
-        let (x, weight) = unsafe {
-            (
-                Vector::<S, W>::load_as::<T>(simd, from),
-                Vector::splat(simd, Ptr::new(&tap.weight).read::<W>()),
-            )
-        };
+    unsafe fn term<S: Simd, T: Element>(self, simd: S, bytes: isize) -> Vector<S, W> {
+        // SAFETY: the caller lends the vector.
+        let (x, weight) = (
+            unsafe { Vector::<S, W>::load_as::<T>(simd, self.0.offset(bytes)) },
+            Vector::splat(simd, self.1),
+        );
         match W::ID {
             u8::ID => x,
             u16::ID if T::SIZE == 1 => (x.cast::<u16>() << 8).mul_high(weight.cast()).cast(),
@@ -60,40 +51,103 @@ impl<T: Element, O: Element> Weighted<'_, T, O> {
     }
 }
 
-impl<T: Element, W: Lane, O: Element> Row<W> for Weighted<'_, T, O> {
-    #[cfg_attr(optimised, inline(always))]
-    unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
-        let (mut total, mut done) = (Vector::splat(simd, W::zero()), 0);
-        // SAFETY: the caller lends these columns of every tap's row, and each tap that is read is below the length.
-        unsafe {
-            if const { W::ID == u8::ID } {
-                return self.term(simd, index, self.taps.get_unchecked(0));
-            }
-            while done < self.taps.len() {
-                let (mut chain, end) = (
-                    self.term(simd, index, self.taps.get_unchecked(done)),
-                    self.taps.len().min(done + CHAIN),
-                );
-                for tap in self.taps.get_unchecked(done + 1..end) {
-                    chain = chain + self.term(simd, index, tap);
-                    keep_rolled();
-                }
-                total = if done == 0 {
-                    chain
-                } else {
-                    keep_rolled();
-                    total + chain
-                };
-                done = end;
-            }
+/// The taps of one target. The first `HELD` are kept in registers, and there are no others unless that is 0.
+struct Target<'a, W, const HELD: usize> {
+    held: [Source<W>; HELD],
+    taps: &'a [Tap],
+    first: Ptr,
+    step: isize,
+}
+
+impl<'a, W: Lane, const HELD: usize> Target<'a, W, HELD> {
+    #[inline(always)]
+    fn new(taps: &'a [Tap], first: Ptr, step: isize) -> Self {
+        Self {
+            held: core::array::from_fn(|tap| Source::of(&taps[tap], first, step)),
+            taps,
+            first,
+            step,
         }
-        // Each product in fixed point has lost half of its last place, on average.
-        let lost = (self.taps.len() / 2) as u16;
-        match (W::ID, O::SIZE) {
-            (u16::ID, 1) => ((total.cast::<u16>() + (lost + 128)) >> 8).cast(),
-            (u16::ID, _) => (total.cast::<u16>() + lost).cast(),
-            (_, 1) => total.max(total.constant(0.0)).at_most(255.0),
-            _ => total,
+    }
+
+    /// # Safety
+    /// A vector of `T`s must be readable, so many bytes into each tap's row, and one of `O`s writable at `to`.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn write<S: Simd, T: Element, O: Element>(&self, simd: S, to: Ptr, bytes: isize) {
+        let mut total = Vector::splat(simd, W::zero());
+        // SAFETY: the caller lends the vectors.
+        unsafe {
+            if let Some((first, rest)) = self.held.split_first() {
+                total = first.term::<S, T>(simd, bytes);
+                for source in rest {
+                    total = total + source.term::<S, T>(simd, bytes);
+                }
+            } else {
+                // Only `f64` lanes are given more taps than may be added one after another.
+                for taps in self.taps.chunks(if W::SIZE == 8 { LONG_CHAIN } else { usize::MAX }) {
+                    let mut chain =
+                        if W::SIZE == 8 { Vector::splat(simd, W::zero()) } else { total };
+                    for tap in taps {
+                        chain = chain
+                            + Source::of(tap, self.first, self.step).term::<S, T>(simd, bytes);
+                        keep_rolled();
+                    }
+                    total = if W::SIZE == 8 { total + chain } else { chain };
+                    if W::SIZE < 8 {
+                        break;
+                    }
+                }
+            }
+            // Each product in fixed point has lost half of its last place, on average.
+            let lost = (if HELD > 0 { HELD } else { self.taps.len() } / 2) as u16;
+            match (W::ID, O::SIZE) {
+                (u8::ID, _) => total,
+                (u16::ID, 1) => ((total.cast::<u16>() + (lost + 128)) >> 8).cast(),
+                (u16::ID, _) => (total.cast::<u16>() + lost).cast(),
+                (_, 1) => total.max(total.constant(0.0)).at_most(255.0),
+                _ => total,
+            }
+            .store_as::<O>(to);
+        }
+    }
+
+    /// # Safety
+    /// As [`weigh`], for one target.
+    #[inline(always)]
+    unsafe fn write_row<S: Simd, T: Element, O: Element>(
+        &self,
+        simd: S,
+        to: Ptr,
+        columns: Axis<2>,
+    ) {
+        let (lanes, group, len) = (S::lanes::<W>(), S::Group::lanes::<W>(), columns.len);
+        let [to_stride, from_stride] = if const { S::BYTES == 0 } {
+            columns.strides
+        } else {
+            [O::SIZE as isize, T::SIZE as isize]
+        };
+        let mut index = 0;
+        // SAFETY: no vector reaches past `len`. The last overlaps the one before.
+        unsafe {
+            while const { S::BYTES > 0 } && index < len / group * group {
+                self.write::<_, T, O>(
+                    simd.group(),
+                    to.step(index, to_stride),
+                    index as isize * from_stride,
+                );
+                index += group;
+                keep_rolled();
+            }
+            while index < len {
+                let start = index.min(len - lanes);
+                self.write::<_, T, O>(
+                    simd,
+                    to.step(start, to_stride),
+                    start as isize * from_stride,
+                );
+                index += lanes;
+                keep_rolled();
+            }
         }
     }
 }
@@ -101,39 +155,34 @@ impl<T: Element, W: Lane, O: Element> Row<W> for Weighted<'_, T, O> {
 /// Weighs `T`s in lanes of `W`, and writes `O`s. Lanes of `u8` copy the one tap that each target must have.
 ///
 /// # Safety
-/// The lists must be alive. The columns must be valid for each target and each tap in each plane, and the two sides apart. On a vector tier
-/// they must be contiguous, and hold a vector. If they are streamed, a fence must follow.
+/// The lists must be alive. The columns must be valid for each target and each tap in each plane, and the two sides
+/// apart. On a vector tier they must be contiguous, and hold a vector.
 #[inline(always)]
 pub unsafe fn weigh<S: Simd, T: Element, W: Lane, O: Element>(
     simd: S,
     ptrs: [Ptr; 2],
     loops: &Weighing,
 ) {
-    let Weighing { planes, starts, taps, steps, columns, stores } = *loops;
-    // SAFETY: the caller lends the lists.
-    let (starts, taps) = unsafe { (&*starts, &*taps) };
-    for plane in 0..planes.len {
-        let [mut target, source] = planes.step(ptrs, plane);
-        for ends in starts.windows(2) {
-            let values = Weighted::<T, O> {
-                source,
-                step: steps[1],
-                stride: columns.strides[1],
-                taps: &taps[ends[0]..ends[1]],
-                types: PhantomData,
-            };
-            // SAFETY: this is one target, and only the scalar tier is given strided columns.
-            unsafe {
-                if const { S::BYTES > 0 } {
-                    write_row::<S, W, O>(simd, target, columns.len, stores, &values);
+    let Weighing { planes, starts, taps, steps, columns } = *loops;
+    // SAFETY: the caller lends the lists, and each target in each plane.
+    unsafe {
+        let (starts, taps) = (&*starts, &*taps);
+        for plane in 0..planes.len {
+            let [mut to, first] = planes.step(ptrs, plane);
+            for ends in starts.windows(2) {
+                let taps = &taps[ends[0]..ends[1]];
+                if const { W::ID == u8::ID } {
+                    Target::<W, 1>::new(taps, first, steps[1])
+                        .write_row::<S, T, O>(simd, to, columns);
+                } else if taps.len() == 2 {
+                    Target::<W, 2>::new(taps, first, steps[1])
+                        .write_row::<S, T, O>(simd, to, columns);
                 } else {
-                    (0..columns.len).for_each(|column| {
-                        Row::<W>::at(&values, simd, column)
-                            .store_as::<O>(target.step(column, columns.strides[0]))
-                    });
+                    Target::<W, 0>::new(taps, first, steps[1])
+                        .write_row::<S, T, O>(simd, to, columns);
                 }
+                to = to.offset(steps[0]);
             }
-            target = target.offset(steps[0]);
         }
     }
 }
