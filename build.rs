@@ -75,7 +75,11 @@ fn lines<T>(items: impl IntoIterator<Item = T>, line: impl FnMut(T) -> String) -
 /// The tiers that a variant is built for on this target, from the narrowest up.
 fn built_tiers(variant: &Variant) -> Vec<(&'static str, &'static str)> {
     let is_x86 = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64");
-    let built = TIERS.into_iter().filter(|tier| variant.tiers.contains(&tier.0));
+    let built = TIERS.into_iter().filter(|tier| {
+        variant.tiers.iter().any(|&name| {
+            name == tier.0 || (!is_x86 && name.strip_suffix(" elsewhere") == Some(tier.0))
+        })
+    });
     built.filter(|(_, features)| is_x86 || features.is_empty()).collect()
 }
 

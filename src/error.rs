@@ -117,11 +117,12 @@ macro_rules! error {
 
 /// Returns an [`Error`] of the given variant unless the condition holds.
 macro_rules! ensure {
-    ($condition:expr, $variant:ident, $($message:tt)+) => {
-        if !$condition {
+    ($condition:expr, $variant:ident, $($message:tt)+) => {{
+        let holds: bool = $condition;
+        if !holds {
             return Err($crate::error::error!($variant, $($message)+));
         }
-    };
+    }};
 }
 
 pub(crate) use {ensure, error};

@@ -1,11 +1,19 @@
-//! SIMD tensor kernels that a runtime links as its CPU backend: [`Pad`], [`Concat`], [`Split`],
-//! [`AvgPool`], [`MaxPool`], [`Transpose`], [`Cast`] and broadcasting [`Mul`], [`Add`], [`Sub`] and
-//! [`Div`], forward and backward. The instruction set is chosen at run time, with no compiler flags.
+//! SIMD tensor kernels that a runtime links as its CPU backend, forward and backward. The instruction set is chosen at
+//! run time, with no compiler flags.
+//!
+//! | Kind | Operators |
+//! |---|---|
+//! | moves | [`Pad`], [`Concat`], [`Split`], [`Transpose`], [`Cast`] |
+//! | pooling | [`AvgPool`], [`MaxPool`], [`AdaptiveAvgPool`], [`AdaptiveMaxPool`] |
+//! | [elementwise](#elementwise-operators) | [`Add`], [`Mul`], [`Relu`], [`Gelu`], [`Less`], [`Where`], [`Quantize`] and more |
+//! | reductions | [`ReduceSum`], [`ReduceMean`], [`ReduceMax`], [`ReduceMin`], [`ArgMax`], [`ArgMin`] |
+//! | normalising | [`Softmax`], [`LogSoftmax`], [`LayerNorm`], [`RmsNorm`], [`GroupNorm`] |
+//! | sampling | [`Gather`], [`Resize`] |
 //!
 //! There are three levels, each built on the next.
 //!
 //! **One call.** Every operator has a typed function, and an `_into` form that writes to the
-//! caller's memory and allocates nothing.
+//! caller's memory and allocates nothing but the [scratch memory](Plan::scratch_bytes) that a few need.
 //!
 //! ```
 //! use oplane::{Tensor, View};
@@ -55,6 +63,8 @@
 //! |---|---|---|
 //! | `std` | yes | reads `OPLANE_TIER`; without it the crate is `no_std` with `alloc` |
 //! | `integers`, `half`, `double` | yes | kernels for integers, for f16 and bf16, and for f64 |
+//! | `elementwise` | yes | kernels for the elementwise operators other than Add, Sub, Mul and Div |
+//! | `reduce`, `normalize`, `sample` | yes | kernels for the reductions, for softmax and the norms, and for Gather and Resize |
 //! | `rayon` | no | `RayonExecutor` |
 //! | `ndarray` | no | zero-copy conversions of views to and from `ndarray` |
 

@@ -84,11 +84,12 @@ impl Caller<'_> {
     }
 
     fn operator(&mut self, rank: usize) -> Option<Operator> {
-        let kind = self.choices.below(13);
+        let kind = self.choices.below(24);
         let pooled = rank.saturating_sub(2);
         let (mut op, mut inputs, mut outputs) = (null_mut(), 1, 1);
         let (count, axis) = (self.or_wild(rank as i64) as usize, self.small(-2, 2));
         let fill = self.choices.word(2);
+        let number = self.choices.pick(&[0.5, 1.5, 0.0, -1.0, 1e300, f64::NAN]);
         // SAFETY: each list has `LIST` entries, and `fill` is as wide as any element.
         let status = unsafe {
             match kind {
@@ -157,6 +158,65 @@ impl Caller<'_> {
                     let makers = [oplane_op_adaptive_avg_pool, oplane_op_adaptive_max_pool];
                     makers[kind - 11](&attrs, &mut op)
                 }
+                13..=15 => {
+                    let count = self.choices.below(3);
+                    let attrs = OplaneReduceAttrs {
+                        struct_size: self.struct_size::<OplaneReduceAttrs>(),
+                        count: self.or_wild(count as i64) as usize,
+                        axes: self.optional_list(count, -2, 2),
+                        keep_dims: self.small(0, 1) as i32,
+                        rounding: self.small(0, 3 * i64::from(kind == 13)) as i32,
+                    };
+                    [oplane_op_reduce_mean, oplane_op_reduce_min, oplane_op_arg_max][kind - 13](
+                        &attrs, &mut op,
+                    )
+                }
+                16 | 17 => {
+                    inputs = kind - 15;
+                    let attrs = OplaneAxisAttrs {
+                        struct_size: self.struct_size::<OplaneAxisAttrs>(),
+                        axis,
+                    };
+                    [oplane_op_softmax, oplane_op_gather][kind - 16](&attrs, &mut op)
+                }
+                18..=20 => {
+                    let is_grouped = i64::from(kind == 20);
+                    let attrs = OplaneNormAttrs {
+                        struct_size: self.struct_size::<OplaneNormAttrs>(),
+                        count: self.or_wild(1 - is_grouped) as usize,
+                        axes: if kind == 20 { null() } else { self.optional_list(1, -2, 2) },
+                        groups: self.small(is_grouped, 2 * is_grouped) as usize,
+                        epsilon: self.choices.pick(&[null(), &raw const number]),
+                        has_weight: self.small(0, 1) as i32,
+                        has_bias: self.small(0, 1) as i32,
+                        channels_last: self.small(0, is_grouped),
+                    };
+                    inputs += usize::from(attrs.has_weight != 0) + usize::from(attrs.has_bias != 0);
+                    [oplane_op_layer_norm, oplane_op_rms_norm, oplane_op_group_norm][kind - 18](
+                        &attrs, &mut op,
+                    )
+                }
+                21 => {
+                    let (sizes, scales) = (self.optional_list(pooled, 1, 6), [number; LIST]);
+                    let attrs = OplaneResizeAttrs {
+                        struct_size: self.struct_size::<OplaneResizeAttrs>(),
+                        count: self.or_wild(pooled as i64) as usize,
+                        sizes,
+                        scales: if sizes.is_null() { scales.as_ptr() } else { null() },
+                        cubic_coefficient: self.choices.pick(&[null(), &raw const number]),
+                        exclude_outside: null(),
+                        mode: self.small(0, 5) as i32,
+                        coordinates: self.small(0, 3) as i32,
+                        antialias: self.small(0, 1) as i32,
+                        channels_last: self.small(0, 1) as i32,
+                    };
+                    oplane_op_resize(&attrs, &mut op)
+                }
+                22 => oplane_op_leaky_relu(number, &mut op),
+                23 => {
+                    inputs = 3;
+                    oplane_op_clip(&mut op)
+                }
                 _ => {
                     inputs = 2;
                     [oplane_op_add, oplane_op_sub, oplane_op_mul, oplane_op_div][kind - 7](&mut op)
@@ -164,8 +224,14 @@ impl Caller<'_> {
             }
         };
         assert_eq!(op.is_null(), status != OPLANE_OK);
-        let (is_max_pool, is_arithmetic) = (matches!(kind, 5 | 12), matches!(kind, 7..=10));
-        succeeded(status).then_some(Operator { op, inputs, outputs, is_max_pool, is_arithmetic })
+        let family = match kind {
+            5 | 12 => Family::MaxPool,
+            15 => Family::ArgMax,
+            17 => Family::Gather,
+            7..=10 | 14 | 16 | 18..=20 | 22 | 23 => Family::SavesInputs,
+            _ => Family::Linear,
+        };
+        succeeded(status).then_some(Operator { op, inputs, outputs, family })
     }
 
     /// The tensors of a pass, with the shapes that the operator infers.
@@ -179,7 +245,11 @@ impl Caller<'_> {
             (0..rank).map(|_| self.choices.pick(&[2, 3, 1, 4, 5, 2, 3, 0])).collect();
         let dtype = self.dtype();
         let result = if self.choices.one_in(8) { self.dtype() } else { dtype };
-        let xs: Vec<_> = (0..operator.inputs).map(|_| self.tensor(dtype, &shape)).collect();
+        let mut xs: Vec<_> = (0..operator.inputs).map(|_| self.tensor(dtype, &shape)).collect();
+        if operator.family == Family::Gather {
+            xs[1] = self.tensor(I64, &shape[..rank.min(1)]);
+        }
+        let result = if operator.family == Family::ArgMax { I64 } else { result };
         let mut ys: Vec<_> = (0..operator.outputs).map(|_| self.tensor(result, &shape)).collect();
         // SAFETY: the operator is live, and each shape has room for any rank.
         let status = unsafe {
@@ -187,17 +257,18 @@ impl Caller<'_> {
         };
         // Planning must refuse what inference did, so it is sometimes given the chance.
         (succeeded(status) || self.choices.one_in(2)).then_some(())?;
-        if let (true, [_, indices]) = (operator.is_max_pool, &mut ys[..]) {
+        if let (Family::MaxPool, [_, indices]) = (operator.family, &mut ys[..]) {
             indices.dtype = I64;
         }
         if pass == OPLANE_FORWARD {
             return Some([xs, ys]);
         }
-        if operator.is_max_pool && self.choices.one_in(2) {
+        if operator.family == Family::MaxPool && self.choices.one_in(2) {
             ys = vec![ys[0], DLTensor { dtype: I64, ..ys[0] }];
-        } else if operator.is_max_pool || operator.is_arithmetic {
+        } else if operator.family != Family::Linear {
             ys.splice(1.., xs.iter().copied());
         }
+        xs.truncate(if operator.family == Family::Gather { 1 } else { usize::MAX });
         let skipped = usize::from(pass != OPLANE_BACKWARD);
         Some([ys, xs.into_iter().skip(skipped).collect()])
     }
@@ -207,8 +278,17 @@ struct Operator {
     op: *mut OplaneOp,
     inputs: usize,
     outputs: usize,
-    is_max_pool: bool,
-    is_arithmetic: bool,
+    family: Family,
+}
+
+/// Which tensors an operator's passes take.
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Linear,
+    SavesInputs,
+    MaxPool,
+    ArgMax,
+    Gather,
 }
 
 impl Drop for Operator {
@@ -257,7 +337,7 @@ unsafe extern "C" fn backwards(_: *mut c_void, n: usize, work: OplaneWork, closu
 fn exercise(caller: &mut Caller<'_>) -> Option<()> {
     let rank = caller.choices.pick(&[3, 4, 2, 1, 0]);
     let operator = caller.operator(rank)?;
-    let pass = caller.small(0, if operator.is_arithmetic { 3 } else { 1 }) as i32;
+    let pass = caller.small(0, if operator.family == Family::SavesInputs { 3 } else { 1 }) as i32;
     let [mut inputs, mut outputs] = caller.tensors(&operator, rank, pass)?;
     let mut arena = INITIAL.clone();
     let base: *mut c_void = arena.as_mut_ptr().cast();
@@ -278,8 +358,10 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
     let status = unsafe {
         oplane_plan_create(operator.op, pass, xs, x_count, ys, y_count, &options, &mut plan)
     };
-    let has_saved_indices =
-        operator.is_max_pool && inputs.get(1).is_some_and(|second| second.dtype.code == I64.code);
+    let has_indices = matches!(operator.family, Family::MaxPool | Family::Gather)
+        && inputs
+            .last()
+            .is_some_and(|last| (last.dtype.code, last.dtype.bits) == (I64.code, I64.bits));
     drop(operator);
     succeeded(status).then_some(())?;
 
@@ -287,9 +369,9 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
         |tensors: &[DLTensor]| tensors.iter().map(covered_bytes).collect::<Option<Vec<_>>>();
     if let (Some(read), Some(written)) = (cover(&inputs), cover(&outputs)) {
         let mut before = INITIAL.clone();
-        if has_saved_indices {
+        if has_indices {
             // The arena's own bytes would be refused every time.
-            for element in read[1].chunks(8) {
+            for element in read[read.len() - 1].chunks(8) {
                 let index = if caller.choices.one_in(8) { caller.small(0, 7) } else { -1 };
                 before[element[0]..][..8].copy_from_slice(&index.to_ne_bytes());
             }

@@ -25,7 +25,7 @@ fn logistic(numerator: f64, (x, rest): Extended) -> f64 {
         return fma(numerator, rest, numerator) * half * half;
     }
     let odds = exp(-x);
-    numerator / (1.0 + fma(odds, -rest, odds))
+    numerator / (1.0 + (odds - odds * rest))
 }
 
 /// Further from zero than this, each function here is a straight line.

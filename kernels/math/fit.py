@@ -68,7 +68,9 @@ def erf_form(x: Array) -> tuple[Array, Array]:
     return erfc(-x / math.sqrt(2)) / 2, np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi)
 
 
-def emit_gelu(name: str, form: Callable[[Array], tuple[Array, Array]], limit: float, count: int) -> None:
+def emit_gelu(
+    name: str, form: Callable[[Array], tuple[Array, Array]], limit: float, count: int
+) -> None:
     """Past the limit, the tail of gelu counts as zero, and a little further that of its slope."""
 
     def slope(x: Array) -> Array:
@@ -96,10 +98,16 @@ def main() -> None:
     emit("EXP", "exp(r) = 1 + r P(r).", fit(powers(r, 1, 5), np.expm1(r), np.exp(-r)))
 
     f = nodes(math.sqrt(0.5) - 1, math.sqrt(2) - 1)
-    emit("LOG", "ln(1 + f) = f + f^2 P(f).", fit(powers(f, 2, 7), np.log1p(f) - f, 1 / np.abs(np.log1p(f))))
+    emit(
+        "LOG",
+        "ln(1 + f) = f + f^2 P(f).",
+        fit(powers(f, 2, 7), np.log1p(f) - f, 1 / np.abs(np.log1p(f))),
+    )
 
     r = nodes(0, 1.6)
-    emit("SIN", "sin(r) = r + r^3 P(r^2).", fit(powers(r**2, 1, 4), np.sin(r) / r - 1, r / np.sin(r)))
+    emit(
+        "SIN", "sin(r) = r + r^3 P(r^2).", fit(powers(r**2, 1, 4), np.sin(r) / r - 1, r / np.sin(r))
+    )
 
     x = nodes(0, 8.5)
     ratio, terms, below = np.tanh(x) / x, powers(x**2, 1, 4), np.ones_like(x)
@@ -110,9 +118,17 @@ def main() -> None:
     emit("TANH_BELOW", "Q.", [1.0, *both[4:]])
 
     x = nodes(0, 1)
-    emit("ERF_NEAR", "erf(x) = x + x P(x^2), up to 1.", fit(powers(x**2, 0, 7), erf(x) / x - 1, x / erf(x)))
+    emit(
+        "ERF_NEAR",
+        "erf(x) = x + x P(x^2), up to 1.",
+        fit(powers(x**2, 0, 7), erf(x) / x - 1, x / erf(x)),
+    )
     x = nodes(1, 4)
-    emit("ERF_FAR", "erf(x) = 1 - exp(P(x - 1)), from 1 to 4.", fit(powers(x - 1, 0, 6), np.log(erfc(x)), erfc(x) + 1e-7))
+    emit(
+        "ERF_FAR",
+        "erf(x) = 1 - exp(P(x - 1)), from 1 to 4.",
+        fit(powers(x - 1, 0, 6), np.log(erfc(x)), erfc(x) + 1e-7),
+    )
 
     emit_gelu("GELU", erf_form, 6.5, 8)
     emit_gelu("GELU_TANH", tanh_form, 5.5, 9)

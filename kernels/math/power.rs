@@ -47,6 +47,11 @@ fn single_power<S: Simd>(base: Doubles<S>, exponent: Doubles<S>) -> Doubles<S> {
     if is_square.expand().is_zero().first().is_none() {
         return base * base;
     }
+    let is_ordinary =
+        base.is_above(0.0).then((base + exponent.abs()).is_below(f64::INFINITY).expand());
+    if is_ordinary.cast::<u64>().is_zero().first().is_none() {
+        return is_square.select(base * base, exp(ln(base) * exponent));
+    }
     // An infinite exponent acts as a large, even one.
     let (size, exponent) = (base.abs(), exponent.at_least(-1e39).at_most(1e39));
     let is_extreme = size.is_zero() | size.equals(size.constant(f64::INFINITY));

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::Chunks;
 use crate::kernels::DType;
-use crate::kernels::loops::{Machine, Nest, PerAxis, Strided, for_each};
+use crate::kernels::loops::{Machine, Nest, Strided, for_each};
 use crate::kernels::simd::{Ptr, prefetch};
 
 /// How many indices are turned into offsets at a time, for all the slices that they name.
@@ -24,7 +24,7 @@ pub struct Gathering<'a> {
 /// An index that is out of range, and where it is among the indices.
 pub struct WildIndex {
     pub index: i64,
-    pub place: PerAxis<usize>,
+    pub place: alloc::vec::Vec<usize>,
 }
 
 impl Gathering<'_> {
@@ -96,7 +96,7 @@ impl Gathering<'_> {
         // SAFETY: the range is all of the indices.
         unsafe { self.for_each_raw(0..self.count(), visit) };
         let Some((index, mut number)) = wild else { return Ok(()) };
-        let mut place = PerAxis::from(self.index_shape);
+        let mut place = self.index_shape.to_vec();
         place.iter_mut().rev().for_each(|len| (number, *len) = (number / *len, number % *len));
         Err(WildIndex { index, place })
     }

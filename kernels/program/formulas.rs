@@ -27,8 +27,12 @@ const fn position(name: &str, names: &[&str]) -> usize {
 }
 
 /// An operator's later operands are often scalars. That is worth a loop if its formula is short, and commonly used so.
-const fn scalars(dtypes: &str, arity: usize) -> usize {
-    if matches!(dtypes.as_bytes(), b"Functions" | b"Powers" | b"Compared") { 0 } else { arity - 1 }
+const fn scalars<T: Element>(dtypes: &str, arity: usize) -> usize {
+    match dtypes.as_bytes() {
+        b"Functions" | b"Powers" | b"Compared" => 0,
+        b"Division" if !T::IS_FLOAT => 0,
+        _ => arity - 1,
+    }
 }
 
 /// Defines a formula, if it has a body. That may name the result's element `T`, the lanes `W` and the tier `S`.
@@ -68,7 +72,7 @@ macro_rules! row {
         -> $result:ident { for $dtypes:ident in $bound:ident: $body:expr }
         $({ $($of:ident: $formula:ident $(($($argument:ident),+))? $(= $gradient:expr)?;)+ })?
     ) => {
-        formula!($op in $bound($($operand),+ $(, $attribute)*) = $body, scalars(stringify!($dtypes), <Self as Formula<W>>::ARITY));
+        formula!($op in $bound($($operand),+ $(, $attribute)*) = $body, scalars::<T>(stringify!($dtypes), <Self as Formula<W>>::ARITY));
         $($(formula!($formula in Float($($($argument),+)?) $(= $gradient)?, 0);)+)?
 
         impl $op<()> {

@@ -112,6 +112,16 @@ unsafe fn sum_slice<T: Element, W: Float>(
     if members.is_empty() && adds {
         return;
     }
+    if columns.len == 1 && members.len() <= CHAIN {
+        // SAFETY: the caller lends the element of the table, and that of each member.
+        return unsafe {
+            let load = |element: Ptr| Vector::<_, W>::load_as::<T>(Scalar, element);
+            let total = members.iter().fold(Vector::splat(Scalar, W::zero()), |total, &offset| {
+                total + load(ptrs[0].offset(offset))
+            });
+            if adds { total + load(ptrs[1]) } else { total }.store_as::<T>(ptrs[1]);
+        };
+    }
     let mut room = [core::mem::MaybeUninit::<W>::uninit(); COLUMNS];
     for first in (0..columns.len).step_by(COLUMNS) {
         let ([picked, table], len) = (columns.step(ptrs, first), COLUMNS.min(columns.len - first));

@@ -31,6 +31,10 @@ unsafe fn offer(total: Ptr, position: isize) {
 /// # Safety
 /// As [`super::fold::along`].
 #[inline(always)]
+#[expect(
+    clippy::extra_unused_type_parameters,
+    reason = "it is built with the arguments of `across`"
+)]
 pub unsafe fn along<S: Simd, W: Lane, U>(simd: S, ptrs: [Ptr; 5], grid: &Grid<5>) {
     let Axis { len, strides: [_, stride, _, step, _] } = grid.axes[2];
     grid.for_each_row(

@@ -27,6 +27,14 @@ macro_rules! for_each_step {
             ExpBelow(x; greatest) for Functions in Float: exp_of_negative(x - greatest)
         }
         $each! {
+            ExpStrictlyBelow(x; greatest) for Functions in Float:
+                (x - greatest).equals(x.constant(0.0)).select(x.constant(0.0), exp_of_negative(x - greatest))
+        }
+        $each! {
+            /// `log(count + rest)`, which keeps a `rest` that is lost in the sum with a count of 1.
+            LogOfSum(count, rest) for Functions in Float: log(count + rest) + (rest - (count + rest - count)) / (count + rest)
+        }
+        $each! {
             LessBoth(x; first, second) for Floats in Float: x - first - second
         }
         $each! {

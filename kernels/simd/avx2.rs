@@ -516,6 +516,9 @@ impl LookUp for Avx2 {
 
 /// Given the intrinsic and a factor that a loop does not change, the compiler widens both factors, and takes five
 /// instructions.
+///
+/// # Safety
+/// The CPU must have AVX2.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn multiply_high(a: __m256i, b: __m256i) -> __m256i {

@@ -510,6 +510,9 @@ impl LookUp for Vbmi {
 
 /// Given the intrinsic and a factor that a loop does not change, the compiler widens both factors, and takes five
 /// instructions.
+///
+/// # Safety
+/// The CPU must have AVX-512 F and BW.
 #[inline]
 #[target_feature(enable = "avx512f,avx512bw")]
 fn multiply_high(a: __m512i, b: __m512i) -> __m512i {

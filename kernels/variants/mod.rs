@@ -146,6 +146,8 @@ type Tiers = &'static [&'static str];
 const ALL: Tiers = &["Scalar", "Portable", "Avx2", "Avx512"];
 const VECTORS: Tiers = &["Portable", "Avx2", "Avx512"];
 const UP_TO_AVX2: Tiers = &["Scalar", "Portable", "Avx2"];
+/// For rarer types. On x86-64, a CPU without AVX2 makes do with the scalar kernel.
+const ONE_VECTOR_TIER: Tiers = &["Scalar", "Portable elsewhere", "Avx2"];
 const SCALAR: Tiers = &["Scalar"];
 
 /// Vector loops of one signature.

@@ -156,8 +156,9 @@ impl Formula {
             Division if is_integer && bits(work) == 64 => SCALAR,
             Powers | Functions if work != "f32" => SCALAR,
             Arithmetic | Division | Scaled => ALL,
-            _ if matches!(stored(work), "f32" | "u32") => ALL,
-            _ => UP_TO_AVX2,
+            Quantized | Dequantized if work == "f64" => SCALAR,
+            _ if work == "f32" || (dtypes == Moved && bits(work) == 32) => ALL,
+            _ => ONE_VECTOR_TIER,
         };
         let [o, a, b, c] =
             [output, inputs[0], inputs[1.min(arity - 1)], inputs[arity - 1]].map(stored);
@@ -170,7 +171,7 @@ impl Formula {
                 &[work, unsigned(work)],
             )
         };
-        let is_summed = matches!(name, "Mul" | "Deviation" | "SquaredDeviation")
+        let is_summed = matches!(name, "Mul" | "MatchedShare" | "Deviation" | "SquaredDeviation")
             && matches!(work, "f32" | "f64");
         Map {
             variant: variant(
@@ -201,7 +202,13 @@ pub struct Fold {
 
 fn fold_variants(module: [&'static str; 2], dtype: &str, arguments: &[&str]) -> [Variant; 2] {
     module.map(|body| {
-        variant(String::new(), body, if dtype == "f32" { ALL } else { UP_TO_AVX2 }, &[], arguments)
+        variant(
+            String::new(),
+            body,
+            if dtype == "f32" { ALL } else { ONE_VECTOR_TIER },
+            &[],
+            arguments,
+        )
     })
 }
 
@@ -284,10 +291,12 @@ pub fn steps() -> Vec<Formula> {
 pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static str])> {
     const NORMALIZING: &[&str] = &[
         "ExpBelow",
+        "ExpStrictlyBelow",
+        "MatchedShare",
+        "LogOfSum",
         "LessBoth",
         "ScaledDifference",
         "Exp",
-        "Log",
         "Deviation",
         "SquaredDeviation",
         "MeanHigh",

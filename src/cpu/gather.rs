@@ -24,11 +24,12 @@ impl Builtin for Gather {
 
     fn scratch_bytes(&self, task: &Task<'_>, _: usize) -> usize {
         let table = task.outputs.get(0);
-        match self.axis(table.rank()).ok().filter(|_| task.is_backward && !table.is_empty()) {
-            Some(axis) => gather_gradient_words(table.shape()[axis], task.inputs.get(2).len())
-                .saturating_mul(size_of::<usize>()),
-            None => 0,
+        if !task.is_backward || table.is_empty() {
+            return 0;
         }
+        let words =
+            |axis: usize| gather_gradient_words(table.shape()[axis], task.inputs.get(2).len());
+        self.axis(table.rank()).map_or(0, words).saturating_mul(size_of::<usize>())
     }
 }
 

@@ -43,9 +43,9 @@ pub(crate) unsafe fn run(
 ) -> Result<()> {
     let (job, task) =
         Job::new(op, tier, [inputs, Specs::Viewed(call.outputs)], place, call.accumulate);
-    // SAFETY: the work is made for the specs of these views, and has the scratch memory that it needs.
     let run = |call: &mut Call<'_>| {
         job.with_machine(call, |machine, call| {
+            // SAFETY: the work is made for the specs of these views, and has the scratch memory that it needs.
             lower(op, &task, &mut |work| unsafe { work.run(machine, call) })
         })
     };
@@ -215,8 +215,8 @@ impl Planned {
 impl Kernel for Planned {
     fn run(&self, call: &mut Call<'_>) -> Result<()> {
         let works = &self.works[usize::from(call.accumulate)];
-        // SAFETY: only the plan that owns this kernel can reach it, and that checks the views and the scratch memory.
         let outcome = self.job.with_machine(call, |machine, call| {
+            // SAFETY: only the plan that owns this kernel can reach it, and that checks the views and the scratch memory.
             works.iter().try_for_each(|work| unsafe { work.run(machine, call) })
         });
         outcome.map_err(|error| error.within(self.id))

@@ -196,7 +196,7 @@ impl<'a> Rows<'a> {
             count.set(statistics.len());
         };
         self.fold(&self.input(0), &keep, each)?;
-        self.for_each_box(&mut |first, size| {
+        self.for_each_box(|first, size| {
             let at = |operand: Operand| operand.from(first.iter().map(|&index| index as isize));
             let write = |builder: &mut Builder<'_>| {
                 let statistics: Statistics = (0..count.get())
@@ -215,7 +215,7 @@ impl<'a> Rows<'a> {
     }
 
     /// The tile, on the rows' axes. One that starts or ends inside a group is up to three boxes there.
-    fn for_each_box(&self, visit: &mut dyn FnMut(&[usize], &[usize]) -> Result<()>) -> Result<()> {
+    fn for_each_box(&self, mut visit: impl FnMut(&[usize], &[usize]) -> Result<()>) -> Result<()> {
         let (mut first, mut size): (Dims, Dims) =
             (self.corner().collect(), self.task.outputs.get(0).shape().into());
         let Some(axis) = self.groups else { return visit(&first, &size) };

@@ -7,24 +7,17 @@ use super::rows::{RowFormula, Rows, Statistics};
 use crate::error::Result;
 use crate::kernels::program::Value;
 use crate::kernels::program::formulas::{
-    Div, Exp, ExpBelow, LessBoth, Log, Mul, ScaledDifference, Sub,
+    Div, Exp, ExpBelow, ExpStrictlyBelow, LessBoth, LogOfSum, MatchedShare, Mul, ScaledDifference,
+    Sub,
 };
 use crate::ops::{AxisSet, LogSoftmax, Softmax};
 use crate::work::{Builtin, EachWork, Task};
 
-/// Each row's greatest element, and the sum of the exponentials that lie below that.
-fn greatest_and_sum(
-    rows: &Rows<'_>,
-    builder: &mut Builder<'_>,
-    parking: Option<&Operand>,
-) -> [Value; 2] {
+/// The input, and each row's greatest element.
+fn with_greatest(rows: &Rows<'_>, builder: &mut Builder<'_>) -> [Value; 2] {
     let x = builder.read(&rows.input(0));
     let x = builder.convert(x, rows.work);
-    let greatest = builder.greatest_number(x);
-    let powers = builder.apply(ExpBelow::KERNEL, rows.work, &[x, greatest]);
-    // A long row would otherwise compute them again in its last pass.
-    parking.into_iter().for_each(|output| builder.write(output, powers));
-    [greatest, builder.sum(powers)]
+    [x, builder.greatest_number(x)]
 }
 
 impl RowFormula for Softmax {
@@ -34,8 +27,11 @@ impl RowFormula for Softmax {
         builder: &mut Builder<'_>,
         parking: Option<&Operand>,
     ) -> Statistics {
-        let ([greatest, sum], one) =
-            (greatest_and_sum(rows, builder, parking), builder.constant(rows.work, 1.0));
+        let [x, greatest] = with_greatest(rows, builder);
+        let powers = builder.apply(ExpBelow::KERNEL, rows.work, &[x, greatest]);
+        // A long row would otherwise compute them again in its last pass.
+        parking.into_iter().for_each(|output| builder.write(output, powers));
+        let (sum, one) = (builder.sum(powers), builder.constant(rows.work, 1.0));
         smallvec![greatest, builder.apply(Div::KERNEL, rows.work, &[one, sum])]
     }
 
@@ -59,8 +55,13 @@ impl RowFormula for LogSoftmax {
         builder: &mut Builder<'_>,
         _: Option<&Operand>,
     ) -> Statistics {
-        let [greatest, sum] = greatest_and_sum(rows, builder, None);
-        smallvec![greatest, builder.apply(Log::KERNEL, rows.work, &[sum])]
+        // The maxima are counted apart from the rest, so that a result near zero keeps its digits.
+        let ([x, greatest], one) = (with_greatest(rows, builder), builder.constant(rows.work, 1.0));
+        let maxima = builder.apply(MatchedShare::KERNEL, rows.work, &[x, greatest, one]);
+        let count = builder.sum(maxima);
+        let powers = builder.apply(ExpStrictlyBelow::KERNEL, rows.work, &[x, greatest]);
+        let rest = builder.sum(powers);
+        smallvec![greatest, builder.apply(LogOfSum::KERNEL, rows.work, &[count, rest])]
     }
 
     fn element(

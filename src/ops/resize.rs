@@ -48,7 +48,7 @@ pub enum Coordinates {
     HalfPixel,
     /// The same, but a single output is at 0.
     PytorchHalfPixel,
-    /// At `i * (length - 1) / (length * scale - 1)`, and a single output at 0.
+    /// At `i * (inputs - 1) / (outputs - 1)` whatever the scale, and a single output at 0.
     AlignCorners,
     /// At `i / scale`.
     Asymmetric,
@@ -66,8 +66,8 @@ enum Target {
 /// exact value, saturated, and a constant image stays constant. With the defaults, the results are those of Pillow,
 /// PyTorch and OpenCV. A run needs [scratch memory](crate::Plan::scratch_bytes).
 ///
-/// Planning fails if the input's rank does not match, if a spatial length is 0 or above 2^40 on either side, or if a
-/// scale or the coefficient is not finite.
+/// Planning fails if the input's rank does not match, if a spatial length is 0 or above 2^40 on either side, if the
+/// greater length of each axis would make too large a tensor, or if a scale or the coefficient is not finite.
 ///
 /// ```
 /// use oplane::{Resize, Tensor, View};
@@ -220,7 +220,7 @@ impl Resize {
             (Coordinates::PytorchHalfPixel | Coordinates::AlignCorners, _) if outputs == 1 => {
                 Mapping::Ratio { times: 0, plus: 0, over: 1 }
             }
-            (Coordinates::AlignCorners, Target::Sizes(_)) => {
+            (Coordinates::AlignCorners, _) => {
                 Mapping::Ratio { times: from - 1, plus: 0, over: to - 1 }
             }
             (Coordinates::Asymmetric, Target::Sizes(_)) => {
@@ -229,13 +229,8 @@ impl Resize {
             (_, Target::Sizes(_)) => {
                 Mapping::Ratio { times: 2 * from, plus: from - to, over: 2 * to }
             }
-            (Coordinates::AlignCorners, _) => Mapping::Scaled {
-                shift: 0.0,
-                times: sources as f64 - 1.0,
-                over: sources as f64 * scale - 1.0,
-            },
-            (Coordinates::Asymmetric, _) => Mapping::Scaled { shift: 0.0, times: 1.0, over: scale },
-            (_, _) => Mapping::Scaled { shift: 0.5, times: 1.0, over: scale },
+            (Coordinates::Asymmetric, _) => Mapping::Scaled { shift: 0.0, scale },
+            (_, _) => Mapping::Scaled { shift: 0.5, scale },
         };
         let weights = match self.interpolation_mode() {
             Interpolation::Nearest(Nearest::RoundPreferFloor) => {
@@ -282,6 +277,14 @@ impl Rules for Resize {
         (self.first_axis()..)
             .zip(self.resolve(input.shape())?)
             .for_each(|(axis, filter)| shape[axis] = filter.outputs);
+        // What lies between two passes has some lengths of each.
+        let greater = shape.iter().zip(input.shape()).map(|(output, input)| *output.max(input));
+        ensure!(
+            greater.fold(size_of::<f64>(), usize::saturating_mul) <= isize::MAX as usize,
+            Shape,
+            "resizing {:?} to {shape:?} is too large",
+            input.shape()
+        );
         each(&shape)
     }
 

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use libm::{exp, log, sqrt};
+use libm::{exp, log1p, sqrt};
 
 use super::elementwise::broadcast;
 use super::rows::{Known, read_row, row_at, sum};
@@ -11,18 +11,21 @@ use crate::error::Result;
 use crate::ops::{GroupNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax};
 use crate::tensor::{Dims, Region};
 
+/// `result` is given an element less the greatest, and the sum of those differences' exponentials, less 1.
 fn softmax(values: &mut Values<'_>, axis: usize, result: fn(f64, f64) -> f64) -> Result<()> {
     let known = Known::new();
     values.define(0, |inputs, index| {
         let (row, read) = (row_at(&inputs.shapes()[0], &[axis], index), |index: &[usize]| {
             Ok(inputs.read(0, index)?.to_f64())
         });
-        let (greatest, total) = known.of(&row, || {
+        let (greatest, excess) = known.of(&row, || {
             let row = read_row(&row, read)?;
             let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-            Ok((greatest, sum(row.iter().map(|x| exp(x - greatest)))))
+            let first = row.iter().position(|x| x - greatest == 0.0);
+            let others = row.iter().enumerate().filter(|&(place, _)| Some(place) != first);
+            Ok((greatest, sum(others.map(|(_, x)| exp(x - greatest)))))
         })?;
-        Ok(result(read(index)? - greatest, total).into())
+        Ok(result(read(index)? - greatest, excess).into())
     })
 }
 
@@ -52,8 +55,8 @@ fn softmax_gradient(
 
 impl Reference for Softmax {
     fn forward(&self, values: &mut Values<'_>) -> Result<()> {
-        softmax(values, self.axis(values.inputs.shapes()[0].len())?, |below, total| {
-            exp(below) / total
+        softmax(values, self.axis(values.inputs.shapes()[0].len())?, |below, excess| {
+            exp(below) / (1.0 + excess)
         })
     }
 
@@ -69,8 +72,8 @@ impl Reference for Softmax {
 
 impl Reference for LogSoftmax {
     fn forward(&self, values: &mut Values<'_>) -> Result<()> {
-        softmax(values, self.axis(values.inputs.shapes()[0].len())?, |below, total| {
-            below - log(total)
+        softmax(values, self.axis(values.inputs.shapes()[0].len())?, |below, excess| {
+            below - log1p(excess)
         })
     }
 

@@ -75,10 +75,7 @@ impl Resize {
             (Coordinates::PytorchHalfPixel | Coordinates::AlignCorners, _) if outputs == 1 => {
                 (0, 0.0)
             }
-            (Coordinates::AlignCorners, None) => exact(i * (from - 1), to - 1),
-            (Coordinates::AlignCorners, Some(scale)) => {
-                rounded(i as f64 * (from - 1) as f64 / (from as f64 * scale - 1.0))
-            }
+            (Coordinates::AlignCorners, _) => exact(i * (from - 1), to - 1),
             (Coordinates::Asymmetric, None) => exact(i * from, to),
             (Coordinates::Asymmetric, Some(scale)) => rounded(i as f64 / scale),
             (_, None) => exact((2 * i + 1) * from - to, 2 * to),

@@ -128,6 +128,8 @@ fn softmax_neither_overflows_nor_cancels() {
     check(Softmax::new, F32, &[1.0, NAN, 2.0], &[NAN; 3], 0.0);
     check(LogSoftmax::new, F32, &[3e8, 3e8], &[-std::f64::consts::LN_2; 2], 1e-7);
     check(LogSoftmax::new, F32, &[0.0, -200.0], &[0.0, -200.0], 0.0);
+    check(LogSoftmax::new, F32, &[INF, 1.0], &[NAN, NAN], 0.0);
+    check(LogSoftmax::new, F32, &[0.0, -40.0], &[-(-40f64).exp(), -40.0], 1e-23);
 }
 
 #[test]

@@ -732,11 +732,13 @@ size_t oplane_plan_scratch_bytes(const struct OplanePlan *plan);
 size_t oplane_plan_useful_scratch_bytes(const struct OplanePlan *plan);
 
 // Sets `*elements` to the headroom that the output needs over an input, for a scheduler that shares
-// buffers: for Pad what it adds, for Add, Sub, Mul and Div 0, and otherwise the whole input.
+// buffers: for Pad what it adds, 0 for an operator that runs in place, and otherwise the whole input.
 //
 // # Safety
 // `plan` must be live, and `elements` writable.
-OplaneStatus oplane_plan_protected(const struct OplanePlan *plan, size_t input, size_t *elements);
+OplaneStatus oplane_plan_protected(const struct OplanePlan *plan,
+                                   size_t input,
+                                   size_t *elements);
 
 // One line for people that tells the kernel, the dtype pair and the instruction set. The text lives
 // as long as the plan. It is "" for null.
@@ -752,8 +754,8 @@ const char *oplane_plan_describe(const struct OplanePlan *plan);
 OplaneStatus oplane_op_resize(const struct OplaneResizeAttrs *attrs, struct OplaneOp **result);
 
 // Computes the outputs. The tensors must have the planned dtypes, shapes and strides. No output may
-// overlap another tensor, except that the forward output of Add, Sub, Mul or Div may be exactly one
-// of its inputs. Null `options` stands for the defaults.
+// overlap another tensor, except that the forward output of an elementwise operator, a softmax or a
+// norm may be exactly one of its inputs. Null `options` stands for the defaults.
 //
 // # Safety
 // `plan` must be live, each array must have its count of tensors, and each tensor must describe

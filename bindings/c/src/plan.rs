@@ -126,7 +126,7 @@ pub unsafe extern "C" fn oplane_plan_useful_scratch_bytes(plan: *const OplanePla
 }
 
 /// Sets `*elements` to the headroom that the output needs over an input, for a scheduler that shares
-/// buffers: for Pad what it adds, for Add, Sub, Mul and Div 0, and otherwise the whole input.
+/// buffers: for Pad what it adds, 0 for an operator that runs in place, and otherwise the whole input.
 ///
 /// # Safety
 /// `plan` must be live, and `elements` writable.

@@ -31,8 +31,8 @@ pub const OPLANE_RUN_ACCUMULATE: u64 = 1;
 unsafe impl Growable for OplaneRunOptions {}
 
 /// Computes the outputs. The tensors must have the planned dtypes, shapes and strides. No output may
-/// overlap another tensor, except that the forward output of Add, Sub, Mul or Div may be exactly one
-/// of its inputs. Null `options` stands for the defaults.
+/// overlap another tensor, except that the forward output of an elementwise operator, a softmax or a
+/// norm may be exactly one of its inputs. Null `options` stands for the defaults.
 ///
 /// # Safety
 /// `plan` must be live, each array must have its count of tensors, and each tensor must describe

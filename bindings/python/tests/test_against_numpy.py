@@ -6,9 +6,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from support import (
     ALL_PAIRS,
-    DTYPES,
     ARITHMETIC,
     BF16,
+    DTYPES,
     FLOATS,
     NUMBER_PAIRS,
     PAD_MODES,

@@ -47,6 +47,96 @@ def test_arithmetic(rng, check, name):
         check(getattr(torch, name), getattr(oplane, f"{name}_backward"), *shapes)
 
 
+UNARY = "abs cos erf exp gelu leaky_relu neg relu sigmoid silu sin tanh"
+
+
+@pytest.mark.parametrize("name", UNARY.split())
+def test_activations(check, name):
+    forward = getattr(torch, name, None) or getattr(F, name)
+    backward = getattr(oplane, f"{name}_backward")
+    check(lambda x: forward(3 * x), lambda g, x: 3 * backward(g, 3 * x), (7, 41))
+
+
+def test_other_elementwise_functions(check):
+    shape, keep = (7, 41), np.arange(41) % 3 == 0
+    check(
+        lambda x: F.hardswish(2 * x), lambda g, x: 2 * oplane.hard_swish_backward(g, 2 * x), shape
+    )
+    check(
+        lambda x: F.gelu(x, approximate="tanh"),
+        lambda g, x: oplane.gelu_backward(g, x, "tanh"),
+        shape,
+    )
+    for name in ["log", "sqrt"]:
+        forward, backward = getattr(torch, name), getattr(oplane, f"{name}_backward")
+        check(lambda x, f=forward: f(x + 3), lambda g, x, b=backward: b(g, x + 3), shape)
+    check(lambda a, b: (a + 3) ** b, lambda g, a, b: oplane.pow_backward(g, a + 3, b), shape, (41,))
+    check(torch.maximum, oplane.maximum_backward, shape, (41,))
+    check(torch.minimum, oplane.minimum_backward, shape, (7, 1))
+    check(torch.clamp, oplane.clip_backward, shape, (41,), (7, 1))
+    check(
+        lambda a, b: torch.where(torch.tensor(keep), a, b),
+        lambda g, a, b: oplane.where_backward(g, keep, a, b),
+        shape,
+        (7, 1),
+    )
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_reductions_and_softmax(check, axis):
+    shape = (5, 70, 3)
+    for name, forward in [
+        ("sum", torch.sum),
+        ("mean", torch.mean),
+        ("max", torch.amax),
+        ("min", torch.amin),
+    ]:
+        backward = getattr(oplane, f"{name}_backward")
+        # Rounding makes ties.
+        check(
+            lambda x, f=forward: f(x + (x.round() - x).detach(), axis),
+            lambda g, x, b=backward: b(g, x.round(), axis),
+            shape,
+        )
+    for name in ["softmax", "log_softmax"]:
+        ours, backward = getattr(oplane, name), getattr(oplane, f"{name}_backward")
+        check(
+            lambda x, f=name: getattr(torch, f)(x, axis),
+            lambda g, x, f=ours, b=backward: b(g, f(x, axis), axis),
+            shape,
+        )
+
+
+def test_norms_and_gather(check):
+    shape, row, channels, indices = (3, 6, 5, 41), (5, 41), (6,), np.array([[0, 5], [-1, 2]])
+    check(
+        lambda x, w, b: F.layer_norm(x, row, w, b),
+        lambda *args: oplane.layer_norm_backward(*args, axis=(2, 3)),
+        shape,
+        row,
+        row,
+    )
+    check(lambda x, w: F.rms_norm(x, (41,), w, 1e-5), oplane.rms_norm_backward, shape, (41,))
+    check(
+        lambda x, w, b: F.group_norm(x, 2, w, b),
+        lambda *args: oplane.group_norm_backward(*args, groups=2),
+        shape,
+        channels,
+        channels,
+    )
+    check(lambda x: x[:, indices], lambda g, x: oplane.gather_backward(g, x, indices, 1), shape)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("antialias", [False, True])
+def test_resize(check, mode, antialias):
+    check(
+        lambda x: F.interpolate(x, (9, 50), mode=f"bi{mode}", antialias=antialias),
+        lambda grad, x: oplane.resize_backward(grad, x, (9, 50), mode=mode, antialias=antialias),
+        (2, 3, 31, 20),
+    )
+
+
 @pytest.mark.parametrize("_", range(CASES))
 def test_transpose_concat_and_split(rng, check, _):
     shape = random_shape(rng, ranks=(1, 4))

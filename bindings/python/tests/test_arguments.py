@@ -164,7 +164,7 @@ def test_a_refused_out_is_untouched(example):
     longer = like(example(inputs), lambda y: np.full((*y.shape[:-1], 11), 77, y.dtype))
     with pytest.raises(ValueError, match="shape"):
         example(inputs, out=longer)
-    assert all((y == 77).all() for y in as_list(longer))
+    assert all((y == np.array(77).astype(y.dtype)).all() for y in as_list(longer))
     with pytest.raises(ValueError, match="read-only"):
         example(inputs, out=like(example(inputs), lambda y: np.broadcast_to(y, y.shape)))
 

@@ -11,6 +11,7 @@ from support import (
     ALL_PAIRS,
     BF16,
     as_list,
+    assert_alike,
     assert_same,
     every_function,
     like,
@@ -50,7 +51,7 @@ def test_inputs_and_outputs(example):
     expected = example(inputs)
     out = like(expected, lambda y: Producer(np.zeros_like(y, order="F")))
     assert example([Producer(x) for x in inputs], out=out) is out
-    assert_same([y.array for y in as_list(out)], expected)
+    assert_alike(example, [y.array for y in as_list(out)], expected)
 
 
 @pytest.mark.parametrize("producer", [Producer, UnversionedProducer])

@@ -1,5 +1,6 @@
 """The names, stubs, docstrings and manual agree with the module."""
 
+import builtins
 import doctest
 import importlib.metadata
 import pathlib
@@ -7,7 +8,7 @@ import subprocess
 import sys
 
 import oplane
-from support import EXAMPLES
+from support import EXAMPLES, FUNCTIONS
 
 TYPED_USE = """
 from typing import Any
@@ -35,9 +36,12 @@ def run_module(folder, *args):
 
 
 def test_every_function_has_a_docstring_and_an_example():
-    functions = set(oplane.__all__) - {"__version__"}
-    assert functions == {example.name for example in EXAMPLES} | {"set_num_threads", "tier"}
-    assert all(getattr(oplane, name).__doc__ for name in functions)
+    assert set(FUNCTIONS) == {example.name for example in EXAMPLES} | {"set_num_threads", "tier"}
+    assert all(function.__doc__ for function in FUNCTIONS.values())
+
+
+def test_importing_everything_hides_no_builtin():
+    assert set(oplane.__all__) == {"__version__", *FUNCTIONS} - set(dir(builtins))
 
 
 def test_the_version_is_the_packages():

@@ -9,6 +9,7 @@ from support import (
     ARITHMETIC,
     BF16,
     as_list,
+    assert_alike,
     assert_same,
     every_backward,
     every_function,
@@ -54,10 +55,10 @@ def clean(result):
 def test_inputs_and_outputs(example, layout, dtype):
     inputs = [powers_of_two(x) for x in example.inputs(dtype)]
     expected = example(inputs)
-    assert_same(example([layout(x) for x in inputs]), expected)
+    assert_alike(example, example([layout(x) for x in inputs]), expected)
     out = like(expected, lambda y: layout(np.full_like(y, 77)))
     assert example(inputs, out=out) is out
-    assert_same(clean(out), expected)
+    assert_alike(example, clean(out), expected)
 
 
 @every_backward
@@ -85,10 +86,13 @@ def test_broadcast_inputs(example):
 def test_out_overlapping_an_input(example, shift):
     first, *others = example.inputs()
     expected = example([first, *others])
-    y, memory = as_list(expected)[0], np.zeros(1000, "f4")
-    shared = memory[shift:][: y.size].reshape(y.shape)
+    y, memory = as_list(expected)[0], np.zeros(1000, "f8")
+    shared = memory.view(y.dtype)[shift:][: y.size].reshape(y.shape)
     out = like(expected, lambda each: shared if each is y else np.empty_like(each))
-    example([laid_out(first, memory[: first.size].reshape(first.shape)), *others], out=out)
+    example(
+        [laid_out(first, memory.view(first.dtype)[: first.size].reshape(first.shape)), *others],
+        out=out,
+    )
     assert_same(out, expected)
 
 

@@ -9,8 +9,8 @@ use libm::{ceil, floor};
 pub enum Mapping {
     /// At exactly `(i * times + plus) / over`.
     Ratio { times: i128, plus: i128, over: i128 },
-    /// At `(i + shift) * times / over - shift`.
-    Scaled { shift: f64, times: f64, over: f64 },
+    /// At `(i + shift) / scale - shift`.
+    Scaled { shift: f64, scale: f64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,8 +47,8 @@ impl Filter {
                 let below = numerator.div_euclid(over);
                 (below as i64, (numerator - below * over) as i64 as f64 / over as i64 as f64)
             }
-            Mapping::Scaled { shift, times, over } => {
-                let position = (output as f64 + shift) * times / over - shift;
+            Mapping::Scaled { shift, scale } => {
+                let position = (output as f64 + shift) / scale - shift;
                 (floor(position) as i64, position - floor(position))
             }
         }
@@ -58,7 +58,7 @@ impl Filter {
     fn step(&self) -> f64 {
         match self.mapping {
             Mapping::Ratio { times, over, .. } => times as f64 / over as f64,
-            Mapping::Scaled { times, over, .. } => times / over,
+            Mapping::Scaled { scale, .. } => 1.0 / scale,
         }
     }
 

@@ -371,8 +371,8 @@ fn signature(
 fn values(choices: &mut Choices<'_>, variant: Variant) -> Values {
     let sums = variant.sums_floats();
     // Dividing by a subnormal overflows, and scaling one underflows.
-    let subnormals = !(sums && matches!(variant.operator, "Div" | "Log" | "Sqrt" | "Pow"))
-        && !variant.normalizes();
+    let divides = sums && matches!(variant.operator, "Div" | "Log" | "Sqrt" | "Pow");
+    let subnormals = !divides && !variant.normalizes();
     // Which of inf and NaN these make of inf depends on how they are worked out.
     let is_finite =
         variant.operator == "Resize" || (variant.normalizes() && variant.pass == Pass::Backward);

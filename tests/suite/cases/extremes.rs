@@ -3,11 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use oplane::{
-    AdaptiveAvgPool, AdaptiveMaxPool, AnyOperator, AutoPad, AvgPool, Backward, Cast, Chain, Concat,
-    Context, DType, Div, Forward, MaxPool, Mul, Output, Pad, PadMode, Pool, Region, Result,
-    RunOptions, Spec, Split, Step, Tier, Transpose, View, ViewBase, ViewMut, access::Readable,
-};
+use oplane::access::Readable;
+use oplane::*;
 
 use super::{Buffer, Choices, Plannable, tile};
 
@@ -116,9 +113,48 @@ fn pool<R: Default>(choices: &mut Choices<'_>, pooled: usize) -> Pool<R> {
     op
 }
 
+fn resize(choices: &mut Choices<'_>, resized: usize) -> Resize {
+    use {Coordinates::*, Interpolation::*};
+    let scale = |choices: &mut Choices<'_>| {
+        choices.pick(&[0.5, 1.0, 2.5, 0.0, -1.0, 1e-12, 1e300, f64::NAN])
+    };
+    let op = match choices.one_in(2) {
+        true => Resize::new(list(choices, resized, size)),
+        false => Resize::by(list(choices, resized, scale)),
+    };
+    op.interpolation(choices.pick(&[Linear, Cubic(None), Nearest(oplane::Nearest::Ceil)]))
+        .coordinates(choices.pick(&[HalfPixel, PytorchHalfPixel, AlignCorners, Asymmetric]))
+        .antialias(choices.one_in(2))
+        .channels_last(choices.one_in(2))
+}
+
+/// As [`operator`], for one that works along axes.
+fn row_operator(choices: &mut Choices<'_>) -> (AnyOperator, Vec<Vec<usize>>, bool) {
+    let (kind, rank, axis, count) =
+        (choices.below(9), choices.below(5), signed(choices), choices.below(3));
+    let (axes, mut shapes) = (list(choices, count, signed), vec![list(choices, rank, size)]);
+    let has_side_input = kind == 7 || (matches!(kind, 4..=6) && choices.one_in(2));
+    shapes.extend(has_side_input.then(|| list(choices, 1, size)));
+    let op = match kind {
+        0 => AnyOperator::new(ReduceMean::new(axes).keep_dims(choices.one_in(2))),
+        1 => AnyOperator::new(ReduceMin::new(axes)),
+        2 => AnyOperator::new(ArgMax::new(axis)),
+        3 => AnyOperator::new(LogSoftmax::new(axis)),
+        4 => AnyOperator::new(LayerNorm::new(axes).affine(has_side_input, false)),
+        5 => AnyOperator::new(RmsNorm::new(axes).affine(false, has_side_input)),
+        6 => AnyOperator::new(GroupNorm::new(size(choices)).affine(has_side_input, false)),
+        7 => AnyOperator::new(Gather::new(axis)),
+        _ => AnyOperator::new(resize(choices, rank.saturating_sub(2))),
+    };
+    (op, shapes, !matches!(kind, 0 | 8))
+}
+
 /// An operator, the shapes of its inputs, and whether its backward pass reads them.
 fn operator(choices: &mut Choices<'_>) -> (AnyOperator, Vec<Vec<usize>>, bool) {
     use PadMode::*;
+    if choices.one_in(3) {
+        return row_operator(choices);
+    }
     let (kind, rank) = (choices.below(10), choices.below(4));
     let (pooled, axis) = (rank.max(1), signed(choices));
     let shape = list(choices, if kind < 3 { pooled + 2 } else { rank }, size);
@@ -216,7 +252,13 @@ fn plan_and_run(op: &dyn Plannable, dtype: DType, inputs: &[Vec<usize>], outputs
         let (read, mut written): (Vec<_>, Vec<_>) = (read.collect(), written.collect());
         let mut views: Vec<Output<'_>> = written.iter_mut().map(Buffer::view_mut).collect();
         let read: Vec<_> = read.iter().map(Buffer::view).collect();
-        op.run(&context, &read, &mut views, RunOptions::new()).unwrap();
+        op.run(
+            &context,
+            &read,
+            &mut views,
+            RunOptions::new().allocate_scratch(plan.scratch_bytes() > 0),
+        )
+        .unwrap();
         assert!(written.iter().all(Buffer::margins_are_intact), "{op:?} writes outside: {plan:?}");
         Some(written.iter().flat_map(Buffer::span).copied().collect::<Vec<u8>>())
     });

@@ -317,36 +317,271 @@ def max_pool_backward(
     out: _Out | None = None,
     accumulate: bool = False,
 ) -> _Out: ...
-def gelu(x: _Tensor, approximate: Literal["none", "tanh"] = "none", *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def gelu_backward(grad: _Tensor, x: _Tensor, approximate: Literal["none", "tanh"] = "none", *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def clip(x: _Operand, min: _Operand | None = None, max: _Operand | None = None, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def clip_backward(grad: _Tensor, x: _Operand, min: _Operand | None = None, max: _Operand | None = None, *, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
-def quantize(x: _Operand, scale: _Operand, zero_point: _Operand | None = None, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def dequantize(q: _Operand, scale: _Operand, zero_point: _Operand | None = None, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def sum(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def sum_backward(grad: _Tensor, x: _Tensor | _Ints, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def mean(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def mean_backward(grad: _Tensor, x: _Tensor | _Ints, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def max(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def max_backward(grad: _Tensor, x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def min(x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def min_backward(grad: _Tensor, x: _Tensor, axis: _Axes | None = None, keepdims: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def argmax(x: _Tensor, axis: SupportsIndex | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def argmin(x: _Tensor, axis: SupportsIndex | None = None, keepdims: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def softmax(x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def softmax_backward(grad: _Tensor, y: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def log_softmax(x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def log_softmax_backward(grad: _Tensor, y: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def layer_norm(x: _Tensor, weight: _Operand | None = None, bias: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def layer_norm_backward(grad: _Tensor, x: _Tensor, weight: _Operand | None = None, bias: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
-def rms_norm(x: _Tensor, weight: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def rms_norm_backward(grad: _Tensor, x: _Tensor, weight: _Operand | None = None, axis: _Axes = -1, eps: float = 1e-5, *, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
-def group_norm(x: _Tensor, weight: _Tensor | None = None, bias: _Tensor | None = None, *, groups: SupportsIndex, eps: float = 1e-5, channels_last: bool = False, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def group_norm_backward(grad: _Tensor, x: _Tensor, weight: _Tensor | None = None, bias: _Tensor | None = None, *, groups: SupportsIndex, eps: float = 1e-5, channels_last: bool = False, out: _Gradients | None = None, accumulate: bool = False) -> _Gradients: ...
-def gather(x: _Tensor, indices: _Tensor | int, axis: SupportsIndex = 0, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def gather_backward(grad: _Tensor, x: _Tensor, indices: _Tensor | int, axis: SupportsIndex = 0, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
-def resize(x: _Tensor, sizes: _Ints | None = None, scales: Sequence[float] | None = None, mode: Literal["nearest", "linear", "cubic"] = "linear", coordinates: _Coordinates = "half_pixel", nearest: _Nearest = "round_prefer_floor", antialias: bool = False, exclude_outside: bool | None = None, cubic_coefficient: float | None = None, channels_last: bool = False, *, out: _Out | None = None, dtype: DTypeLike | None = None) -> _Out: ...
-def resize_backward(grad: _Tensor, x: _Tensor | _Ints, sizes: _Ints | None = None, scales: Sequence[float] | None = None, mode: Literal["nearest", "linear", "cubic"] = "linear", coordinates: _Coordinates = "half_pixel", nearest: _Nearest = "round_prefer_floor", antialias: bool = False, exclude_outside: bool | None = None, cubic_coefficient: float | None = None, channels_last: bool = False, *, out: _Out | None = None, accumulate: bool = False) -> _Out: ...
+def gelu(
+    x: _Tensor,
+    approximate: Literal["none", "tanh"] = "none",
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def gelu_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    approximate: Literal["none", "tanh"] = "none",
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def clip(
+    x: _Operand,
+    min: _Operand | None = None,
+    max: _Operand | None = None,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def clip_backward(
+    grad: _Tensor,
+    x: _Operand,
+    min: _Operand | None = None,
+    max: _Operand | None = None,
+    *,
+    out: _Gradients | None = None,
+    accumulate: bool = False,
+) -> _Gradients: ...
+def quantize(
+    x: _Operand,
+    scale: _Operand,
+    zero_point: _Operand | None = None,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def dequantize(
+    q: _Operand,
+    scale: _Operand,
+    zero_point: _Operand | None = None,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def sum(
+    x: _Tensor,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def sum_backward(
+    grad: _Tensor,
+    x: _Tensor | _Ints,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def mean(
+    x: _Tensor,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def mean_backward(
+    grad: _Tensor,
+    x: _Tensor | _Ints,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def max(
+    x: _Tensor,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def max_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def min(
+    x: _Tensor,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def min_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    axis: _Axes | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def argmax(
+    x: _Tensor,
+    axis: SupportsIndex | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def argmin(
+    x: _Tensor,
+    axis: SupportsIndex | None = None,
+    keepdims: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def softmax(
+    x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None
+) -> _Out: ...
+def softmax_backward(
+    grad: _Tensor,
+    y: _Tensor,
+    axis: SupportsIndex = -1,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def log_softmax(
+    x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None
+) -> _Out: ...
+def log_softmax_backward(
+    grad: _Tensor,
+    y: _Tensor,
+    axis: SupportsIndex = -1,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def layer_norm(
+    x: _Tensor,
+    weight: _Operand | None = None,
+    bias: _Operand | None = None,
+    axis: _Axes = -1,
+    eps: float = 1e-5,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def layer_norm_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    weight: _Operand | None = None,
+    bias: _Operand | None = None,
+    axis: _Axes = -1,
+    eps: float = 1e-5,
+    *,
+    out: _Gradients | None = None,
+    accumulate: bool = False,
+) -> _Gradients: ...
+def rms_norm(
+    x: _Tensor,
+    weight: _Operand | None = None,
+    axis: _Axes = -1,
+    eps: float = 1e-5,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def rms_norm_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    weight: _Operand | None = None,
+    axis: _Axes = -1,
+    eps: float = 1e-5,
+    *,
+    out: _Gradients | None = None,
+    accumulate: bool = False,
+) -> _Gradients: ...
+def group_norm(
+    x: _Tensor,
+    weight: _Tensor | None = None,
+    bias: _Tensor | None = None,
+    *,
+    groups: SupportsIndex,
+    eps: float = 1e-5,
+    channels_last: bool = False,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def group_norm_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    weight: _Tensor | None = None,
+    bias: _Tensor | None = None,
+    *,
+    groups: SupportsIndex,
+    eps: float = 1e-5,
+    channels_last: bool = False,
+    out: _Gradients | None = None,
+    accumulate: bool = False,
+) -> _Gradients: ...
+def gather(
+    x: _Tensor,
+    indices: _Tensor | int,
+    axis: SupportsIndex = 0,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def gather_backward(
+    grad: _Tensor,
+    x: _Tensor,
+    indices: _Tensor | int,
+    axis: SupportsIndex = 0,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
+def resize(
+    x: _Tensor,
+    sizes: _Ints | None = None,
+    scales: Sequence[float] | None = None,
+    mode: Literal["nearest", "linear", "cubic"] = "linear",
+    coordinates: _Coordinates = "half_pixel",
+    nearest: _Nearest = "round_prefer_floor",
+    antialias: bool = False,
+    exclude_outside: bool | None = None,
+    cubic_coefficient: float | None = None,
+    channels_last: bool = False,
+    *,
+    out: _Out | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Out: ...
+def resize_backward(
+    grad: _Tensor,
+    x: _Tensor | _Ints,
+    sizes: _Ints | None = None,
+    scales: Sequence[float] | None = None,
+    mode: Literal["nearest", "linear", "cubic"] = "linear",
+    coordinates: _Coordinates = "half_pixel",
+    nearest: _Nearest = "round_prefer_floor",
+    antialias: bool = False,
+    exclude_outside: bool | None = None,
+    cubic_coefficient: float | None = None,
+    channels_last: bool = False,
+    *,
+    out: _Out | None = None,
+    accumulate: bool = False,
+) -> _Out: ...
 def set_num_threads(n: SupportsIndex) -> None: ...
 def tier() -> Literal["scalar", "portable", "avx2", "avx512"]: ...
 

@@ -43,7 +43,7 @@ pub fn backward<'py>(
 
 macro_rules! backward_function {
     ($op:ident $name:ident $operands:tt $attributes:tt) => {};
-    ($op:ident $name:ident($($operand:ident)+) [$($attribute:ident = $default:literal)*] $gradients:tt) => {paste! {
+    ($op:ident $name:ident($($operand:ident)+) [$($attribute:ident = $default:tt)*] $gradients:tt) => {paste! {
         #[doc = "The gradients of ``" $name "``, from that of its result."]
         ///
         /// Each is summed over the axes on which its operand was broadcast. Several are a tuple, and
@@ -68,7 +68,7 @@ macro_rules! row {
     ($(#[$doc:meta])* Clip $($rest:tt)+) => {};
     ($(#[$doc:meta])* Quantize $($rest:tt)+) => {};
     ($(#[$doc:meta])* Dequantize $($rest:tt)+) => {};
-    ($(#[doc = $doc:literal])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*)
+    ($(#[doc = $doc:literal])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:tt)*)
         -> $result:ident $formula:tt $($gradients:tt)?
     ) => {
         $(#[doc = $doc])*
