@@ -172,7 +172,11 @@ pub(crate) fn missing_pair(
     for (index, pair) in sorted.iter().enumerate() {
         _ = write!(message, "{} {pair}", if index == 0 { "" } else { "," });
     }
-    message.push_str(if sorted.is_empty() { " none" } else { "" });
+    message.push_str(match backend {
+        _ if !sorted.is_empty() => "",
+        super::CPU => " none, since this build leaves the operator out",
+        _ => " none",
+    });
     Error::DType { message }
 }
 
