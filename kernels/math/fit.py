@@ -17,7 +17,8 @@ erf: Callable[[Array], Array] = np.vectorize(math.erf)
 
 
 def nodes(low: float, high: float) -> Array:
-    return low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, 3002)[1:-1])) / 2
+    cosines: Array = np.cos(np.linspace(0, np.pi, 3002)[1:-1])
+    return low + (high - low) * (1 - cosines) / 2
 
 
 def minimax(basis: Array, target: Array, weight: Array) -> Array:

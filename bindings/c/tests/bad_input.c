@@ -63,7 +63,7 @@ static void bad_plans(void) {
   DLTensor longs = tensor(I64, y_data, shape, 2), remote = x;
   remote.device.device_type = 2;
   FAILS(run(cast, OPLANE_FORWARD, &remote, 1, &y, 1), DEVICE, "input 0");
-  FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, x), 2, &longs, 1), DTYPE, "i64");
+  FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, x), &longs, 1), DTYPE, "i64");
   FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, longs), &y, 1), DTYPE, "input 1 is i64");
   FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, f32(x_data, SHAPE(3))), &y, 1), SHAPE, "broadcast");
   FAILS(run(mul, OPLANE_FORWARD, NULL, 0, NULL, 0), ARGUMENT, "found 0 inputs");
@@ -82,7 +82,7 @@ static void overlaps(void) {
   FAILS(oplane_plan_run(copy, &x, 1, &shifted, 1, NULL), LAYOUT, "output 0 overlaps input 0");
   FAILS(run(cast, OPLANE_FORWARD, &x, 1, &folded, 1), LAYOUT, "overlap itself");
   FAILS(run(mul, OPLANE_FORWARD, TENSORS(y, x), &shifted, 1), LAYOUT, "overlaps input 1");
-  FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, shifted), &x, 1), LAYOUT, "the other input");
+  FAILS(run(mul, OPLANE_FORWARD, TENSORS(x, shifted), &x, 1), LAYOUT, "another input");
   FAILS(run(mul, OPLANE_BACKWARD, TENSORS(x, x, x), TENSORS(y, y)), LAYOUT, "overlaps output");
 }
 
