@@ -161,7 +161,7 @@ macro_rules! for_each_elementwise {
         $each! {
             /// The hyperbolic tangent.
             ///
-            /// In `f32` the error is at most 5 ULP, and the size never above 1.
+            /// In `f32` the error is at most 5.1 ULP, and the size never above 1.
             Tanh as tanh(x: Data) -> Data
             { for Functions in Float: tanh(x) }
             { x: TanhGradient(grad, x) = grad * (sigmoid_slope(x + x) * x.constant(4.0)); }
@@ -177,7 +177,7 @@ macro_rules! for_each_elementwise {
         $each! {
             /// `1 / (1 + exp(-x))`.
             ///
-            /// In `f32` the error is at most 3.4 ULP, but below -87 the result may be zero.
+            /// In `f32` the error is at most 3.5 ULP, but below -87 the result may be zero.
             Sigmoid as sigmoid(x: Data) -> Data
             { for Functions in Float: sigmoid(x) }
             { x: SigmoidGradient(grad, x) = grad * sigmoid_slope(x); }

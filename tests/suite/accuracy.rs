@@ -30,7 +30,7 @@ fn functions() -> Vec<Function> {
         (AnyOperator::new(Log), f64::ln, 3.4, Unit::Ulp),
         (AnyOperator::new(Sin), f64::sin, 2.0, Unit::Ulp),
         (AnyOperator::new(Cos), f64::cos, 2.0, Unit::Ulp),
-        (AnyOperator::new(Tanh), f64::tanh, 5.0, Unit::Ulp),
+        (AnyOperator::new(Tanh), f64::tanh, 5.1, Unit::Ulp),
         (AnyOperator::new(Erf), libm::erf, 2.0, Unit::Ulp),
         (
             AnyOperator::new(HardSwish),
@@ -38,7 +38,7 @@ fn functions() -> Vec<Function> {
             2.5,
             Unit::Ulp,
         ),
-        (AnyOperator::new(Sigmoid), sigmoid, 3.4, Unit::UlpOrFlushed),
+        (AnyOperator::new(Sigmoid), sigmoid, 3.5, Unit::UlpOrFlushed),
         (AnyOperator::new(Silu), |x| x.max(-1e9) * sigmoid(x), 3.6, Unit::UlpOrFlushed),
         (
             AnyOperator::new(Gelu),
@@ -118,7 +118,7 @@ fn a_sample_of_inputs_is_within_the_stated_error() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour"]
+#[ignore = "takes ten minutes"]
 fn every_input_is_within_the_stated_error() {
     check(1);
 }

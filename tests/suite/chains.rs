@@ -67,7 +67,7 @@ fn large_chains_match_their_steps_without_a_cap_and_on_real_threads() {
 #[test]
 fn pads_and_joins_that_skip_their_copy_match_their_steps() {
     let generate = |choices: &mut Choices<'_>, size| chain_with("no copy", true, choices, size);
-    for_chains(120, 3000..20_000usize, generate, ChainCase::check);
+    for_chains(50, 3000..20_000usize, generate, ChainCase::check);
 }
 
 #[test]

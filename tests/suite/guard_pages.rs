@@ -83,7 +83,9 @@ fn every_variant(allocate: Allocate) {
             case.allocate = allocate;
             case
         };
-        for_all((variant, mode, "guarded"), 4, small(), generate, |case| {
+        // The rows of the table share their loop, so each adds to the others' cases.
+        let count = if variant.elementwise().is_some() { 2 } else { 4 };
+        for_all((variant, mode, "guarded"), count, small(), generate, |case| {
             case.check_tiers(&case.input_buffers()).map(drop)
         });
     }
