@@ -33,7 +33,7 @@ fn main() {
     write(
         "window.rs",
         &(lines(
-            variants::window::kernels().into_iter().chain([variants::window::resizing()]),
+            variants::window::kernels().into_iter().chain(variants::window::resizing()),
             entries,
         ) + &pooling_variants()),
     );
@@ -242,7 +242,7 @@ impl ProgramKernels {
 
     /// The entry point that each tier uses: the widest that it can run, or else `fallback`.
     fn entries(&mut self, variant: &Variant, fallback: &str) -> String {
-        self.items.insert(module(variant), entry_points((5, "Grid<5>"), variant));
+        self.items.insert(module(variant), entry_points((7, "Grid<SIDES>"), variant));
         let entries = (1..=4).map(|count| {
             let built =
                 built_tiers(variant).into_iter().rfind(|tier| TIERS[..count].contains(tier));

@@ -3,7 +3,7 @@
 use core::mem::MaybeUninit;
 use core::ops::Range;
 
-use super::{Axis, Nest, Prepared, for_each};
+use super::{Axis, Machine, Nest, Prepared, for_each};
 use crate::kernels::simd::{Ptr, WIDEST};
 
 /// The bytes in one block of one operand. Several of them fit L1 together.
@@ -90,11 +90,11 @@ pub struct Arena {
 }
 
 impl Arena {
-    pub fn with(demand: Demand, work: &mut dyn FnMut(&mut Self)) {
+    pub fn with(machine: Machine<'_>, demand: Demand, work: &mut dyn FnMut(&mut Self)) {
         let start = demand.buffers.next_multiple_of(WIDEST);
         let kept = start..(start + demand.kernels).next_multiple_of(WIDEST);
         with_stack(
-            (kept.end + TABLE_BYTES).min(USUAL_MOST_BYTES).max(kept.end),
+            (kept.end + if machine.builds_tables { TABLE_BYTES } else { 0 }).min(USUAL_MOST_BYTES).max(kept.end),
             &mut |first, bytes| {
                 assert!(kept.end <= bytes, "the arena is too small");
                 work(&mut Self { first, kept: kept.clone(), tables: kept.end..bytes });

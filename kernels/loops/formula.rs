@@ -6,7 +6,10 @@ use super::{Grid, Row, write_row};
 use crate::kernels::simd::{Element, Lane, Ptr, Scalar, Simd, Vector, keep_rolled};
 
 /// The most inputs of a formula.
-pub const MAX_ARITY: usize = 4;
+pub const MAX_ARITY: usize = 6;
+
+/// The operands of a formula's loops: the result, and room for the inputs.
+pub const SIDES: usize = 1 + MAX_ARITY;
 
 /// A function of lanes of `W`.
 pub trait Formula<W: Lane> {
@@ -41,15 +44,14 @@ pub const USUAL_INPUTS: Broadcast = 2;
 macro_rules! by_broadcast {
     ($run:ident::<$simd:ident, $formula:ident, $lane:ident $(, $generic:tt)*>$arguments:tt, $strides:expr) => {{
         use $crate::kernels::loops::formula::{NO_INPUT, UNKNOWN, USUAL_INPUTS};
-        let (mut actual, strides) = (0, $strides);
-        (0..$formula::ARITY).for_each(|input| actual |= usize::from(strides[1 + input] == 0) << input);
+        let actual = || $crate::kernels::loops::formula::broadcast_inputs(&$strides[1..=$formula::ARITY]);
         if const { $formula::ARITY == 1 } {
             $run::<$simd, $formula, $lane, $($generic,)* NO_INPUT> $arguments
         } else if const { $simd::BYTES < 32 || $lane::ID != <f32 as $crate::kernels::simd::Element>::ID || $formula::SCALARS == 0 } {
             $run::<$simd, $formula, $lane, $($generic,)* UNKNOWN> $arguments
-        } else if actual == 0 {
+        } else if actual() == 0 {
             $run::<$simd, $formula, $lane, $($generic,)* NO_INPUT> $arguments
-        } else if actual == (1 << $formula::ARITY) - (1 << ($formula::ARITY - $formula::SCALARS)) {
+        } else if actual() == (1 << $formula::ARITY) - (1 << ($formula::ARITY - $formula::SCALARS)) {
             $run::<$simd, $formula, $lane, $($generic,)* USUAL_INPUTS> $arguments
         } else {
             $run::<$simd, $formula, $lane, $($generic,)* UNKNOWN> $arguments
@@ -59,13 +61,77 @@ macro_rules! by_broadcast {
 
 pub(in crate::kernels) use by_broadcast;
 
+/// A bit for each stride that is zero.
+#[inline]
+pub fn broadcast_inputs(strides: &[isize]) -> usize {
+    strides.iter().rev().fold(0, |bits, &stride| bits << 1 | usize::from(stride == 0))
+}
+
+/// One input of a formula, along a row.
+#[derive(Clone, Copy)]
+struct Input<W> {
+    first: Ptr,
+    stride: isize,
+    /// Its one value, if it is broadcast.
+    scalar: W,
+}
+
+impl<W: Lane> Input<W> {
+    /// # Safety
+    /// If it `may_broadcast`, a `T` must be readable at `first`.
+    #[inline(always)]
+    unsafe fn read_scalar<T: Element>(&mut self, may_broadcast: bool) {
+        if may_broadcast {
+            // SAFETY: that is the one element.
+            self.scalar = unsafe { Vector::load_as::<T>(Scalar, self.first) }.lane(0);
+        }
+    }
+
+    /// `is_broadcast` is `None` if only the stride tells.
+    ///
+    /// # Safety
+    /// The row must have a vector of `T`s from `index` on, and be contiguous or broadcast if that has several lanes.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn at<S: Simd, T: Element>(
+        self,
+        simd: S,
+        index: usize,
+        is_broadcast: Option<bool>,
+    ) -> Vector<S, W> {
+        let from = if const { S::BYTES == 0 } {
+            self.first.step(index, self.stride)
+        } else if match is_broadcast {
+            Some(is_broadcast) => is_broadcast,
+            // The compiler would make a loop for each answer.
+            None => Ptr::NULL.offset(self.stride).opaque() == Ptr::NULL,
+        } {
+            return Vector::splat(simd, self.scalar);
+        } else {
+            self.first.element::<T>(index)
+        };
+        // SAFETY: the caller lends these elements.
+        unsafe { Vector::load_as::<T>(simd, from) }
+    }
+}
+
 /// A formula's values along a row. Its first inputs are `A`s and `B`s, and the rest `C`s.
 pub struct Applied<F, W, A, B, C, const KNOWN: Broadcast> {
-    inputs: [Ptr; MAX_ARITY],
-    strides: [isize; MAX_ARITY],
-    /// The one value of each input that is broadcast.
-    scalars: [W; MAX_ARITY],
+    inputs: [Input<W>; MAX_ARITY],
     types: PhantomData<(F, A, B, C)>,
+}
+
+/// Repeats a statement for each input that `F` has, with its number and its type.
+macro_rules! each_input {
+    (|$input:ident, $element:ident| $statement:expr) => {
+        each_input!($input, $element, $statement, 0 A, 1 B, 2 C, 3 C, 4 C, 5 C)
+    };
+    ($input:ident, $element:ident, $statement:expr, $($number:literal $own:ident),+) => {$(
+        if const { $number < F::ARITY } {
+            macro_rules! $element { () => { $own }; }
+            let $input: usize = $number;
+            $statement;
+        }
+    )+};
 }
 
 impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Broadcast>
@@ -77,65 +143,30 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Br
     /// The first element of each input must be readable. For any tier but the scalar one, each must be contiguous or
     /// broadcast, as `KNOWN` says.
     #[inline(always)]
-    pub unsafe fn new<S: Simd, const N: usize>(ptrs: [Ptr; N], strides: [isize; N]) -> Self {
-        let inputs = [ptrs[1], ptrs[2 % N], ptrs[3 % N], ptrs[4 % N]];
-        let strides = [strides[1], strides[2 % N], strides[3 % N], strides[4 % N]];
-        let mut row = Self { inputs, strides, scalars: [W::zero(); MAX_ARITY], types: PhantomData };
-        if const { S::BYTES > 0 && KNOWN != NO_INPUT } {
-            // SAFETY: each reads at most the first element of one input.
-            unsafe {
-                row.read_scalar::<A, 0>();
-                row.read_scalar::<B, 1>();
-                row.read_scalar::<C, 2>();
-                row.read_scalar::<C, 3>();
+    pub unsafe fn new<S: Simd, const N: usize>(ptrs: &[Ptr; N], strides: &[isize; N]) -> Self {
+        let mut inputs = [Input { first: Ptr::NULL, stride: 0, scalar: W::zero() }; MAX_ARITY];
+        each_input!(|input, Own| {
+            (inputs[input].first, inputs[input].stride) =
+                (ptrs[(1 + input) % N], strides[(1 + input) % N]);
+            if const { S::BYTES > 0 && KNOWN != NO_INPUT } {
+                // SAFETY: the formula has the input.
+                unsafe {
+                    inputs[input]
+                        .read_scalar::<Own!()>(!matches!(Self::IS_BROADCAST[input], Some(false)))
+                };
             }
-        }
-        row
+        });
+        Self { inputs, types: PhantomData }
     }
 
-    #[inline(always)]
-    fn is_broadcast(&self, input: usize) -> bool {
-        match KNOWN {
-            NO_INPUT => false,
-            USUAL_INPUTS => input + F::SCALARS >= F::ARITY,
-            _ => self.strides[input] == 0,
+    const IS_BROADCAST: [Option<bool>; MAX_ARITY] = {
+        let (mut known, mut input) = ([None; MAX_ARITY], 0);
+        while input < MAX_ARITY && KNOWN != UNKNOWN {
+            known[input] = Some(KNOWN == USUAL_INPUTS && input + F::SCALARS >= F::ARITY);
+            input += 1;
         }
-    }
-
-    /// # Safety
-    /// If the formula has that input, its first element must be readable.
-    #[inline(always)]
-    unsafe fn read_scalar<T: Element, const INPUT: usize>(&mut self) {
-        if const { INPUT < F::ARITY } && self.is_broadcast(INPUT) {
-            // SAFETY: the formula has the input.
-            self.scalars[INPUT] =
-                unsafe { Vector::load_as::<T>(Scalar, self.inputs[INPUT]) }.lane(0);
-        }
-    }
-
-    /// # Safety
-    /// If the formula has that input, it must have a vector from `index` on.
-    #[inline(always)]
-    unsafe fn input<S: Simd, T: Element, const INPUT: usize>(
-        &self,
-        simd: S,
-        index: usize,
-    ) -> Vector<S, W> {
-        if const { INPUT >= F::ARITY } {
-            return Vector::splat(simd, W::zero());
-        }
-        if const { S::BYTES > 0 && KNOWN != NO_INPUT } && self.is_broadcast(INPUT) {
-            return Vector::splat(simd, self.scalars[INPUT]);
-        }
-        let (first, stride) = (self.inputs[INPUT], self.strides[INPUT]);
-        let from = if const { S::BYTES == 0 } {
-            first.step(index, stride)
-        } else {
-            first.element::<T>(index)
-        };
-        // SAFETY: a vector of several lanes is loaded only from an input that is contiguous.
-        unsafe { Vector::load_as::<T>(simd, from) }
-    }
+        known
+    };
 }
 
 impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Broadcast> Row<W>
@@ -143,15 +174,11 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Br
 {
     #[cfg_attr(optimised, inline(always))]
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
+        let mut values = [Vector::splat(simd, W::zero()); MAX_ARITY];
         // SAFETY: the caller lends these elements of every input.
-        F::apply(unsafe {
-            [
-                self.input::<S, A, 0>(simd, index),
-                self.input::<S, B, 1>(simd, index),
-                self.input::<S, C, 2>(simd, index),
-                self.input::<S, C, 3>(simd, index),
-            ]
-        })
+        each_input!(|input, Own| values[input] =
+            unsafe { self.inputs[input].at::<S, Own!()>(simd, index, Self::IS_BROADCAST[input]) });
+        F::apply(values)
     }
 }
 
@@ -200,13 +227,13 @@ unsafe fn map_rows<
     ptrs: [Ptr; N],
     grid: &Grid<N>,
 ) {
-    let Grid { axes: [.., columns], stores, .. } = *grid;
+    let Grid { axes: [.., ref columns], stores, .. } = *grid;
     grid.for_each_row(
         ptrs,
         // SAFETY: the row is one of the grid's, and only the scalar tier is given strided ones.
         #[inline(always)]
         |ptrs| unsafe {
-            let values = Applied::<F, W, A, B, C, KNOWN>::new::<S, N>(ptrs, columns.strides);
+            let values = Applied::<F, W, A, B, C, KNOWN>::new::<S, N>(&ptrs, &columns.strides);
             if const { S::BYTES > 0 } {
                 return write_row::<S, W, O>(simd, ptrs[0], columns.len, stores, &values);
             }

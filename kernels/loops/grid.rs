@@ -1,11 +1,13 @@
 //! The loops of one kernel call, and how a row of them is written.
 
+use core::{mem::MaybeUninit, ops::Range};
+
 use super::{Axis, Stores};
 use crate::kernels::simd::{
-    Element, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch_target,
+    Element, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, opaque, prefetch_target,
 };
 
-/// The three innermost loops of a nest, which is what one kernel call covers.
+/// The three innermost loops of a nest, which is what one kernel call covers. None is empty.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid<const N: usize> {
     pub axes: [Axis<N>; 3],
@@ -23,12 +25,20 @@ impl<const N: usize> Grid<N> {
     /// Visits the start of each row.
     #[inline(always)]
     pub fn for_each_row(&self, ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
-        let [planes, rows, _] = self.axes;
-        for plane in 0..planes.len {
-            let mut row = planes.step(ptrs, plane);
-            for _ in 0..rows.len {
-                visit(row);
+        debug_assert!(self.axes[0].len > 0 && self.axes[1].len > 0);
+        let (mut row, mut plane, mut rows_left) = (ptrs, 0, self.axes[1].len);
+        loop {
+            visit(row);
+            // The strides stay in memory. Copying them out would take as long as a short call's work.
+            let [planes, rows, _] = &opaque(self).axes;
+            rows_left -= 1;
+            if rows_left > 0 {
                 row = rows.step(row, 1);
+            } else if plane + 1 < planes.len {
+                (plane, rows_left) = (plane + 1, rows.len);
+                row = planes.step(ptrs, plane);
+            } else {
+                return;
             }
         }
     }
@@ -61,8 +71,8 @@ const VECTORS_WORTH_ALIGNING: usize = 16;
 
 /// Writes `len` values as `T`s.
 ///
-/// The two ends overlap the middle. They are computed first and stored last, so the values may be read from
-/// the row that is being written, unless it is streamed.
+/// A single vector at either end may overlap its neighbour, so it is stored only once the next is computed. The values
+/// may thus be read from the row that is being written, unless it is streamed.
 ///
 /// # Safety
 /// The row must be writable and hold at least one vector, and `len` values be computable. If it is streamed, a
@@ -76,60 +86,88 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
     values: &impl Row<W>,
 ) {
     let (lanes, group) = (S::lanes::<W>(), S::Group::lanes::<W>());
-    let last = len - lanes;
-    let first = if len >= VECTORS_WORTH_ALIGNING * lanes {
-        to.gap_to(lanes * T::SIZE) / T::SIZE
-    } else {
-        0
-    };
-    let streams = const { T::ID == W::ID }
-        && stores == Stores::Streamed
-        && len >= VECTORS_WORTH_ALIGNING * lanes
-        && to.gap_to(T::SIZE) == 0;
-    // SAFETY: no vector reaches past `len`, and those that are streamed start at `first`, which is aligned.
+    let Parts { groups, streams } = Parts::new::<T>(to, len, [lanes, group]);
+    let streams = const { T::ID == W::ID } && streams && stores == Stores::Streamed;
+    let mut spare = MaybeUninit::<Vector<S, W>>::uninit();
+    let spare = Ptr::new(spare.as_mut_ptr());
+    let (mut held, mut place, mut index) = (Vector::splat(simd, W::zero()), spare, 0);
+    // SAFETY: no vector reaches past `len`, and `spare` has room for one. Those that are streamed are aligned, and no
+    // later store touches them.
     unsafe {
-        let tail = values.at(simd, last);
-        let (head, mut index) = (if first > 0 { values.at(simd, 0) } else { tail }, first);
-        if streams {
-            // Nothing may touch streamed bytes before the fence, so the ends go first.
-            if first > 0 {
-                head.store(to);
-            }
-            if !(len - first).is_multiple_of(lanes) {
-                tail.store(to.element::<T>(last));
-            }
-        }
-        let groups_end = first + (len - first) / group * group;
-        while index < groups_end {
-            let (vector, place) = (values.at(simd.group(), index), to.element::<T>(index));
-            if streams {
-                vector.stream(place);
-            } else {
-                if stores == Stores::Prefetched {
-                    for line in 0..(group * T::SIZE).div_ceil(WIDEST) {
-                        prefetch_target(place.element::<u8>(line * WIDEST));
-                    }
+        loop {
+            if index == groups.start {
+                if streams {
+                    held.store(core::mem::replace(&mut place, spare));
                 }
-                vector.store_as::<T>(place);
+                while index < groups.end {
+                    write_group::<_, W, T>(
+                        values.at(simd.group(), index),
+                        to.element::<T>(index),
+                        streams,
+                        stores,
+                    );
+                    index += group;
+                    keep_rolled();
+                }
+                if index == len {
+                    break;
+                }
             }
-            index += group;
+            let next = values.at(simd, index);
+            held.store_as::<T>(place);
+            (held, place) = (next, to.element::<T>(index));
+            if index == len - lanes {
+                break;
+            }
+            index =
+                if index < groups.start { groups.start } else { (index + lanes).min(len - lanes) };
             keep_rolled();
         }
-        while index < last + usize::from(streams) {
-            let (vector, place) = (values.at(simd, index), to.element::<T>(index));
-            if streams {
-                vector.stream(place)
-            } else {
-                vector.store_as::<T>(place)
-            }
-            index += lanes;
-            keep_rolled();
+        held.store_as::<T>(place);
+    }
+}
+
+/// Where a row is written in groups of vectors, and whether those are aligned for streaming.
+struct Parts {
+    groups: Range<usize>,
+    streams: bool,
+}
+
+impl Parts {
+    #[inline(always)]
+    fn new<T: Element>(to: Ptr, len: usize, [lanes, group]: [usize; 2]) -> Self {
+        let is_long = len >= VECTORS_WORTH_ALIGNING * lanes;
+        let first = if is_long { to.gap_to(lanes * T::SIZE) / T::SIZE } else { 0 };
+        // They keep clear of a last vector that overlaps.
+        let end = if (len - first).is_multiple_of(lanes) { len } else { len - lanes };
+        Self {
+            groups: first..end - (end - first) % group,
+            streams: is_long && to.gap_to(T::SIZE) == 0,
         }
-        if !streams {
-            tail.store_as::<T>(to.element::<T>(last));
-            if first > 0 {
-                head.store_as::<T>(to);
+    }
+}
+
+/// # Safety
+/// A `T` for each lane must be writable at `to`. If it `streams`, `T` must be `W`, `to` be aligned, and a fence follow.
+#[inline(always)]
+unsafe fn write_group<S: Simd, W: Lane, T: Element>(
+    vector: Vector<S, W>,
+    to: Ptr,
+    streams: bool,
+    stores: Stores,
+) {
+    // SAFETY: both stores are of those lanes.
+    unsafe {
+        if const { T::ID == W::ID } && streams {
+            return vector.stream(to);
+        }
+        if stores == Stores::Prefetched {
+            let mut byte = 0;
+            while byte < S::lanes::<W>() * T::SIZE {
+                prefetch_target(to.element::<u8>(byte));
+                byte += WIDEST;
             }
         }
+        vector.store_as::<T>(to);
     }
 }

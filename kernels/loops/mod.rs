@@ -20,6 +20,7 @@ pub(super) use caches::cache_bytes;
 pub use caches::cached_bytes;
 pub(super) use call::{Entry, lengthen_rows, tier_for};
 pub use call::{KernelCall, KernelLoop, Prepared};
+pub use formula::SIDES;
 pub(super) use grid::{Grid, Row, write_row};
 pub use machine::Machine;
 pub(super) use machine::{LEAST_RUN_BYTES, Stores};

@@ -167,7 +167,7 @@ impl Batch {
         let chunks: usize = self.copies.iter().map(RowCopy::count).sum();
         let (bytes, mut has_run) = (self.copies.iter().map(RowCopy::bytes).sum(), false);
         if bytes < SHORT_CHUNK_BYTES * chunks && Shuffle::pays_for_rows_of(machine, bytes) {
-            Arena::with(Demand::default(), &mut |arena| {
+            Arena::with(machine, Demand::default(), &mut |arena| {
                 let Some(shuffle) = Shuffle::new(machine, &self.copies, arena) else { return };
                 // SAFETY: the caller lends the parts at each step.
                 self.for_each_step(&mut |ptrs| unsafe { shuffle.run(ptrs) });

@@ -1,6 +1,6 @@
 //! Copies that the movement engine cannot do alone: those that add, and conversions of several steps.
 
-use super::{MapKernel, OPERANDS, Schedule, entries};
+use super::{MapKernel, OPERANDS, Schedule, entries, sides};
 use crate::kernels::DType;
 use crate::kernels::loops::{Machine, Nest, Prepared};
 use crate::kernels::movement::{converts, copy};
@@ -54,13 +54,13 @@ unsafe fn add_directly(
     dtype: DType,
     [to, from]: [Ptr; 2],
 ) -> bool {
-    let (kernel, nest) = (add(dtype), nest.select([0, 0, 1, 0, 0]));
+    let (kernel, nest) = (add(dtype), nest.select([0, 0, 1, 0, 0, 0, 0]));
     // Gathering a column and scattering it again costs more than adding it where it lies.
     let is_direct = kernel.is_direct(&nest) || nest.innermost().strides[0] != dtype.size() as isize;
     if is_direct {
         // SAFETY: each task has a slice of the caller's nest, and the first input is the output itself.
         machine.share_nest(&nest, &|alone, nest| unsafe {
-            kernel.calls(alone, nest.clone()).run([to, to, from, to, to])
+            kernel.calls(alone, nest.clone()).run(sides([to, to, from]))
         });
     }
     is_direct
@@ -82,8 +82,10 @@ unsafe fn run_program(
     let program = &mut schedule.program;
     let mut value = program.load(1, dtypes[1]);
     if sums {
-        value = program
-            .convert(value, if dtypes[0] == DType::F64 { DType::F64 } else { dtypes[1].working() });
+        value = program.convert_terms(
+            value,
+            if dtypes[0] == DType::F64 { DType::F64 } else { dtypes[1].working() },
+        );
         value = program.sum(value);
     }
     if adds {

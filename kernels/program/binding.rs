@@ -5,19 +5,22 @@ use smallvec::SmallVec;
 use super::Schedule;
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode};
 use super::places::{Home, Phases};
-use crate::kernels::loops::{Arena, Axis, Kept, KernelCall, Machine, Nest, Prepared};
+use crate::kernels::loops::{Arena, Axis, Kept, KernelCall, Machine, Nest, Prepared, SIDES};
 use crate::kernels::movement::BlockCopy;
 use crate::kernels::simd::Ptr;
 
 /// Of the operands' present blocks, and then of each value.
-pub type Addresses = [Ptr; OPERANDS + MAX_INSTRUCTIONS];
+pub type Addresses = [Ptr; ADDRESSES];
+
+/// A power of two, which spares the test of each index.
+pub const ADDRESSES: usize = (OPERANDS + MAX_INSTRUCTIONS).next_power_of_two();
 
 pub type BoundInstructions = SmallVec<[BoundInstruction; MAX_INSTRUCTIONS]>;
 
 pub struct BoundInstruction {
     action: Action,
     /// Which addresses it takes, the result's first.
-    slots: [u8; 5],
+    slots: [u8; SIDES],
     pub phases: Phases,
 }
 
@@ -25,7 +28,7 @@ enum Action {
     Copy(BlockCopy),
     /// A copy that is left out if its source is where it was the last time.
     Refresh(BlockCopy, Option<Ptr>),
-    Compute(Kept<KernelCall<5>, 5>),
+    Compute(Kept<KernelCall<SIDES>, SIDES>),
 }
 
 impl BoundInstruction {
@@ -34,9 +37,7 @@ impl BoundInstruction {
     /// must be as the last call left it, or be forgotten.
     #[inline]
     pub unsafe fn run(&mut self, addresses: &Addresses) {
-        let [a, b, c, d, e] = self.slots;
-        let at = |slot: u8| addresses[usize::from(slot)];
-        let ptrs = [at(a), at(b), at(c), at(d), at(e)];
+        let ptrs = self.slots.map(|slot| addresses[usize::from(slot) % ADDRESSES]);
         // SAFETY: the kernels were prepared for this shape, and for the homes that the slots name.
         unsafe {
             match &mut self.action {
@@ -124,7 +125,7 @@ impl Schedule {
             if place.phases == 0 {
                 continue;
             }
-            let mut sides = [self.side(index); 5];
+            let mut sides = [self.side(index); SIDES];
             instruction
                 .inputs()
                 .iter()

@@ -9,7 +9,7 @@ use super::{FoldKernel, MapKernel, formulas};
 use crate::kernels::DType;
 use crate::kernels::loops::fold;
 use crate::kernels::loops::formula::Identity;
-use crate::kernels::loops::{Entry, Grid};
+use crate::kernels::loops::{Entry, Grid, SIDES};
 use crate::kernels::simd::{self, DetectedTier, Ptr, Tier};
 
 include!(concat!(env!("OUT_DIR"), "/program.rs"));

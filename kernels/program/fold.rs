@@ -11,9 +11,11 @@ use crate::kernels::DType;
 use crate::kernels::loops::fold::Fold;
 use crate::kernels::loops::formula::{Applied, Broadcast, Formula, by_broadcast};
 use crate::kernels::loops::{
-    Axis, Grid, KernelCall, KernelLoop, Machine, Nest, Row, Stores, write_row,
+    Axis, Grid, KernelCall, KernelLoop, Machine, Nest, Row, SIDES, Stores, write_row,
 };
-use crate::kernels::simd::{DetectedTier, Lane, Ptr, Scalar, Simd, Vector, WIDEST, keep_rolled};
+use crate::kernels::simd::{
+    DetectedTier, Element, Lane, Ptr, Scalar, Simd, Vector, WIDEST, keep_rolled,
+};
 
 /// The most terms that are added one after another.
 pub const CHAIN: usize = 32;
@@ -22,7 +24,7 @@ pub const CHAIN: usize = 32;
 pub const LONGEST_ALONG: usize = 4096;
 pub const LONGEST_ACROSS: usize = CHAIN * CHAIN;
 
-/// A fold of a formula, on certain dtypes. Its nests have the totals, and then room for four inputs.
+/// A fold of a formula, on certain dtypes. Its nests have the totals, and then room for the inputs.
 #[derive(Debug)]
 pub struct FoldKernel {
     pub(super) along: Entries,
@@ -36,8 +38,8 @@ pub struct FoldKernel {
 
 impl FoldKernel {
     /// The folded axes are those on which the totals stand still.
-    pub(super) fn calls(&self, machine: Machine<'_>, mut nest: Nest<5>) -> KernelLoop<5> {
-        let (columns, size) = (nest.innermost(), self.inputs[0].size());
+    pub(super) fn calls(&self, machine: Machine<'_>, mut nest: Nest<SIDES>) -> KernelLoop<SIDES> {
+        let (columns, size) = (nest.innermost(), self.inputs[0].working().size());
         let is_along = columns.len > 1 && columns.strides[0] == 0;
         if !is_along {
             nest.pop();
@@ -58,28 +60,35 @@ impl FoldKernel {
     }
 }
 
-/// Folds each row of the grid into its total.
+/// Folds each row of the grid into its total. The first input holds `T`s.
 ///
 /// # Safety
 /// The grid must be valid, with initialised totals that are apart from the inputs. On a vector tier the rows must
 /// fill a cache line, and suit a [map](crate::kernels::loops::formula::map).
 #[inline(always)]
-pub unsafe fn along<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane>(
+pub unsafe fn along<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane, T: Element>(
     simd: S,
-    ptrs: [Ptr; 5],
-    grid: &Grid<5>,
+    ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
 ) {
     // SAFETY: the contracts are the same, and what is known comes from the strides.
-    unsafe { by_broadcast!(fold_rows::<S, F, W, R>(simd, ptrs, grid), grid.axes[2].strides) }
+    unsafe { by_broadcast!(fold_rows::<S, F, W, R, T>(simd, ptrs, grid), grid.axes[2].strides) }
 }
 
 /// # Safety
 /// As [`along`], and the inputs must be broadcast as `KNOWN` says.
 #[inline(always)]
-unsafe fn fold_rows<S: Simd, F: Formula<W>, W: Lane, R: Fold<W>, const KNOWN: Broadcast>(
+unsafe fn fold_rows<
+    S: Simd,
+    F: Formula<W>,
+    W: Lane,
+    R: Fold<W>,
+    T: Element,
+    const KNOWN: Broadcast,
+>(
     simd: S,
-    ptrs: [Ptr; 5],
-    grid: &Grid<5>,
+    ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
 ) {
     let Axis { len, strides } = grid.axes[2];
     grid.for_each_row(
@@ -87,7 +96,7 @@ unsafe fn fold_rows<S: Simd, F: Formula<W>, W: Lane, R: Fold<W>, const KNOWN: Br
         // SAFETY: the row is one of the grid's, and each way keeps within its length.
         #[inline(always)]
         |ptrs| unsafe {
-            let terms = Applied::<F, W, W, W, W, KNOWN>::new::<S, 5>(ptrs, strides);
+            let terms = Applied::<F, W, T, W, W, KNOWN>::new::<S, SIDES>(&ptrs, &strides);
             let total = if const { S::BYTES == 0 } {
                 fold_by_lanes::<R, W>(&terms, len)
             } else {
@@ -183,14 +192,16 @@ unsafe fn fold_by_lanes<R: Fold<W>, W: Lane>(terms: &impl Row<W>, len: usize) ->
 }
 
 /// The totals of a plane's columns, with its rows folded in.
-struct Columns<R, F, const KNOWN: Broadcast> {
-    ptrs: [Ptr; 5],
-    rows: Axis<5>,
-    strides: [isize; 5],
-    fold: PhantomData<(R, F)>,
+struct Columns<R, F, T, const KNOWN: Broadcast> {
+    ptrs: [Ptr; SIDES],
+    rows: Axis<SIDES>,
+    strides: [isize; SIDES],
+    fold: PhantomData<(R, F, T)>,
 }
 
-impl<R: Fold<W>, F: Formula<W>, W: Lane, const KNOWN: Broadcast> Row<W> for Columns<R, F, KNOWN> {
+impl<R: Fold<W>, F: Formula<W>, W: Lane, T: Element, const KNOWN: Broadcast> Row<W>
+    for Columns<R, F, T, KNOWN>
+{
     #[cfg_attr(optimised, inline(always))]
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
         let (mut ptrs, mut left) = (self.ptrs, self.rows.len);
@@ -202,7 +213,7 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane, const KNOWN: Broadcast> Row<W> for Colu
                     (Vector::splat(simd, R::identity()), left.saturating_sub(CHAIN));
                 while left > stop {
                     chain = R::two(
-                        Applied::<F, W, W, W, W, KNOWN>::new::<S, 5>(ptrs, self.strides)
+                        Applied::<F, W, T, W, W, KNOWN>::new::<S, SIDES>(&ptrs, &self.strides)
                             .at(simd, index),
                         chain,
                     );
@@ -222,27 +233,34 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane, const KNOWN: Broadcast> Row<W> for Colu
 /// The grid must be valid, with initialised totals that are apart from the inputs. On a vector tier the totals'
 /// rows must be contiguous and hold a vector, and the inputs' suit a [map](crate::kernels::loops::formula::map).
 #[inline(always)]
-pub unsafe fn across<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane>(
+pub unsafe fn across<S: Simd, R: Fold<W>, F: Formula<W>, W: Lane, T: Element>(
     simd: S,
-    ptrs: [Ptr; 5],
-    grid: &Grid<5>,
+    ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
 ) {
     // SAFETY: the contracts are the same, and what is known comes from the strides.
-    unsafe { by_broadcast!(fold_columns::<S, F, W, R>(simd, ptrs, grid), grid.axes[2].strides) }
+    unsafe { by_broadcast!(fold_columns::<S, F, W, R, T>(simd, ptrs, grid), grid.axes[2].strides) }
 }
 
 /// # Safety
 /// As [`across`], and the inputs must be broadcast as `KNOWN` says.
 #[inline(always)]
-unsafe fn fold_columns<S: Simd, F: Formula<W>, W: Lane, R: Fold<W>, const KNOWN: Broadcast>(
+unsafe fn fold_columns<
+    S: Simd,
+    F: Formula<W>,
+    W: Lane,
+    R: Fold<W>,
+    T: Element,
+    const KNOWN: Broadcast,
+>(
     simd: S,
-    ptrs: [Ptr; 5],
-    grid: &Grid<5>,
+    ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
 ) {
     let [planes, rows, Axis { len, strides }] = grid.axes;
     for plane in 0..planes.len {
         let ptrs = planes.step(ptrs, plane);
-        let totals = Columns::<R, F, KNOWN> { ptrs, rows, strides, fold: PhantomData };
+        let totals = Columns::<R, F, T, KNOWN> { ptrs, rows, strides, fold: PhantomData };
         // SAFETY: the plane is one of the grid's, and only the scalar tier is given strided rows.
         unsafe {
             if const { S::BYTES > 0 } {

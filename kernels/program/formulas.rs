@@ -118,7 +118,7 @@ impl<F: Formula<f32>> Formula<u16> for OnBf16<F> {
 impl<F: Formula<f32>> OnBf16<F> {
     #[inline(always)]
     fn on_floats<S: Simd>(a: Vector<S, u32>, b: Vector<S, u32>) -> Vector<S, u32> {
-        let floats = F::apply([a.cast(), b.cast(), b.cast(), b.cast()]);
+        let floats = F::apply([a.cast(), b.cast(), b.cast(), b.cast(), b.cast(), b.cast()]);
         // Elsewhere a NaN may get a payload that neither operand had, and round to a number.
         if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
             floats.round_to_bf16()

@@ -116,6 +116,11 @@ impl Program {
         self.push(Opcode::Constant(dtype.pattern_of(value)), &[], dtype, true)
     }
 
+    /// Converts a float only as far as a sum in `dtype` needs, since sums read half floats as they are.
+    pub fn convert_terms(&mut self, terms: Value, dtype: DType) -> Value {
+        if terms.dtype.working() == dtype { terms } else { self.convert(terms, dtype) }
+    }
+
     /// Converts as a cast does.
     pub fn convert(&mut self, mut value: Value, to: DType) -> Value {
         while value.dtype != to {
@@ -159,6 +164,11 @@ impl Program {
             _ if terms.dtype.is_float() => self.fold(built(entries::sum(terms.dtype)), &[terms]),
             _ => self.fold(built(entries::wrapping_sum(terms.dtype)), &[terms]),
         }
+    }
+
+    /// The sum of the squares of each row of floats, in the working dtype.
+    pub fn sum_of_squares(&mut self, terms: Value) -> Value {
+        self.fold(built(entries::sum_of_squares(terms.dtype)), &[terms])
     }
 
     /// The greatest of each row, or NaN, once the bits in `mask` are flipped. Integers count as unsigned.

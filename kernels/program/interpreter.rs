@@ -5,8 +5,8 @@
 
 use core::ops::Range;
 
-use super::binding::{Addresses, BoundInstructions};
-use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode};
+use super::binding::{ADDRESSES, Addresses, BoundInstructions};
+use super::instructions::{OPERANDS, Opcode};
 use super::layout::ROWS;
 use super::places::{Home, Phases, before_pass, in_pass};
 use super::schedule::CHILDREN;
@@ -153,7 +153,7 @@ impl Schedule {
             schedule: self,
             tier: machine.tier,
             buffers: Ptr::NULL,
-            addresses: [Ptr::NULL; OPERANDS + MAX_INSTRUCTIONS],
+            addresses: [Ptr::NULL; ADDRESSES],
             places: nest.block_places(&self.extents, self.serial, 0),
             end: Axis::UNIT,
             shapes: [BoundInstructions::new(), BoundInstructions::new()],
@@ -161,7 +161,7 @@ impl Schedule {
             ahead: Lookahead::NONE,
         };
         interpreter.look_ahead(machine, ends, places);
-        Arena::with(self.demand, &mut |arena| {
+        Arena::with(machine, self.demand, &mut |arena| {
             for (bound, ends) in
                 interpreter.shapes.iter_mut().zip(subsets(ragged).map(|short| ends | short))
             {

@@ -4,7 +4,7 @@
 
 use core::marker::PhantomData;
 
-use crate::kernels::loops::{Grid, Row, write_row};
+use crate::kernels::loops::{Grid, Row, SIDES, write_row};
 use crate::kernels::simd::{Integer, Ptr, Simd, Vector, WIDEST};
 
 /// A row this long repays the division that finds the inverse.
@@ -99,8 +99,8 @@ impl<T: Integer, U: Integer> Row<T> for Quotients<'_, T, U> {
 #[inline(always)]
 pub unsafe fn divide_by_inverse<S: Simd, T: Integer, U: Integer>(
     simd: S,
-    ptrs: [Ptr; 5],
-    grid: &Grid<5>,
+    ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
 ) {
     let Grid { axes: [.., columns], stores, .. } = *grid;
     let (mut known, mut inverse) = (T::zero(), Inverse::new(0, 8));

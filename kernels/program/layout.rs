@@ -14,6 +14,13 @@ const LEAST_ALONG_BYTES: usize = 2 * WIDEST;
 /// The elements of a block that is its own totals.
 pub const SPREAD_ELEMENTS: usize = 1024;
 
+/// The usual L1. These have a part in the size of blocks, and so are not the machine's own.
+const WAYS: usize = 8;
+const WAY_BYTES: usize = 4 << 10;
+
+/// The longest rows of which a buffer holds enough to fill the lanes.
+const MOST_STAGED_ROW: usize = 88;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Order {
     /// That of the leading operand's memory.
@@ -112,6 +119,16 @@ impl Layout {
 
     pub fn row_layout(&self, operand: usize, size: usize) -> RowLayout {
         self.nest.row_layout(operand, size, self.least)
+    }
+
+    /// Whether a block has whole rows, whose elements lie so far apart that their lines compete for a few of L1's sets.
+    pub fn thrashes(&self, operand: usize) -> bool {
+        let lens = self.nest.axes.iter().map(|axis| axis.len);
+        let competes = |axis: &Axis<OPERANDS>| {
+            let places = WAY_BYTES >> axis.strides[operand].trailing_zeros().min(WAY_BYTES.ilog2());
+            is_folded(axis) && axis.strides[operand] != 0 && axis.len > WAYS * places
+        };
+        Self::volume(self.folded, lens) <= MOST_STAGED_ROW && self.nest.axes.iter().any(competes)
     }
 
     /// The product of `lens` over some axes.

@@ -4,7 +4,7 @@ use super::FoldKernel;
 use super::inverse::LEAST_ROW;
 use crate::kernels::DType;
 use crate::kernels::loops::{
-    Axis, Entry, Grid, KernelCall, KernelLoop, Machine, Nest, RowLayout, TINY, tier_for,
+    Axis, Entry, Grid, KernelCall, KernelLoop, Machine, Nest, RowLayout, SIDES, TINY, tier_for,
 };
 use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
@@ -12,9 +12,9 @@ use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 pub type Lookup = fn((DType, DType)) -> Option<&'static MapKernel>;
 
 /// One vector loop for each tier, from the narrowest up.
-pub(super) type Entries = [Entry<5, Grid<5>>; 4];
+pub(super) type Entries = [Entry<SIDES, Grid<SIDES>>; 4];
 
-/// A formula on certain dtypes. Its nests have the output, and then room for four inputs.
+/// A formula on certain dtypes. Its nests have the output, and then room for the inputs.
 #[derive(Debug)]
 pub struct MapKernel {
     pub(super) entries: Entries,
@@ -31,7 +31,7 @@ pub struct MapKernel {
 impl MapKernel {
     /// Whether its loops serve a nest that follows the output, with no operand copied.
     #[inline]
-    pub fn is_direct(&self, nest: &Nest<5>) -> bool {
+    pub fn is_direct(&self, nest: &Nest<SIDES>) -> bool {
         let least = WIDEST / self.output.working().size().max(self.lane_bytes);
         let layout = |operand: usize, dtype: DType| nest.row_layout(operand, dtype.size(), least);
         let inputs =
@@ -44,7 +44,7 @@ impl MapKernel {
 
     /// Takes the innermost loops from the nest.
     #[inline]
-    pub fn call(&self, machine: Machine<'_>, nest: &mut Nest<5>) -> KernelCall<5> {
+    pub fn call(&self, machine: Machine<'_>, nest: &mut Nest<SIDES>) -> KernelCall<SIDES> {
         let Axis { len, strides } = nest.innermost();
         let suit =
             strides[0] == self.output.size() as isize && suits_vectors(self.inputs, &strides);
@@ -59,7 +59,7 @@ impl MapKernel {
     }
 
     #[inline]
-    pub fn calls(&self, machine: Machine<'_>, mut nest: Nest<5>) -> KernelLoop<5> {
+    pub fn calls(&self, machine: Machine<'_>, mut nest: Nest<SIDES>) -> KernelLoop<SIDES> {
         KernelLoop { call: self.call(machine, &mut nest), outer: nest }
     }
 
@@ -69,18 +69,24 @@ impl MapKernel {
     /// The formula must have two inputs of its output's dtype. Both rows must hold `len` of those, and be apart.
     #[inline]
     pub(super) unsafe fn combine(&self, tier: DetectedTier, total: Ptr, more: Ptr, len: usize) {
-        let row = Axis { len, strides: [self.output.size() as isize; 5] };
+        let row = Axis { len, strides: [self.output.size() as isize; SIDES] };
         let entry = self.entries[tier.fitting(len * self.lane_bytes).get() as usize];
         // SAFETY: the caller lends the rows, and the tier fits them.
-        unsafe {
-            entry([total, more, total, total, total], &Grid::new([Axis::UNIT, Axis::UNIT, row]))
-        }
+        unsafe { entry(sides([total, more, total]), &Grid::new([Axis::UNIT, Axis::UNIT, row])) }
     }
+}
+
+/// The result's address, and then the inputs'. A kernel does not look at those that it lacks.
+#[inline(always)]
+pub fn sides<const N: usize>(given: [Ptr; N]) -> [Ptr; SIDES] {
+    let mut all = [Ptr::NULL; SIDES];
+    all[..N].copy_from_slice(&given);
+    all
 }
 
 /// Whether each input is contiguous or broadcast, and not all are broadcast. The strides start with the output's.
 #[inline]
-pub(super) fn suits_vectors(inputs: &[DType], strides: &[isize; 5]) -> bool {
+pub(super) fn suits_vectors(inputs: &[DType], strides: &[isize; SIDES]) -> bool {
     let strides = || inputs.iter().zip(&strides[1..]);
     strides().all(|(dtype, &stride)| stride == 0 || stride == dtype.size() as isize)
         && strides().any(|(_, &stride)| stride != 0)

@@ -35,5 +35,5 @@ pub use accumulate::{add, copy_or_add, needs_program};
 use fold::FoldKernel;
 pub use gather_gradient::gather_gradient_words;
 pub use instructions::{OPERANDS, Program, Value};
-pub use map::{Lookup, MapKernel};
+pub use map::{Lookup, MapKernel, sides};
 pub use schedule::Schedule;

@@ -125,6 +125,8 @@ impl Padding<'_> {
             dtype.working()
         };
         let bytes = if pieces > LONGEST_CHAIN { BUFFER_BYTES / 2 } else { BUFFER_BYTES };
+        // The buffer takes the stack that building a shuffle's table would.
+        let machine = Machine { builds_tables: false, ..machine };
         let (order, mut buffer) = (self.output.order(), Buffer::<BUFFER_BYTES>::UNINIT);
         let extents = inner_box(ranges, &order, bytes / work.size());
         let boxes = Boxes { whole: ranges, extents: &extents, order: &order };

@@ -141,7 +141,10 @@ fn home_of(
     };
     match instruction.opcode {
         Opcode::Constant(_) | Opcode::Store(_) => (Home::Nowhere, 0),
-        Opcode::Load(operand) if is_scattered(operand, instruction.dtype.size()) => {
+        Opcode::Load(operand)
+            if is_scattered(operand, instruction.dtype.size())
+                || (readers > 1 && layout.thrashes(operand)) =>
+        {
             copy_of(operand, instruction.dtype.size())
         }
         Opcode::Load(operand) | Opcode::Positions(operand) => {

@@ -6,7 +6,7 @@ use super::fold::{CHAIN, LONGEST_ACROSS, LONGEST_ALONG};
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode, Program};
 use super::layout::{Layout, Order, ROWS, SPREAD_ELEMENTS};
 use super::places::{Home, Places, find_homes, find_phases, in_pass, trace_readers};
-use crate::kernels::loops::{BLOCK_BYTES, Demand, Nest, PerAxis, RowLayout, even_part};
+use crate::kernels::loops::{BLOCK_BYTES, Demand, Nest, PerAxis, RowLayout, SIDES, even_part};
 use crate::kernels::movement::BlockCopy;
 use crate::kernels::simd::WIDEST;
 
@@ -130,7 +130,8 @@ impl Schedule {
         let shared = find_homes(instructions, &self.layout, &mut self.places);
         find_phases(instructions, &mut self.places);
         let kernels = self.places.iter().filter(|place| place.phases != 0).count();
-        let each = Demand::of_kernel(5, MOST_BLOCK_AXES).max(BlockCopy::demand(MOST_BLOCK_AXES));
+        let each =
+            Demand::of_kernel(SIDES, MOST_BLOCK_AXES).max(BlockCopy::demand(MOST_BLOCK_AXES));
         self.demand.kernels = 2 * kernels * each;
         let has_buffers = shared > 0 || self.places.iter().any(|place| place.home == Home::Cached);
         let mut most = MOST_ELEMENTS;

@@ -5,10 +5,10 @@
 
 #![cfg_attr(not(feature = "reduce"), allow(dead_code))]
 
-use core::marker::PhantomData;
+use core::{marker::PhantomData, mem::MaybeUninit};
 
 use crate::kernels::loops::formula::{Applied, Formula, MAX_ARITY, UNKNOWN};
-use crate::kernels::loops::{Axis, Grid, Row, starts};
+use crate::kernels::loops::{Axis, Grid, Row, SIDES, starts};
 use crate::kernels::simd::{Integer, Lane, Mask, Ptr, Scalar, Simd, Vector, keep_rolled};
 
 const POSITIONS: usize = 3;
@@ -35,13 +35,13 @@ unsafe fn offer(total: Ptr, position: isize) {
     clippy::extra_unused_type_parameters,
     reason = "it is built with the arguments of `across`"
 )]
-pub unsafe fn along<S: Simd, W: Lane, U>(simd: S, ptrs: [Ptr; 5], grid: &Grid<5>) {
-    let Axis { len, strides: [_, stride, _, step, _] } = grid.axes[2];
+pub unsafe fn along<S: Simd, W: Lane, U>(simd: S, ptrs: [Ptr; SIDES], grid: &Grid<SIDES>) {
+    let Axis { len, strides: [_, stride, _, step, ..] } = grid.axes[2];
     grid.for_each_row(
         ptrs,
         // SAFETY: the row is one of the grid's. On a vector tier it is contiguous and holds a line.
         #[inline(always)]
-        |[total, row, wanted, positions, _]| unsafe {
+        |[total, row, wanted, positions, ..]| unsafe {
             let (position, wanted) =
                 (|index: usize| positions.step(index, step).position(), wanted.read::<W>());
             if total.read::<i64>() < position(0).min(position(len - 1)) as i64 {
@@ -90,7 +90,11 @@ impl<W: Lane, U: Lane> Formula<U> for Matching<W> {
 /// # Safety
 /// As [`super::fold::across`].
 #[inline(always)]
-pub unsafe fn across<S: Simd, W: Lane, U: Integer>(simd: S, ptrs: [Ptr; 5], grid: &Grid<5>) {
+pub unsafe fn across<S: Simd, W: Lane, U: Integer>(
+    simd: S,
+    ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
+) {
     let [planes, rows, columns] = grid.axes;
     for plane in 0..planes.len {
         // The narrowest lanes can number this many rows.
@@ -102,8 +106,8 @@ pub unsafe fn across<S: Simd, W: Lane, U: Integer>(simd: S, ptrs: [Ptr; 5], grid
             // SAFETY: these are some of the grid's rows, which hold a vector of the tier that is chosen.
             unsafe {
                 match columns.len >= S::Group::lanes::<U>() {
-                    true => search_columns::<_, W, U>(simd.group(), ptrs, some, columns),
-                    false => search_columns::<_, W, U>(simd, ptrs, some, columns),
+                    true => search_columns::<_, _, W, U>(simd.group(), simd, ptrs, some, columns),
+                    false => search_columns::<_, _, W, U>(simd, simd, ptrs, some, columns),
                 }
             }
         }
@@ -113,11 +117,12 @@ pub unsafe fn across<S: Simd, W: Lane, U: Integer>(simd: S, ptrs: [Ptr; 5], grid
 /// # Safety
 /// As [`across`], for one plane of at most 255 rows that hold a vector.
 #[inline(always)]
-unsafe fn search_columns<S: Simd, W: Lane, U: Integer>(
+unsafe fn search_columns<S: Simd, Single: Simd, W: Lane, U: Integer>(
     simd: S,
-    ptrs: [Ptr; 5],
-    rows: Axis<5>,
-    columns: Axis<5>,
+    single: Single,
+    ptrs: [Ptr; SIDES],
+    rows: Axis<SIDES>,
+    columns: Axis<SIDES>,
 ) {
     // The rows are taken from the last position to the first, so that the match with the highest number wins.
     let (ptrs, rows) = match rows.strides[POSITIONS] > 0 {
@@ -133,20 +138,52 @@ unsafe fn search_columns<S: Simd, W: Lane, U: Integer>(
         // SAFETY: the vector lies within each row, and within the totals.
         unsafe {
             for _ in 0..rows.len {
-                let matched =
-                    Applied::<Matching<W>, U, U, U, U, UNKNOWN>::new::<S, 5>(row, columns.strides)
-                        .at(simd, start);
+                let matched = Applied::<Matching<W>, U, U, U, U, UNKNOWN>::new::<S, SIDES>(
+                    &row,
+                    &columns.strides,
+                )
+                .at(simd, start);
                 number = number + U::one();
                 (best, row) = (best.max(matched & number), rows.step(row, 1));
                 keep_rolled();
             }
-            for lane in 0..S::lanes::<U>() {
-                if let Some(row) = (best.lane(lane).to_word() as usize).checked_sub(1) {
-                    let place = columns.step(rows.step(ptrs, row), start + lane);
-                    offer(place[0], place[POSITIONS].position());
-                }
-                keep_rolled();
-            }
+            let mut numbers = MaybeUninit::new(best);
+            offer_rows::<_, U>(
+                single,
+                Ptr::new(numbers.as_mut_ptr()),
+                S::lanes::<U>(),
+                columns.step(ptrs, start),
+                [rows, columns],
+            );
         }
+    }
+}
+
+/// Offers to each of `count` totals the position in the row with some number, from 1. A number of 0 offers none.
+///
+/// # Safety
+/// The numbers must be readable, and the totals valid. They must fill whole vectors, and be contiguous on a vector tier.
+#[inline(always)]
+unsafe fn offer_rows<S: Simd, U: Integer>(
+    simd: S,
+    numbers: Ptr,
+    count: usize,
+    ptrs: [Ptr; SIDES],
+    [rows, columns]: [Axis<SIDES>; 2],
+) {
+    let step = rows.strides[POSITIONS] as i64;
+    for lane in (0..count).step_by(S::lanes::<i64>()) {
+        let total = ptrs[0].step(lane, columns.strides[0]);
+        // SAFETY: these lanes are among the numbers and the totals.
+        unsafe {
+            let (number, least) = (
+                Vector::<S, i64>::load_as::<U>(simd, numbers.element::<U>(lane)),
+                Vector::<S, i64>::load(simd, total),
+            );
+            let position = number * step + (ptrs[POSITIONS].position() as i64).wrapping_sub(step);
+            // The compiler would store with a mask, which is slow on AMD's CPUs.
+            number.is_zero().select(least, position.min(least)).store(total.opaque());
+        }
+        keep_rolled();
     }
 }

@@ -53,16 +53,24 @@ macro_rules! for_each_step {
             MeanLow(first, sum, count) for Floats in Float: first - (first + sum / count) + sum / count
         }
         $each! {
-            SquaredDeviation(x; high, low) for Floats in Float: (x - high - low) * (x - high - low)
+            Square(x) for Floats in Float: x * x
         }
         $each! {
-            InverseRoot(sum, count, epsilon) for Floats in Float: sum.constant(1.0) / (sum / count + epsilon).sqrt()
+            SquaredDeviation(x; high) for Floats in Float: (x - high) * (x - high)
+        }
+        $each! {
+            /// From the squared deviations from the mean's high part. No float is nearer to the mean, so at most half cancels.
+            InverseRoot(sum, count, low, epsilon) for Floats in Float:
+                sum.constant(1.0) / ((sum / count - low * low).at_least(0.0) + epsilon).sqrt()
         }
         $each! {
             Normalized(x; high, low, scale) for Floats in Float: (x - high - low) * scale
         }
         $each! {
             Affine(x; weight, bias) for Floats in Float: x * weight + bias
+        }
+        $each! {
+            NormalizedAffine(x, weight, bias; high, low, scale) for Floats in Float: (x - high - low) * scale * weight + bias
         }
         $each! {
             ShiftedAffine(x; less, weight, bias) for Floats in Float: (x - less) * weight + bias

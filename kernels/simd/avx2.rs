@@ -253,7 +253,7 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn mul_add(self, [a, b]: [__m256i; 2], term: __m256i) -> __m256i {
         // SAFETY: the token.
-        unsafe { cast(_mm256_fmadd_ps(cast(a), cast(b), cast(term))) }
+        unsafe { multiply_add_in_turn(a, b, term) }
     }
 
     #[inline(always)]
@@ -528,4 +528,21 @@ fn multiply_high(a: __m256i, b: __m256i) -> __m256i {
         core::arch::asm!("vpmulhuw {}, {}, {}", lateout(ymm_reg) product, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack, preserves_flags))
     };
     product
+}
+
+/// The result passes through an empty instruction, which the compiler cannot reorder. It would otherwise take the
+/// vectors of a [`Lockstep`] one by one, to save registers.
+///
+/// # Safety
+/// The CPU must have AVX2 and FMA.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn multiply_add_in_turn(a: __m256i, b: __m256i, term: __m256i) -> __m256i {
+    let mut sum =
+        _mm256_fmadd_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b), _mm256_castsi256_ps(term));
+    // SAFETY: there is no instruction, so the register keeps its value.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(ymm_reg) sum, options(nomem, nostack, preserves_flags))
+    };
+    _mm256_castps_si256(sum)
 }

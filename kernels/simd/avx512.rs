@@ -208,7 +208,7 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn mul_add(self, [a, b]: [__m512i; 2], term: __m512i) -> __m512i {
         // SAFETY: the token.
-        unsafe { cast(_mm512_fmadd_ps(cast(a), cast(b), cast(term))) }
+        unsafe { multiply_add_in_turn(a, b, term) }
     }
 
     #[inline(always)]
@@ -522,4 +522,20 @@ fn multiply_high(a: __m512i, b: __m512i) -> __m512i {
         core::arch::asm!("vpmulhuw {}, {}, {}", lateout(zmm_reg) product, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags))
     };
     product
+}
+
+/// As on AVX2, the empty instruction keeps the vectors of a [`Lockstep`] in step.
+///
+/// # Safety
+/// The CPU must have AVX-512 F.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn multiply_add_in_turn(a: __m512i, b: __m512i, term: __m512i) -> __m512i {
+    let mut sum =
+        _mm512_fmadd_ps(_mm512_castsi512_ps(a), _mm512_castsi512_ps(b), _mm512_castsi512_ps(term));
+    // SAFETY: there is no instruction, so the register keeps its value.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(zmm_reg) sum, options(nomem, nostack, preserves_flags))
+    };
+    _mm512_castps_si512(sum)
 }

@@ -279,6 +279,13 @@ pub fn keep_rolled() {
     }
 }
 
+/// The same reference, where the compiler cannot follow it: see [`Ptr::opaque`].
+#[inline(always)]
+pub fn opaque<T>(value: &T) -> &T {
+    // SAFETY: the address is unchanged.
+    unsafe { &*Ptr::new(value).opaque().cast::<T>() }
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: Ptr) {

@@ -45,11 +45,18 @@ impl Simd for Portable {
     type Register<T: Lane> = u8x16;
     type Predicate = u8x16;
     const BYTES: usize = 16;
+    // On x86-64 this tier serves short rows and old CPUs, for which groups are not worth their code.
+    #[cfg(target_arch = "x86_64")]
+    type Group = Self;
+    #[cfg(not(target_arch = "x86_64"))]
     type Group = Lockstep<Self>;
     type Line = Lockstep<Lockstep<Self>>;
 
     #[inline(always)]
     fn group(self) -> Self::Group {
+        #[cfg(target_arch = "x86_64")]
+        return self;
+        #[cfg(not(target_arch = "x86_64"))]
         Lockstep(self)
     }
 

@@ -99,8 +99,14 @@ impl<S: Simd, T: Lane> Vector<S, T> {
     /// the loop.
     #[inline(always)]
     pub fn first_lane(self) -> T {
-        // SAFETY: the register holds a lane.
-        unsafe { Ptr::new(&raw const self.register).opaque().read() }
+        if const { S::BYTES == 0 } {
+            return self.lane(0);
+        }
+        // SAFETY: a vector holds a section, and that a lane.
+        unsafe {
+            let section: wide::u8x16 = Ptr::new(&raw const self.register).read();
+            Ptr::new(&raw const section).opaque().read()
+        }
     }
 
     /// The same bits as other lanes. On the scalar tier, the lane is cut short or extended.

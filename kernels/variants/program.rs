@@ -179,7 +179,7 @@ impl Formula {
                 "loops::formula::map",
                 tiers,
                 &[],
-                &[&formula, lanes, o, a, b, c, "5"],
+                &[&formula, lanes, o, a, b, c, "SIDES"],
             ),
             for_one_divisor: (dtypes == Division && is_integer).then(by_inverse),
             summed: is_summed.then(|| fold("Sum", &formula, vec![work; arity], ("Add", "-0.0"))),
@@ -220,10 +220,10 @@ fn fold(
 ) -> Fold {
     let [along, across] = fold_variants(
         ["program::fold::along", "program::fold::across"],
-        inputs[0],
-        &[&format!("fold::{kind}"), terms, inputs[0]],
+        working(inputs[0]),
+        &[&format!("fold::{kind}"), terms, working(inputs[0]), inputs[0]],
     );
-    Fold { combine: (combine, inputs[0]), inputs, along, across, identity }
+    Fold { combine: (combine, working(inputs[0])), inputs, along, across, identity }
 }
 
 /// The lanes that fold a dtype.
@@ -240,6 +240,9 @@ pub fn folds() -> Vec<Folds> {
         dtypes.iter().map(|&dtype| (dtype, kernel(folded(dtype)))).collect()
     };
     let sum = |lanes| fold("Sum", "Identity", vec![lanes], ("Add", "-0.0"));
+    let squares = |dtype| {
+        fold("Sum", &format!("formulas::Square<{}>", working(dtype)), vec![dtype], ("Add", "-0.0"))
+    };
     // For an unsigned integer, that is 0.
     let least = |lanes| if FLOATS.contains(&lanes) { "f64::NEG_INFINITY" } else { "0.0" };
     let greatest = |lanes| {
@@ -267,7 +270,12 @@ pub fn folds() -> Vec<Folds> {
         }
     };
     vec![
-        ("sum", None, each(FLOATS, &sum)),
+        ("sum", None, FLOATS.iter().map(|&dtype| (dtype, sum(dtype))).collect()),
+        (
+            "sum_of_squares",
+            Some("normalize"),
+            FLOATS.iter().map(|&dtype| (dtype, squares(dtype))).collect(),
+        ),
         ("wrapping_sum", Some("reduce"), each(INTEGERS, &sum)),
         ("greatest", Some("reduce"), each(&all, &greatest)),
         ("first_match", Some("reduce"), each(&all, &first_match)),
@@ -304,6 +312,7 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         "InverseRoot",
         "Normalized",
         "Affine",
+        "NormalizedAffine",
         "ShiftedAffine",
         "LessProduct",
         "Product",

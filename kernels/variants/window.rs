@@ -46,6 +46,17 @@ pub fn poolings() -> Vec<Pooling> {
     poolings
 }
 
+/// The loops that take any taps, and those whose presence decides a route, which must not depend on the target.
+const ON_EVERY_TIER: &[&str] = &[
+    "Across(0, 0)",
+    "Across(1, 0)",
+    "Unzipped(1, 0)",
+    "Running",
+    "Across(2, 2)",
+    "Across(3, 3)",
+    "Unzipped(2, 2)",
+];
+
 /// The loops of one fold, from a source's type to the lanes'.
 fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     let fold = match statistic {
@@ -55,6 +66,12 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         _ if lanes == "bf16" => "fold::HalfMax<0x7f80>",
         _ => "fold::Max",
     };
+    // Constant counts of taps save about half of the instructions. They are built for the buffers' types
+    // and for the common sources.
+    let is_hot = matches!(
+        (source, lanes),
+        ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
+    );
     let mut variants = Vec::new();
     let mut add = |own: &str, body, tiers: Tiers, counts: &[&str]| {
         // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
@@ -70,6 +87,17 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
+        // On x86-64 the narrowest vectors serve short rows and old CPUs. Few loops are worth their code there.
+        let is_needed = ON_EVERY_TIER.contains(&own) || matches!(source, "f32" | "u8") && is_hot;
+        let tiers: Tiers = if is_needed {
+            tiers
+        } else if tiers == UP_TO_AVX2 {
+            ONE_VECTOR_TIER
+        } else if tiers == ALL {
+            &["Scalar", "Portable elsewhere", "Avx2", "Avx512"]
+        } else {
+            &["Portable elsewhere", "Avx2", "Avx512"]
+        };
         // Keys are 64-bit and 128-bit integers, whichever the dtypes.
         let dtypes = if (statistic, source) == ("Max", "i64") { &[][..] } else { &[source] };
         if !is_scalar || tiers.contains(&"Scalar") {
@@ -82,12 +110,6 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             ));
         }
     };
-    // Constant counts of taps save about half of the instructions. They are built for the buffers' types
-    // and for the common sources.
-    let is_hot = matches!(
-        (source, lanes),
-        ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
-    );
     let is_common = is_hot || source == lanes || (lanes == "i128" && bits(source) == 64);
     if statistic == "ArgMax" {
         add("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"]);
@@ -240,27 +262,32 @@ pub fn kernels() -> Vec<Kernel> {
 }
 
 /// By the source's dtype, the lanes and the target's dtype. Lanes of `u8` only copy.
-pub fn resizing() -> Kernel {
+pub fn resizing() -> [Kernel; 2] {
     let with_bytes =
         |lanes| [["u8", lanes, lanes], [lanes; 3], [lanes, lanes, "u8"], ["u8", lanes, "u8"]];
     let all = [&with_bytes("f32")[..], &with_bytes("u16"), &[["u8"; 3], ["f64"; 3]]].concat();
-    let variants = all.into_iter().map(|types| {
-        let key = format!("({})", types.map(dtype).join(", "));
-        let needs: &[_] = if types[1] != "u8" && (types.contains(&"u8") || types[1] == "u16") {
-            &["u8"]
-        } else {
-            &[]
-        };
-        variant(
-            key,
-            "window::resize::vector::weigh",
-            if types[1] == "f64" { UP_TO_AVX2 } else { ALL },
-            needs,
-            &types,
-        )
-    });
-    Kernel {
-        feature: Some("sample"),
-        ..kernel("weigh", (2, "Weighing"), "(DType, DType, DType)", variants.collect())
-    }
+    let loops = [
+        ("weigh", "Weighing", "window::resize::vector::weigh"),
+        ("weigh_along", "Lookups", "window::resize::lookup::weigh_along"),
+    ];
+    loops.map(|(name, arguments, body)| {
+        let variants = all.iter().map(|types| {
+            let key = format!("({})", types.map(dtype).join(", "));
+            let needs: &[_] = if types[1] != "u8" && (types.contains(&"u8") || types[1] == "u16") {
+                &["u8"]
+            } else {
+                &[]
+            };
+            let tiers = match name {
+                "weigh_along" => &["Portable elsewhere", "Avx2"],
+                _ if types[1] == "f64" => UP_TO_AVX2,
+                _ => ALL,
+            };
+            variant(key, body, tiers, needs, types)
+        });
+        Kernel {
+            feature: Some("sample"),
+            ..kernel(name, (2, arguments), "(DType, DType, DType)", variants.collect())
+        }
+    })
 }

@@ -50,7 +50,13 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     // A narrower tier takes the logical vector in parts. The order of integers does not matter.
     let width = if W::IS_FLOAT { LOGICAL_BYTES / W::SIZE } else { lanes };
     let (mut parts, group) = ([identity; LOGICAL_BYTES / 4], CHAINS * width);
-    for (part, total) in parts[..width / lanes].iter_mut().enumerate() {
+    // Unrolled for each scalar lane, this would be the largest of the engine's loops.
+    let count = if const { S::BYTES == 0 && W::IS_FLOAT } {
+        core::hint::black_box(width)
+    } else {
+        width / lanes
+    };
+    for (part, total) in parts.iter_mut().take(count).enumerate() {
         let (from, mut done) = (from.element::<T>(part * lanes), 0);
         // SAFETY: no logical vector reaches past `len`, and the mask is inside `LATER`.
         unsafe {

@@ -9,7 +9,7 @@ use super::fold::{self, Statistic};
 use super::lane_type::LaneType;
 use super::locate::Search;
 use super::loops::Loop;
-use super::resize::vector::Weighing;
+use super::resize::{lookup::Lookups, vector::Weighing};
 use super::vector::Loops;
 use super::{Axes, Kind, Variant};
 use crate::kernels::DType;

@@ -225,7 +225,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         } else {
             self.buffer(block.ty, lens, 0).map(|total| self.copy(total, output, lens))?
         };
-        let mut terms = nest([&total, &total, &block], lens).select([0, 1, 2, 0, 0]);
+        let mut terms = nest([&total, &total, &block], lens).select([0, 1, 2, 0, 0, 0, 0]);
         terms.merge();
         let calls = add(block.ty.dtype()).calls(Machine::new(self.route.tier, 0), terms);
         self.program.add(&calls, [total.first, block.first]);

@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 
 use super::lane_type::LaneType;
 use super::vector::Loops;
-use crate::kernels::loops::{Entry, Grid, KernelCall, KernelLoop, Machine, Nest, Prepared};
+use crate::kernels::loops::{Entry, Grid, KernelCall, KernelLoop, Machine, Nest, Prepared, SIDES};
+use crate::kernels::program::sides;
 use crate::kernels::simd::{Ptr, WIDEST};
 
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
@@ -117,7 +118,7 @@ pub struct Full;
 enum Kernel {
     Copy(KernelCall<2>),
     /// Adds the second operand to the first.
-    Add(KernelCall<5>),
+    Add(KernelCall<SIDES>),
     Window(Entry<3, Loops>, Loops),
     /// The same, with an axis of its grid shared between threads.
     Shared(Entry<3, Loops>, Loops, usize),
@@ -215,7 +216,7 @@ impl<'a> Program<'a> {
         unsafe {
             match kernel {
                 Kernel::Copy(call) => call.run([ptrs[0], ptrs[1]]),
-                Kernel::Add(call) => call.run([ptrs[0], ptrs[0], ptrs[1], Ptr::NULL, Ptr::NULL]),
+                Kernel::Add(call) => call.run(sides([ptrs[0], ptrs[0], ptrs[1]])),
                 Kernel::Window(entry, loops) => entry(ptrs, loops),
                 Kernel::Shared(entry, loops, axis) => self.share(*entry, ptrs, loops, *axis),
                 Kernel::Table(bytes) => return *bytes,
@@ -270,7 +271,7 @@ impl<'a> Program<'a> {
         self.push(Kernel::Copy(calls.call), &calls.outer, operands);
     }
 
-    pub fn add(&mut self, calls: &KernelLoop<5>, operands: [Address; 2]) {
+    pub fn add(&mut self, calls: &KernelLoop<SIDES>, operands: [Address; 2]) {
         self.push(Kernel::Add(calls.call), &calls.outer.select([0, 2]), operands);
     }
 

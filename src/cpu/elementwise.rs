@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use super::loops;
 use super::program::{Builder, Fill, Operand, broadcast_stride, schedule};
 use crate::error::{Error, Result};
-use crate::kernels::loops::{KernelCall, Machine, Nest, Prepared};
+use crate::kernels::loops::{KernelCall, Machine, Nest, Prepared, SIDES};
 use crate::kernels::program::formulas::{self, Gradient};
-use crate::kernels::program::{Lookup, MapKernel, Value};
+use crate::kernels::program::{Lookup, MapKernel, Value, sides};
 use crate::kernels::simd::Ptr;
 use crate::ops;
 use crate::tensor::{DType, Spec};
@@ -92,7 +92,7 @@ impl Application<'_> {
         for (axis, &len) in output.shape().iter().enumerate() {
             let [a, b, c, d] = specs
                 .map(|spec| spec.map_or(0, |spec| broadcast_stride(spec, output.rank(), axis)));
-            map.nest.push(len, [output.byte_stride(axis), a, b, c, d]);
+            map.nest.push(len, [output.byte_stride(axis), a, b, c, d, 0, 0]);
         }
         map.nest.follow(0);
         (kernel.output == output.dtype() && kernel.is_direct(&map.nest)).then(|| {
@@ -203,20 +203,20 @@ struct Operands {
 
 impl Operands {
     #[inline(always)]
-    fn addresses(&self, call: &Call<'_>) -> [Ptr; 5] {
+    fn addresses(&self, call: &Call<'_>) -> [Ptr; SIDES] {
         let input = |index: usize| {
             self.inputs[index].map_or(Ptr::new(&self.constants[index]), |input| {
                 Ptr::new(call.operand(input.into()).ptr)
             })
         };
-        [Ptr::new(call.outputs[self.output].ptr), input(0), input(1), input(2), input(3)]
+        sides([Ptr::new(call.outputs[self.output].ptr), input(0), input(1), input(2), input(3)])
     }
 }
 
 #[derive(Clone)]
 struct Map {
     kernel: &'static MapKernel,
-    nest: Nest<5>,
+    nest: Nest<SIDES>,
     operands: Operands,
 }
 
@@ -242,7 +242,7 @@ impl Work for Map {
 /// A small map, with its vector loop chosen.
 #[derive(Clone)]
 struct ReadyMap {
-    call: KernelCall<5>,
+    call: KernelCall<SIDES>,
     operands: Operands,
 }
 

@@ -12,24 +12,25 @@ use crate::work::{Builtin, Call, EachWork, Task, Work};
 struct GatherWork {
     axis: usize,
     is_backward: bool,
+    scratch_bytes: usize,
 }
 
 impl Builtin for Gather {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+        let (axis, table) = (self.axis(task.input_shape().len())?, task.outputs.get(0));
+        let words = match task.is_backward && !table.is_empty() {
+            true => gather_gradient_words(table.shape()[axis], task.inputs.get(2).len()),
+            false => 0,
+        };
         each(&GatherWork {
-            axis: self.axis(task.input_shape().len())?,
+            axis,
             is_backward: task.is_backward,
+            scratch_bytes: words.saturating_mul(size_of::<usize>()),
         })
     }
 
-    fn scratch_bytes(&self, task: &Task<'_>, _: usize) -> usize {
-        let table = task.outputs.get(0);
-        if !task.is_backward || table.is_empty() {
-            return 0;
-        }
-        let words =
-            |axis: usize| gather_gradient_words(table.shape()[axis], task.inputs.get(2).len());
-        self.axis(table.rank()).map_or(0, words).saturating_mul(size_of::<usize>())
+    fn checks_values(&self, _: &Task<'_>) -> bool {
+        true
     }
 }
 
@@ -59,6 +60,10 @@ impl Work for GatherWork {
             }
         }
         Ok(())
+    }
+
+    fn scratch_bytes(&self, _: usize) -> usize {
+        self.scratch_bytes
     }
 
     fn name(&self, _: Machine<'_>) -> &'static str {

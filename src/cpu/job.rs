@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::kernels::loops::{Machine, cached_bytes};
 use crate::kernels::simd::{DetectedTier, Tier, WIDEST, fence};
 use crate::memory::try_zeros;
-use crate::ops::{Definition, OperatorId, Pass, Role};
+use crate::ops::{Definition, OperatorId, Pass};
 use crate::tensor::{Spec, Specs};
 use crate::work::{Call, EachWork, MAX_TASKS, Place, Task, Work, run_tasks};
 
@@ -43,24 +43,27 @@ pub(crate) unsafe fn run(
 ) -> Result<()> {
     let (job, task) =
         Job::new(op, tier, [inputs, Specs::Viewed(call.outputs)], place, call.accumulate);
-    let run = |call: &mut Call<'_>| {
-        job.with_machine(call, |machine, call| {
+    let mut own = Vec::new();
+    job.with_machine(call, |machine, call| {
+        lower(op, &task, &mut |work| {
             // SAFETY: the work is made for the specs of these views, and has the scratch memory that it needs.
-            lower(op, &task, &mut |work| unsafe { work.run(machine, call) })
+            let run = |call: &mut Call<'_>| unsafe { work.run(machine, call) };
+            if scratch_bytes(work, 1) <= call.scratch.len() {
+                return run(call);
+            }
+            if own.is_empty() {
+                let threads = call.executor.map_or(1, |executor| executor.threads().max(1));
+                own = try_zeros(scratch_bytes(work, machine.tasks.min(threads)))?;
+            }
+            run(&mut Call { scratch: &mut own, ..*call })
         })
-    };
-    if scratch_bytes(op, &task, 1) <= call.scratch.len() {
-        return run(call);
-    }
-    let threads = call.executor.map_or(1, |executor| executor.threads().max(1));
-    let bytes = scratch_bytes(op, &task, job.tasks(|| threads).min(threads));
-    run(&mut Call { scratch: &mut try_zeros(bytes)?, ..*call })
+    })
 }
 
 /// With room to align it.
 #[inline]
-fn scratch_bytes(op: &dyn Definition, task: &Task<'_>, threads: usize) -> usize {
-    match op.rules().scratch_bytes(task, threads) {
+fn scratch_bytes(work: &dyn Work, threads: usize) -> usize {
+    match work.scratch_bytes(threads) {
         0 => 0,
         bytes => bytes.saturating_add(WIDEST),
     }
@@ -68,16 +71,7 @@ fn scratch_bytes(op: &dyn Definition, task: &Task<'_>, threads: usize) -> usize 
 
 #[inline]
 fn lower(op: &dyn Definition, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-    // Indices are checked even if there is nothing to write.
-    let has_indices = || {
-        let signature = op.rules().declared();
-        signature.inputs().contains(&Role::Indices)
-            || (task.is_backward
-                && signature.takes_indices
-                && !task.inputs.get(1).dtype().is_float()
-                && !task.inputs.get(1).is_empty())
-    };
-    if task.outputs.iter().all(Spec::is_empty) && !has_indices() {
+    if task.outputs.iter().all(Spec::is_empty) && !op.rules().checks_values(task) {
         Ok(())
     } else {
         op.rules().lower(task, each)
@@ -185,11 +179,7 @@ impl Planned {
             works[0].iter().map(|work| work.useful_scratch_bytes(&task)).max().unwrap_or(0);
         let threads = tasks.min(request.threads);
         let needed = |threads| {
-            scratch_bytes(op, &task, threads).max(scratch_bytes(
-                op,
-                &Task { accumulates: task.is_backward, ..task },
-                threads,
-            ))
+            works.iter().flatten().map(|work| scratch_bytes(&**work, threads)).max().unwrap_or(0)
         };
         let how = first
             .map(|work| work.details(&task))

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::kernels::program::Value;
 use crate::kernels::program::formulas::{
     Add, Affine, Deviation, Div, InverseRoot, LessProduct, MeanHigh, MeanLow, Mul, NormGradient,
-    Normalized, Product, ShiftedAffine, SquaredDeviation,
+    Normalized, NormalizedAffine, Product, ShiftedAffine, SquaredDeviation,
 };
 use crate::ops::{AxisSet, GroupNorm, LayerNorm, RmsNorm, Scaling};
 use crate::work::{Builtin, EachWork, Task};
@@ -32,7 +32,7 @@ impl Norm {
         let [count, epsilon] =
             [rows.count(), self.scaling.epsilon].map(|value| builder.constant(work, value));
         let mut statistics: Statistics = smallvec![];
-        let squares = if self.is_centred {
+        let sum = if self.is_centred {
             input
                 .strides
                 .iter_mut()
@@ -46,12 +46,14 @@ impl Norm {
                 [MeanHigh::KERNEL, MeanLow::KERNEL]
                     .map(|part| builder.apply(part, work, &[first, sum, count])),
             );
-            builder.apply(SquaredDeviation::KERNEL, work, &[x, statistics[0], statistics[1]])
+            let squares = builder.apply(SquaredDeviation::KERNEL, work, &[x, statistics[0]]);
+            builder.sum(squares)
         } else {
-            builder.apply(Mul::KERNEL, work, &[x, x])
+            let x = builder.convert_terms(x, work);
+            builder.sum_of_squares(x)
         };
-        let sum = builder.sum(squares);
-        statistics.insert(0, builder.apply(InverseRoot::KERNEL, work, &[sum, count, epsilon]));
+        let low = statistics.get(1).copied().unwrap_or_else(|| builder.constant(work, 0.0));
+        statistics.insert(0, builder.apply(InverseRoot::KERNEL, work, &[sum, count, low, epsilon]));
         statistics
     }
 
@@ -177,48 +179,42 @@ impl RowFormula for Norm {
             let dtype = if rows.output(0).dtype == x.dtype { x.dtype } else { rows.work };
             return builder.apply(Product::KERNEL, dtype, &[x, weight, scale]);
         }
-        // Where many elements of a row share a weight and a bias, those take in the statistics first, which saves a pass.
+        // Where many elements of a row share a weight and a bias, those take in the statistics first, which leaves less for each element.
         let shared_by = |input: usize| {
             AxisSet(rows.folded.0 & rows.input(input).still_axes(&rows.shape)).count(&rows.shape)
         };
-        if let (&[scale, high, low], Some(weight), Some(bias)) = (statistics, weight, bias)
-            && shared_by(1).min(shared_by(2)) >= MANY
-        {
+        if let (&[scale, high, low], Some(weight), Some(bias)) = (statistics, weight, bias) {
+            if shared_by(1).min(shared_by(2)) < MANY {
+                // Lanes that run across the rows would need a register for each of the six inputs.
+                if rows.is_innermost() {
+                    return builder.apply(
+                        NormalizedAffine::KERNEL,
+                        rows.work,
+                        &[x, weight, bias, high, low, scale],
+                    );
+                }
+                let normal = Self::normalized(rows, builder, x, statistics);
+                return builder.apply(Affine::KERNEL, rows.work, &[normal, weight, bias]);
+            }
             let weight = builder.apply(Mul::KERNEL, rows.work, &[scale, weight]);
             let bias = builder.apply(LessProduct::KERNEL, rows.work, &[bias, low, weight]);
             return builder.apply(ShiftedAffine::KERNEL, rows.work, &[x, high, weight, bias]);
         }
-        let normal = Self::normalized(rows, builder, x, statistics);
-        match (weight, bias) {
-            (Some(weight), Some(bias)) => {
-                builder.apply(Affine::KERNEL, rows.work, &[normal, weight, bias])
-            }
-            (Some(weight), None) => builder.apply(Mul::KERNEL, rows.work, &[normal, weight]),
-            (None, Some(bias)) => builder.apply(Add::KERNEL, rows.work, &[normal, bias]),
-            (None, None) => normal,
+        let mut value = Self::normalized(rows, builder, x, statistics);
+        for (formula, parameter) in [(Mul::KERNEL, weight), (Add::KERNEL, bias)] {
+            value = parameter
+                .map_or(value, |parameter| builder.apply(formula, rows.work, &[value, parameter]));
         }
+        value
     }
 }
 
 macro_rules! norms {
     ($($op:ident: $is_centred:literal, |$self:ident, $task:ident| $rows:expr;)+) => {$(
-        impl $op {
-            fn rows<'a>(&$self, $task: &'a Task<'a>) -> Result<(Norm, Rows<'a>)> {
-                Ok((Norm { is_centred: $is_centred, scaling: $self.scaling }, $rows))
-            }
-        }
-
         impl Builtin for $op {
-            fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-                let (norm, rows) = self.rows(task)?;
-                if task.is_backward { norm.backward(&rows, each) } else { rows.forward(&norm, each) }
-            }
-
-            fn scratch_bytes(&self, task: &Task<'_>, _: usize) -> usize {
-                self.rows(task).map_or(0, |(norm, rows)| match task.is_backward {
-                    true => norm.outputs(task)[1].map_or(0, |_| rows.statistics_bytes()),
-                    false => rows.forward_scratch_bytes(),
-                })
+            fn lower(&$self, $task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+                let (norm, rows) = (Norm { is_centred: $is_centred, scaling: $self.scaling }, $rows);
+                if $task.is_backward { norm.backward(&rows, each) } else { rows.forward(&norm, each) }
             }
         }
     )+};

@@ -105,6 +105,10 @@ impl Builtin for MaxPool {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         each(&max(task, sliding(self, task, false)?, self.index_order())?)
     }
+
+    fn checks_values(&self, task: &Task<'_>) -> bool {
+        has_saved_indices(task)
+    }
 }
 
 impl Builtin for AdaptiveAvgPool {
@@ -117,6 +121,14 @@ impl Builtin for AdaptiveMaxPool {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         each(&max(task, adaptive(self, task), self.index_order())?)
     }
+
+    fn checks_values(&self, task: &Task<'_>) -> bool {
+        has_saved_indices(task)
+    }
+}
+
+fn has_saved_indices(task: &Task<'_>) -> bool {
+    task.is_backward && task.inputs.get(1).dtype() == DType::I64 && !task.inputs.get(1).is_empty()
 }
 
 /// `addresses` has those of the first two inputs and outputs, where there are that many.

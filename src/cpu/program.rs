@@ -19,7 +19,8 @@ use crate::work::{Call, EachWork, Task, Work};
 pub(super) enum Base {
     Input(usize),
     Output(usize),
-    Scratch,
+    /// Scratch memory of this size.
+    Scratch(usize),
     /// Address zero, for an operand whose addresses are positions.
     Zero,
 }
@@ -134,7 +135,7 @@ impl Builder<'_> {
     /// Stores a value, or adds it to an output if the task accumulates.
     pub(super) fn write(&mut self, operand: &Operand, value: Value) {
         let number = self.bind(operand);
-        match self.accumulates && operand.base != Base::Scratch {
+        match self.accumulates && !matches!(operand.base, Base::Scratch(_)) {
             true => self.accumulate(number, operand.dtype, value),
             false => self.store(number, operand.dtype, value),
         }
@@ -177,20 +178,25 @@ impl Work for Scheduled {
             *ptr = match base {
                 Base::Input(input) => Ptr::new(call.operand(input).ptr),
                 Base::Output(output) => Ptr::new(call.outputs[output].ptr),
-                Base::Scratch => call.aligned_scratch().0,
+                Base::Scratch(_) => call.aligned_scratch().0,
                 Base::Zero => Ptr::NULL,
             }
             .offset(offset);
         }
         // A later program may read the scratch memory at once.
-        let machine = Machine {
-            stream: machine.stream && !self.starts.iter().any(|start| start.0 == Base::Scratch),
-            ..machine
-        };
+        let machine = Machine { stream: machine.stream && self.scratch_bytes(1) == 0, ..machine };
         // SAFETY: each operand lies within its view or the scratch memory. An output is apart from all else, or is an input
         // with its very spec, which the operators that run in place have read by the time that they write it.
         unsafe { self.schedule.run(machine, ptrs) };
         Ok(())
+    }
+
+    fn scratch_bytes(&self, _: usize) -> usize {
+        let sizes = self
+            .starts
+            .iter()
+            .map(|start| if let Base::Scratch(bytes) = start.0 { bytes } else { 0 });
+        sizes.max().unwrap_or(0)
     }
 
     fn name(&self, _: Machine<'_>) -> &'static str {

@@ -86,7 +86,7 @@ impl<'a> Sides<'a> {
 }
 
 fn sum(builder: &mut Builder<'_>, terms: Value, dtype: DType) -> Value {
-    let terms = builder.convert(terms, dtype);
+    let terms = builder.convert_terms(terms, dtype);
     builder.sum(terms)
 }
 

@@ -33,6 +33,7 @@ impl ResizeWork {
             task.is_backward,
         );
         let route = resizing.route(
+            task.machine.tier,
             &strided_at(Ptr::NULL, output),
             &strided_at(Ptr::NULL, input),
             task.accumulates,
@@ -44,11 +45,6 @@ impl ResizeWork {
 impl Builtin for Resize {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         each(&ResizeWork::new(self, task)?)
-    }
-
-    fn scratch_bytes(&self, task: &Task<'_>, threads: usize) -> usize {
-        let work = (!task.outputs.get(0).is_empty()).then(|| ResizeWork::new(self, task).ok());
-        work.flatten().map_or(0, |work| work.resizing.scratch_bytes(&work.route, threads))
     }
 }
 
@@ -75,17 +71,25 @@ impl Work for ResizeWork {
         Ok(())
     }
 
+    fn scratch_bytes(&self, threads: usize) -> usize {
+        self.resizing.scratch_bytes(&self.route, threads)
+    }
+
     fn name(&self, _: Machine<'_>) -> &'static str {
         "resize"
     }
 
     fn details(&self, _: &Task<'_>) -> String {
-        let steps: Vec<_> = self
-            .route
-            .steps
-            .iter()
-            .map(|step| if step.pass.is_some() { "fold" } else { "copy" })
-            .collect();
+        let steps: Vec<_> =
+            self.route
+                .steps
+                .iter()
+                .map(|step| {
+                    step.pass.map_or("copy", |pass| {
+                        if self.route.looks_up(pass) { "look up" } else { "fold" }
+                    })
+                })
+                .collect();
         format!("boxes {:?}, {} in {}", self.route.extents, steps.join(", "), self.route.lanes)
     }
 }

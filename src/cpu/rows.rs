@@ -80,6 +80,14 @@ impl<'a> Rows<'a> {
         self.folded.count(&self.shape) as f64
     }
 
+    /// Whether the rows are long, and the input is contiguous along them.
+    pub(super) fn is_innermost(&self) -> bool {
+        let Operand { strides, dtype, .. } = self.input(0);
+        let is_contiguous =
+            |axis: usize| self.folded.has(axis) && strides[axis].unsigned_abs() == dtype.size();
+        self.count() >= SHORT_ROW / 2.0 && (0..self.shape.len()).any(is_contiguous)
+    }
+
     /// Where a tile starts in its field.
     fn corner(&self) -> impl Iterator<Item = usize> {
         (0..self.rank()).map(|axis| {
@@ -128,28 +136,19 @@ impl<'a> Rows<'a> {
             (strides[axis], stride) = (stride, stride.wrapping_mul(self.shape[axis] as isize));
         }
         Operand {
-            base: Base::Scratch,
+            base: Base::Scratch(
+                AxisSet(!self.folded.0)
+                    .count(&self.shape)
+                    .saturating_mul(STATISTICS * self.work.size()),
+            ),
             dtype: self.work,
             offset: stride.wrapping_mul(number as isize),
             strides,
         }
     }
 
-    pub(super) fn statistics_bytes(&self) -> usize {
-        match self.task.inputs.get(0).is_empty() {
-            true => 0,
-            false => AxisSet(!self.folded.0)
-                .count(&self.shape)
-                .saturating_mul(STATISTICS * self.work.size()),
-        }
-    }
-
     fn is_cut(&self) -> bool {
         self.task.place.is_some_and(|place| place.region.size() != place.field.size())
-    }
-
-    pub(super) fn forward_scratch_bytes(&self) -> usize {
-        if self.is_cut() { self.statistics_bytes() } else { 0 }
     }
 
     /// Hands on a program that folds the rows.

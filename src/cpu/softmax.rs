@@ -104,10 +104,6 @@ macro_rules! softmaxes {
                 };
                 if task.is_backward { rows.fold(&rows.input(0), &backward, each) } else { rows.forward(self, each) }
             }
-
-            fn scratch_bytes(&self, task: &Task<'_>, _: usize) -> usize {
-                self.axis(task.inputs.get(0).rank()).map_or(0, |axis| Rows::new(task, AxisSet(1 << axis)).forward_scratch_bytes())
-            }
         }
     )+};
 }

@@ -260,8 +260,10 @@ pub(crate) trait Rules: Declared + Builtin + Any + fmt::Debug + Send + Sync {
     fn protected(&self, input: &Spec, _output: &Spec) -> usize {
         if self.declared().runs_in_place() { 0 } else { input.len() }
     }
+}
 
-    fn shapes(&self, inputs: Specs<'_>) -> Result<Vec<Vec<usize>>> {
+impl dyn Rules {
+    pub(crate) fn shapes(&self, inputs: Specs<'_>) -> Result<Vec<Vec<usize>>> {
         let mut shapes = Vec::new();
         self.infer(inputs, &mut |shape| {
             Spec::new(DType::U8, shape).and_then(|_| try_push(&mut shapes, try_copy(shape)?))

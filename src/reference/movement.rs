@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::{Gradients, Reference, Values};
 use crate::error::Result;
 use crate::memory::try_collect;
-use crate::ops::{Cast, Concat, Pad, PadMode, Rules, Split, Transpose};
+use crate::ops::{Cast, Concat, Definition, Pad, PadMode, Split, Transpose};
 use crate::tensor::{DType, Dims, Scalar, Spec, Specs};
 
 impl Reference for Cast {
@@ -71,7 +71,7 @@ impl Parts {
     }
 
     fn of_split(split: &Split, input: &[usize]) -> Result<Self> {
-        let shapes = split.shapes(Specs::Planned(&[Spec::new(DType::U8, input)?]))?;
+        let shapes = split.rules().shapes(Specs::Planned(&[Spec::new(DType::U8, input)?]))?;
         Self::new(split.axis(input.len())?, &shapes)
     }
 

@@ -320,7 +320,12 @@ pub(crate) fn resolve_permutation(perm: &[isize], rank: usize) -> Result<Dims> {
 }
 
 /// Visits every index of `shape` in row-major order.
+#[inline]
 pub(crate) fn for_each_index(shape: &[usize], mut visit: impl FnMut(&[usize])) {
+    visit_each_index(shape, &mut visit);
+}
+
+fn visit_each_index(shape: &[usize], visit: &mut dyn FnMut(&[usize])) {
     if shape.contains(&0) {
         return;
     }

@@ -28,9 +28,9 @@ pub(crate) trait Builtin: Listed {
     /// Finds the work of a valid call, whose dtype pair is listed.
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()>;
 
-    /// The scratch memory that such a call's work needs, to use so many threads.
-    fn scratch_bytes(&self, _task: &Task<'_>, _threads: usize) -> usize {
-        0
+    /// Whether a run may refuse the inputs' values, and so has work even if the outputs are empty.
+    fn checks_values(&self, _task: &Task<'_>) -> bool {
+        false
     }
 }
 
@@ -50,6 +50,12 @@ pub(crate) trait Work: BoxedWork + Send + Sync {
     /// Its loops or its route, for people to read.
     fn details(&self, _task: &Task<'_>) -> String {
         String::new()
+    }
+
+    /// The scratch memory that it needs to use so many threads. A call's pieces of work share theirs, and the first
+    /// that needs any asks for all.
+    fn scratch_bytes(&self, _threads: usize) -> usize {
+        0
     }
 
     /// The scratch memory that each thread would gain from.

@@ -84,7 +84,7 @@ unsafe fn transpose_pixels(
     nest.for_each_block_shape(&extents, &mut |blocks, block| {
         let mut block = block.clone();
         block.axes.insert(block.axes.len().saturating_sub(1), channels);
-        Arena::with(staging(&block), &mut |arena| {
+        Arena::with(machine, staging(&block), &mut |arena| {
             let buffer = arena.buffers();
             let copy = BlockCopy::through(machine, block.clone(), [lane; 3], buffer, arena);
             // SAFETY: the caller lends each block.
@@ -100,7 +100,7 @@ fn with_shuffle(
     work: &mut dyn FnMut(&Nest<2>, &Shuffle),
 ) -> bool {
     let mut found = false;
-    Arena::with(Demand::default(), &mut |arena| {
+    Arena::with(machine, Demand::default(), &mut |arena| {
         let shuffle = Shuffle::for_copy(machine, chunks, arena);
         found = shuffle.inspect(|(outer, shuffle)| work(outer, shuffle)).is_some();
     });
@@ -117,7 +117,7 @@ unsafe fn convert(machine: Machine<'_>, nest: &Nest<2>, dtypes: [DType; 2], ptrs
     let sizes = dtypes.map(DType::size);
     let capacity = STAGED_BYTES / sizes[usize::from(has_rows(nest, 0, dtypes))];
     nest.for_each_block_shape(&nest.block_extents(sizes, capacity), &mut |blocks, block| {
-        Arena::with(staging(block), &mut |arena| {
+        Arena::with(machine, staging(block), &mut |arena| {
             let buffer = (arena.buffers(), STAGED_BYTES);
             let copy = BlockCopy::new(machine, block.clone(), dtypes, buffer, arena);
             // SAFETY: the caller's contract.

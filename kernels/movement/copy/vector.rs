@@ -92,8 +92,8 @@ pub unsafe fn copy_chunks<S: Simd>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>) {
                 #[inline(always)]
                 |[to, from]| {
                     let bytes = Applied::<Identity, u8, u8, u8, u8, NO_INPUT>::new::<S, 2>(
-                        [to, from],
-                        [1; 2],
+                        &[to, from],
+                        &[1; 2],
                     );
                     write_row::<S, u8, u8>(simd, to, chunk, stores, &bytes);
                 },

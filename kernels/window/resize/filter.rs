@@ -44,7 +44,10 @@ impl Filter {
         match self.mapping {
             Mapping::Ratio { times, plus, over } => {
                 let numerator = output as i128 * times + plus;
-                let below = numerator.div_euclid(over);
+                let below = match (i64::try_from(numerator), i64::try_from(over)) {
+                    (Ok(numerator), Ok(over)) => numerator.div_euclid(over).into(),
+                    _ => numerator.div_euclid(over),
+                };
                 (below as i64, (numerator - below * over) as i64 as f64 / over as i64 as f64)
             }
             Mapping::Scaled { shift, scale } => {

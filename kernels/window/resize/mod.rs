@@ -1,9 +1,11 @@
 //! Resizing: weighted folds, one axis at a time.
 //!
-//! A pass makes each row of its result from a few rows of its source. An axis with too few elements inside it is first
-//! transposed outwards, so that one vector loop serves every axis. A gradient is the same with the taps transposed.
+//! A pass makes each row of its result from a few rows of its source. An axis with too few elements inside it has its taps
+//! looked up along the rows if they lie close, and is otherwise transposed outwards first. A gradient is the same with the
+//! taps transposed.
 
 mod filter;
+pub(super) mod lookup;
 mod route;
 mod table;
 pub(super) mod vector;
@@ -13,6 +15,7 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 pub use filter::{Filter, Mapping, Weights};
+use lookup::Lookups;
 pub use route::Route;
 use table::{Pass, Table};
 use vector::Weighing;
@@ -29,16 +32,6 @@ pub struct Resizing {
     /// The box of the target to compute.
     ranges: Ranges,
     passes: SmallVec<[Pass; 3]>,
-}
-
-impl Pass {
-    fn only_picks(&self) -> bool {
-        !self.is_backward && matches!(self.filter.weights, Weights::Nearest { .. })
-    }
-
-    fn is_linear(&self) -> bool {
-        self.filter.weights == Weights::Linear
-    }
 }
 
 impl Resizing {
@@ -67,9 +60,12 @@ impl Resizing {
 
     /// The scratch memory that a run needs, to use so many threads.
     pub fn scratch_bytes(&self, route: &Route, threads: usize) -> usize {
+        let lookups =
+            route.along.iter().flat_map(|(pass, shape)| shape.table_bytes(&self.passes[*pass]));
         self.passes
             .iter()
             .map(Pass::table_bytes)
+            .chain(lookups)
             .fold(route.buffer_bytes.saturating_mul(2 * threads), usize::saturating_add)
     }
 
@@ -89,11 +85,21 @@ impl Resizing {
             SmallVec::<[Table<'_>; 3]>::new(),
             scratch.element::<u8>(2 * machine.tasks * route.buffer_bytes),
         );
+        let room = memory;
+        memory = route
+            .along
+            .iter()
+            .flat_map(|(pass, shape)| shape.table_bytes(&self.passes[*pass]))
+            .fold(memory, Ptr::element::<u8>);
         for pass in &self.passes {
-            // SAFETY: each table has its own part of the scratch memory, after the buffers.
+            // SAFETY: each table has its own part of the scratch memory, after the buffers and the lookups.
             tables.push(unsafe { pass.table(memory, route.lanes) });
             memory = memory.element::<u8>(pass.table_bytes());
         }
+        // SAFETY: that room is theirs.
+        let lookups = route
+            .along
+            .map(|(pass, shape)| unsafe { shape.lookups(&self.passes[pass], &tables[pass], room) });
         let boxes =
             Boxes { whole: &self.ranges, extents: &route.extents, order: &tensors[0].order() };
         let tasks = machine.tasks.min(boxes.len());
@@ -107,7 +113,7 @@ impl Resizing {
                 unsafe {
                     self.run_box(
                         alone,
-                        (route, &tables),
+                        (route, &tables, lookups),
                         tensors,
                         (boxes.nth(index), buffers),
                         adds,
@@ -122,16 +128,19 @@ impl Resizing {
     unsafe fn run_box(
         &self,
         machine: Machine<'_>,
-        (route, tables): (&Route, &[Table<'_>]),
+        (route, tables, lookups): (&Route, &[Table<'_>], Option<Lookups>),
         [target, source]: [&Strided; 2],
         (targets, buffers): (Ranges, [Ptr; 2]),
         adds: bool,
     ) {
         let (mut ranges, mut now) = (targets.clone(), source.clone());
-        self.passes
-            .iter()
-            .zip(tables)
-            .for_each(|(pass, table)| ranges[pass.axis] = table.field(targets[pass.axis].clone()));
+        for (number, (pass, table)) in self.passes.iter().zip(tables).enumerate() {
+            ranges[pass.axis] = if route.looks_up(number) {
+                pass.whole_field()
+            } else {
+                table.field(targets[pass.axis].clone())
+            };
+        }
         for (number, step) in route.steps.iter().enumerate() {
             let (is_last, axis) =
                 (number + 1 == route.steps.len(), step.pass.map(|pass| self.passes[pass].axis));
@@ -152,11 +161,22 @@ impl Resizing {
             };
             // SAFETY: the ranges lie in the tensors or fit the buffers, and consecutive steps use different ones.
             unsafe {
-                match step.pass.zip(axis) {
-                    Some((pass, axis)) => {
-                        fold(machine, route.lanes, (&tables[pass], axis), [&next, &now], &ranges)
-                    }
-                    None => copy_or_add(
+                match (step.pass, lookups) {
+                    (Some(pass), Some(lookups)) if route.looks_up(pass) => look_up(
+                        machine.tier,
+                        route,
+                        (&self.passes[pass], lookups),
+                        [&next, &now],
+                        &ranges,
+                    ),
+                    (Some(pass), _) => fold(
+                        machine,
+                        route.lanes,
+                        (&tables[pass], self.passes[pass].axis),
+                        [&next, &now],
+                        &ranges,
+                    ),
+                    (None, _) => copy_or_add(
                         machine,
                         next.loops_with(&now, &ranges),
                         [next.dtype, now.dtype],
@@ -202,4 +222,35 @@ unsafe fn fold(
     nest.for_each([target.ptr.step(ranges[axis].start, steps[0]), source.ptr], |ptrs| unsafe {
         kernel(ptrs, &loops)
     });
+}
+
+/// As [`fold`], along the rows.
+///
+/// # Safety
+/// As [`fold`], for the pass that the route looks up. The source must hold its whole field.
+unsafe fn look_up(
+    tier: DetectedTier,
+    route: &Route,
+    (pass, lookups): (&Pass, Lookups),
+    [target, source]: [&Strided; 2],
+    ranges: &[Range<usize>],
+) {
+    let mut outer = Ranges::from(ranges);
+    for (axis, range) in
+        outer.iter_mut().enumerate().filter(|(axis, _)| route.row_axes >> axis & 1 == 1)
+    {
+        *range = if axis == pass.axis { 0..1 } else { range.start..range.start + 1 };
+    }
+    let mut nest = target.loops_with(source, &outer);
+    nest.follow(0);
+    let [to, from] = [target, source]
+        .map(|tensor| if route.lanes == DType::U8 { DType::U8 } else { tensor.dtype });
+    let (kernel, lookups) =
+        (entries::weigh_along(tier, (from, route.lanes, to)), lookups.of_rows(nest.pop()));
+    let ptrs = [
+        target.ptr.step(pass.targets.start, target.strides[pass.axis]),
+        source.ptr.step(pass.whole_field().start, source.strides[pass.axis]),
+    ];
+    // SAFETY: each call has some of the box's rows, which the route has found to be dense.
+    nest.for_each(ptrs, |ptrs| unsafe { kernel(ptrs, &lookups) });
 }

@@ -5,10 +5,12 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::Resizing;
+use super::lookup::RowShape;
 use super::table::Pass;
 use crate::kernels::DType;
 use crate::kernels::loops::{PerAxis, Ranges, Strided, volume};
-use crate::kernels::simd::{Ptr, WIDEST};
+use crate::kernels::simd::{DetectedTier, Ptr, Tier, WIDEST};
+use crate::kernels::window::entries;
 
 /// Fewer contiguous elements inside an axis cost more than transposing it.
 const LEAST_ROW: usize = 16;
@@ -17,6 +19,10 @@ const LEAST_ROW: usize = 16;
 const LEAST_LANES: usize = 64;
 const LEAST_RESIZED: usize = 32;
 const LEAST_INNERMOST: usize = 64;
+
+/// The longest row that a box takes whole, and how many of those it keeps on a resized axis.
+const MOST_ROW_BYTES: usize = 32 << 10;
+const LEAST_WHOLE_ROWS: usize = 8;
 
 /// Each of the two buffers, unless a box of those sizes needs more. In L1, a box would cost more to set up than it saves.
 const BUFFER_BYTES: usize = 96 << 10;
@@ -46,6 +52,22 @@ pub struct Route {
     pub steps: SmallVec<[Step; 7]>,
     pub extents: PerAxis<usize>,
     pub buffer_bytes: usize,
+    /// The pass that runs along the rows, if one does.
+    pub along: Option<(usize, RowShape)>,
+    /// A bit for that pass's axis, and for each inside it. No box cuts those.
+    pub row_axes: u64,
+}
+
+impl Route {
+    pub fn looks_up(&self, pass: usize) -> bool {
+        self.along.is_some_and(|(own, _)| own == pass)
+    }
+}
+
+/// Whether a tensor has these axes, from the outermost in, with no gaps.
+fn is_dense_on(tensor: &Strided, ranges: &[Range<usize>], axes: &[usize]) -> bool {
+    let dense = Strided::dense(Ptr::NULL, tensor.dtype, ranges, axes);
+    axes.iter().all(|&axis| tensor.strides[axis] == dense.strides[axis])
 }
 
 /// The innermost axis, and how many elements are contiguous from there until `axis` comes.
@@ -75,38 +97,84 @@ impl Resizing {
         }
     }
 
+    /// The shape of the rows and their axes, if a pass should look its taps up in `source`.
+    fn rows(
+        &self,
+        pass: &Pass,
+        (tier, lanes): (DetectedTier, DType),
+        source: &Strided,
+        ranges: &[Range<usize>],
+    ) -> Option<(RowShape, PerAxis<usize>)> {
+        tier.lookup_bytes()
+            .and(entries::find_weigh_along(tier, (lanes, lanes, lanes)))
+            .filter(|_| cfg!(target_endian = "little"))?;
+        let is_resized = |axis: usize| self.passes.iter().any(|other| other.axis == axis);
+        let inner = source.order().into_iter().skip_while(|&axis| axis != pass.axis);
+        let axes: PerAxis<_> =
+            inner.filter(|&axis| is_resized(axis) || ranges[axis].len() > 1).collect();
+        let (channels, size) = (
+            axes[1..].iter().map(|&axis| ranges[axis].len()).product::<usize>(),
+            source.dtype.size(),
+        );
+        let (lanes_each, size) =
+            if lanes == DType::U8 { (channels * size, 1) } else { (channels, size) };
+        let shape = RowShape {
+            channels: lanes_each,
+            size,
+            lanes,
+            vector_bytes: tier.capped(Tier::Avx2).lanes(1),
+        };
+        let row = pass
+            .targets
+            .len()
+            .max(ranges[pass.axis].len())
+            .saturating_mul(lanes_each * lanes.size());
+        let rows = volume(ranges) / ranges[pass.axis].len() / channels;
+        let suits = !axes[1..].iter().any(|&axis| is_resized(axis))
+            && row <= MOST_ROW_BYTES
+            && is_dense_on(source, ranges, &axes);
+        (suits && shape.pays(pass, rows, tier)).then_some((shape, axes))
+    }
+
     /// Only the tensors' dtypes and strides are looked at.
-    pub fn route(&self, target: &Strided, source: &Strided, adds: bool) -> Route {
+    pub fn route(
+        &self,
+        tier: DetectedTier,
+        target: &Strided,
+        source: &Strided,
+        adds: bool,
+    ) -> Route {
         let lanes = self.lanes([target.dtype, source.dtype]);
         let mut route = Route {
             lanes,
             steps: SmallVec::new(),
             extents: self.ranges.iter().map(Range::len).collect(),
             buffer_bytes: 0,
+            along: None,
+            row_axes: 0,
         };
         let (mut ranges, mut now): (Ranges, _) = (self.ranges.clone(), source.clone());
         self.passes
             .iter()
             .for_each(|pass| ranges[pass.axis] = 0..pass.longest_field(pass.targets.len()));
         let (mut lane_axes, mut is_done) = (0u64, false);
-        for (number, &Pass { axis, ref targets, .. }) in self.passes.iter().enumerate() {
+        for (number, pass @ &Pass { axis, ref targets, .. }) in self.passes.iter().enumerate() {
             let least = LEAST_ROW.min(volume(&ranges) / ranges[axis].len());
             let is_read = lanes == DType::U8
                 || now.dtype == lanes
                 || (now.dtype == DType::U8 && lanes != DType::F64);
             let suits = |tensor: &Strided| row_inside(tensor, &ranges, axis).1 >= least;
-            if !is_read || !suits(&now) {
-                let dense = |order: &[usize]| {
-                    Strided::dense(
-                        Ptr::NULL,
-                        if is_read { now.dtype } else { lanes },
-                        &ranges,
-                        order,
-                    )
-                };
+            let dense = |order: &[usize]| {
+                Strided::dense(Ptr::NULL, if is_read { now.dtype } else { lanes }, &ranges, order)
+            };
+            let read = if is_read { now.clone() } else { dense(&now.order()) };
+            let is_short = row_inside(&read, &ranges, axis).1 < LEAST_ROW && route.along.is_none();
+            let rows = is_short.then(|| self.rows(pass, (tier, lanes), &read, &ranges)).flatten();
+            if !is_read || !(rows.is_some() || suits(&now)) {
                 let order = [target.order(), now.order()]
                     .into_iter()
-                    .find(|order| suits(&dense(order)))
+                    .skip(rows.is_some().into())
+                    .find(|order| rows.is_some() || suits(&dense(order)))
                     .unwrap_or_else(|| {
                         // This is a plain transposition of a matrix.
                         let mut order = now.order();
@@ -128,11 +196,15 @@ impl Resizing {
             };
             ranges[axis] = targets.clone();
             let (own, len) = row_inside(target, &ranges, axis);
-            is_done = is_last
-                && !adds
-                && dtype == target.dtype
-                && len >= least
-                && (least == 1 || own == innermost);
+            let fits = match &rows {
+                Some((_, axes)) => is_dense_on(target, &ranges, axes),
+                None => len >= least && (least == 1 || own == innermost),
+            };
+            is_done = is_last && !adds && dtype == target.dtype && fits;
+            if let Some((shape, axes)) = rows {
+                (route.along, route.row_axes) =
+                    (Some((number, shape)), axes.iter().fold(0, |bits, axis| bits | 1 << axis));
+            }
             route.steps.push(Step { pass: Some(number), dtype, order: order[..].into() });
             now = Strided::dense(Ptr::NULL, dtype, &ranges, &order);
         }
@@ -171,8 +243,12 @@ impl Resizing {
             );
             let can_spare = |&&axis: &&usize| {
                 let is_resized = self.passes.iter().any(|pass| pass.axis == axis);
-                let least = if Some(axis) == innermost {
+                let least = if route.row_axes >> axis & 1 == 1 {
+                    usize::MAX
+                } else if Some(axis) == innermost {
                     LEAST_INNERMOST
+                } else if is_resized && route.along.is_some() {
+                    LEAST_WHOLE_ROWS
                 } else if is_resized {
                     LEAST_RESIZED
                 } else {

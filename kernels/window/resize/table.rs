@@ -2,7 +2,7 @@
 
 use core::{ops::Range, slice};
 
-use super::Filter;
+use super::{Filter, Weights};
 use crate::kernels::DType;
 use crate::kernels::simd::Ptr;
 
@@ -38,6 +38,23 @@ impl Pass {
         } else {
             self.filter.longest_field(targets)
         }
+    }
+
+    /// The sources that all of its targets may read.
+    pub fn whole_field(&self) -> Range<usize> {
+        if self.is_backward {
+            0..self.filter.outputs
+        } else {
+            self.filter.field(self.targets.clone())
+        }
+    }
+
+    pub fn only_picks(&self) -> bool {
+        !self.is_backward && matches!(self.filter.weights, Weights::Nearest { .. })
+    }
+
+    pub fn is_linear(&self) -> bool {
+        self.filter.weights == Weights::Linear
     }
 
     fn most_taps(&self) -> usize {
@@ -99,6 +116,10 @@ impl Table<'_> {
     /// The starts of some targets and the end of the last, and the taps that those count in.
     pub fn of(&self, targets: Range<usize>) -> (&[usize], &[Tap]) {
         (&self.starts[targets.start - self.first..=targets.end - self.first], self.taps)
+    }
+
+    pub fn taps_of(&self, target: usize) -> &[Tap] {
+        &self.taps[self.starts[target - self.first]..self.starts[target + 1 - self.first]]
     }
 
     /// The sources that some targets read, or the first if they read none.

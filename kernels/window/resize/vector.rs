@@ -31,30 +31,57 @@ impl<W: Lane> Source<W> {
         Self(first.step(tap.source, step), unsafe { Ptr::new(&tap.weight).read() })
     }
 
-    /// `u16` lanes hold a byte and eight bits of fraction.
-    ///
     /// # Safety
     /// A vector of `T`s must be readable, so many bytes into the row.
     #[inline(always)]
     unsafe fn term<S: Simd, T: Element>(self, simd: S, bytes: isize) -> Vector<S, W> {
         // SAFETY: the caller lends the vector.
-        let (x, weight) = (
-            unsafe { Vector::<S, W>::load_as::<T>(simd, self.0.offset(bytes)) },
-            Vector::splat(simd, self.1),
-        );
-        match W::ID {
-            u8::ID => x,
-            u16::ID if T::SIZE == 1 => (x.cast::<u16>() << 8).mul_high(weight.cast()).cast(),
-            u16::ID => x.cast::<u16>().mul_high(weight.cast()).cast(),
-            _ => x * weight,
-        }
+        let x = unsafe { Vector::<S, W>::load_as::<T>(simd, self.0.offset(bytes)) };
+        weighted::<S, T, W>(x, Vector::splat(simd, self.1))
     }
+}
+
+/// The term for a tap that was a `T`. `u16` lanes hold a byte and eight bits of fraction.
+#[inline(always)]
+pub fn weighted<S: Simd, T: Element, W: Lane>(
+    x: Vector<S, W>,
+    weight: Vector<S, W>,
+) -> Vector<S, W> {
+    match W::ID {
+        u8::ID => x,
+        u16::ID if T::SIZE == 1 => (x.cast::<u16>() << 8).mul_high(weight.cast()).cast(),
+        u16::ID => x.cast::<u16>().mul_high(weight.cast()).cast(),
+        _ => x * weight,
+    }
+}
+
+/// What the total of so many taps starts as. Each product in fixed point loses half of its last place, on average.
+#[inline(always)]
+pub fn first_total(is_float: bool, taps: usize) -> f64 {
+    match (is_float, taps) {
+        (true, 1..) => -0.0,
+        _ => (taps as u32 / 2).into(),
+    }
+}
+
+/// # Safety
+/// An `O` for each lane must be writable at `to`.
+#[inline(always)]
+pub unsafe fn store_total<S: Simd, W: Lane, O: Element>(total: Vector<S, W>, to: Ptr) {
+    let rounded = match (W::ID, O::SIZE) {
+        (u16::ID, 1) => ((total.cast::<u16>() + 128) >> 8).cast(),
+        (f32::ID, 1) => total.max(total.constant(0.0)).at_most(255.0),
+        _ => total,
+    };
+    // SAFETY: the caller lends the room.
+    unsafe { rounded.store_as::<O>(to) }
 }
 
 /// The taps of one target. The first `HELD` are kept in registers, and there are no others unless that is 0.
 struct Target<'a, W, const HELD: usize> {
     held: [Source<W>; HELD],
     taps: &'a [Tap],
+    first_total: W,
     first: Ptr,
     step: isize,
 }
@@ -65,6 +92,7 @@ impl<'a, W: Lane, const HELD: usize> Target<'a, W, HELD> {
         Self {
             held: core::array::from_fn(|tap| Source::of(&taps[tap], first, step)),
             taps,
+            first_total: W::from_f64(first_total(W::IS_FLOAT, taps.len())),
             first,
             step,
         }
@@ -74,19 +102,23 @@ impl<'a, W: Lane, const HELD: usize> Target<'a, W, HELD> {
     /// A vector of `T`s must be readable, so many bytes into each tap's row, and one of `O`s writable at `to`.
     #[cfg_attr(optimised, inline(always))]
     unsafe fn write<S: Simd, T: Element, O: Element>(&self, simd: S, to: Ptr, bytes: isize) {
-        let mut total = Vector::splat(simd, W::zero());
+        let mut total = Vector::splat(simd, self.first_total);
         // SAFETY: the caller lends the vectors.
         unsafe {
             if let Some((first, rest)) = self.held.split_first() {
-                total = first.term::<S, T>(simd, bytes);
+                let term = first.term::<S, T>(simd, bytes);
+                total = if const { W::ID == u16::ID } { total + term } else { term };
                 for source in rest {
                     total = total + source.term::<S, T>(simd, bytes);
                 }
             } else {
                 // Only `f64` lanes are given more taps than may be added one after another.
                 for taps in self.taps.chunks(if W::SIZE == 8 { LONG_CHAIN } else { usize::MAX }) {
-                    let mut chain =
-                        if W::SIZE == 8 { Vector::splat(simd, W::zero()) } else { total };
+                    let mut chain = if W::SIZE == 8 {
+                        Vector::splat(simd, W::additive_identity())
+                    } else {
+                        total
+                    };
                     for tap in taps {
                         chain = chain
                             + Source::of(tap, self.first, self.step).term::<S, T>(simd, bytes);
@@ -98,16 +130,7 @@ impl<'a, W: Lane, const HELD: usize> Target<'a, W, HELD> {
                     }
                 }
             }
-            // Each product in fixed point has lost half of its last place, on average.
-            let lost = (if HELD > 0 { HELD } else { self.taps.len() } / 2) as u16;
-            match (W::ID, O::SIZE) {
-                (u8::ID, _) => total,
-                (u16::ID, 1) => ((total.cast::<u16>() + (lost + 128)) >> 8).cast(),
-                (u16::ID, _) => (total.cast::<u16>() + lost).cast(),
-                (_, 1) => total.max(total.constant(0.0)).at_most(255.0),
-                _ => total,
-            }
-            .store_as::<O>(to);
+            store_total::<S, W, O>(total, to);
         }
     }
 

@@ -2,7 +2,7 @@
 
 #![allow(clippy::too_many_arguments, reason = "they are Python's")]
 
-use oplane::{Backward, GroupNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax};
+use oplane::{Backward, Forward, GroupNorm, LayerNorm, LogSoftmax, RmsNorm, Softmax};
 use pyo3::prelude::*;
 
 use super::elementwise::{backward, forward};
@@ -63,6 +63,17 @@ fn given<'a, 'py>(
         .collect()
 }
 
+/// Numbers have no gradient.
+fn norm_backward<'py>(
+    op: impl Forward,
+    grad: Arg<'_, 'py>,
+    given: &[Named<'_, 'py>],
+    out: Optional<'_, 'py>,
+    accumulate: bool,
+) -> Returned<'py> {
+    backward(op, grad, given, &|input| !is_number(given[input].0), out, accumulate)
+}
+
 fn last_axis() -> List<isize> {
     List::from_slice(&[-1])
 }
@@ -113,12 +124,10 @@ pub fn layer_norm_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let given = given(x, weight, bias);
-    backward(
+    norm_backward(
         LayerNorm::new(axis).epsilon(eps).affine(weight.is_some(), bias.is_some()),
         grad,
-        &given,
-        &|input| !is_number(given[input].0),
+        &given(x, weight, bias),
         out,
         accumulate,
     )
@@ -157,12 +166,10 @@ pub fn rms_norm_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let given = given(x, weight, None);
-    backward(
+    norm_backward(
         RmsNorm::new(axis).epsilon(eps).affine(weight.is_some(), false),
         grad,
-        &given,
-        &|input| !is_number(given[input].0),
+        &given(x, weight, None),
         out,
         accumulate,
     )
@@ -211,15 +218,13 @@ pub fn group_norm_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let given = given(x, weight, bias);
-    backward(
+    norm_backward(
         GroupNorm::new(groups)
             .channels_last(channels_last)
             .epsilon(eps)
             .affine(weight.is_some(), bias.is_some()),
         grad,
-        &given,
-        &|input| !is_number(given[input].0),
+        &given(x, weight, bias),
         out,
         accumulate,
     )

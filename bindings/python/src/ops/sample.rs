@@ -46,6 +46,7 @@ fn resizing(
     [mode, coordinates, nearest]: [&str; 3],
     exclude_outside: Optional<'_, '_>,
     cubic_coefficient: Option<f64>,
+    [antialias, channels_last]: [bool; 2],
 ) -> PyResult<Resize> {
     let op = match target {
         [Some(sizes), None] => Resize::new(integers(sizes, "sizes")?),
@@ -76,6 +77,7 @@ fn resizing(
         "coordinates",
         &mappings,
     )?);
+    let op = op.antialias(antialias).channels_last(channels_last);
     Ok(exclude_outside.map(flag).transpose()?.into_iter().fold(op, Resize::exclude_outside))
 }
 
@@ -107,8 +109,8 @@ pub fn resize<'py>(
         [mode, coordinates, nearest],
         exclude_outside,
         cubic_coefficient,
+        [antialias, channels_last],
     )?;
-    let op = op.antialias(antialias).channels_last(channels_last);
     Call::new(out, dtype).forward(&op, &[array(x, "x")?])
 }
 
@@ -135,8 +137,8 @@ pub fn resize_backward<'py>(
         [mode, coordinates, nearest],
         exclude_outside,
         cubic_coefficient,
+        [antialias, channels_last],
     )?;
-    let op = op.antialias(antialias).channels_last(channels_last);
     Call::gradient(out, accumulate).backward(
         &Backward::new(op),
         &[array(grad, "grad")?],
