@@ -263,11 +263,12 @@ impl ProgramKernels {
         let summed = summed.map_or("None".into(), |fold| format!("Some(&{})", self.fold(fold)));
         let text = format!(
             "static {name}: MapKernel = MapKernel {{ entries: {}, lane_bytes: {}, output: {}, inputs: &[{}],
-                for_one_divisor: {divisor}, summed: {summed} }};",
+                for_one_divisor: {divisor}, summed: {summed}, is_costly: {} }};",
             self.entries(&variant, ""),
             bits(lanes) / 8,
             dtype(output),
-            lines(inputs, |input| dtype(input) + ",")
+            lines(inputs, |input| dtype(input) + ","),
+            formula.dtypes.is_costly(),
         );
         self.items.insert(name.clone(), text);
         name

@@ -26,7 +26,7 @@
 //! ```
 //!
 //! **Plans.** A [`Context`] validates a call once and makes a [`Plan`], in which dtypes are run-time
-//! values. [`Backward`] and [`Tile`] wrap any operator, and a [`Chain`] runs several in cache.
+//! values. [`Backward`] and [`Tile`] wrap any operator, and a [`Graph`] fuses several into one plan.
 //!
 //! ```
 //! use oplane::{AvgPool, Context, Tensor};
@@ -81,7 +81,7 @@ mod kernels;
 pub mod backend;
 mod cpu;
 mod error;
-mod flow;
+mod graph;
 mod memory;
 mod ops;
 mod plan;
@@ -90,7 +90,7 @@ mod tensor;
 mod work;
 
 pub use error::{Error, Result};
-pub use flow::{Accounting, Chain, Step};
+pub use graph::{Chain, Graph, IntoValue, MAX_STEPS, Step, Value};
 pub use half::{bf16, f16};
 pub use kernels::simd::Tier;
 pub use ops::elementwise::*;
@@ -104,7 +104,7 @@ pub use ops::{
 #[cfg(feature = "rayon")]
 pub use plan::RayonExecutor;
 pub use plan::calls::*;
-pub use plan::{Context, ContextBuilder, Plan, RunOptions};
+pub use plan::{Accounting, Context, ContextBuilder, Plan, RunOptions};
 pub use tensor::{
     DType, Dynamic, Element, IntoOutput, IntoView, MAX_RANK, Output, Region, Scalar, Spec, Tensor,
     View, ViewBase, ViewMut, access, check_disjoint,
@@ -118,8 +118,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/backends.md")]
     mod backends {}
-    #[doc = include_str!("../docs/chains.md")]
-    mod chains {}
+    #[doc = include_str!("../docs/graphs.md")]
+    mod graphs {}
     #[cfg(feature = "ndarray")]
     #[doc = include_str!("../docs/ndarray.md")]
     mod ndarray {}

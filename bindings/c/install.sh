@@ -1,14 +1,9 @@
 #!/usr/bin/env bash
-# Builds the C library, and installs it with its header and pkg-config file. Linux only.
+# Builds the C library, and installs it with its header, pkg-config file and CMake package. Linux only.
 set -euo pipefail
 
-features=()
-if [[ ${1:-} == --all-operators ]]; then
-    features=(--features all-operators)
-    shift
-fi
 if [[ $# -ne 1 || $1 == -* || -z $1 ]]; then
-    echo "usage: [DESTDIR=STAGING] $0 [--all-operators] PREFIX" >&2
+    echo "usage: [DESTDIR=STAGING] $0 PREFIX" >&2
     exit 2
 fi
 here=$(dirname "$(realpath "$0")")
@@ -16,7 +11,7 @@ prefix=$(realpath -ms "$1")
 root=${DESTDIR:-}$prefix
 target=${CARGO_TARGET_DIR:-$here/../../target}
 
-cargo build --release "${features[@]}" --manifest-path "$here/Cargo.toml" --target-dir "$target"
+cargo build --release --manifest-path "$here/Cargo.toml" --target-dir "$target"
 
 install -Dm644 "$here/include/oplane.h" "$root/include/oplane.h"
 install -Dm644 "$target/release/liboplane_c.a" "$root/lib/liboplane.a"
@@ -28,4 +23,7 @@ template=$(<"$here/oplane.pc.in")
 template=${template/@PREFIX@/"${prefix// /\\ }"}
 mkdir -p "$root/lib/pkgconfig"
 echo "${template/@VERSION@/$version}" >"$root/lib/pkgconfig/oplane.pc"
+install -Dm644 "$here/cmake/oplaneConfig.cmake" "$root/lib/cmake/oplane/oplaneConfig.cmake"
+sed "s/@VERSION@/$version/" "$here/cmake/oplaneConfigVersion.cmake.in" \
+    >"$root/lib/cmake/oplane/oplaneConfigVersion.cmake"
 echo "Installed oplane $version in $root"

@@ -94,7 +94,9 @@ impl Arena {
         let start = demand.buffers.next_multiple_of(WIDEST);
         let kept = start..(start + demand.kernels).next_multiple_of(WIDEST);
         with_stack(
-            (kept.end + if machine.builds_tables { TABLE_BYTES } else { 0 }).min(USUAL_MOST_BYTES).max(kept.end),
+            (kept.end + if machine.builds_tables { TABLE_BYTES } else { 0 })
+                .min(USUAL_MOST_BYTES)
+                .max(kept.end),
             &mut |first, bytes| {
                 assert!(kept.end <= bytes, "the arena is too small");
                 work(&mut Self { first, kept: kept.clone(), tables: kept.end..bytes });

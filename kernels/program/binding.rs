@@ -79,9 +79,7 @@ impl Schedule {
     fn loops<const N: usize>(&self, lens: &[usize], axes: u64, sides: &[Side]) -> Nest<N> {
         let (mut nest, mut dense) = (Nest::new(), [0; N]);
         sides.iter().zip(&mut dense).for_each(|(side, stride)| *stride = side.size as isize);
-        for (index, &len) in
-            lens.iter().enumerate().rev().filter(|&(index, &len)| len > 1 && axes >> index & 1 == 1)
-        {
+        for (index, &len) in lens.iter().enumerate().rev().filter(|&(_, &len)| len > 1) {
             let mut strides = [0; N];
             for ((side, dense), stride) in sides.iter().zip(&mut dense).zip(&mut strides) {
                 if side.slot < OPERANDS {
@@ -90,7 +88,9 @@ impl Schedule {
                     *stride = core::mem::replace(dense, *dense * len as isize);
                 }
             }
-            nest.axes.insert(0, Axis { len, strides });
+            if axes >> index & 1 == 1 {
+                nest.axes.insert(0, Axis { len, strides });
+            }
         }
         nest.merge();
         nest
@@ -137,7 +137,11 @@ impl Schedule {
                     (sides[0].slot, sides[0].axes) = (operand, self.layout.axes_of(operand))
                 }
                 Opcode::Fold(_) => sides[0].axes |= self.layout.order.spread_axes(),
-                Opcode::Positions(_) | Opcode::Constant(_) | Opcode::Convert | Opcode::Map(_) => {}
+                Opcode::Positions(_)
+                | Opcode::Constant(_)
+                | Opcode::Convert
+                | Opcode::First
+                | Opcode::Map(_) => {}
             }
             let streams = machine.stream
                 && sides[0].slot < OPERANDS
@@ -157,7 +161,7 @@ impl Schedule {
                 Opcode::Positions(_) | Opcode::Constant(_) => {
                     unreachable!("they have nothing to do")
                 }
-                Opcode::Load(_) | Opcode::Convert | Opcode::Store(_) => {
+                Opcode::Load(_) | Opcode::Convert | Opcode::First | Opcode::Store(_) => {
                     let source =
                         instruction.inputs().first().map_or(instruction.dtype, |input| input.dtype);
                     let copy = BlockCopy::new(

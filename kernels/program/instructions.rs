@@ -36,6 +36,8 @@ pub(super) enum Opcode {
     /// A [pattern](DType::pattern).
     Constant(u64),
     Convert,
+    /// One element of each row: the first that is visited.
+    First,
     Map(&'static MapKernel),
     Fold(&'static FoldKernel),
     Store(usize),
@@ -85,6 +87,23 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn len(&self) -> usize {
+        self.instructions.len()
+    }
+
+    pub fn folds(&self) -> usize {
+        self.instructions.iter().filter(|instruction| instruction.ends_pass()).count()
+    }
+
+    /// Whether a formula on elements takes longer than moving its operands does.
+    pub fn is_costly(&self) -> bool {
+        let mut on_elements =
+            self.instructions.iter().filter(|instruction| !instruction.is_per_row);
+        on_elements.any(
+            |instruction| matches!(instruction.opcode, Opcode::Map(kernel) if kernel.is_costly),
+        )
+    }
+
     fn push(&mut self, opcode: Opcode, values: &[Value], dtype: DType, is_per_row: bool) -> Value {
         let mut inputs = [Value { index: 0, dtype }; MAX_ARITY];
         inputs[..values.len()].copy_from_slice(values);
@@ -94,6 +113,13 @@ impl Program {
             new.pass = new.pass.max(input.pass + u8::from(input.ends_pass()));
             new.is_per_row &= input.is_per_row || input.ends_pass();
         }
+        // Such an instruction would run before the block that gives it its input.
+        let reads_first = |value: &Value| {
+            let input = &self.instructions[value.index()];
+            matches!(input.opcode, Opcode::First) && input.pass == new.pass
+        };
+        debug_assert!(!(new.is_per_row && values.iter().any(reads_first)));
+        new.is_per_row |= matches!(opcode, Opcode::First);
         let index =
             self.instructions.iter().position(|old| old.repeats(&new)).unwrap_or_else(|| {
                 self.instructions.push(new);
@@ -114,6 +140,16 @@ impl Program {
     /// A value that the dtype can hold, or round.
     pub fn constant(&mut self, dtype: DType, value: f64) -> Value {
         self.push(Opcode::Constant(dtype.pattern_of(value)), &[], dtype, true)
+    }
+
+    /// A value, given by its bits.
+    pub fn constant_bits(&mut self, dtype: DType, bits: u64) -> Value {
+        self.push(Opcode::Constant(dtype.pattern(bits)), &[], dtype, true)
+    }
+
+    /// One element of each row. Only instructions on elements, and those that wait for a fold, may read it.
+    pub fn first(&mut self, elements: Value) -> Value {
+        self.push(Opcode::First, &[elements], elements.dtype, true)
     }
 
     /// Converts a float only as far as a sum in `dtype` needs, since sums read half floats as they are.

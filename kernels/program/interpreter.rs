@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::binding::{ADDRESSES, Addresses, BoundInstructions};
 use super::instructions::{OPERANDS, Opcode};
 use super::layout::ROWS;
-use super::places::{Home, Phases, before_pass, in_pass};
+use super::places::{Home, Phases, before_pass, in_first_block, in_pass};
 use super::schedule::CHILDREN;
 use super::{FoldKernel, Schedule};
 use crate::kernels::loops::{Arena, Axis, BLOCK_BYTES, Buffer, Lookahead, Machine, Nest, subsets};
@@ -309,7 +309,7 @@ impl Interpreter<'_> {
             let period = if is_ragged { self.end.len + 1 } else { usize::MAX };
             let (mut whole, mut turn) =
                 (blocks.start - blocks.start / period, blocks.start % period);
-            for _ in blocks {
+            for block in blocks {
                 turn += 1;
                 if turn == period {
                     turn = 0;
@@ -322,7 +322,8 @@ impl Interpreter<'_> {
                     let ptrs = self.places.nth(ptrs, whole);
                     whole += 1;
                     self.ahead.prefetch(ptrs);
-                    self.run_block(0, ptrs, in_pass(pass));
+                    let first = if block == 0 { in_first_block(pass) } else { 0 };
+                    self.run_block(0, ptrs, in_pass(pass) | first);
                 }
             }
         }

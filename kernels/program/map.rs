@@ -26,6 +26,8 @@ pub struct MapKernel {
     pub(super) for_one_divisor: Option<Entries>,
     /// The fold that sums its results without storing them.
     pub(super) summed: Option<&'static FoldKernel>,
+    /// Whether it takes longer than moving its operands does.
+    pub(super) is_costly: bool,
 }
 
 impl MapKernel {

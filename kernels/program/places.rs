@@ -6,15 +6,20 @@ use super::instructions::{Instruction, MAX_INSTRUCTIONS, Opcode};
 use super::layout::Layout;
 use crate::kernels::loops::RowLayout;
 
-/// A bit for the instructions per row that come before each pass, and one for the pass itself.
-pub type Phases = u32;
+/// For each pass, a bit for the instructions per row that come before it, one for its first block, and one for
+/// every block.
+pub type Phases = u64;
 
 pub const fn before_pass(pass: usize) -> Phases {
-    1 << (2 * pass)
+    1 << (3 * pass)
+}
+
+pub const fn in_first_block(pass: usize) -> Phases {
+    2 << (3 * pass)
 }
 
 pub const fn in_pass(pass: usize) -> Phases {
-    2 << (2 * pass)
+    4 << (3 * pass)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -155,6 +160,7 @@ fn home_of(
             (_, Home::Operand(source)) => copy_of(source, instruction.inputs()[0].dtype.size()),
             _ => (buffer, axes),
         },
+        Opcode::First => (Home::Own, axes & !layout.folded),
         Opcode::Map(_) => (stored_in.filter(fills).map_or(buffer, Home::Operand), axes),
         Opcode::Fold(_) => (Home::Total, layout.axes_of(super::layout::ROWS)),
     }
@@ -173,6 +179,7 @@ pub fn find_phases(instructions: &[Instruction], places: &mut Places) {
                 if is_done || is_overwritten(instructions, index, operand) { 0 } else { own }
             }
             (_, Home::Nowhere) | (Opcode::Load(_) | Opcode::Positions(_), Home::Operand(_)) => 0,
+            (Opcode::First, _) => in_first_block(pass),
             (_, Home::Operand(_) | Home::Total | Home::Own) => own,
             (_, Home::Shared(_) | Home::Cached) => place.phases,
         };

@@ -114,7 +114,11 @@ impl Schedule {
                 Opcode::Load(operand) | Opcode::Positions(operand) => {
                     sizes[operand] = instruction.dtype.size()
                 }
-                Opcode::Constant(_) | Opcode::Convert | Opcode::Map(_) | Opcode::Fold(_) => {}
+                Opcode::Constant(_)
+                | Opcode::Convert
+                | Opcode::First
+                | Opcode::Map(_)
+                | Opcode::Fold(_) => {}
             }
             folds |= instruction.ends_pass();
             if !instruction.is_per_row {
@@ -274,6 +278,29 @@ impl Schedule {
         }
         let end = first_shared + shared * shared_bytes;
         (self.temporary, self.demand.buffers) = (end..end + temporary, end + temporary);
+    }
+
+    /// Whether the operand that is `written` may lie where the one that is `read` does, with the same strides.
+    pub fn may_overwrite(&self, read: usize, written: usize) -> bool {
+        let running = || {
+            let all = self.program.instructions.iter().zip(&self.places).enumerate();
+            all.filter(|(_, (_, place))| place.phases != 0)
+        };
+        let mut writers = running().filter(|(_, (instruction, place))| {
+            place.home == Home::Operand(written)
+                || matches!(instruction.opcode, Opcode::Store(operand) if operand == written)
+        });
+        writers.all(|(writer, (_, written))| {
+            running().all(|(reader, (instruction, place))| {
+                let mut homes =
+                    instruction.inputs().iter().map(|input| self.places[input.index()].home);
+                let reads = homes.any(|home| home == Home::Operand(read))
+                    || matches!(instruction.opcode, Opcode::Load(operand) if operand == read);
+                let is_before = reader < writer
+                    || (reader == writer && matches!(instruction.opcode, Opcode::Map(_)));
+                !reads || (is_before && place.phases.ilog2() <= written.phases.trailing_zeros())
+            })
+        })
     }
 
     /// Whether some instruction runs on the blocks in this pass.

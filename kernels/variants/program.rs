@@ -50,6 +50,11 @@ impl Dtypes {
         (!matches!(self, Arithmetic | Division)).then_some("elementwise")
     }
 
+    /// Whether such a formula takes longer than moving its operands does.
+    pub fn is_costly(self) -> bool {
+        matches!(self, Division | Powers | Functions | Quantized)
+    }
+
     fn of_gradients(self) -> Self {
         if matches!(self, Powers | Functions) { self } else { Floats }
     }

@@ -5,15 +5,15 @@ use alloc::string::String;
 use smallvec::SmallVec;
 
 use super::loops;
-use super::program::{Builder, Fill, Operand, broadcast_stride, schedule};
-use crate::error::{Error, Result};
+use super::program::{Builder, Fill, Operand, broadcast_stride, domain, schedule};
+use crate::error::Result;
 use crate::kernels::loops::{KernelCall, Machine, Nest, Prepared, SIDES};
 use crate::kernels::program::formulas::{self, Gradient};
-use crate::kernels::program::{Lookup, MapKernel, Value, sides};
+use crate::kernels::program::{Lookup, MapKernel, Program, Value, sides};
 use crate::kernels::simd::Ptr;
 use crate::ops;
 use crate::tensor::{DType, Spec};
-use crate::work::{Builtin, Call, EachWork, Task, Work};
+use crate::work::{Builtin, Call, Domain, EachWork, Fusable, Site, Task, Values, Work};
 
 macro_rules! row {
     ($(#[$doc:meta])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*) $($rest:tt)+) => {
@@ -23,6 +23,24 @@ macro_rules! row {
                 match task.is_backward {
                     false => forward(task, formulas::$op::KERNEL, ops::Forward::signature(self).key_input(), attributes, each),
                     true => backward(task, formulas::$op::GRADIENTS, attributes, each),
+                }
+            }
+
+            fn as_fusable(&self) -> Option<&dyn Fusable> {
+                Some(self)
+            }
+        }
+
+        impl Fusable for ops::$op {
+            fn domain(&self, task: &Task<'_>) -> Option<Domain> {
+                broadcast_domain(task)
+            }
+
+            fn emit(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Values {
+                let attributes = &[$(self.$attribute),*];
+                match site.is_backward {
+                    false => emit_forward(site, formulas::$op::KERNEL, ops::Forward::signature(self).key_input(), attributes, program, inputs),
+                    true => emit_backward(site, formulas::$op::GRADIENTS, attributes, program, inputs),
                 }
             }
         }
@@ -48,10 +66,28 @@ struct Application<'a> {
     output: usize,
 }
 
-impl Application<'_> {
+impl<'a> Application<'a> {
     #[inline]
-    fn arguments(&self, task: &Task<'_>) -> impl Iterator<Item = Argument> {
-        let inputs = task.inputs.len();
+    fn forward(lookup: Lookup, pair: (DType, DType), attributes: &'a [f64]) -> Self {
+        let kernel = find(lookup, pair);
+        let arguments = &[0, 1, 2, 3][..kernel.inputs.len()];
+        Self { kernel: Some(kernel), arguments, attributes, output: 0 }
+    }
+
+    /// A term that `is_added` to others is not rounded to a half float first.
+    fn gradient(
+        gradient: &Gradient,
+        output: usize,
+        (dtype, is_added): (DType, bool),
+        attributes: &'a [f64],
+    ) -> Self {
+        let dtype = if is_added { dtype.working() } else { dtype };
+        let kernel = gradient.kernel.map(|lookup| find(lookup, (dtype, dtype)));
+        Self { kernel, arguments: gradient.arguments, attributes, output }
+    }
+
+    #[inline]
+    fn arguments(&self, inputs: usize) -> impl Iterator<Item = Argument> {
         self.arguments.iter().map(move |&place| match place.checked_sub(inputs) {
             None => Argument::Input(place),
             Some(attribute) => {
@@ -60,16 +96,16 @@ impl Application<'_> {
         })
     }
 
-    fn value(&self, task: &Task<'_>, rank: usize, builder: &mut Builder<'_>) -> Value {
-        let mut values = SmallVec::<[Value; 4]>::new();
-        for (index, argument) in self.arguments(task).enumerate() {
+    fn value(&self, program: &mut Program, inputs: &[Value]) -> Value {
+        let mut values = Values::new();
+        for (index, argument) in self.arguments(inputs.len()).enumerate() {
             values.push(match (argument, self.kernel) {
-                (Argument::Input(input), _) => builder.read(&Operand::input(task, input, rank)),
-                (Argument::Constant(value), kernel) => builder
+                (Argument::Input(input), _) => inputs[input],
+                (Argument::Constant(value), kernel) => program
                     .constant(kernel.map_or(DType::F64, |kernel| kernel.inputs[index]), value),
             });
         }
-        self.kernel.map_or(values[0], |kernel| builder.map(kernel, &values))
+        self.kernel.map_or(values[0], |kernel| program.map(kernel, &values))
     }
 
     /// Hands on the kernel's own loops, if they suit the tensors as they lie. The output has the whole shape.
@@ -78,7 +114,9 @@ impl Application<'_> {
         let (output, kernel) = (task.outputs.get(self.output), self.kernel?);
         let mut operands = Operands { output: self.output, inputs: [None; 4], constants: [0; 4] };
         let mut specs = [None::<&Spec>; 4];
-        for (index, (argument, &dtype)) in self.arguments(task).zip(kernel.inputs).enumerate() {
+        for (index, (argument, &dtype)) in
+            self.arguments(task.inputs.len()).zip(kernel.inputs).enumerate()
+        {
             match argument {
                 Argument::Constant(value) => operands.constants[index] = dtype.pattern_of(value),
                 Argument::Input(input) if task.inputs.get(input).dtype() == dtype => {
@@ -106,8 +144,61 @@ impl Application<'_> {
     }
 }
 
-fn find(lookup: Lookup, pair: (DType, DType)) -> Result<&'static MapKernel> {
-    lookup(pair).ok_or_else(|| Error::backend("an unlisted variant"))
+fn find(lookup: Lookup, pair: (DType, DType)) -> &'static MapKernel {
+    lookup(pair).expect("a kernel is built for each listed variant")
+}
+
+fn read_inputs(task: &Task<'_>, rank: usize, builder: &mut Builder<'_>) -> Values {
+    let mut values = Values::new();
+    for input in 0..task.inputs.len() {
+        values.push(builder.read(&Operand::input(task, input, rank)));
+    }
+    values
+}
+
+/// The loops of a call whose tensors broadcast, unless gradients are summed over different axes.
+pub(super) fn broadcast_domain(task: &Task<'_>) -> Option<Domain> {
+    let shape = if task.is_backward { task.inputs } else { task.outputs }.get(0).shape();
+    let outputs = (0..task.outputs.len()).map(|output| Operand::output(task, output, shape.len()));
+    let (mut site, mut folded) = (Site::new(task), 0);
+    for (output, summed) in outputs.clone().map(|output| output.still_axes(shape)).enumerate() {
+        if summed != 0 {
+            (folded == 0 || folded == summed).then_some(())?;
+            (folded, site.per_row) = (summed, site.per_row | 1 << output);
+        }
+    }
+    let inputs = (0..task.inputs.len()).map(|input| Operand::input(task, input, shape.len()));
+    Some(domain((shape, folded), &mut inputs.chain(outputs), site))
+}
+
+fn emit_forward(
+    site: &Site,
+    lookup: Lookup,
+    key: usize,
+    attributes: &[f64],
+    program: &mut Program,
+    inputs: &[Value],
+) -> Values {
+    let formula = Application::forward(lookup, (inputs[key].dtype, site.result), attributes);
+    Values::from_slice(&[formula.value(program, inputs)])
+}
+
+fn emit_backward(
+    site: &Site,
+    gradients: &[Gradient],
+    attributes: &[f64],
+    program: &mut Program,
+    inputs: &[Value],
+) -> Values {
+    let mut values = Values::new();
+    for gradient in gradients.iter().filter(|gradient| site.wanted.has(gradient.operand)) {
+        let (output, dtype) = (values.len(), inputs[0].dtype);
+        let is_summed = site.per_row >> output & 1 == 1;
+        let formula = Application::gradient(gradient, output, (dtype, is_summed), attributes);
+        let terms = formula.value(program, inputs);
+        values.push(if is_summed { program.sum(terms) } else { terms });
+    }
+    values
 }
 
 fn forward(
@@ -118,17 +209,13 @@ fn forward(
     each: EachWork<'_>,
 ) -> Result<()> {
     let output = task.outputs.get(0);
-    let kernel = find(lookup, (task.inputs.get(key).dtype(), output.dtype()))?;
-    let formula = Application {
-        kernel: Some(kernel),
-        arguments: &[0, 1, 2, 3][..kernel.inputs.len()],
-        attributes,
-        output: 0,
-    };
+    let pair = (task.inputs.get(key).dtype(), output.dtype());
+    let formula = Application::forward(lookup, pair, attributes);
     formula.lower_directly(task, each).unwrap_or_else(|| {
         let result = Operand::output(task, 0, output.rank());
         let write = |builder: &mut Builder<'_>| {
-            let value = formula.value(task, output.rank(), builder);
+            let inputs = read_inputs(task, output.rank(), builder);
+            let value = formula.value(builder, &inputs);
             builder.write(&result, value);
         };
         schedule(task, (output.shape(), 0), &result, &write, each)
@@ -153,14 +240,8 @@ fn backward(
             continue;
         }
         let folded = Operand::output(task, output, grad.rank()).still_axes(grad.shape());
-        // A term is not rounded to a half float before it is added.
-        let dtype =
-            if folded != 0 || task.accumulates { grad.dtype().working() } else { grad.dtype() };
-        let kernel = gradient.kernel.map(|lookup| find(lookup, (dtype, dtype))).transpose()?;
-        pending.push((
-            folded,
-            Application { kernel, arguments: gradient.arguments, attributes, output },
-        ));
+        let terms = (grad.dtype(), folded != 0 || task.accumulates);
+        pending.push((folded, Application::gradient(gradient, output, terms, attributes)));
     }
     while let Some(folded) = pending.iter().map(|(folded, _)| *folded).max() {
         let is_alone = task.is_small || pending.len() == 1;
@@ -174,8 +255,9 @@ fn backward(
         }
         let is_member = |axes: u64| axes == folded || axes == 0;
         let write = |builder: &mut Builder<'_>| {
+            let inputs = read_inputs(task, grad.rank(), builder);
             for (axes, gradient) in pending.iter().filter(|(axes, _)| is_member(*axes)) {
-                let terms = gradient.value(task, grad.rank(), builder);
+                let terms = gradient.value(builder, &inputs);
                 let value = if *axes == 0 { terms } else { builder.sum(terms) };
                 builder.write(&Operand::output(task, gradient.output, grad.rank()), value);
             }
@@ -230,6 +312,10 @@ impl Work for Map {
         Ok(())
     }
 
+    fn may_overwrite(&self, _: usize, _: usize) -> bool {
+        true
+    }
+
     fn name(&self, _: Machine<'_>) -> &'static str {
         "map"
     }
@@ -251,6 +337,10 @@ impl Work for ReadyMap {
         // SAFETY: the loops are the views' own, and an input is apart from the output or is it.
         unsafe { self.call.run(self.operands.addresses(call)) };
         Ok(())
+    }
+
+    fn may_overwrite(&self, _: usize, _: usize) -> bool {
+        true
     }
 
     fn name(&self, _: Machine<'_>) -> &'static str {

@@ -2,8 +2,8 @@
 
 use alloc::{boxed::Box, format, string::String, vec::Vec};
 
-use crate::backend::{Kernel, Request};
-use crate::error::Result;
+use crate::backend::Kernel;
+use crate::error::{Error, Result};
 use crate::kernels::loops::{Machine, cached_bytes};
 use crate::kernels::simd::{DetectedTier, Tier, WIDEST, fence};
 use crate::memory::try_zeros;
@@ -28,8 +28,11 @@ struct Job {
     may_stream: bool,
 }
 
-/// Runs a call with no plan. It allocates only scratch memory that is needed and not lent. `inputs` include one that the output holds. A tile is at `place`
-/// if that is given, and the specs are then the tile's.
+/// Runs a call with no plan. `inputs` include one that the output holds. It allocates only scratch memory that is
+/// needed and not lent.
+///
+/// A graph's tile is at `place` if that is given, and the specs are then the tile's. It allocates nothing, and
+/// gives an [`Error::Memory`] if too little is lent.
 ///
 /// # Safety
 /// The operator must have checked the call's specs, and have a variant for them.
@@ -51,6 +54,9 @@ pub(crate) unsafe fn run(
             if scratch_bytes(work, 1) <= call.scratch.len() {
                 return run(call);
             }
+            if place.is_some() {
+                return Err(Error::Memory { message: String::new() });
+            }
             if own.is_empty() {
                 let threads = call.executor.map_or(1, |executor| executor.threads().max(1));
                 own = try_zeros(scratch_bytes(work, machine.tasks.min(threads)))?;
@@ -58,6 +64,11 @@ pub(crate) unsafe fn run(
             run(&mut Call { scratch: &mut own, ..*call })
         })
     })
+}
+
+/// A whole call that overwrites.
+pub(crate) fn task<'a>(op: &'a dyn Definition, tier: Tier, specs: [Specs<'a>; 2]) -> Task<'a> {
+    Job::new(op, tier, specs, None, false).1
 }
 
 /// With room to align it.
@@ -133,8 +144,9 @@ impl Job {
     ) -> Result<()> {
         call.covered = true;
         let executor = call.executor;
+        let is_in_place = call.in_place.is_some() || !call.in_place_pairs.is_empty();
         let machine = Machine {
-            stream: self.may_stream && !call.accumulate && call.in_place.is_none(),
+            stream: self.may_stream && !call.accumulate && !is_in_place,
             tasks: self.tasks(|| executor.map_or(1, |executor| executor.threads())),
             is_read_again: call.accumulate,
             spread: &|tasks, task| run_tasks(executor, tasks, task),
@@ -149,7 +161,7 @@ impl Job {
 }
 
 /// A call's work, as the kernel of a plan.
-pub(super) struct Planned {
+pub(crate) struct Planned {
     job: Job,
     /// For a run that overwrites, and for one that accumulates.
     works: [Vec<Box<dyn Work>>; 2],
@@ -162,10 +174,15 @@ pub(super) struct Planned {
 }
 
 impl Planned {
-    pub(super) fn new(request: &Request<'_>) -> Result<Self> {
-        let (op, specs) = (&**request.op, [request.inputs, request.outputs].map(Specs::Planned));
+    /// The operator must have checked the specs, and have a variant for them.
+    pub(crate) fn new(
+        op: &dyn Definition,
+        specs: [Specs<'_>; 2],
+        tier: Tier,
+        threads: usize,
+    ) -> Result<Self> {
         let ((job, task), mut works) =
-            (Job::new(op, request.tier, specs, None, false), [Vec::new(), Vec::new()]);
+            (Job::new(op, tier, specs, None, false), [Vec::new(), Vec::new()]);
         for (accumulates, works) in
             [false, true].into_iter().zip(&mut works).take(1 + usize::from(task.is_backward))
         {
@@ -174,31 +191,36 @@ impl Planned {
                 Ok(())
             })?;
         }
-        let (tasks, first) = (job.tasks(|| request.threads), works[0].first());
         let each_thread =
             works[0].iter().map(|work| work.useful_scratch_bytes(&task)).max().unwrap_or(0);
-        let threads = tasks.min(request.threads);
+        let threads = job.tasks(|| threads).min(threads);
         let needed = |threads| {
             works.iter().flatten().map(|work| scratch_bytes(&**work, threads)).max().unwrap_or(0)
         };
-        let how = first
-            .map(|work| work.details(&task))
-            .filter(|how| !how.is_empty())
-            .map(|how| how + ", ");
         Ok(Self {
             job,
             id: op.id(),
-            tier: request.tier,
+            tier,
             scratch_bytes: needed(1),
             useful_scratch_bytes: each_thread.saturating_mul(threads).max(needed(threads)),
-            name: first.map_or("nothing", |work| work.name(Machine::new(job.tier, job.bytes))),
-            details: format!(
-                "{}{tasks} task{}",
-                how.unwrap_or_default(),
-                if tasks == 1 { "" } else { "s" }
-            ),
+            name: "",
+            details: String::new(),
             works,
         })
+    }
+
+    /// Finds the words for a printed plan, which takes as long as planning does.
+    pub(super) fn describe(&mut self, task: &Task<'_>, threads: usize) {
+        let (Job { tier, bytes, .. }, first) = (self.job, self.works[0].first());
+        let (how, tasks) = (first.map(|work| work.details(task)), self.job.tasks(|| threads));
+        let how = how.filter(|how| !how.is_empty()).map(|how| how + ", ").unwrap_or_default();
+        self.name = first.map_or("nothing", |work| work.name(Machine::new(tier, bytes)));
+        self.details = format!("{how}{tasks} task{}", if tasks == 1 { "" } else { "s" });
+    }
+
+    /// Whether an output may be the very tensor that an input is.
+    pub(crate) fn may_overwrite(&self, input: usize, output: usize) -> bool {
+        matches!(&self.works[0][..], [work] if work.may_overwrite(input, output))
     }
 }
 

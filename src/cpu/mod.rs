@@ -1,6 +1,7 @@
 //! The built-in backend: it lowers a validated call to [`Work`](crate::work::Work) for the kernels' engines.
 
 mod elementwise;
+mod fused;
 mod gather;
 mod job;
 mod movement;
@@ -17,7 +18,8 @@ mod tier;
 use alloc::boxed::Box;
 use core::any::Any;
 
-pub(crate) use job::run;
+pub(crate) use fused::{Fused, FusedStep, Slot};
+pub(crate) use job::{Planned, run, task};
 pub(crate) use tier::allowed_tier;
 
 use crate::backend::{CPU, Kernel, Pair, Pattern, Request, missing_pair};
@@ -25,7 +27,7 @@ use crate::error::Result;
 use crate::kernels::loops::Strided;
 use crate::kernels::simd::Ptr;
 use crate::ops::{self, Definition, OperatorId, Pass};
-use crate::tensor::{DType, RawView, Spec};
+use crate::tensor::{DType, RawView, Spec, Specs};
 use crate::work::{Listed, Variants};
 
 include!(concat!(env!("OUT_DIR"), "/cpu_table.rs"));
@@ -67,12 +69,15 @@ pub(crate) fn plan(request: &Request<'_>) -> Result<Box<dyn Kernel>> {
             pairs.map(|(input, output)| Pair(Some(input), Some(output))),
         ));
     }
-    Ok(Box::new(job::Planned::new(request)?))
+    let specs = [request.inputs, request.outputs].map(Specs::Planned);
+    let mut planned = Planned::new(op, specs, request.tier, request.threads)?;
+    planned.describe(&task(op, request.tier, specs), request.threads);
+    Ok(Box::new(planned))
 }
 
 /// Whether [`plan`] made `kernel`. The backend's name cannot tell, since anyone may register under it.
 pub(crate) fn made(kernel: &dyn Kernel) -> bool {
-    (kernel as &dyn Any).is::<job::Planned>()
+    (kernel as &dyn Any).is::<Planned>()
 }
 
 /// A view whose first element has the index `corner`, or zeros if that is empty.

@@ -2,19 +2,34 @@
 
 use alloc::string::String;
 
+use super::elementwise::broadcast_domain;
 use super::{loops, strided};
 use crate::error::Result;
 use crate::kernels::loops::{KernelCall, Machine, Nest, Prepared, Ranges};
 use crate::kernels::movement::{Chunks, Flow, Join, kernel_name};
-use crate::kernels::program::{copy_or_add, needs_program};
+use crate::kernels::program::{Program, Value, copy_or_add, needs_program};
 use crate::kernels::simd::Ptr;
 use crate::ops::{Cast, Concat, Split, Transpose};
 use crate::tensor::{DType, RawView};
-use crate::work::{Builtin, Call, EachWork, Task, Work};
+use crate::work::{Builtin, Call, Domain, EachWork, Fusable, Site, Task, Values, Work};
 
 impl Builtin for Cast {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         copy(task, each, |axis| (axis, axis))
+    }
+
+    fn as_fusable(&self) -> Option<&dyn Fusable> {
+        Some(self)
+    }
+}
+
+impl Fusable for Cast {
+    fn domain(&self, task: &Task<'_>) -> Option<Domain> {
+        broadcast_domain(task)
+    }
+
+    fn emit(&self, _: &Site, _: &mut Program, inputs: &[Value]) -> Values {
+        inputs.into()
     }
 }
 

@@ -2,18 +2,16 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::program::{Builder, Fill, Operand, schedule};
+use super::program::{Builder, Fill, schedule};
 use super::rows::{RowFormula, Rows, Statistics};
 use crate::error::Result;
-use crate::kernels::program::Value;
 use crate::kernels::program::formulas::{
     Add, Affine, Deviation, Div, InverseRoot, LessProduct, MeanHigh, MeanLow, Mul, NormGradient,
     Normalized, NormalizedAffine, Product, ShiftedAffine, SquaredDeviation,
 };
-use crate::ops::{AxisSet, GroupNorm, LayerNorm, RmsNorm, Scaling};
-use crate::work::{Builtin, EachWork, Task};
-
-const MANY: usize = 64;
+use crate::kernels::program::{Program, Value};
+use crate::ops::{GroupNorm, LayerNorm, RmsNorm, Scaling};
+use crate::work::{Builtin, Domain, EachWork, Fusable, Site, Task, Values};
 
 /// Its statistics are a scale, and then the mean in two parts if it is centred.
 struct Norm {
@@ -22,52 +20,12 @@ struct Norm {
 }
 
 impl Norm {
-    fn measure(
-        &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        mut input: Operand,
-    ) -> Statistics {
-        let (x, work) = (builder.read(&input), rows.work);
-        let [count, epsilon] =
-            [rows.count(), self.scaling.epsilon].map(|value| builder.constant(work, value));
-        let mut statistics: Statistics = smallvec![];
-        let sum = if self.is_centred {
-            input
-                .strides
-                .iter_mut()
-                .enumerate()
-                .filter(|(axis, _)| rows.folded.has(*axis))
-                .for_each(|(_, stride)| *stride = 0);
-            let first = builder.read_per_row(&input);
-            let deviations = builder.apply(Deviation::KERNEL, work, &[x, first]);
-            let sum = builder.sum(deviations);
-            statistics.extend(
-                [MeanHigh::KERNEL, MeanLow::KERNEL]
-                    .map(|part| builder.apply(part, work, &[first, sum, count])),
-            );
-            let squares = builder.apply(SquaredDeviation::KERNEL, work, &[x, statistics[0]]);
-            builder.sum(squares)
-        } else {
-            let x = builder.convert_terms(x, work);
-            builder.sum_of_squares(x)
-        };
-        let low = statistics.get(1).copied().unwrap_or_else(|| builder.constant(work, 0.0));
-        statistics.insert(0, builder.apply(InverseRoot::KERNEL, work, &[sum, count, low, epsilon]));
-        statistics
-    }
-
-    fn normalized(
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        x: Value,
-        statistics: &[Value],
-    ) -> Value {
+    fn normalized(site: &Site, program: &mut Program, x: Value, statistics: &[Value]) -> Value {
         match *statistics {
             [scale, high, low] => {
-                builder.apply(Normalized::KERNEL, rows.work, &[x, high, low, scale])
+                program.apply(Normalized::KERNEL, site.work, &[x, high, low, scale])
             }
-            _ => builder.apply(Mul::KERNEL, rows.work, &[x, statistics[0]]),
+            _ => program.apply(Mul::KERNEL, site.work, &[x, statistics[0]]),
         }
     }
 
@@ -83,18 +41,19 @@ impl Norm {
 
     /// The inputs are the gradient, and then the forward ones.
     fn backward(&self, rows: &Rows<'_>, each: EachWork<'_>) -> Result<()> {
-        let (task, work, [of_x, of_weight, of_bias]) =
-            (rows.task, rows.work, self.outputs(rows.task));
+        let (task, [of_x, of_weight, of_bias]) = (rows.task, self.outputs(rows.task));
         if task.inputs.get(0).is_empty() {
             return (0..task.outputs.len()).try_for_each(|output| each(&Fill::zeros(output)));
         }
+        let site = rows.site();
         let along_rows = |builder: &mut Builder<'_>| {
-            let statistics = self.measure(rows, builder, rows.input(1));
+            let inputs = rows.read(builder, &[]);
+            let statistics = self.statistics(&site, builder, inputs[1]);
             for (number, &value) in statistics.iter().enumerate().filter(|_| of_weight.is_some()) {
                 builder.write(&rows.statistic(number), value);
             }
             if let Some(output) = of_x {
-                let gradient = self.gradient_of_x(rows, builder, &statistics);
+                let gradient = self.gradient_of_x(&site, builder, &inputs, &statistics);
                 builder.write(&rows.output(output), gradient);
             }
         };
@@ -113,8 +72,8 @@ impl Norm {
                             .map(|number| builder.read(&rows.statistic(number)))
                             .collect();
                         let x = builder.read(&rows.input(1));
-                        let normal = Self::normalized(rows, builder, x, &statistics);
-                        terms = builder.apply(Mul::KERNEL, work, &[terms, normal]);
+                        let normal = Self::normalized(&site, builder, x, &statistics);
+                        terms = builder.apply(Mul::KERNEL, site.work, &[terms, normal]);
                     }
                     let gradient = if folded == 0 { terms } else { builder.sum(terms) };
                     builder.write(&rows.output(output), gradient);
@@ -126,95 +85,128 @@ impl Norm {
         Ok(())
     }
 
+    /// The inputs are the gradient, and then the forward ones.
     fn gradient_of_x(
         &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
+        site: &Site,
+        program: &mut Program,
+        inputs: &[Value],
         statistics: &[Value],
     ) -> Value {
-        let ([mut grad, x], work) =
-            ([0, 1].map(|input| builder.read(&rows.input(input))), rows.work);
+        let (mut grad, work) = (inputs[0], site.work);
         if let Some(weight) = self.scaling.weight() {
-            let weight = builder.read(&rows.input(1 + weight));
-            grad = builder.apply(Mul::KERNEL, work, &[grad, weight]);
+            grad = program.apply(Mul::KERNEL, work, &[grad, inputs[1 + weight]]);
         }
-        let (normal, count) =
-            (Self::normalized(rows, builder, x, statistics), builder.constant(work, rows.count()));
-        let mean_of = |builder: &mut Builder<'_>, terms: Value| {
-            let sum = builder.sum(terms);
-            builder.apply(Div::KERNEL, work, &[sum, count])
+        let normal = Self::normalized(site, program, inputs[1], statistics);
+        let count = program.constant(work, site.count as f64);
+        let mean_of = |program: &mut Program, terms: Value| {
+            let sum = program.sum(terms);
+            program.apply(Div::KERNEL, work, &[sum, count])
         };
-        let products = builder.apply(Mul::KERNEL, work, &[grad, normal]);
-        let along = mean_of(builder, products);
+        let products = program.apply(Mul::KERNEL, work, &[grad, normal]);
+        let along = mean_of(program, products);
         let mean =
-            if self.is_centred { mean_of(builder, grad) } else { builder.constant(work, 0.0) };
-        let rest = builder.apply(NormGradient::KERNEL, work, &[grad, normal, mean, along]);
-        builder.apply(Mul::KERNEL, work, &[rest, statistics[0]])
+            if self.is_centred { mean_of(program, grad) } else { program.constant(work, 0.0) };
+        let rest = program.apply(NormGradient::KERNEL, work, &[grad, normal, mean, along]);
+        program.apply(Mul::KERNEL, work, &[rest, statistics[0]])
     }
 }
 
 impl RowFormula for Norm {
-    fn statistics(
-        &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        _: Option<&Operand>,
-    ) -> Statistics {
-        self.measure(rows, builder, rows.input(0))
+    fn statistics(&self, site: &Site, program: &mut Program, x: Value) -> Statistics {
+        let work = site.work;
+        let [count, epsilon] =
+            [site.count as f64, self.scaling.epsilon].map(|value| program.constant(work, value));
+        let mut statistics: Statistics = smallvec![];
+        let sum = if self.is_centred {
+            let x = program.convert(x, work);
+            let first = program.first(x);
+            let deviations = program.apply(Deviation::KERNEL, work, &[x, first]);
+            let sum = program.sum(deviations);
+            for part in [MeanHigh::KERNEL, MeanLow::KERNEL] {
+                statistics.push(program.apply(part, work, &[first, sum, count]));
+            }
+            let squares = program.apply(SquaredDeviation::KERNEL, work, &[x, statistics[0]]);
+            program.sum(squares)
+        } else {
+            let x = program.convert_terms(x, work);
+            program.sum_of_squares(x)
+        };
+        let low = statistics.get(1).copied().unwrap_or_else(|| program.constant(work, 0.0));
+        statistics.insert(0, program.apply(InverseRoot::KERNEL, work, &[sum, count, low, epsilon]));
+        statistics
     }
 
     fn element(
         &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        read: &dyn Fn(&mut Builder<'_>, usize) -> Value,
+        site: &Site,
+        program: &mut Program,
+        inputs: &[Value],
         statistics: &[Value],
     ) -> Value {
-        let (x, [weight, bias]) = (
-            read(builder, 0),
-            [self.scaling.weight(), self.scaling.bias()]
-                .map(|input| input.map(|input| read(builder, input))),
-        );
-        if let (&[scale], Some(weight), None) = (statistics, weight, bias) {
-            let dtype = if rows.output(0).dtype == x.dtype { x.dtype } else { rows.work };
-            return builder.apply(Product::KERNEL, dtype, &[x, weight, scale]);
-        }
-        // Where many elements of a row share a weight and a bias, those take in the statistics first, which leaves less for each element.
-        let shared_by = |input: usize| {
-            AxisSet(rows.folded.0 & rows.input(input).still_axes(&rows.shape)).count(&rows.shape)
-        };
-        if let (&[scale, high, low], Some(weight), Some(bias)) = (statistics, weight, bias) {
-            if shared_by(1).min(shared_by(2)) < MANY {
-                // Lanes that run across the rows would need a register for each of the six inputs.
-                if rows.is_innermost() {
-                    return builder.apply(
-                        NormalizedAffine::KERNEL,
-                        rows.work,
-                        &[x, weight, bias, high, low, scale],
-                    );
-                }
-                let normal = Self::normalized(rows, builder, x, statistics);
-                return builder.apply(Affine::KERNEL, rows.work, &[normal, weight, bias]);
+        let (x, work) = (inputs[0], site.work);
+        let [weight, bias] = [self.scaling.weight(), self.scaling.bias()]
+            .map(|input| input.map(|input| inputs[input]));
+        match (statistics, weight, bias) {
+            (&[scale], Some(weight), None) => {
+                let dtype = if site.result == x.dtype { x.dtype } else { work };
+                program.apply(Product::KERNEL, dtype, &[x, weight, scale])
             }
-            let weight = builder.apply(Mul::KERNEL, rows.work, &[scale, weight]);
-            let bias = builder.apply(LessProduct::KERNEL, rows.work, &[bias, low, weight]);
-            return builder.apply(ShiftedAffine::KERNEL, rows.work, &[x, high, weight, bias]);
+            // The weight and the bias take in the statistics first, which leaves less for each element.
+            (&[scale, high, low], Some(weight), Some(bias)) if site.shares_parameters => {
+                let weight = program.apply(Mul::KERNEL, work, &[scale, weight]);
+                let bias = program.apply(LessProduct::KERNEL, work, &[bias, low, weight]);
+                program.apply(ShiftedAffine::KERNEL, work, &[x, high, weight, bias])
+            }
+            // Lanes that run across the rows would need a register for each of the six inputs.
+            (&[scale, high, low], Some(weight), Some(bias)) if site.is_innermost => {
+                program.apply(NormalizedAffine::KERNEL, work, &[x, weight, bias, high, low, scale])
+            }
+            _ => {
+                let normal = Self::normalized(site, program, x, statistics);
+                match (weight, bias) {
+                    (Some(weight), Some(bias)) => {
+                        program.apply(Affine::KERNEL, work, &[normal, weight, bias])
+                    }
+                    (Some(weight), None) => program.apply(Mul::KERNEL, work, &[normal, weight]),
+                    (None, Some(bias)) => program.apply(Add::KERNEL, work, &[normal, bias]),
+                    (None, None) => normal,
+                }
+            }
         }
-        let mut value = Self::normalized(rows, builder, x, statistics);
-        for (formula, parameter) in [(Mul::KERNEL, weight), (Add::KERNEL, bias)] {
-            value = parameter
-                .map_or(value, |parameter| builder.apply(formula, rows.work, &[value, parameter]));
-        }
-        value
     }
 }
 
 macro_rules! norms {
     ($($op:ident: $is_centred:literal, |$self:ident, $task:ident| $rows:expr;)+) => {$(
+        impl $op {
+            fn norm(&self) -> Norm {
+                Norm { is_centred: $is_centred, scaling: self.scaling }
+            }
+
+            fn rows<'a>(&$self, $task: &'a Task<'a>) -> Result<Rows<'a>> {
+                Ok($rows)
+            }
+        }
+
         impl Builtin for $op {
-            fn lower(&$self, $task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-                let (norm, rows) = (Norm { is_centred: $is_centred, scaling: $self.scaling }, $rows);
-                if $task.is_backward { norm.backward(&rows, each) } else { rows.forward(&norm, each) }
+            fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+                let (norm, rows) = (self.norm(), self.rows(task)?);
+                if task.is_backward { norm.backward(&rows, each) } else { rows.forward(&norm, each) }
+            }
+
+            fn as_fusable(&self) -> Option<&dyn Fusable> {
+                Some(self)
+            }
+        }
+
+        impl Fusable for $op {
+            fn domain(&self, task: &Task<'_>) -> Option<Domain> {
+                self.rows(task).ok().filter(|_| !task.is_backward).map(|rows| rows.domain())
+            }
+
+            fn emit(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Values {
+                smallvec![self.norm().forward(site, program, inputs)]
             }
         }
     )+};

@@ -11,8 +11,8 @@ use crate::kernels::loops::{Machine, Nest, PerAxis};
 use crate::kernels::movement::copy;
 use crate::kernels::program::{OPERANDS, Program, Schedule, Value};
 use crate::kernels::simd::Ptr;
-use crate::tensor::{DType, Scalar, Spec};
-use crate::work::{Call, EachWork, Task, Work};
+use crate::tensor::{DType, Dims, Scalar, Spec};
+use crate::work::{Call, Domain, EachWork, Site, Task, Work};
 
 /// Where an operand starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -132,6 +132,13 @@ impl Builder<'_> {
         self.load_per_row(number, operand.dtype)
     }
 
+    /// The number of an output, if rows would gain from parking something there.
+    pub(super) fn parking(&mut self, site: &Site, output: &Operand) -> Option<usize> {
+        /// The blocks of such rows fit a buffer, whose lines never compete for a place in the cache as the output's may.
+        const SHORT_ROW: usize = 64;
+        (output.dtype == site.work && site.count > SHORT_ROW).then(|| self.bind(output))
+    }
+
     /// Stores a value, or adds it to an output if the task accumulates.
     pub(super) fn write(&mut self, operand: &Operand, value: Value) {
         let number = self.bind(operand);
@@ -164,11 +171,14 @@ pub(super) fn schedule(
     each(&work)
 }
 
-/// The dtype that floats are worked on in.
-pub(super) fn working(task: &Task<'_>) -> DType {
-    let is_double =
-        [task.inputs, task.outputs].iter().any(|specs| specs.get(0).dtype() == DType::F64);
-    if is_double { DType::F64 } else { DType::F32 }
+/// The loops of a call that is one program over these operands, the inputs first.
+pub(super) fn domain(
+    (shape, folded): (&[usize], u64),
+    operands: &mut dyn Iterator<Item = Operand>,
+    site: Site,
+) -> Domain {
+    let strides = operands.map(|operand| Dims::from_slice(&operand.strides)).collect();
+    Domain { shape: shape.into(), folded, strides, site }
 }
 
 impl Work for Scheduled {
@@ -197,6 +207,13 @@ impl Work for Scheduled {
             .iter()
             .map(|start| if let Base::Scratch(bytes) = start.0 { bytes } else { 0 });
         sizes.max().unwrap_or(0)
+    }
+
+    fn may_overwrite(&self, input: usize, output: usize) -> bool {
+        let numbers = |base| (0..self.starts.len()).filter(move |&own| self.starts[own].0 == base);
+        numbers(Base::Input(input)).all(|read| {
+            numbers(Base::Output(output)).all(|written| self.schedule.may_overwrite(read, written))
+        })
     }
 
     fn name(&self, _: Machine<'_>) -> &'static str {

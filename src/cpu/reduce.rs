@@ -1,16 +1,16 @@
 //! The reductions, as programs that fold.
 
 use super::pool::kernel_rounding;
-use super::program::{Base, Builder, Fill, Operand, schedule, working};
+use super::program::{Base, Builder, Fill, Operand, domain, schedule};
 use crate::error::{Result, ensure};
 use crate::kernels::loops::PerAxis;
-use crate::kernels::program::Value;
 use crate::kernels::program::formulas::{
     Div, Flipped, HighHalf, MatchedShare, RoundedQuotient, WideMean,
 };
+use crate::kernels::program::{Program, Value};
 use crate::ops::{ArgMax, ArgMin, AxisSet, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Reduction};
 use crate::tensor::{DType, Scalar};
-use crate::work::{Builtin, EachWork, Task};
+use crate::work::{Builtin, Domain, EachWork, Fusable, Site, Task, Values};
 
 /// The most integers in a mean that floats cannot hold.
 const MOST_WIDE_TERMS: u64 = 1 << 31;
@@ -53,6 +53,10 @@ impl<'a> Sides<'a> {
         self.axes.count(self.shape)
     }
 
+    fn site(&self) -> Site {
+        Site { count: self.count(), per_row: 1, result: self.reduced.dtype, ..Site::new(self.task) }
+    }
+
     /// Writes `result` of the input's elements for each row, or `empty` if they have none.
     fn forward(
         &self,
@@ -74,7 +78,7 @@ impl<'a> Sides<'a> {
     /// Gives each element its row's gradient, divided by `divisor`.
     fn spread(&self, divisor: usize, each: EachWork<'_>) -> Result<()> {
         let write = |builder: &mut Builder<'_>| {
-            let (mut value, work) = (builder.read(&self.reduced), working(self.task));
+            let (mut value, work) = (builder.read(&self.reduced), self.site().work);
             if divisor > 1 {
                 let divisor = builder.constant(work, divisor as f64);
                 value = builder.apply(Div::KERNEL, work, &[value, divisor]);
@@ -85,74 +89,80 @@ impl<'a> Sides<'a> {
     }
 }
 
-fn sum(builder: &mut Builder<'_>, terms: Value, dtype: DType) -> Value {
-    let terms = builder.convert_terms(terms, dtype);
-    builder.sum(terms)
+fn sum(program: &mut Program, terms: Value, dtype: DType) -> Value {
+    let terms = program.convert_terms(terms, dtype);
+    program.sum(terms)
 }
 
-impl Builtin for ReduceSum {
-    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-        let sides = Sides::new(&self.reduction, task)?;
-        let dtype =
-            Some(sides.reduced.dtype).filter(|dtype| !dtype.is_float()).unwrap_or(working(task));
-        match task.is_backward {
+impl ReduceSum {
+    fn total(&self, site: &Site, program: &mut Program, terms: Value) -> Value {
+        sum(program, terms, if site.result.is_float() { site.work } else { site.result })
+    }
+
+    fn lower_sides(&self, sides: &Sides<'_>, each: EachWork<'_>) -> Result<()> {
+        match sides.task.is_backward {
             true => sides.spread(1, each),
-            false => sides.forward(0u8.into(), &|builder, terms| sum(builder, terms, dtype), each),
+            false => sides.forward(
+                0u8.into(),
+                &|builder, terms| self.total(&sides.site(), builder, terms),
+                each,
+            ),
         }
     }
 }
 
-impl Builtin for ReduceMean {
-    fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-        let sides = Sides::new(&self.reduction, task)?;
-        let (count, is_float) = (sides.count(), sides.reduced.dtype.is_float());
-        if task.is_backward {
+/// The dtype in which `terms` are added up for a mean.
+fn mean_dtype(site: &Site, terms: DType) -> DType {
+    // With three bits to spare, a float quotient is on the right side of every whole and every half.
+    match 8 * terms.size() as u32 + site.count.next_power_of_two().ilog2() + 3 {
+        _ if site.result.is_float() => site.work,
+        ..=f32::MANTISSA_DIGITS => DType::F32,
+        bits if bits <= f64::MANTISSA_DIGITS => DType::F64,
+        _ => DType::I64,
+    }
+}
+
+impl ReduceMean {
+    fn total(&self, site: &Site, program: &mut Program, terms: Value) -> Value {
+        let work = mean_dtype(site, terms.dtype);
+        let total = sum(program, terms, work);
+        let [count, rounding] =
+            [site.count as f64, (kernel_rounding(self.rounding_mode()) as u8).into()]
+                .map(|value| program.constant(work, value));
+        match work {
+            _ if site.result.is_float() => program.apply(Div::KERNEL, work, &[total, count]),
+            DType::I64 => {
+                let lanes = if terms.dtype == DType::U64 { DType::U64 } else { work };
+                let halves = program.apply(HighHalf::KERNEL, lanes, &[terms]);
+                let high = program.sum(halves);
+                program.apply(WideMean::KERNEL, work, &[total, high, count, rounding])
+            }
+            _ => program.apply(RoundedQuotient::KERNEL, work, &[total, count, rounding]),
+        }
+    }
+
+    fn lower_sides(&self, sides: &Sides<'_>, each: EachWork<'_>) -> Result<()> {
+        let site @ Site { count, .. } = sides.site();
+        if site.is_backward {
             return sides.spread(count, each);
         }
         ensure!(
-            is_float || count > 0,
+            site.result.is_float() || count > 0,
             Shape,
             "shape {:?} is empty on a reduced axis, and integers have no NaN",
             sides.shape
         );
-        // With three bits to spare, a float quotient is on the right side of every whole and every half.
-        let work = match 8 * sides.whole.dtype.size() as u32 + count.next_power_of_two().ilog2() + 3
-        {
-            _ if is_float => working(task),
-            ..=f32::MANTISSA_DIGITS => DType::F32,
-            bits if bits <= f64::MANTISSA_DIGITS => DType::F64,
-            _ => DType::I64,
-        };
         ensure!(
-            work.is_float() || count as u64 <= MOST_WIDE_TERMS,
+            mean_dtype(&site, sides.whole.dtype).is_float() || count as u64 <= MOST_WIDE_TERMS,
             Shape,
             "the mean has {count} integers, expected at most 2^31"
         );
-        let mean = |builder: &mut Builder<'_>, terms: Value| {
-            let total = sum(builder, terms, work);
-            let [count, rounding] =
-                [count as f64, (kernel_rounding(self.rounding_mode()) as u8).into()]
-                    .map(|value| builder.constant(work, value));
-            match work {
-                _ if is_float => builder.apply(Div::KERNEL, work, &[total, count]),
-                DType::I64 => {
-                    let halves = builder.apply(
-                        HighHalf::KERNEL,
-                        if terms.dtype == DType::U64 { DType::U64 } else { work },
-                        &[terms],
-                    );
-                    let high = builder.sum(halves);
-                    builder.apply(WideMean::KERNEL, work, &[total, high, count, rounding])
-                }
-                _ => builder.apply(RoundedQuotient::KERNEL, work, &[total, count, rounding]),
-            }
-        };
-        sides.forward(f32::NAN.into(), &mean, each)
+        sides.forward(f32::NAN.into(), &|builder, terms| self.total(&site, builder, terms), each)
     }
 }
 
 /// Each row's greatest element, or its least, in the working dtype.
-fn extreme(builder: &mut Builder<'_>, elements: Value, is_least: bool) -> Value {
+fn extreme(program: &mut Program, elements: Value, is_least: bool) -> Value {
     let dtype = elements.dtype.working();
     // Flipping the sign of a float, or every bit of an integer, reverses the order. Flipping an integer's sign makes it unsigned.
     let (lanes, mask) = match (dtype, dtype.integer_range()) {
@@ -162,21 +172,16 @@ fn extreme(builder: &mut Builder<'_>, elements: Value, is_least: bool) -> Value 
             (dtype.unsigned(), if is_least { greatest } else { least } as f64)
         }
     };
-    let flips = builder.constant(lanes, mask);
-    let mut found = builder.greatest(elements, flips);
+    let flips = program.constant(lanes, mask);
+    let mut found = program.greatest(elements, flips);
     if mask.to_bits() != 0 {
-        found = builder.apply(Flipped::KERNEL, lanes, &[found, flips]);
+        found = program.apply(Flipped::KERNEL, lanes, &[found, flips]);
     }
-    builder.convert(found, dtype)
+    program.convert(found, dtype)
 }
 
-fn lower_extreme(
-    reduction: &Reduction,
-    is_least: bool,
-    task: &Task<'_>,
-    each: EachWork<'_>,
-) -> Result<()> {
-    let sides = Sides::new(reduction, task)?;
+fn lower_extreme(sides: &Sides<'_>, is_least: bool, each: EachWork<'_>) -> Result<()> {
+    let task = sides.task;
     if !task.is_backward {
         let dtype = task.outputs.get(0).dtype();
         let empty = match (dtype.is_float(), dtype.integer_range()) {
@@ -191,7 +196,7 @@ fn lower_extreme(
             each,
         );
     }
-    let (input, work) = (Operand::input(task, 1, sides.shape.len()), working(task));
+    let (input, work) = (Operand::input(task, 1, sides.shape.len()), sides.site().work);
     let write = |builder: &mut Builder<'_>| {
         let (x, grad, one) = (
             builder.read(&input),
@@ -227,19 +232,67 @@ fn lower_search(
     sides.forward(0u8.into(), &search, each)
 }
 
+/// Bools are left out, since the kernels take them as bytes, and so are means that planning may refuse.
+fn reduction_domain(reduction: &Reduction, task: &Task<'_>) -> Option<Domain> {
+    let sides = Sides::new(reduction, task).ok()?;
+    let is_plain =
+        task.inputs.get(0).dtype() != DType::Bool && sides.count() as u64 <= MOST_WIDE_TERMS;
+    let is_contiguous = |axis| {
+        sides.axes.has(axis) && sides.whole.strides[axis].unsigned_abs() == sides.whole.dtype.size()
+    };
+    let site = Site { is_innermost: (0..sides.shape.len()).any(is_contiguous), ..sides.site() };
+    let loops = (sides.shape, sides.axes.0);
+    (is_plain && !task.is_backward)
+        .then(|| domain(loops, &mut [sides.whole, sides.reduced].into_iter(), site))
+}
+
 macro_rules! extremes {
-    ($($op:ident: $lower:ident, $is_least:literal;)+) => {$(
-        impl Builtin for $op {
+    ($($op:ident, $search:ident: $is_least:literal;)+) => {$(
+        impl $op {
+            fn total(&self, _: &Site, program: &mut Program, elements: Value) -> Value {
+                extreme(program, elements, $is_least)
+            }
+
+            fn lower_sides(&self, sides: &Sides<'_>, each: EachWork<'_>) -> Result<()> {
+                lower_extreme(sides, $is_least, each)
+            }
+        }
+
+        impl Builtin for $search {
             fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-                $lower(&self.reduction, $is_least, task, each)
+                lower_search(&self.reduction, $is_least, task, each)
             }
         }
     )+};
 }
 
 extremes! {
-    ReduceMax: lower_extreme, false;
-    ReduceMin: lower_extreme, true;
-    ArgMax: lower_search, false;
-    ArgMin: lower_search, true;
+    ReduceMax, ArgMax: false;
+    ReduceMin, ArgMin: true;
 }
+
+macro_rules! reductions {
+    ($($op:ident),+) => {$(
+        impl Builtin for $op {
+            fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
+                self.lower_sides(&Sides::new(&self.reduction, task)?, each)
+            }
+
+            fn as_fusable(&self) -> Option<&dyn Fusable> {
+                Some(self)
+            }
+        }
+
+        impl Fusable for $op {
+            fn domain(&self, task: &Task<'_>) -> Option<Domain> {
+                reduction_domain(&self.reduction, task)
+            }
+
+            fn emit(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Values {
+                Values::from_slice(&[self.total(site, program, inputs[0])])
+            }
+        }
+    )+};
+}
+
+reductions!(ReduceSum, ReduceMean, ReduceMax, ReduceMin);

@@ -8,7 +8,7 @@ use crate::kernels::loops::Machine;
 use crate::kernels::simd::Ptr;
 use crate::kernels::window::resize::{Resizing, Route};
 use crate::ops::Resize;
-use crate::tensor::Dims;
+use crate::tensor::{Dims, Specs};
 use crate::work::{Builtin, Call, EachWork, Task, Work};
 
 #[derive(Clone)]
@@ -45,6 +45,13 @@ impl ResizeWork {
 impl Builtin for Resize {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         each(&ResizeWork::new(self, task)?)
+    }
+
+    fn tile_scratch_bytes(&self, inputs: Specs<'_>, size: &[usize]) -> usize {
+        self.resolve(inputs.get(0).shape()).map_or(0, |filters| {
+            let ranges = size.iter().map(|&len| 0..len).collect();
+            Resizing::new(ranges, self.first_axis(), &filters, false).tile_scratch_bytes()
+        })
     }
 }
 

@@ -5,16 +5,17 @@
 
 use smallvec::SmallVec;
 
-use super::program::{Base, Builder, Operand, schedule, working};
+use super::program::{Base, Builder, Operand, domain, schedule};
 use crate::error::Result;
 use crate::kernels::loops::PerAxis;
-use crate::kernels::program::Value;
+use crate::kernels::program::{Program, Value};
 use crate::ops::AxisSet;
-use crate::tensor::{DType, Dims};
-use crate::work::{EachWork, Task};
+use crate::tensor::Dims;
+use crate::work::{Domain, EachWork, Site, Task, Values};
 
-/// The blocks of such rows fit a buffer, whose lines never compete for a place in the cache as the output's may.
-const SHORT_ROW: f64 = 64.0;
+/// The fewest elements that make a row long, and that are many to share a parameter.
+const LONG_ROW: usize = 32;
+const MANY: usize = 64;
 
 /// The most statistics of a row.
 const STATISTICS: usize = 3;
@@ -29,39 +30,30 @@ pub(super) struct Rows<'a> {
     pub(super) folded: AxisSet,
     /// The channels' axis, if it is split into the groups and the channels of one.
     groups: Option<usize>,
-    pub(super) work: DType,
 }
 
 /// An operator on rows.
 pub(super) trait RowFormula {
-    /// `parking` is the output, if it may hold something else until it is written.
-    fn statistics(
-        &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        parking: Option<&Operand>,
-    ) -> Statistics;
+    fn statistics(&self, site: &Site, program: &mut Program, x: Value) -> Statistics;
 
-    /// `read` gives an input's element.
     fn element(
         &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        read: &dyn Fn(&mut Builder<'_>, usize) -> Value,
+        site: &Site,
+        program: &mut Program,
+        inputs: &[Value],
         statistics: &[Value],
     ) -> Value;
+
+    fn forward(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Value {
+        let statistics = self.statistics(site, program, inputs[0]);
+        self.element(site, program, inputs, &statistics)
+    }
 }
 
 impl<'a> Rows<'a> {
     /// The first input has the shape, in either pass.
     pub(super) fn new(task: &'a Task<'a>, folded: AxisSet) -> Self {
-        Self {
-            task,
-            shape: task.inputs.get(0).shape().into(),
-            folded,
-            groups: None,
-            work: working(task),
-        }
+        Self { task, shape: task.inputs.get(0).shape().into(), folded, groups: None }
     }
 
     /// A row is the positions of `channels` neighbouring channels of one sample.
@@ -76,16 +68,35 @@ impl<'a> Rows<'a> {
         self.task.inputs.get(0).rank()
     }
 
-    pub(super) fn count(&self) -> f64 {
-        self.folded.count(&self.shape) as f64
-    }
-
-    /// Whether the rows are long, and the input is contiguous along them.
-    pub(super) fn is_innermost(&self) -> bool {
-        let Operand { strides, dtype, .. } = self.input(0);
+    pub(super) fn site(&self) -> Site {
+        let (Operand { strides, dtype, .. }, count) =
+            (self.input(0), self.folded.count(&self.shape));
         let is_contiguous =
             |axis: usize| self.folded.has(axis) && strides[axis].unsigned_abs() == dtype.size();
-        self.count() >= SHORT_ROW / 2.0 && (0..self.shape.len()).any(is_contiguous)
+        let shared_by = |input: usize| {
+            AxisSet(self.folded.0 & self.input(input).still_axes(&self.shape)).count(&self.shape)
+        };
+        Site {
+            count,
+            is_innermost: count >= LONG_ROW && (0..self.shape.len()).any(is_contiguous),
+            shares_parameters: (1..self.task.inputs.len()).all(|input| shared_by(input) >= MANY),
+            ..Site::new(self.task)
+        }
+    }
+
+    pub(super) fn domain(&self) -> Domain {
+        let inputs = (0..self.task.inputs.len()).map(|input| self.input(input));
+        domain((&self.shape, self.folded.0), &mut inputs.chain([self.output(0)]), self.site())
+    }
+
+    /// Every input, from an index on.
+    pub(super) fn read(&self, builder: &mut Builder<'_>, first: &[usize]) -> Values {
+        let mut values = Values::new();
+        for input in 0..self.task.inputs.len() {
+            let first = first.iter().map(|&index| index as isize);
+            values.push(builder.read(&self.input(input).from(first)));
+        }
+        values
     }
 
     /// Where a tile starts in its field.
@@ -130,18 +141,17 @@ impl<'a> Rows<'a> {
 
     /// One value for each row, in scratch memory.
     pub(super) fn statistic(&self, number: usize) -> Operand {
+        let work = Site::new(self.task).work;
         let (mut strides, mut stride) =
-            (PerAxis::from_elem(0, self.shape.len()), self.work.size() as isize);
+            (PerAxis::from_elem(0, self.shape.len()), work.size() as isize);
         for axis in (0..self.shape.len()).rev().filter(|&axis| !self.folded.has(axis)) {
             (strides[axis], stride) = (stride, stride.wrapping_mul(self.shape[axis] as isize));
         }
         Operand {
             base: Base::Scratch(
-                AxisSet(!self.folded.0)
-                    .count(&self.shape)
-                    .saturating_mul(STATISTICS * self.work.size()),
+                AxisSet(!self.folded.0).count(&self.shape).saturating_mul(STATISTICS * work.size()),
             ),
-            dtype: self.work,
+            dtype: work,
             offset: stride.wrapping_mul(number as isize),
             strides,
         }
@@ -166,28 +176,19 @@ impl<'a> Rows<'a> {
             return self.forward_cut(formula, each);
         }
         let write = |builder: &mut Builder<'_>| {
-            let output = self.output(0);
-            let statistics = formula.statistics(
-                self,
-                builder,
-                Some(&output)
-                    .filter(|output| output.dtype == self.work && self.count() > SHORT_ROW),
-            );
-            let value = formula.element(
-                self,
-                builder,
-                &|builder, input| builder.read(&self.input(input)),
-                &statistics,
-            );
+            let (site, output, inputs) = (self.site(), self.output(0), self.read(builder, &[]));
+            let site = Site { parking: builder.parking(&site, &output), ..site };
+            let value = formula.forward(&site, builder, &inputs);
             builder.write(&output, value);
         };
         self.fold(&self.input(0), &write, each)
     }
 
     fn forward_cut(&self, formula: &dyn RowFormula, each: EachWork<'_>) -> Result<()> {
-        let count = core::cell::Cell::new(0);
+        let (site, count) = (self.site(), core::cell::Cell::new(0));
         let keep = |builder: &mut Builder<'_>| {
-            let statistics = formula.statistics(self, builder, None);
+            let x = builder.read(&self.input(0));
+            let statistics = formula.statistics(&site, builder, x);
             statistics
                 .iter()
                 .enumerate()
@@ -201,12 +202,8 @@ impl<'a> Rows<'a> {
                 let statistics: Statistics = (0..count.get())
                     .map(|number| builder.read(&at(self.statistic(number))))
                     .collect();
-                let value = formula.element(
-                    self,
-                    builder,
-                    &|builder, input| builder.read(&at(self.input(input))),
-                    &statistics,
-                );
+                let inputs = self.read(builder, first);
+                let value = formula.element(&site, builder, &inputs, &statistics);
                 builder.write(&at(self.output(0)), value);
             };
             schedule(self.task, (size, 0), &at(self.output(0)), &write, each)

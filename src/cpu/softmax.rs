@@ -2,107 +2,114 @@
 
 use smallvec::smallvec;
 
-use super::program::{Builder, Operand};
+use super::program::Builder;
 use super::rows::{RowFormula, Rows, Statistics};
 use crate::error::Result;
-use crate::kernels::program::Value;
 use crate::kernels::program::formulas::{
     Div, Exp, ExpBelow, ExpStrictlyBelow, LessBoth, LogOfSum, MatchedShare, Mul, ScaledDifference,
     Sub,
 };
+use crate::kernels::program::{Program, Value};
 use crate::ops::{AxisSet, LogSoftmax, Softmax};
-use crate::work::{Builtin, EachWork, Task};
+use crate::work::{Builtin, Domain, EachWork, Fusable, Site, Task, Values};
 
 /// The input, and each row's greatest element.
-fn with_greatest(rows: &Rows<'_>, builder: &mut Builder<'_>) -> [Value; 2] {
-    let x = builder.read(&rows.input(0));
-    let x = builder.convert(x, rows.work);
-    [x, builder.greatest_number(x)]
+fn with_greatest(site: &Site, program: &mut Program, x: Value) -> [Value; 2] {
+    let x = program.convert(x, site.work);
+    [x, program.greatest_number(x)]
 }
 
 impl RowFormula for Softmax {
-    fn statistics(
-        &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        parking: Option<&Operand>,
-    ) -> Statistics {
-        let [x, greatest] = with_greatest(rows, builder);
-        let powers = builder.apply(ExpBelow::KERNEL, rows.work, &[x, greatest]);
+    fn statistics(&self, site: &Site, program: &mut Program, x: Value) -> Statistics {
+        let [x, greatest] = with_greatest(site, program, x);
+        let powers = program.apply(ExpBelow::KERNEL, site.work, &[x, greatest]);
         // A long row would otherwise compute them again in its last pass.
-        parking.into_iter().for_each(|output| builder.write(output, powers));
-        let (sum, one) = (builder.sum(powers), builder.constant(rows.work, 1.0));
-        smallvec![greatest, builder.apply(Div::KERNEL, rows.work, &[one, sum])]
+        site.parking.into_iter().for_each(|output| program.store(output, site.work, powers));
+        let (sum, one) = (program.sum(powers), program.constant(site.work, 1.0));
+        smallvec![greatest, program.apply(Div::KERNEL, site.work, &[one, sum])]
     }
 
     fn element(
         &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        read: &dyn Fn(&mut Builder<'_>, usize) -> Value,
+        site: &Site,
+        program: &mut Program,
+        inputs: &[Value],
         statistics: &[Value],
     ) -> Value {
-        let x = read(builder, 0);
-        let power = builder.apply(ExpBelow::KERNEL, rows.work, &[x, statistics[0]]);
-        builder.apply(Mul::KERNEL, rows.work, &[power, statistics[1]])
+        let power = program.apply(ExpBelow::KERNEL, site.work, &[inputs[0], statistics[0]]);
+        program.apply(Mul::KERNEL, site.work, &[power, statistics[1]])
     }
 }
 
 impl RowFormula for LogSoftmax {
-    fn statistics(
-        &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        _: Option<&Operand>,
-    ) -> Statistics {
+    fn statistics(&self, site: &Site, program: &mut Program, x: Value) -> Statistics {
         // The maxima are counted apart from the rest, so that a result near zero keeps its digits.
-        let ([x, greatest], one) = (with_greatest(rows, builder), builder.constant(rows.work, 1.0));
-        let maxima = builder.apply(MatchedShare::KERNEL, rows.work, &[x, greatest, one]);
-        let count = builder.sum(maxima);
-        let powers = builder.apply(ExpStrictlyBelow::KERNEL, rows.work, &[x, greatest]);
-        let rest = builder.sum(powers);
-        smallvec![greatest, builder.apply(LogOfSum::KERNEL, rows.work, &[count, rest])]
+        let ([x, greatest], one) =
+            (with_greatest(site, program, x), program.constant(site.work, 1.0));
+        let maxima = program.apply(MatchedShare::KERNEL, site.work, &[x, greatest, one]);
+        let count = program.sum(maxima);
+        let powers = program.apply(ExpStrictlyBelow::KERNEL, site.work, &[x, greatest]);
+        let rest = program.sum(powers);
+        smallvec![greatest, program.apply(LogOfSum::KERNEL, site.work, &[count, rest])]
     }
 
     fn element(
         &self,
-        rows: &Rows<'_>,
-        builder: &mut Builder<'_>,
-        read: &dyn Fn(&mut Builder<'_>, usize) -> Value,
+        site: &Site,
+        program: &mut Program,
+        inputs: &[Value],
         statistics: &[Value],
     ) -> Value {
-        let x = read(builder, 0);
-        builder.apply(LessBoth::KERNEL, rows.work, &[x, statistics[0], statistics[1]])
+        program.apply(LessBoth::KERNEL, site.work, &[inputs[0], statistics[0], statistics[1]])
     }
 }
 
-fn softmax_gradient(rows: &Rows<'_>, builder: &mut Builder<'_>, [grad, y]: [Value; 2]) -> Value {
-    let products = builder.apply(Mul::KERNEL, rows.work, &[grad, y]);
-    let dot = builder.sum(products);
-    builder.apply(ScaledDifference::KERNEL, rows.work, &[grad, y, dot])
+fn softmax_gradient(site: &Site, program: &mut Program, grad: Value, y: Value) -> Value {
+    let products = program.apply(Mul::KERNEL, site.work, &[grad, y]);
+    let dot = program.sum(products);
+    program.apply(ScaledDifference::KERNEL, site.work, &[grad, y, dot])
 }
 
-fn log_softmax_gradient(
-    rows: &Rows<'_>,
-    builder: &mut Builder<'_>,
-    [grad, y]: [Value; 2],
-) -> Value {
-    let (sum, shares) = (builder.sum(grad), builder.apply(Exp::KERNEL, rows.work, &[y]));
-    let taken = builder.apply(Mul::KERNEL, rows.work, &[shares, sum]);
-    builder.apply(Sub::KERNEL, rows.work, &[grad, taken])
+fn log_softmax_gradient(site: &Site, program: &mut Program, grad: Value, y: Value) -> Value {
+    let (sum, shares) = (program.sum(grad), program.apply(Exp::KERNEL, site.work, &[y]));
+    let taken = program.apply(Mul::KERNEL, site.work, &[shares, sum]);
+    program.apply(Sub::KERNEL, site.work, &[grad, taken])
 }
 
 macro_rules! softmaxes {
     ($($op:ident: $gradient:ident),+) => {$(
+        impl $op {
+            fn rows<'a>(&self, task: &'a Task<'a>) -> Result<Rows<'a>> {
+                Ok(Rows::new(task, AxisSet(1 << self.axis(task.inputs.get(0).rank())?)))
+            }
+        }
+
         impl Builtin for $op {
             fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-                let rows = Rows::new(task, AxisSet(1 << self.axis(task.inputs.get(0).rank())?));
+                let rows = self.rows(task)?;
                 let backward = |builder: &mut Builder<'_>| {
-                    let inputs = [0, 1].map(|input| builder.read(&rows.input(input)));
-                    let gradient = $gradient(&rows, builder, inputs);
+                    let inputs = rows.read(builder, &[]);
+                    let gradient = $gradient(&Site::new(task), builder, inputs[0], inputs[1]);
                     builder.write(&rows.output(0), gradient);
                 };
                 if task.is_backward { rows.fold(&rows.input(0), &backward, each) } else { rows.forward(self, each) }
+            }
+
+            fn as_fusable(&self) -> Option<&dyn Fusable> {
+                Some(self)
+            }
+        }
+
+        impl Fusable for $op {
+            fn domain(&self, task: &Task<'_>) -> Option<Domain> {
+                Some(self.rows(task).ok()?.domain())
+            }
+
+            fn emit(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Values {
+                smallvec![match site.is_backward {
+                    true => $gradient(site, program, inputs[0], inputs[1]),
+                    false => self.forward(site, program, inputs),
+                }]
             }
         }
     )+};

@@ -53,7 +53,7 @@ impl AxisSet {
     }
 
     /// Hands on a box that is whole on these axes of `shape`, and is `region` on the rest.
-    pub(super) fn widen(self, shape: &[usize], region: &Region, each: EachField<'_>) {
+    pub(crate) fn widen(self, shape: &[usize], region: &Region, each: EachField<'_>) {
         each(
             (0..shape.len())
                 .map(|axis| if self.has(axis) { 0..shape[axis] } else { region.range(axis) })

@@ -47,7 +47,7 @@ fn combine(inputs: Specs<'_>) -> Result<Dims> {
 }
 
 /// The box of each input that stands at `region` of the broadcast shape.
-pub(super) fn fields(inputs: Specs<'_>, region: &Region, each: EachField<'_>) {
+pub(crate) fn fields(inputs: Specs<'_>, region: &Region, each: EachField<'_>) {
     for input in inputs.iter() {
         let axes = (region.size().len() - input.rank()..).zip(input.shape());
         each(axes.map(|(axis, &len)| if len == 1 { 0..1 } else { region.range(axis) }).collect());
@@ -55,6 +55,6 @@ pub(super) fn fields(inputs: Specs<'_>, region: &Region, each: EachField<'_>) {
 }
 
 /// The size of the field in an input of `shape`, for any box of `size`.
-pub(super) fn largest_field(shape: &[usize], size: &[usize]) -> Dims {
+pub(crate) fn largest_field(shape: &[usize], size: &[usize]) -> Dims {
     shape.iter().zip(&size[size.len() - shape.len()..]).map(|(&len, &most)| len.min(most)).collect()
 }

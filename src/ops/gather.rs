@@ -86,7 +86,7 @@ impl Rules for Gather {
         Ok(())
     }
 
-    fn is_tiled_by_chains(&self) -> bool {
-        false
+    fn uncut_axes(&self) -> Option<u64> {
+        None
     }
 }

@@ -141,8 +141,8 @@ macro_rules! over_axes {
                 Ok(())
             }
 
-            fn is_tiled_by_chains(&self) -> bool {
-                false
+            fn uncut_axes(&self) -> Option<u64> {
+                None
             }
         }
     )+};
@@ -225,7 +225,7 @@ impl Rules for GroupNorm {
         Ok(())
     }
 
-    fn is_tiled_by_chains(&self) -> bool {
-        false
+    fn uncut_axes(&self) -> Option<u64> {
+        None
     }
 }

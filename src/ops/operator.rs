@@ -183,10 +183,10 @@ impl<O: Rules + Clone> Erase for O {
 }
 
 /// Receives the shape of each output in turn.
-pub(super) type EachShape<'a> = &'a mut dyn FnMut(&[usize]) -> Result<()>;
+pub(crate) type EachShape<'a> = &'a mut dyn FnMut(&[usize]) -> Result<()>;
 
 /// Receives the receptive field in each input in turn.
-pub(super) type EachField<'a> = &'a mut dyn FnMut(Region);
+pub(crate) type EachField<'a> = &'a mut dyn FnMut(Region);
 
 pub(crate) trait Declared {
     fn declared(&self) -> &'static Signature;
@@ -246,9 +246,9 @@ pub(crate) trait Rules: Declared + Builtin + Any + fmt::Debug + Send + Sync {
         1
     }
 
-    /// Whether a chain may run it tile by tile, where it has no scratch memory and must not fail.
-    fn is_tiled_by_chains(&self) -> bool {
-        true
+    /// A bit for each axis of the output that a graph's tiles must have whole. `None` if it may not run in tiles.
+    fn uncut_axes(&self) -> Option<u64> {
+        Some(0)
     }
 
     /// The rank that keys the registry, given the tensors' rank.

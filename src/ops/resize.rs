@@ -303,7 +303,11 @@ impl Rules for Resize {
         Ok(())
     }
 
-    fn is_tiled_by_chains(&self) -> bool {
-        false
+    fn largest_field(&self, inputs: Specs<'_>, _: usize, size: &[usize]) -> Result<Dims> {
+        let mut field = Dims::from_slice(size);
+        for (axis, filter) in (self.first_axis()..).zip(self.resolve(inputs.get(0).shape())?) {
+            field[axis] = filter.longest_field(size[axis]);
+        }
+        Ok(field)
     }
 }

@@ -45,8 +45,8 @@ macro_rules! softmax {
                 self.axis(shape.len()).map(|axis| AxisSet(1 << axis).widen(shape, region, each))
             }
 
-            fn is_tiled_by_chains(&self) -> bool {
-                false
+            fn uncut_axes(&self) -> Option<u64> {
+                None
             }
         }
     };

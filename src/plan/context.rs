@@ -5,7 +5,7 @@ use core::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Plan, PlanParts, RunOptions};
+use super::{Plan, PlanParts, RunOptions, Subject};
 use crate::backend::{CPU, Kernel, Miss, REFERENCE, Registry, Request};
 use crate::error::{Error, Result, ensure, error};
 use crate::kernels::simd::Tier;
@@ -166,10 +166,10 @@ impl Context {
         });
         let (backend, kernel) = chosen.map_err(|error| error.within(id))?;
         let (backend, scratch_bytes) = (backend.into(), kernel.scratch_bytes());
-        let (op, executor) = (Some(op), self.executor.clone());
+        let (subject, executor) = (Subject::Operator(op), self.executor.clone());
         Ok(Plan(Arc::new(PlanParts {
             id,
-            op,
+            subject,
             inputs,
             outputs,
             backend,
@@ -208,7 +208,7 @@ impl Context {
 
     /// Whether [`Self::choose_kernel`] would ask no one before the built-in backend.
     #[inline]
-    fn chooses_built_in(&self, op: &dyn Definition, tensors: [&Spec; 2]) -> bool {
+    pub(crate) fn chooses_built_in(&self, op: &dyn Definition, tensors: [&Spec; 2]) -> bool {
         self.registry.as_ref().is_none_or(|registry| {
             let first = |backend| registry.candidates(backend, op, tensors).next();
             let falls_back = || !self.strict && registry.has_backend(self.backend());
@@ -275,6 +275,9 @@ impl Context {
         options: RunOptions<'_>,
     ) -> Result<()> {
         let within = |error: Error| error.within(op.id());
+        if !options.in_place_pairs.is_empty() {
+            return Err(within(error!(Argument, "only a graph has several outputs in place")));
+        }
         let with_aliased: SmallVec<[RawView; 3]>;
         let all_inputs = match (options.in_place, outputs) {
             (None, _) => inputs,

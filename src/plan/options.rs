@@ -11,6 +11,7 @@ use crate::work::{Call, Executor};
 pub struct RunOptions<'a> {
     accumulate: bool,
     pub(super) in_place: Option<usize>,
+    pub(super) in_place_pairs: &'a [(usize, usize)],
     pub(super) scratch: &'a mut [u8],
     allocates_scratch: bool,
     executor: Option<&'a dyn Executor>,
@@ -33,7 +34,17 @@ impl<'a> RunOptions<'a> {
     /// [`Plan::in_place_inputs`](crate::Plan::in_place_inputs).
     #[must_use]
     pub fn in_place(self, input: usize) -> Self {
-        Self { in_place: Some(input), ..self }
+        Self { in_place: Some(input), in_place_pairs: &[], ..self }
+    }
+
+    /// As [`Self::in_place`], for a [graph](crate::Graph) with several outputs. Each pair is an input and the output
+    /// that holds it, in the inputs' order. See [`Plan::may_overwrite`](crate::Plan::may_overwrite).
+    #[must_use]
+    pub fn in_place_pairs(self, pairs: &'a [(usize, usize)]) -> Self {
+        match *pairs {
+            [(input, 0)] => self.in_place(input),
+            _ => Self { in_place: None, in_place_pairs: pairs, ..self },
+        }
     }
 
     /// Lends the memory that [`Plan::scratch_bytes`](crate::Plan::scratch_bytes) asks for, or up to
@@ -68,11 +79,12 @@ impl<'a> RunOptions<'a> {
         outputs: &'a [RawView],
         executor: Option<&'a dyn Executor>,
     ) -> Result<Call<'a>> {
-        let Self { accumulate, in_place, scratch, allocates_scratch, .. } = self;
+        let Self { accumulate, in_place, in_place_pairs, scratch, allocates_scratch, .. } = self;
         ensure!(is_backward || !accumulate, Argument, "only a backward pass can accumulate");
-        if accumulate || in_place.is_some() {
-            for (index, output) in outputs.iter().enumerate() {
-                let readable = output.initialised;
+        if accumulate || in_place.is_some() || !in_place_pairs.is_empty() {
+            let read = if accumulate { outputs.len() } else { in_place.is_some().into() };
+            for index in (0..read).chain(in_place_pairs.iter().map(|pair| pair.1)) {
+                let readable = outputs.get(index).is_none_or(|output| output.initialised);
                 ensure!(
                     readable,
                     Argument,
@@ -86,6 +98,7 @@ impl<'a> RunOptions<'a> {
             outputs,
             accumulate,
             in_place,
+            in_place_pairs,
             scratch,
             allocates_scratch,
             executor,
@@ -99,6 +112,7 @@ impl fmt::Debug for RunOptions<'_> {
         f.debug_struct("RunOptions")
             .field("accumulate", &self.accumulate)
             .field("in_place", &self.in_place)
+            .field("in_place_pairs", &self.in_place_pairs)
             .field("scratch_bytes", &self.scratch.len())
             .field("allocates_scratch", &self.allocates_scratch)
             .field("threads", &self.executor.map(Executor::threads))

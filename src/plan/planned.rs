@@ -11,7 +11,7 @@ use crate::ops::{Definition, OperatorId, Pass};
 use crate::tensor::{Output, RawView, Spec, Specs, View};
 use crate::work::Executor;
 
-/// An operator, or a [`Chain`](crate::Chain), validated for fixed specs and bound to a kernel.
+/// An operator, or a [`Graph`](crate::Graph), validated for fixed specs and bound to a kernel.
 ///
 /// A plan is immutable and cheap to clone, and many threads may run it at once. Printing it tells
 /// the backend, kernel, dtype pair, tier, coalesced shape and tasks.
@@ -20,14 +20,19 @@ pub struct Plan(pub(crate) Arc<PlanParts>);
 
 pub(crate) struct PlanParts {
     pub(crate) id: OperatorId,
-    /// `None` for a chain.
-    pub(crate) op: Option<Arc<dyn Definition>>,
+    pub(crate) subject: Subject,
     pub(crate) inputs: Vec<Spec>,
     pub(crate) outputs: Vec<Spec>,
     pub(crate) backend: Arc<str>,
     pub(crate) scratch_bytes: usize,
     pub(crate) kernel: Box<dyn Kernel>,
     pub(crate) executor: Option<Arc<dyn Executor>>,
+}
+
+pub(crate) enum Subject {
+    Operator(Arc<dyn Definition>),
+    /// Whether an input may be overwritten by an output that has its spec.
+    Graph(Box<dyn Fn(usize, usize) -> bool + Send + Sync>),
 }
 
 impl Plan {
@@ -84,15 +89,36 @@ impl Plan {
         outputs: &[RawView],
         options: &RunOptions<'_>,
     ) -> Result<()> {
-        if let Some(input) = options.in_place {
-            let allowed = self.in_place_inputs().any(|allowed| allowed == input);
-            ensure!(allowed, Argument, "the output cannot be written in place over input {input}");
+        match (options.in_place, options.in_place_pairs) {
+            (None, []) => check_views(inputs, self.inputs().iter().enumerate(), "input")?,
+            (None, pairs) => self.check_in_place(inputs, pairs)?,
+            (Some(input), _) => self.check_in_place(inputs, &[(input, 0)])?,
         }
-        check_views(inputs, self.inputs(), "input", options.in_place)?;
-        check_views(outputs, self.outputs(), "output", None)?;
+        check_views(outputs, self.outputs().iter().enumerate(), "output")?;
         let (found, needed) = (options.scratch.len(), self.0.scratch_bytes);
         ensure!(found >= needed, Memory, "found {found} bytes of scratch, expected {needed}");
         Ok(())
+    }
+
+    fn check_in_place(&self, inputs: &[RawView], pairs: &[(usize, usize)]) -> Result<()> {
+        for &(input, output) in pairs {
+            let allowed = self.may_overwrite(input, output);
+            ensure!(
+                allowed,
+                Argument,
+                "output {output} cannot be written in place over input {input}"
+            );
+        }
+        let in_order = pairs.is_sorted_by(|before, after| before.0 < after.0);
+        ensure!(
+            in_order,
+            Argument,
+            "the inputs that are in place must be named once each, in order"
+        );
+        let mut held = pairs.iter().map(|pair| pair.0).peekable();
+        let mut listed = (0..self.inputs().len()).filter(|input| held.next_if_eq(input).is_none());
+        let listed = (pairs.len()..self.inputs().len()).map(|_| listed.next().unwrap_or(0));
+        check_views(inputs, listed.map(|input| (input, &self.inputs()[input])), "input")
     }
 
     /// The spec that each input must have.
@@ -122,7 +148,7 @@ impl Plan {
 
     /// How much memory a run must [lend](RunOptions::scratch).
     ///
-    /// In the built-in backend, chains and [`Resize`](crate::Resize) need some. So do the gradients of
+    /// In the built-in backend, many graphs and [`Resize`](crate::Resize) need some. So do the gradients of
     /// [`Gather`](crate::Gather) and of a norm's weight, and a tile that cuts the rows of a softmax or a norm.
     pub fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes
@@ -136,31 +162,40 @@ impl Plan {
         self.0.kernel.useful_scratch_bytes().max(self.0.scratch_bytes)
     }
 
-    /// The inputs that the output may alias, through [`RunOptions::in_place`].
+    /// The inputs that the first output may alias, through [`RunOptions::in_place`].
     pub fn in_place_inputs(&self) -> impl Iterator<Item = usize> {
-        let PlanParts { op, inputs, outputs, kernel, .. } = &*self.0;
-        let possible =
-            op.as_ref().is_some_and(|op| op.has_in_place_form()) && kernel.runs_in_place();
-        (0..inputs.len()).filter(move |&input| possible && inputs[input] == outputs[0])
+        (0..self.inputs().len()).filter(|&input| self.may_overwrite(input, 0))
+    }
+
+    /// Whether an output may be written over an input, through [`RunOptions::in_place_pairs`]. Any such pairs may be
+    /// used together.
+    pub fn may_overwrite(&self, input: usize, output: usize) -> bool {
+        let PlanParts { subject, inputs, outputs, kernel, .. } = &*self.0;
+        inputs.get(input).is_some_and(|input| outputs.get(output) == Some(input))
+            && match subject {
+                Subject::Operator(op) => op.has_in_place_form() && kernel.runs_in_place(),
+                Subject::Graph(may_overwrite) => may_overwrite(input, output),
+            }
+    }
+
+    /// `None` for a graph.
+    pub(super) fn operator(&self) -> Option<&dyn Definition> {
+        if let Subject::Operator(op) = &self.0.subject { Some(&**op) } else { None }
     }
 }
 
-/// The views lack the planned one that is `skipped`.
+/// `planned` has each view's number and spec.
 #[inline(always)]
-fn check_views(
+fn check_views<'a>(
     views: &[RawView],
-    planned: &[Spec],
+    planned: impl ExactSizeIterator<Item = (usize, &'a Spec)>,
     role: &str,
-    skipped: Option<usize>,
 ) -> Result<()> {
-    let (found, expected) = (views.len(), planned.len() - usize::from(skipped.is_some()));
+    let (found, expected) = (views.len(), planned.len());
     ensure!(found == expected, Argument, "found {found} {role}s, expected {expected}");
-    for (place, view) in views.iter().enumerate() {
-        let index = place + usize::from(skipped.is_some_and(|skipped| skipped <= place));
-        if view.spec != planned[index] {
-            return Err(
-                mismatch(&view.spec, &planned[index]).within(format_args!("{role} {index}"))
-            );
+    for (view, (index, planned)) in views.iter().zip(planned) {
+        if view.spec != *planned {
+            return Err(mismatch(&view.spec, planned).within(format_args!("{role} {index}")));
         }
     }
     Ok(())
@@ -186,9 +221,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (inputs, outputs) = (Specs::Planned(self.inputs()), Specs::Planned(self.outputs()));
         let [input, output] = self
-            .0
-            .op
-            .as_ref()
+            .operator()
             .map_or([inputs.get(0), outputs.get(0)], |op| op.key(inputs, outputs))
             .map(Spec::dtype);
         let (id, backend, kernel) = (self.0.id, self.backend(), self.kernel());

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::{Dims, Output, RawView, Spec, View};
+use super::{Output, RawView, Spec, View};
 use crate::error::{Result, ensure};
 use crate::memory::try_small_vec;
 
@@ -14,10 +14,8 @@ impl Spec {
         if self.is_contiguous() {
             return Ok(());
         }
-        let mut axes: Dims = (0..self.rank()).filter(|&axis| self.shape()[axis] > 1).collect();
-        axes.sort_unstable_by_key(|&axis| self.strides()[axis].unsigned_abs());
         let mut covered = 1;
-        for axis in axes {
+        for &axis in self.order().iter().rev() {
             let stride = self.strides()[axis].unsigned_abs();
             ensure!(
                 stride >= covered,

@@ -160,6 +160,37 @@ impl Spec {
         })
     }
 
+    /// The long axes, from the outermost in memory to the innermost.
+    pub(crate) fn order(&self) -> Dims {
+        let (pitch, mut axes) = (|axis: usize| self.strides[axis].unsigned_abs(), Dims::new());
+        for axis in (0..self.rank()).filter(|&axis| self.shape[axis] > 1) {
+            axes.insert(axes.partition_point(|&outer| pitch(outer) >= pitch(axis)), axis);
+        }
+        axes
+    }
+
+    /// A tensor of the same rank with no gaps, whose axes lie in memory in the order that these do.
+    pub(crate) fn dense_like(&self, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let (dense, order) = (Self::new(dtype, shape)?, self.order());
+        if order.is_sorted() || dense.is_empty() {
+            return Ok(dense);
+        }
+        let (mut strides, mut stride) = (Dims::from_elem(0, shape.len()), 1);
+        let units = (0..shape.len()).filter(|&axis| self.shape[axis] <= 1);
+        // An axis with no place of its own stays inside the one before it.
+        let mut order = order;
+        for unit in units {
+            order.insert(
+                order.iter().position(|&axis| axis + 1 == unit).map_or(0, |outer| outer + 1),
+                unit,
+            );
+        }
+        for &axis in order.iter().rev() {
+            (strides[axis], stride) = (stride, stride * shape[axis] as isize);
+        }
+        Self::strided(dtype, shape, strides)
+    }
+
     /// The bytes that the elements hold, gaps left out.
     #[inline]
     pub(crate) fn bytes(&self) -> usize {

@@ -18,6 +18,9 @@ pub struct Call<'a> {
     pub(crate) outputs: &'a [RawView],
     pub(crate) accumulate: bool,
     pub(crate) in_place: Option<usize>,
+    /// In a graph's run, the inputs that outputs hold, each with that output. Its steps have all their inputs, and
+    /// learn from any pair here that an output may be one of them.
+    pub(crate) in_place_pairs: &'a [(usize, usize)],
     pub(crate) scratch: &'a mut [u8],
     pub(crate) allocates_scratch: bool,
     pub(crate) executor: Option<&'a dyn Executor>,
@@ -26,6 +29,22 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    /// A run that overwrites, with no scratch memory and no threads. The views must be as the fields say.
+    #[inline]
+    pub(crate) fn new(inputs: &'a [RawView], outputs: &'a [RawView]) -> Self {
+        Self {
+            inputs,
+            outputs,
+            accumulate: false,
+            in_place: None,
+            in_place_pairs: &[],
+            scratch: &mut [],
+            allocates_scratch: false,
+            executor: None,
+            covered: false,
+        }
+    }
+
     /// The inputs, less one that is [in place](Self::in_place).
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = View<'a>> + use<'a> {
         // SAFETY: the inputs are readable for `'a`.

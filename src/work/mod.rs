@@ -5,6 +5,7 @@
 
 mod call;
 mod executor;
+mod fusion;
 mod task;
 mod variants;
 
@@ -13,11 +14,13 @@ use alloc::{boxed::Box, string::String};
 pub use call::Call;
 pub use executor::Executor;
 pub(crate) use executor::{MAX_TASKS, run_tasks};
+pub(crate) use fusion::{Domain, Fusable, Site, Values};
 pub(crate) use task::{Place, Task, Wanted};
 pub(crate) use variants::{Listed, Variants};
 
 use crate::error::Result;
 use crate::kernels::loops::Machine;
+use crate::tensor::Specs;
 
 /// Receives each piece of a call's work in turn. Work is large, and returning it would cost more than a tiny call's
 /// arithmetic.
@@ -31,6 +34,15 @@ pub(crate) trait Builtin: Listed {
     /// Whether a run may refuse the inputs' values, and so has work even if the outputs are empty.
     fn checks_values(&self, _task: &Task<'_>) -> bool {
         false
+    }
+
+    fn as_fusable(&self) -> Option<&dyn Fusable> {
+        None
+    }
+
+    /// Scratch memory that suits most tiles of `size`, and every tile of one element.
+    fn tile_scratch_bytes(&self, _inputs: Specs<'_>, _size: &[usize]) -> usize {
+        0
     }
 }
 
@@ -56,6 +68,11 @@ pub(crate) trait Work: BoxedWork + Send + Sync {
     /// that needs any asks for all.
     fn scratch_bytes(&self, _threads: usize) -> usize {
         0
+    }
+
+    /// Whether an output may be the very tensor that an input is.
+    fn may_overwrite(&self, _input: usize, _output: usize) -> bool {
+        false
     }
 
     /// The scratch memory that each thread would gain from.

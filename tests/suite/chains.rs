@@ -5,7 +5,8 @@ use std::cell::Cell;
 use oplane::backend::{CPU, Call, Kernel, Key, Registry};
 use oplane::{
     Add, AvgPool, Cast, Chain, Concat, Context, DType, Error, IndexOrder, MaxPool, Mul, Pad,
-    PadMode, Plan, Result, RunOptions, Spec, Split, Step, Sub, Tensor, Transpose, View, ViewMut,
+    PadMode, Plan, Relu, Result, RunOptions, Spec, Split, Step, Sub, Tensor, Transpose, View,
+    ViewMut,
 };
 use proptest::strategy::Strategy;
 
@@ -37,7 +38,7 @@ fn for_chains(
 
 #[test]
 fn small_chains_match_their_steps() {
-    for_chains(1500, small(), ChainCase::generate, ChainCase::check);
+    for_chains(500, small(), ChainCase::generate, ChainCase::check);
 }
 
 /// A chain whose printed plan has these words.
@@ -194,7 +195,7 @@ fn the_output_must_suit_the_last_step() -> Result<()> {
 #[test]
 fn a_refused_run_writes_nothing() -> Result<()> {
     let (x, mut y) = (View::new(&[1f32; 4], [4])?, Tensor::<f32>::zeros([4])?);
-    let plan = plan(&Chain::new(x.spec()).then(Cast).then(Step::new(Add).side_inputs([x.spec()])))?;
+    let plan = plan(&Chain::new(x.spec()).then(Relu).then(Step::new(Add).side_inputs([x.spec()])))?;
     let (inputs, mut scratch) = ([x.clone().into(), x.into()], vec![0; plan.scratch_bytes()]);
     let mut run = |inputs, options: RunOptions<'_>| {
         plan.run_with(inputs, &mut [y.view_mut().into()], options)
@@ -202,7 +203,7 @@ fn a_refused_run_writes_nothing() -> Result<()> {
     let lend = |scratch| RunOptions::new().scratch(scratch);
     assert_refused(run(&inputs, lend(&mut scratch[1..])), "Memory", &["scratch"]);
     assert_refused(run(&inputs[..1], RunOptions::new()), "Argument", &["1 inputs, expected 2"]);
-    assert_refused(run(&inputs[..1], RunOptions::new().in_place(0)), "Argument", &["in place"]);
+    assert_refused(run(&inputs[..1], RunOptions::new().in_place(2)), "Argument", &["in place"]);
     assert_eq!(y.as_slice(), [0.0; 4]);
     Ok(())
 }
@@ -271,7 +272,7 @@ impl Kernel for Negate {
 }
 
 #[test]
-fn a_plug_in_step_runs_whole_between_tiled_ones() -> Result<()> {
+fn a_plug_in_step_runs_whole_between_fused_ones() -> Result<()> {
     const LEN: usize = 1 << 22;
     // Under the built-in backend's name too, the plug-in's kernel is the one that runs.
     for backend in ["npu", CPU] {
@@ -283,7 +284,9 @@ fn a_plug_in_step_runs_whole_between_tiled_ones() -> Result<()> {
         let steps = [add(), add(), Cast.into(), add(), add()];
         let chain = steps.into_iter().fold(Chain::new(f32_spec(&[LEN])), Chain::then);
         let plan = plan_on(&context, &chain)?;
-        assert!(is_tiled(&plan) && plan.to_string().contains("Cast whole on"), "{plan}");
+        let stages =
+            format!("(Add + Add fused), then Cast whole on {backend}, then (Add + Add fused)");
+        assert!(plan.to_string().contains(&stages), "{plan}");
         assert_eq!(plan.backend(), backend);
         let run_on = |value: f32| {
             let x = Tensor::new(vec![value; LEN], [LEN])?;

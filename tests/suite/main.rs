@@ -29,6 +29,7 @@ mod errors;
 mod examples;
 mod fields;
 mod flushing;
+mod graphs;
 mod guard_pages;
 mod huge;
 mod property;

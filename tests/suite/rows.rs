@@ -288,7 +288,7 @@ fn a_chain_of_them_gives_the_results_of_its_steps() -> Result<()> {
         (View::new(&pixels, [1, 700, 900, 3])?, Resize::new([500, 800]).channels_last(true));
     let steps = [
         Step::new(op.clone()).dtype(DType::F32),
-        Softmax::new(1).into(),
+        Softmax::new(-1).into(),
         Sqrt.into(),
         ReduceMax::new([-1]).into(),
         Tanh.into(),
@@ -302,7 +302,7 @@ fn a_chain_of_them_gives_the_results_of_its_steps() -> Result<()> {
         &mut [found.view_mut().into()],
         RunOptions::new().scratch(&mut scratch),
     )?;
-    let roots = sqrt::<f32, f32>(&softmax(&resize::<f32>(x, &op)?, &Softmax::new(1))?)?;
+    let roots = sqrt::<f32, f32>(&softmax(&resize::<f32>(x, &op)?, &Softmax::new(-1))?)?;
     assert_eq!(
         found,
         arg_max(&tanh::<f32, f32>(&reduce_max(&roots, &ReduceMax::new([-1]))?)?, &ArgMax::new(-1))?

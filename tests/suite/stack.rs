@@ -8,7 +8,7 @@ use oplane::{
     RunOptions, Spec, Step,
 };
 
-use crate::cases::{Buffer, Case, ChainCase, Choices, Layout, Verdict};
+use crate::cases::{Buffer, Case, ChainCase, Choices, GraphCase, Layout, Verdict};
 use crate::differential::moving;
 use crate::property::{distinct_forms, for_all, for_cases};
 use crate::support::{numbers, run, run_into};
@@ -85,6 +85,22 @@ fn chains_fit_too() {
                 on_small_stack(|| plan.run_with(inputs, outputs, options))
             });
             output.map(drop).map_err(|error| error.to_string())
+        });
+    }
+}
+
+#[test]
+fn graphs_fit_too() {
+    for (count, sizes) in [(200, 100..40_000usize), (6, 300_000..400_000)] {
+        for_all(("stack", count), count, sizes, GraphCase::generate, |case| {
+            let (inputs, context) = (case.input_buffers(), threaded());
+            let plan = on_small_stack(|| case.plan(&context)).unwrap();
+            let views: Vec<_> = inputs.iter().map(Buffer::view).collect();
+            let outcome =
+                case.call(&mut case.output_buffers(), plan.scratch_bytes(), |outputs, options| {
+                    on_small_stack(|| plan.run_with(&views, outputs, options))
+                });
+            outcome.map_err(|error| error.to_string())
         });
     }
 }

@@ -54,27 +54,23 @@ pub struct DLTensor {
 const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
 impl DLDataType {
+    pub(crate) fn of(dtype: DType) -> Self {
+        let code = match dtype {
+            DType::I8 | DType::I16 | DType::I32 | DType::I64 => 0,
+            DType::F16 | DType::F32 | DType::F64 => 2,
+            DType::BF16 => 4,
+            DType::Bool => 6,
+            _ => 1,
+        };
+        Self { code, bits: 8 * dtype.size() as u8, lanes: 1 }
+    }
+
+    #[inline]
     pub(crate) fn to_dtype(self) -> Result<DType> {
         let Self { code, bits, lanes } = self;
-        Ok(match (code, bits, lanes) {
-            (0, 8, 1) => DType::I8,
-            (0, 16, 1) => DType::I16,
-            (0, 32, 1) => DType::I32,
-            (0, 64, 1) => DType::I64,
-            (1, 8, 1) => DType::U8,
-            (1, 16, 1) => DType::U16,
-            (1, 32, 1) => DType::U32,
-            (1, 64, 1) => DType::U64,
-            (2, 16, 1) => DType::F16,
-            (2, 32, 1) => DType::F32,
-            (2, 64, 1) => DType::F64,
-            (4, 16, 1) => DType::BF16,
-            (6, 8, 1) => DType::Bool,
-            _ => {
-                let message =
-                    format!("oplane has no dtype of code {code}, {bits} bits, {lanes} lanes");
-                return Err(Failure::new(OPLANE_ERROR_DTYPE, message));
-            }
+        DType::ALL.iter().copied().rfind(|&dtype| Self::of(dtype) == self).ok_or_else(|| {
+            let message = format!("oplane has no dtype of code {code}, {bits} bits, {lanes} lanes");
+            Failure::new(OPLANE_ERROR_DTYPE, message)
         })
     }
 }

@@ -4,6 +4,7 @@ mod attrs;
 mod axes;
 mod dlpack;
 mod foreign;
+mod graph;
 mod op;
 mod parallel;
 mod plan;
@@ -11,7 +12,7 @@ mod resize;
 mod run;
 mod status;
 
-pub use {attrs::*, axes::*, dlpack::*, op::*, parallel::*, plan::*, resize::*, run::*, status::*};
+pub use {attrs::*, axes::*, dlpack::*, graph::*, op::*, parallel::*, plan::*, resize::*, run::*, status::*};
 
 /// The library's version, such as "0.1.0".
 #[unsafe(no_mangle)]

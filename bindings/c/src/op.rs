@@ -29,25 +29,27 @@ pub const OPLANE_BACKWARD_RIGHT: OplanePass = 3;
 pub const OPLANE_BACKWARD_OF_INPUT: OplanePass = 256;
 
 /// An operator with its attributes, which it has copied. It is immutable.
-pub struct OplaneOp(AnyOperator);
+pub struct OplaneOp(pub(crate) AnyOperator);
 
 impl OplaneOp {
     pub(crate) fn new(op: impl Forward) -> Self {
         Self(AnyOperator::new(op))
     }
 
-    pub(crate) fn plan(
-        &self,
-        pass: OplanePass,
-        context: &Context,
-        inputs: &[Spec],
-        outputs: &[Spec],
-    ) -> Result<Plan> {
+    pub(crate) fn plan(&self, pass: OplanePass, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan> {
+        Ok(match self.backward(pass)? {
+            None => context.plan(&self.0, inputs, outputs),
+            Some(backward) => context.plan(&backward, inputs, outputs),
+        }?)
+    }
+
+    /// `None` for the forward pass.
+    pub(crate) fn backward(&self, pass: OplanePass) -> Result<Option<Backward<AnyOperator>>> {
         let (signature, backward) = (self.0.signature(), Backward::new(self.0.clone()));
         let has_several = signature.saved() == Some(Saved::Inputs)
             && (signature.inputs().len() > 1 || signature.is_variadic());
         let backward = match pass {
-            OPLANE_FORWARD => return Ok(context.plan(&self.0, inputs, outputs)?),
+            OPLANE_FORWARD => return Ok(None),
             OPLANE_BACKWARD => backward,
             OPLANE_BACKWARD_LEFT if has_several => backward.with_respect_to([0]),
             OPLANE_BACKWARD_RIGHT if has_several => backward.with_respect_to([1]),
@@ -66,7 +68,7 @@ impl OplaneOp {
                 ));
             }
         };
-        Ok(context.plan(&backward, inputs, outputs)?)
+        Ok(Some(backward))
     }
 }
 
@@ -245,19 +247,25 @@ pub unsafe extern "C" fn oplane_op_infer_shapes(
         }
         for (index, shape) in shapes.iter().enumerate() {
             // SAFETY: the output exists, and its shape has room.
-            unsafe {
-                let output = outputs.add(index);
-                (*output).ndim = shape.len() as i32;
-                for (axis, &len) in shape.iter().enumerate() {
-                    (*output).shape.add(axis).write(len as i64);
-                }
-            }
+unsafe { set_shape(outputs.add(index), shape) };
         }
         Ok(())
     })
 }
 
-fn check_room(output: &DLTensor, rank: usize) -> Result<()> {
+/// # Safety
+/// The tensor must be writable, and [have room](check_room) for the shape.
+pub(crate) unsafe fn set_shape(tensor: *mut DLTensor, shape: &[usize]) {
+    // SAFETY: the caller lends the tensor, and as many lengths as are written.
+    unsafe {
+        (*tensor).ndim = shape.len() as i32;
+        for (axis, &len) in shape.iter().enumerate() {
+            (*tensor).shape.add(axis).write(len as i64);
+        }
+    }
+}
+
+pub(crate) fn check_room(output: &DLTensor, rank: usize) -> Result<()> {
     let room = output.ndim;
     ensure!(room >= rank as i32, OPLANE_ERROR_SHAPE, "ndim is {room}, expected room for {rank}");
     if rank == 0 { Ok(()) } else { check_pointer(output.shape, "shape") }

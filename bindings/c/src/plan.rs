@@ -11,14 +11,20 @@ use crate::op::{OplaneOp, OplanePass};
 use crate::parallel::{HostExecutor, OplaneParallelFor};
 use crate::status::{OplaneStatus, Result, c_string, ensure, guard};
 
-/// One pass of an operator, validated for fixed dtypes, shapes and strides and bound to a kernel. It
+/// One pass of an operator, or a graph, validated for fixed dtypes, shapes and strides and bound to a kernel. It
 /// is immutable, and many threads may run it at once.
 pub struct OplanePlan {
     pub(crate) plan: Plan,
     description: OnceLock<CString>,
 }
 
-/// The options of `oplane_plan_create`.
+impl OplanePlan {
+    pub(crate) fn new(plan: Plan) -> Self {
+        Self { plan, description: OnceLock::new() }
+    }
+}
+
+/// The options of `oplane_plan_create` and `oplane_graph_plan`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct OplanePlanOptions {
@@ -40,7 +46,7 @@ unsafe impl Growable for OplanePlanOptions {}
 impl OplanePlanOptions {
     /// # Safety
     /// The fields must hold what their comments say.
-    unsafe fn to_context(self) -> Result<Context> {
+    pub(crate) unsafe fn to_context(self) -> Result<Context> {
         let Self { backend, threads, parallel_for, pool, .. } = self;
         let mut builder = Context::builder().strict(true);
         if !backend.is_null() {
@@ -89,7 +95,7 @@ pub unsafe extern "C" fn oplane_plan_create(
             let inputs = convert_each(array(inputs, input_count, "inputs")?, "input", spec)?;
             let outputs = convert_each(array(outputs, output_count, "outputs")?, "output", spec)?;
             let plan = op.plan(pass, &context, &inputs, &outputs)?;
-            Ok(OplanePlan { plan, description: OnceLock::new() })
+            Ok(OplanePlan::new(plan))
         })
     }
 }
@@ -142,6 +148,17 @@ pub unsafe extern "C" fn oplane_plan_protected(
         // SAFETY: the caller lends it, and null is refused.
         check_pointer(elements, "elements").map(|()| unsafe { elements.write(protected) })
     })
+}
+
+/// Non-zero if a run may be given the very same tensor as this input and this output. Any such
+/// pairs may be used together. It is 0 for null.
+///
+/// # Safety
+/// `plan` must be live.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oplane_plan_may_overwrite(plan: *const OplanePlan, input: usize, output: usize) -> i32 {
+    // SAFETY: a live plan is readable, and null is refused.
+    unsafe { borrow(plan, "plan") }.is_ok_and(|handle| handle.plan.may_overwrite(input, output)).into()
 }
 
 /// One line for people that tells the kernel, the dtype pair and the instruction set. The text lives

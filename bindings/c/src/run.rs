@@ -31,8 +31,8 @@ pub const OPLANE_RUN_ACCUMULATE: u64 = 1;
 unsafe impl Growable for OplaneRunOptions {}
 
 /// Computes the outputs. The tensors must have the planned dtypes, shapes and strides. No output may
-/// overlap another tensor, except that the forward output of an elementwise operator, a softmax or a
-/// norm may be exactly one of its inputs. Null `options` stands for the defaults.
+/// overlap another tensor, except that it may be exactly an input if `oplane_plan_may_overwrite` says
+/// so, as it does of elementwise operators, softmax and the norms. Null `options` stands for the defaults.
 ///
 /// # Safety
 /// `plan` must be live, each array must have its count of tensors, and each tensor must describe
@@ -69,29 +69,32 @@ unsafe fn run(
     ensure!(flags & !OPLANE_RUN_ACCUMULATE == 0, OPLANE_ERROR_ARGUMENT, "unknown flags {flags:#x}");
     // SAFETY: the memory exists, and no view is read or written before overlaps are ruled out.
     let mut views: Few<View<'_>> = convert_each(inputs, "input", |input| unsafe { input.view() })?;
-    let first_output = outputs[0].first()?.cast_const();
-    let in_place = plan.in_place_inputs().find(|&input| {
-        views[input].as_ptr() == first_output && views[input].spec() == plan.inputs()[input]
-    });
-    // SAFETY: as for the inputs. An output that is accumulated into or is an input holds values.
-    let mut targets: Few<Output<'_>> = convert_each(outputs, "output", |output| unsafe {
-        if accumulate || in_place.is_some() {
-            output.view().map(|view: ViewMut<'_>| view.into())
-        } else {
-            output.view()
+    let mut pairs = Few::<(usize, usize)>::new();
+    for (output, tensor) in outputs.iter().enumerate() {
+        let first = tensor.first().map_err(|failure| failure.within(format_args!("output {output}")))?;
+        let is_it = |&input: &usize| {
+            views[input].as_ptr() == first.cast_const() && plan.may_overwrite(input, output) && views[input].spec() == plan.inputs()[input]
+        };
+        if let Some(input) = (0..views.len()).find(is_it)
+            && let Err(place) = pairs.binary_search_by_key(&input, |pair| pair.0)
+        {
+            pairs.insert(place, (input, output));
         }
-    })?;
-    let mut options = RunOptions::new().accumulate(accumulate);
-    if let Some(input) = in_place {
-        views.remove(input);
-        options = options.in_place(input);
-        check_disjoint(&views, &targets).map_err(|_| {
-            let message = "an output that is written in place overlaps another input";
-            Failure::new(crate::OPLANE_ERROR_LAYOUT, message)
-        })?;
-    } else {
-        check_disjoint(&views, &targets)?;
     }
+    // SAFETY: as for the inputs.
+    let mut targets: Few<Output<'_>> = convert_each(outputs, "output", |output| unsafe {
+        if accumulate { output.view().map(|view: ViewMut<'_>| view.into()) } else { output.view() }
+    })?;
+    for &(input, output) in pairs.iter().rev() {
+        views.remove(input);
+        // SAFETY: as for the inputs, of which it is one, and so holds values.
+        targets[output] = unsafe { outputs[output].view() }.map(|view: ViewMut<'_>| view.into())?;
+    }
+    check_disjoint(&views, &targets).map_err(|error| match pairs.is_empty() {
+        true => error.into(),
+        false => Failure::new(crate::OPLANE_ERROR_LAYOUT, "an output that is written in place overlaps another input"),
+    })?;
+    let options = RunOptions::new().accumulate(accumulate).in_place_pairs(&pairs);
     let mut lend = |most: usize| match lent.scratch_bytes.min(most) {
         0 => Ok(Default::default()),
         // SAFETY: the caller lends at least `bytes`, and only one borrow of them succeeds.

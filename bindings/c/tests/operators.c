@@ -352,13 +352,7 @@ static void gather_and_resize(void) {
   FAILS(oplane_op_resize(STRUCT(OplaneResizeAttrs, .count = 1), next()), ARGUMENT, "sizes or");
 }
 
-static void an_operator_that_is_left_out(void) {
-  DLTensor x = f32(FLOATS(1), SHAPE(1)), y = out(0, SHAPE(1));
-  OK(oplane_op_relu(next()));
-  FAILS(run(op, OPLANE_FORWARD, &x, 1, &y, 1), DTYPE, "this build leaves the operator out");
-}
-
-int main(int argc, char **argv) {
+int main(void) {
   RUN_TEST(pad_modes);
   RUN_TEST(pad_axes_crop_and_exact_value);
   RUN_TEST(concat_and_split);
@@ -371,14 +365,10 @@ int main(int argc, char **argv) {
   RUN_TEST(arithmetic);
   RUN_TEST(in_place_over_either_operand);
   RUN_TEST(cast);
-  if (argc > 1 && !strcmp(argv[1], "--all-operators")) {
-    RUN_TEST(elementwise);
-    RUN_TEST(reductions);
-    RUN_TEST(softmax_and_norms);
-    RUN_TEST(gather_and_resize);
-  } else {
-    RUN_TEST(an_operator_that_is_left_out);
-  }
+  RUN_TEST(elementwise);
+  RUN_TEST(reductions);
+  RUN_TEST(softmax_and_norms);
+  RUN_TEST(gather_and_resize);
   RUN_TEST(every_dtype);
   RUN_TEST(strides_offsets_and_empty_tensors);
   RUN_TEST(many_inputs);

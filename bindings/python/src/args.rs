@@ -1,12 +1,13 @@
 //! Python values as attributes.
 
-use oplane::{Scalar, View};
+use oplane::{Rounding, Scalar, View};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use smallvec::{Array, SmallVec};
 
 use crate::array::{array, copy_of, view};
+use crate::trace::Tracer;
 use crate::error::{no_memory, wrong_type, wrong_value};
 
 /// Off the heap for any usual rank or number of tensors.
@@ -62,6 +63,9 @@ fn to_tuple<'py>(object: Arg<'_, 'py>, name: &str) -> PyResult<Bound<'py, PyTupl
 
 /// Unlike `collections.abc.Sequence`, this counts arrays, except those of rank 0.
 pub fn is_sequence(object: Arg<'_, '_>) -> bool {
+    if object.is_exact_instance_of::<PyTuple>() || object.is_exact_instance_of::<PyList>() {
+        return true;
+    }
     // SAFETY: the object is live, and the check cannot fail.
     let indexable = unsafe { pyo3::ffi::PySequence_Check(object.as_ptr()) } != 0;
     indexable && object.len().is_ok()
@@ -101,22 +105,44 @@ pub fn integers<T: TryFrom<i64>>(object: Arg<'_, '_>, name: &str) -> PyResult<Li
     each(object, name, |item| integer(item, name))
 }
 
-/// The `(before, after)` pairs of the argument `pads`.
-pub fn pairs<T: TryFrom<i64> + Copy + Default>(pads: Arg<'_, '_>) -> PyResult<List<(T, T)>> {
-    each(pads, "pads", |pair| {
-        let (mut amounts, mut count) = ([T::default(); 2], 0);
-        if is_sequence(pair) {
-            for_each(pair, "pads", |amount| {
-                amounts[count % 2] = integer(amount, "pads")?;
-                count += 1;
-                Ok(())
-            })?;
-        }
-        if count != 2 {
-            return Err(wrong_value("pads", pair, "one (before, after) pair per axis"));
-        }
-        Ok(amounts.into())
-    })
+/// One integer for each of `count` axes, or one for them all.
+#[inline]
+pub fn per_axis<T: TryFrom<i64> + Copy>(object: Arg<'_, '_>, name: &str, count: usize) -> PyResult<List<T>> {
+    match is_sequence(object) {
+        true => integers(object, name),
+        false => Ok(List::from_elem(integer(object, name)?, count)),
+    }
+}
+
+/// An item of the argument `pads`: a `(before, after)` pair, or one amount for both.
+fn amounts<T: TryFrom<i64> + Copy>(item: Arg<'_, '_>) -> PyResult<(T, T)> {
+    match per_axis(item, "pads", 1)?[..] {
+        [both] => Ok((both, both)),
+        [before, after] => Ok((before, after)),
+        _ => Err(wrong_value("pads", item, "one (before, after) pair per axis")),
+    }
+}
+
+/// The padding of `count` pooled axes: a pair or an amount for each, or one amount for all.
+pub fn window_pads(pads: Arg<'_, '_>, count: usize) -> PyResult<List<(usize, usize)>> {
+    if is_sequence(pads) { each(pads, "pads", amounts) } else { Ok(List::from_elem(amounts(pads)?, count)) }
+}
+
+/// The widths of `rank` axes, in any of the forms that `numpy.pad` takes.
+pub fn pad_widths(pads: Arg<'_, '_>, rank: usize) -> PyResult<List<(isize, isize)>> {
+    let is_nested = is_sequence(pads) && pads.get_item(0).map_or(true, |first| is_sequence(&first));
+    let widths = if is_nested { each(pads, "pads", amounts)? } else { List::from_elem(amounts(pads)?, 1) };
+    Ok(if let [all] = widths[..] { List::from_elem(all, rank) } else { widths })
+}
+
+pub fn rounding(object: Arg<'_, '_>) -> PyResult<Rounding> {
+    const ROUNDINGS: &[(&str, Rounding)] = &[
+        ("half_away_from_zero", Rounding::HalfAwayFromZero),
+        ("half_to_even", Rounding::HalfToEven),
+        ("toward_zero", Rounding::TowardZero),
+        ("down", Rounding::Down),
+    ];
+    choice(object.extract()?, "rounding", ROUNDINGS)
 }
 
 pub fn axis(object: Arg<'_, '_>) -> PyResult<isize> {
@@ -136,9 +162,6 @@ pub fn choice<T: Copy>(found: &str, name: &str, options: &[(&str, T)]) -> PyResu
     })
 }
 
-pub fn fill_value(object: Arg<'_, '_>) -> PyResult<Scalar> {
-    number(object, "value")
-}
 
 /// A number, without rounding: integers stay integers, and NumPy scalars keep their bits.
 pub fn number(object: Arg<'_, '_>, name: &str) -> PyResult<Scalar> {
@@ -152,7 +175,8 @@ pub fn number(object: Arg<'_, '_>, name: &str) -> PyResult<Scalar> {
         return Ok(float.value().into());
     }
     let not_a_number = || wrong_type(name, object, "one number");
-    let copy = copy_of(&array(object, name).map_err(|_| not_a_number())?)?;
+    let given = array(object, name).ok().filter(|array| Tracer::of(array).is_none());
+    let copy = copy_of(&given.ok_or_else(not_a_number)?)?;
     // SAFETY: a copy is plain.
     let view: View<'_> = unsafe { view(&copy) }?;
     view.scalar([]).map_err(|_| wrong_value(name, "an array with axes", "one number"))

@@ -1,17 +1,18 @@
-//! What all the operators' functions share: `out`, `dtype`, `accumulate` and the result.
+//! What all the operators' functions share: `out`, `dtype`, `order`, `accumulate` and the result.
 
 use numpy::PyUntypedArrayMethods;
-use oplane::{Backward, Forward, Role, Signature};
-use pyo3::exceptions::PyValueError;
+use oplane::{Backward, Forward, Operator, Role, Signature, Spec};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
-use crate::args::{Arg, List, Optional, collect, each, integers};
-use crate::array::{Array, array, arrays, check_writable, empty};
+use crate::args::{Arg, List, Optional, choice, collect, each, integers};
+use crate::array::{Array, array, arrays, check_writable, empty, empty_in_order};
 use crate::dlpack;
-use crate::dtype::{Descr, descr_for, native};
+use crate::dtype::{Descr, descr_for, dtype_of, native};
 use crate::error::{raise, wrong_type, wrong_value};
-use crate::run::{Run, Runnable};
+use crate::run::{Run, Runnable, Unplanned};
+use crate::trace::Tracer;
 
 /// An array or a sequence of arrays.
 pub type Returned<'py> = PyResult<Bound<'py, PyAny>>;
@@ -26,11 +27,50 @@ pub enum Returns {
     WithIndices,
 }
 
+/// How a new result lies in memory.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Order {
+    #[default]
+    RowMajor,
+    ColumnMajor,
+    /// As the largest input does.
+    Kept,
+}
+
+impl FromPyObject<'_, '_> for Order {
+    type Error = PyErr;
+
+    fn extract(name: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let orders = [("C", Self::RowMajor), ("F", Self::ColumnMajor), ("K", Self::Kept)];
+        choice(&name.extract::<std::borrow::Cow<'_, str>>()?, "order", &orders)
+    }
+}
+
+impl Order {
+    /// The axes of a result from the outermost in, unless they are in their own order.
+    fn axes(self, rank: usize, inputs: &[Array<'_>]) -> Option<List<usize>> {
+        let like = || inputs.iter().rev().max_by_key(|input| (input.len(), input.ndim()));
+        match self {
+            Self::RowMajor => None,
+            Self::Kept if like()?.is_c_contiguous() => None,
+            Self::Kept if like()?.ndim() == rank => {
+                let (mut axes, strides) = (List::from_iter(0..rank), like()?.strides());
+                // A broadcast axis has no place of its own, and goes outside.
+                axes.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs().wrapping_sub(1)));
+                Some(axes)
+            }
+            Self::Kept if !like()?.is_fortran_contiguous() => None,
+            Self::Kept | Self::ColumnMajor => Some((0..rank).rev().collect()),
+        }
+    }
+}
+
 /// Where a call's results go.
 #[derive(Default)]
 pub struct Call<'a, 'py> {
     pub out: Optional<'a, 'py>,
     pub dtype: Optional<'a, 'py>,
+    pub order: Order,
     pub accumulate: bool,
     pub returns: Returns,
     /// See [`Run::steps`].
@@ -39,8 +79,8 @@ pub struct Call<'a, 'py> {
 
 impl<'a, 'py> Call<'a, 'py> {
     /// A forward call that returns one array.
-    pub fn new(out: Optional<'a, 'py>, dtype: Optional<'a, 'py>) -> Self {
-        Self { out, dtype, ..Self::default() }
+    pub fn new(out: Optional<'a, 'py>, dtype: Optional<'a, 'py>, order: Order) -> Self {
+        Self { out, dtype, order, ..Self::default() }
     }
 
     /// A backward call that returns one array.
@@ -57,15 +97,18 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     pub fn forward(&self, op: &impl Forward, inputs: &[Array<'py>]) -> Returned<'py> {
-        let signature = op.signature();
+        let (signature, traced) = (op.signature(), self.tracer(inputs)?);
         let outputs = match self.given_outputs()? {
             Some(outputs) => outputs,
             None => {
-                let shapes = output_shapes(op, inputs)?;
-                self.new_outputs(result_dtype(signature, inputs)?, &shapes)?
+                let (shapes, default) = (output_shapes(op, inputs)?, result_dtype(signature, inputs)?);
+                if let Some(tracer) = traced {
+                    return self.record(&tracer, op, inputs, default, &shapes);
+                }
+                self.new_outputs(default, &shapes, inputs)?
             }
         };
-        self.finish(op, signature.runs_in_place(), inputs, outputs)
+        self.finish(&Unplanned { op, runs_in_place: signature.runs_in_place() }, inputs, outputs)
     }
 
     /// `shapes` are those of the gradients to compute.
@@ -75,11 +118,43 @@ impl<'a, 'py> Call<'a, 'py> {
         inputs: &[Array<'py>],
         shapes: &[List<usize>],
     ) -> Returned<'py> {
+        if let Some(tracer) = self.tracer(inputs)? {
+            return self.record(&tracer, op, inputs, native(inputs[0].dtype())?, shapes);
+        }
         let outputs = match self.given_outputs()? {
             Some(outputs) => check_shapes(&outputs, shapes).map(|()| outputs)?,
-            None => self.new_outputs(native(inputs[0].dtype())?, shapes)?,
+            None => self.new_outputs(native(inputs[0].dtype())?, shapes, inputs)?,
         };
-        self.finish(op, false, inputs, outputs)
+        self.finish(&Unplanned { op, runs_in_place: false }, inputs, outputs)
+    }
+
+    /// The tracer of a fused function, if an input is one of its values.
+    #[inline]
+    fn tracer(&self, inputs: &[Array<'py>]) -> PyResult<Option<Bound<'py, Tracer>>> {
+        let tracer = inputs.iter().find_map(Tracer::of);
+        if tracer.is_some() && (self.out.is_some() || self.accumulate) {
+            return Err(PyTypeError::new_err("a step on traced values takes no out: return its result, and give out to the fused function"));
+        }
+        Ok(tracer)
+    }
+
+    /// Adds a step to a graph, in place of running it.
+    #[cold]
+    fn record(&self, tracer: &Bound<'py, Tracer>, op: &impl Operator, inputs: &[Array<'py>], default: Descr<'py>, shapes: &[impl AsRef<[usize]>]) -> Returned<'py> {
+        let descr = self.dtype.map_or(Ok(default), descr_for)?;
+        let specs: List<_> = collect(shapes.iter().enumerate().map(|(index, shape)| {
+            Spec::new(dtype_of(&self.descr_of_output(index, &descr))?, shape).map_err(raise)
+        }))?;
+        let mut results = Tracer::record(tracer, inputs, &|graph, inputs| graph.apply_as(op, inputs, &specs))?;
+        match self.returns {
+            Returns::Array => Ok(results.remove(0)),
+            _ => Ok(PyTuple::new(tracer.py(), results)?.into_any()),
+        }
+    }
+
+    fn descr_of_output(&self, index: usize, first: &Descr<'py>) -> Descr<'py> {
+        let is_indices = self.returns == Returns::WithIndices && index == 1;
+        if is_indices { numpy::dtype::<i64>(first.py()) } else { first.clone() }
     }
 
     /// The gradients of some forward inputs, given by number and shape. Several are a tuple, and so is their `out`,
@@ -110,6 +185,16 @@ impl<'a, 'py> Call<'a, 'py> {
         Ok(self.out.cloned().unwrap_or(result))
     }
 
+    /// `out`, or a new array for the result of one input. `None` if that is traced.
+    pub fn lone_output(&self, input: &Array<'py>, shape: &[usize]) -> PyResult<Option<Array<'py>>> {
+        let inputs = std::slice::from_ref(input);
+        if self.tracer(inputs)?.is_some() {
+            return Ok(None);
+        }
+        let new = || self.new_outputs(native(input.dtype())?, &[shape], inputs);
+        Ok(self.given_outputs()?.map_or_else(new, Ok)?.pop())
+    }
+
     fn given_outputs(&self) -> PyResult<Option<List<Array<'py>>>> {
         let Some(out) = self.out else { return Ok(None) };
         let mut outputs = List::new();
@@ -126,15 +211,18 @@ impl<'a, 'py> Call<'a, 'py> {
         &self,
         default: Descr<'py>,
         shapes: &[impl AsRef<[usize]>],
+        inputs: &[Array<'py>],
     ) -> PyResult<List<Array<'py>>> {
         if self.accumulate {
             return Err(PyValueError::new_err("accumulate=True needs an out to add to"));
         }
         let descr = self.dtype.map_or(Ok(default), descr_for)?;
         let outputs = shapes.iter().enumerate().map(|(index, shape)| {
-            let is_indices = self.returns == Returns::WithIndices && index == 1;
-            let descr = if is_indices { numpy::dtype::<i64>(descr.py()) } else { descr.clone() };
-            empty(descr, shape.as_ref())
+            let (descr, shape) = (self.descr_of_output(index, &descr), shape.as_ref());
+            match self.order.axes(shape.len(), inputs) {
+                None => empty(descr, shape),
+                Some(order) => empty_in_order(descr, shape, &order),
+            }
         });
         collect(outputs)
     }
@@ -142,12 +230,11 @@ impl<'a, 'py> Call<'a, 'py> {
     fn finish(
         &self,
         op: &dyn Runnable,
-        in_place: bool,
         inputs: &[Array<'py>],
         mut outputs: List<Array<'py>>,
     ) -> Returned<'py> {
         let py = inputs[0].py();
-        let run = Run { op, accumulate: self.accumulate, in_place, steps: self.steps };
+        let run = Run { op, accumulate: self.accumulate, steps: self.steps, threads: None };
         // SAFETY: the outputs are new, or were checked to be writable.
         unsafe { run.on(py, inputs, &outputs) }?;
         Ok(match (self.out, self.returns) {

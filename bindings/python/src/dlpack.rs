@@ -2,15 +2,15 @@
 
 use std::{ffi::c_void, slice};
 
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods, npyffi::PY_ARRAY_API};
-use oplane::MAX_RANK;
+use numpy::{PyArrayDescrMethods, PyUntypedArray};
+use oplane::{DType, MAX_RANK};
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
-use pyo3::types::{IntoPyDict, PyCapsule, PyList, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyCapsule, PyList, PyTuple};
 use pyo3::{intern, prelude::*};
 
 use crate::args::List;
-use crate::array::{Array, Borrowed, new_array};
-use crate::dtype::{Descr, descr_for, unsupported};
+use crate::array::{Array, Borrowed, owned_by};
+use crate::dtype::{Descr, descr_of, unsupported};
 use crate::error::{wrong_type, wrong_value};
 
 /// The CPU, and the host memory that CUDA and ROCm pin.
@@ -76,8 +76,17 @@ impl Drop for Consumed {
 
 /// An array over the memory of `producer`, the argument `name`.
 pub fn import<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'py>> {
-    let (py, capsule) = (producer.py(), export(producer, name)?);
-    let (owner, tensor, writable) = consume(&capsule, name)?;
+    open(&export(producer, name)?, name, false)
+}
+
+/// An array over a tensor that PyTorch has exported, which is writable although its capsule cannot say so.
+#[pyfunction]
+pub fn _from_torch<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Array<'py>> {
+    open(capsule, "tensor", true)
+}
+
+fn open<'py>(capsule: &Bound<'py, PyCapsule>, name: &str, is_writable: bool) -> PyResult<Array<'py>> {
+    let (py, (owner, tensor, says_writable)) = (capsule.py(), consume(capsule, name)?);
     // SAFETY: the owner keeps the tensor alive.
     let tensor = unsafe { &*tensor };
     if !HOST_DEVICES.contains(&tensor.device_type) {
@@ -91,20 +100,13 @@ pub fn import<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<'
     let memory = (!shape.contains(&0)).then(|| Borrowed {
         first: tensor.data.wrapping_add(tensor.byte_offset as usize),
         strides: strides.as_deref(),
-        writable,
+        writable: is_writable || says_writable,
     });
     if memory.is_some() && tensor.data.is_null() {
         return Err(malformed());
     }
-    let owner = Bound::new(py, owner)?;
-    // SAFETY: the owner keeps the memory alive, and the array takes it over.
-    unsafe {
-        let array = new_array(descr, &shape, memory)?;
-        if PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), owner.into_ptr()) < 0 {
-            return Err(PyErr::fetch(py));
-        }
-        Ok(array)
-    }
+    // SAFETY: the producer promises that the tensor's memory holds its elements, for as long as it is not released.
+    unsafe { owned_by(Bound::new(py, owner)?.into_any(), descr, &shape, memory) }
 }
 
 fn export<'py>(producer: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyCapsule>> {
@@ -186,15 +188,18 @@ fn count_versions(out: &Bound<'_, PyAny>) -> PyResult<()> {
 }
 
 fn descr<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Descr<'py>> {
-    let name = match (tensor.code, tensor.bits, tensor.lanes) {
-        (0, bits @ (8 | 16 | 32 | 64), 1) => format!("int{bits}"),
-        (1, bits @ (8 | 16 | 32 | 64), 1) => format!("uint{bits}"),
-        (2, bits @ (16 | 32 | 64), 1) => format!("float{bits}"),
-        (4, 16, 1) => "bfloat16".into(),
-        (6, 8, 1) => "bool".into(),
-        other => return Err(unsupported(format_args!("{other:?} (DLPack code, bits, lanes)"))),
+    use DType::*;
+    let candidates: &[DType] = match (tensor.code, tensor.lanes) {
+        (0, 1) => &[I8, I16, I32, I64],
+        (1, 1) => &[U8, U16, U32, U64],
+        (2, 1) => &[F16, F32, F64],
+        (4, 1) => &[BF16],
+        (6, 1) => &[Bool],
+        _ => &[],
     };
-    descr_for(&PyString::new(py, &name))
+    let described = (tensor.code, tensor.bits, tensor.lanes);
+    let dtype = candidates.iter().find(|dtype| 8 * dtype.size() == usize::from(tensor.bits));
+    descr_of(py, *dtype.ok_or_else(|| unsupported(format_args!("{described:?} (DLPack code, bits, lanes)")))?)
 }
 
 /// The shape, and the strides in bytes unless they are left out as row-major.

@@ -4,7 +4,7 @@ use numpy::npyffi::NPY_TYPES;
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use oplane::DType;
 use pyo3::exceptions::PyTypeError;
-use pyo3::{prelude::*, sync::PyOnceLock, types::PyType};
+use pyo3::{prelude::*, sync::PyOnceLock, types::PyString, types::PyType};
 
 pub type Descr<'py> = Bound<'py, PyArrayDescr>;
 
@@ -43,11 +43,30 @@ fn bfloat16(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     TYPE.import(py, "ml_dtypes", "bfloat16")
 }
 
-/// NumPy's dtype for anything that `numpy.dtype` takes, "bfloat16" included.
+/// NumPy's dtype for one of PyTorch's, or for anything that `numpy.dtype` takes, "bfloat16" included.
 pub fn descr_for<'py>(dtype: &Bound<'py, PyAny>) -> PyResult<Descr<'py>> {
     let py = dtype.py();
-    PyArrayDescr::new(py, dtype)
-        .or_else(|_| bfloat16(py).and_then(|_| PyArrayDescr::new(py, dtype)))
+    PyArrayDescr::new(py, dtype).or_else(|_| {
+        bfloat16(py)?;
+        match dtype.get_type().fully_qualified_name()? == "torch.dtype" {
+            true => PyArrayDescr::new(py, dtype.str()?.to_cow()?.trim_start_matches("torch.")),
+            false => PyArrayDescr::new(py, dtype),
+        }
+    })
+}
+
+/// NumPy's dtype for the crate's.
+pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<Descr<'_>> {
+    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] = [const { PyOnceLock::new() }; DType::ALL.len()];
+    let descr = KNOWN[dtype as usize].get_or_try_init(py, || {
+        let name = match dtype.to_string().as_bytes() {
+            b"bool" => "bool".into(),
+            b"bf16" => "bfloat16".into(),
+            name => format!("{}{}", name[0] as char, dtype.size()),
+        };
+        descr_for(&PyString::new(py, &name)).map(Bound::unbind)
+    });
+    Ok(descr?.bind(py).clone())
 }
 
 #[inline]

@@ -1,15 +1,19 @@
 //! The native module of the `oplane` Python package.
 
 mod args;
+mod arguments;
 mod array;
 mod call;
 mod dlpack;
 mod dtype;
 mod error;
+mod fuse;
+mod openmp;
 mod operands;
 mod ops;
 mod run;
 mod threads;
+mod trace;
 
 use pyo3::prelude::*;
 
@@ -46,7 +50,7 @@ mod _native {
     #[pymodule_export]
     use crate::ops::sample::{gather, gather_backward, resize, resize_backward};
     #[pymodule_export]
-    use crate::{threads::set_num_threads, tier};
+    use crate::{fuse::fuse, threads::get_num_threads, threads::set_num_threads, tier};
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]
@@ -54,6 +58,12 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // The package's own Python uses these, and they stay out of `__all__`.
+        module.setattr("_as_array", wrap_pyfunction!(crate::array::_as_array, module)?)?;
+        module.setattr("_fuse_beside", wrap_pyfunction!(crate::fuse::_fuse_beside, module)?)?;
+        module.setattr("_from_torch", wrap_pyfunction!(crate::dlpack::_from_torch, module)?)?;
+        module.setattr("_view", wrap_pyfunction!(crate::trace::_view, module)?)?;
+        module.setattr("Fused", module.py().get_type::<crate::fuse::Fused>())?;
         crate::ops::elementwise::add_functions(module)?;
         crate::ops::reduce::add_functions(module)
     }

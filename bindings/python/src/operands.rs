@@ -1,12 +1,12 @@
-//! An operator's inputs, some of which may be Python numbers.
+//! An operator's inputs, some of which may be Python numbers or lists of them.
 
-use numpy::PyUntypedArrayMethods;
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use oplane::{Role, Signature, ViewMut};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt};
+use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyTuple};
 
 use crate::args::{Arg, List, collect, number};
-use crate::array::{Array, array, empty, view};
+use crate::array::{Array, array, empty, freeze, view};
 use crate::call::Call;
 use crate::dtype::{Descr, descr_for, dtype_of, native};
 use crate::error::{raise, wrong_type};
@@ -14,9 +14,15 @@ use crate::error::{raise, wrong_type};
 /// An argument, and its name.
 pub type Named<'a, 'py> = (Arg<'a, 'py>, &'a str);
 
-/// NumPy's `float64` is a Python float too, but has a dtype of its own.
+/// Whether it is a Python number or a list of them, which has no dtype. NumPy's `float64` is a float too, but has one.
+#[inline]
 pub fn is_number(object: Arg<'_, '_>) -> bool {
-    object.is_exact_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>()
+    !object.is_exact_instance_of::<PyUntypedArray>()
+        && (object.is_exact_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>() || is_list(object))
+}
+
+fn is_list(object: Arg<'_, '_>) -> bool {
+    object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>()
 }
 
 /// The inputs as arrays. A number takes the dtype that its role gives it.
@@ -90,14 +96,23 @@ fn with_numbers<'py>(
     }))
 }
 
-/// An array of rank 0.
+/// A number, or nested lists of them, as a read-only array.
 pub fn holding<'py>(object: Arg<'_, 'py>, name: &str, descr: Descr<'py>) -> PyResult<Array<'py>> {
-    let value = number(object, name)?
-        .cast(dtype_of(&descr)?)
-        .map_err(|error| raise(oplane::Error::argument(format_args!("{name}: {error}"))))?;
-    let array = empty(descr, &[])?;
-    // SAFETY: a new array is plain, writable and apart from all else, and its element is written before it is read.
-    let mut element: ViewMut<'_> = unsafe { view(&array) }?;
-    element.set([], value).map_err(raise)?;
+    let (py, dtype) = (object.py(), dtype_of(&descr)?);
+    let nested = is_list(object).then(|| py.import("numpy")?.call_method1("array", (object, "O"))?.cast_into::<PyUntypedArray>().map_err(PyErr::from)).transpose()?;
+    let array = empty(descr, nested.as_ref().map_or(&[], |nested| nested.shape()))?;
+    // SAFETY: a new array is plain, writable and apart from all else, and each element is written before it is read.
+    let elements: ViewMut<'_> = unsafe { view(&array) }?;
+    let mut elements = elements.reshape([array.len()]).map_err(raise)?;
+    let mut set = |index: usize, item: Arg<'_, '_>| {
+        let value = number(item, name)?.cast(dtype);
+        let value = value.map_err(|error| oplane::Error::argument(format_args!("{name}: {error}")));
+        value.and_then(|value| elements.set([index], value)).map_err(raise)
+    };
+    match nested {
+        None => set(0, object)?,
+        Some(nested) => nested.getattr("flat")?.try_iter()?.enumerate().try_for_each(|(index, item)| set(index, &item?))?,
+    }
+    freeze(&array);
     Ok(array)
 }

@@ -1,12 +1,12 @@
 //! Running an operator on arrays, however they lie in memory.
 
 use oplane::{
-    Context, Dynamic, Error, Operator, Output, RunOptions, View, ViewBase, ViewMut, check_disjoint,
+    Context, Dynamic, Error, Executor, Operator, Output, RunOptions, View, ViewBase, ViewMut, check_disjoint,
 };
 use pyo3::prelude::*;
 
 use crate::args::{List, collect, with_room};
-use crate::array::{Array, assign, check_apart, copy_of, empty_like, is_plain, view};
+use crate::array::{Array, assign, check_apart, copy_of, empty_like, is_plain, plain, view};
 use crate::error::raise;
 use crate::threads;
 
@@ -18,26 +18,26 @@ const LARGE_CALL_BYTES: usize = 64 << 10;
 const BYTES_PER_TENSOR: usize = 1 << 10;
 const STEPS_PER_COPY: usize = 8;
 
-/// An operator with its type erased, so that this module is compiled once.
+/// An operator or a plan with its type erased, so that this module is compiled once.
 pub trait Runnable: Sync {
-    fn run(
-        &self,
-        context: &Context,
-        inputs: &[View<'_>],
-        outputs: &mut [Output<'_>],
-        options: RunOptions<'_>,
-    ) -> oplane::Result<()>;
+    fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>], options: RunOptions<'_>) -> oplane::Result<()>;
+
+    /// Whether an output may be written over an input that is the very same tensor.
+    fn may_overwrite(&self, input: usize, output: usize) -> bool;
 }
 
-impl<O: Operator> Runnable for O {
-    fn run(
-        &self,
-        context: &Context,
-        inputs: &[View<'_>],
-        outputs: &mut [Output<'_>],
-        options: RunOptions<'_>,
-    ) -> oplane::Result<()> {
-        context.run_with(self, inputs, outputs, options)
+pub struct Unplanned<'a, O> {
+    pub op: &'a O,
+    pub runs_in_place: bool,
+}
+
+impl<O: Operator> Runnable for Unplanned<'_, O> {
+    fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>], options: RunOptions<'_>) -> oplane::Result<()> {
+        Context::new().run_with(self.op, inputs, outputs, options)
+    }
+
+    fn may_overwrite(&self, _: usize, _: usize) -> bool {
+        self.runs_in_place
     }
 }
 
@@ -45,10 +45,10 @@ impl<O: Operator> Runnable for O {
 pub struct Run<'a> {
     pub op: &'a dyn Runnable,
     pub accumulate: bool,
-    /// Whether there is one output, which may be written over an input.
-    pub in_place: bool,
     /// What makes the work longer than its bytes say: a window's taps along its axes, or a pad's borders.
     pub steps: usize,
+    /// In place of the package's own.
+    pub threads: Option<&'a dyn Executor>,
 }
 
 impl Run<'_> {
@@ -58,8 +58,7 @@ impl Run<'_> {
     /// The outputs must be writable.
     pub unsafe fn on(&self, py: Python<'_>, inputs: &[Array], outputs: &[Array]) -> PyResult<()> {
         if !inputs.iter().all(is_plain) {
-            let plain = |x: &_| if is_plain(x) { Ok(x.clone()) } else { copy_of(x) };
-            let inputs: List<_> = collect(inputs.iter().map(plain))?;
+let inputs: List<_> = collect(inputs.iter().cloned().map(plain))?;
             // SAFETY: the caller's contract.
             return unsafe { self.on(py, &inputs, outputs) };
         }
@@ -80,7 +79,7 @@ impl Run<'_> {
     ///
     /// # Safety
     /// All arrays must be plain, and the outputs writable.
-    unsafe fn unless_overlapping(
+    pub unsafe fn unless_overlapping(
         &self,
         py: Python<'_>,
         input_arrays: &[Array],
@@ -96,32 +95,48 @@ impl Run<'_> {
             // SAFETY: the caller's contract, and overlap is checked below.
             outputs.push(unsafe { output(array, self.accumulate) }?);
         }
-        let aliased = if self.in_place { alias(&inputs, &outputs[0]) } else { None };
-        if let Some(input) = aliased {
-            inputs.remove(input);
-            // SAFETY: as above.
-            outputs[0] = unsafe { output(&output_arrays[0], true) }?;
-        }
-        match check_disjoint(&inputs, &outputs) {
-            Err(Error::Layout { .. }) => return Ok(false),
-            apart => apart.map_err(raise)?,
-        }
+        let pairs = self.aliases(&inputs, &outputs);
+            for &(input, held) in pairs.iter().rev() {
+                inputs.remove(input);
+                // SAFETY: as above, and the output holds that input's values.
+                outputs[held] = unsafe { output(&output_arrays[held], true) }?;
+            }
+            match check_disjoint(&inputs, &outputs) {
+                Err(Error::Layout { .. }) => return Ok(false),
+                apart => apart.map_err(raise)?,
+            }
         let passes = (self.steps / STEPS_PER_COPY).max(1);
         let moved = bytes(&inputs).saturating_add(bytes(&outputs)).saturating_mul(passes);
         let is_large = moved.saturating_add((inputs.len() + outputs.len()) * BYTES_PER_TENSOR)
             >= LARGE_CALL_BYTES;
-        let mut run = |context: &Context| {
+        let mut run = |threads: Option<&dyn Executor>| {
             let options = RunOptions::new().accumulate(self.accumulate).allocate_scratch(is_large);
-            let options = aliased.into_iter().fold(options, RunOptions::in_place);
-            self.op.run(context, &inputs, &mut outputs, options)
+            let options = threads.into_iter().fold(options.in_place_pairs(&pairs), RunOptions::executor);
+            self.op.run(&inputs, &mut outputs, options)
         };
         let result = if is_large {
-            let context = threads::context(py);
-            py.detach(|| run(&context))
+            let own = threads::current(py);
+            py.detach(|| run(self.threads.or(own.as_deref())))
         } else {
-            run(&Context::new())
+            run(None)
         };
         result.map(|()| true).map_err(raise)
+    }
+
+    /// Each input that is the very same tensor as an output that may be written over it, with that output.
+    fn aliases(&self, inputs: &[View<'_>], outputs: &[Output<'_>]) -> List<(usize, usize)> {
+        let mut pairs = List::new();
+        for (output, y) in outputs.iter().enumerate() {
+            let is_it = |(input, x): &(usize, &View<'_>)| {
+                x.as_ptr() == y.as_ptr() && x.spec() == y.spec() && self.op.may_overwrite(*input, output)
+            };
+            pairs.extend(inputs.iter().enumerate().find(is_it).map(|(input, _)| (input, output)));
+        }
+        if pairs.len() > 1 {
+            pairs.sort_unstable();
+            pairs.dedup_by_key(|pair| pair.0);
+        }
+        pairs
     }
 }
 
@@ -131,11 +146,6 @@ impl Run<'_> {
 unsafe fn output<'a>(array: &'a Array<'_>, is_read: bool) -> PyResult<Output<'a>> {
     // SAFETY: the caller's contract.
     unsafe { if is_read { view(array).map(|view: ViewMut<'_>| view.into()) } else { view(array) } }
-}
-
-/// The input that is the very same tensor as `output`.
-fn alias(inputs: &[View<'_>], output: &Output<'_>) -> Option<usize> {
-    inputs.iter().position(|x| x.as_ptr() == output.as_ptr() && x.spec() == output.spec())
 }
 
 fn bytes<A>(views: &[ViewBase<'_, Dynamic, A>]) -> usize {

@@ -24,7 +24,7 @@ use super::entries;
 use crate::kernels::DType;
 use crate::kernels::loops::{Axis, Boxes, Machine, Ranges, Strided, volume};
 use crate::kernels::program::copy_or_add;
-use crate::kernels::simd::{DetectedTier, Ptr};
+use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
 /// A resizing without its memory.
 #[derive(Clone, Debug)]
@@ -67,6 +67,18 @@ impl Resizing {
             .map(Pass::table_bytes)
             .chain(lookups)
             .fold(route.buffer_bytes.saturating_mul(2 * threads), usize::saturating_add)
+    }
+
+    /// Scratch memory that suits most boxes as large as this one, and every box of one element.
+    pub fn tile_scratch_bytes(&self) -> usize {
+        /// Lookups are usually no more than so many times their table.
+        const LOOKUPS: usize = 3;
+        let times = |bytes: usize, pass: &Pass| bytes.saturating_mul(pass.longest_field(1));
+        let least = self.passes.iter().fold(size_of::<f64>(), times);
+        let usual = volume(&self.ranges).saturating_mul(least).min(route::BUFFER_BYTES);
+        let tables = self.passes.iter().map(|pass| pass.table_bytes().saturating_mul(1 + LOOKUPS));
+        tables
+            .fold(least.max(usual).saturating_add(WIDEST).saturating_mul(2), usize::saturating_add)
     }
 
     /// # Safety

@@ -25,7 +25,7 @@ const MOST_ROW_BYTES: usize = 32 << 10;
 const LEAST_WHOLE_ROWS: usize = 8;
 
 /// Each of the two buffers, unless a box of those sizes needs more. In L1, a box would cost more to set up than it saves.
-const BUFFER_BYTES: usize = 96 << 10;
+pub const BUFFER_BYTES: usize = 96 << 10;
 
 /// A larger box would leave threads too few to share.
 const MOST_ELEMENTS: usize = 128 << 10;

@@ -19,6 +19,72 @@ impl RawView {
         region.check_within(self.spec.shape())?;
         self.relaid(region.first(), region.size(), self.spec.strides())
     }
+
+    pub(crate) fn slice(&self, axis: isize, range: Range<usize>) -> Result<Self> {
+        ensure!(range.start <= range.end, Argument, "range {range:?} ends before it starts");
+        let mut region = Region::whole(self.spec.shape());
+        region.set_range(resolve_axis(axis, self.spec.rank())?, range);
+        self.region(&region)
+    }
+
+    pub(crate) fn step_by(&self, axis: isize, step: usize) -> Result<Self> {
+        ensure!(step > 0, Argument, "the step on axis {axis} is 0, expected at least 1");
+        self.change_axis(axis, &|len, stride| {
+            (0, len.div_ceil(step), stride.wrapping_mul(step as isize))
+        })
+    }
+
+    pub(crate) fn reverse(&self, axis: isize) -> Result<Self> {
+        self.change_axis(axis, &|len, stride| (len.saturating_sub(1), len, -stride))
+    }
+
+    /// `change` maps the axis's length and stride to a first index, a length and a stride.
+    fn change_axis(
+        &self,
+        axis: isize,
+        change: &dyn Fn(usize, isize) -> (usize, usize, isize),
+    ) -> Result<Self> {
+        let (mut shape, mut strides) =
+            (Dims::from(self.spec.shape()), Dims::from(self.spec.strides()));
+        let (axis, mut first) = (resolve_axis(axis, shape.len())?, Dims::from_elem(0, shape.len()));
+        (first[axis], shape[axis], strides[axis]) = change(shape[axis], strides[axis]);
+        self.relaid(&first, &shape, &strides)
+    }
+
+    /// Axis `i` of the result is axis `axes[i]`. Those that are left out must have length 1.
+    pub(crate) fn permute(&self, axes: &[usize]) -> Result<Self> {
+        let (mut shape, mut strides) = (Dims::new(), Dims::new());
+        for &axis in axes {
+            shape.push(self.spec.shape()[axis]);
+            strides.push(self.spec.strides()[axis]);
+        }
+        Ok(self.with_spec(Spec::strided(self.spec.dtype(), shape, strides)?))
+    }
+
+    pub(crate) fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        Ok(self.with_spec(self.spec.reshaped(shape)?))
+    }
+
+    pub(crate) fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        let own = self.spec.shape();
+        check_rank(shape.len())?;
+        let fits = |(&from, &to): (&usize, &usize)| from == to || from == 1;
+        ensure!(
+            own.len() <= shape.len() && own.iter().rev().zip(shape.iter().rev()).all(fits),
+            Shape,
+            "shape {own:?} does not broadcast to {shape:?}"
+        );
+        let mut strides = Dims::from_elem(0, shape.len() - own.len());
+        for (&len, &stride) in own.iter().zip(self.spec.strides()) {
+            strides.push(if len == 1 { 0 } else { stride });
+        }
+        Ok(self.with_spec(Spec::strided(self.spec.dtype(), shape, strides)?))
+    }
+
+    /// Other elements from the same first one.
+    pub(crate) fn with_spec(&self, spec: Spec) -> Self {
+        Self { ptr: self.ptr, spec, initialised: self.initialised }
+    }
 }
 
 impl Spec {
@@ -67,10 +133,7 @@ impl<T, A> ViewBase<'_, T, A> {
     /// # Errors
     /// If the axis or the range is out of bounds.
     pub fn slice(self, axis: isize, range: Range<usize>) -> Result<Self> {
-        ensure!(range.start <= range.end, Argument, "range {range:?} ends before it starts");
-        let mut region = Region::whole(self.shape());
-        region.set_range(resolve_axis(axis, self.shape().len())?, range);
-        self.region(&region)
+        Ok(Self { raw: self.raw.slice(axis, range)?, ..self })
     }
 
     /// Cuts the view in two before `index` of `axis`, so that both parts can be written at once.
@@ -88,10 +151,7 @@ impl<T, A> ViewBase<'_, T, A> {
     /// # Errors
     /// If the axis is out of bounds or `step` is 0.
     pub fn step_by(self, axis: isize, step: usize) -> Result<Self> {
-        ensure!(step > 0, Argument, "the step on axis {axis} is 0, expected at least 1");
-        self.change_axis(axis, |len, stride| {
-            (0, len.div_ceil(step), stride.wrapping_mul(step as isize))
-        })
+        Ok(Self { raw: self.raw.step_by(axis, step)?, ..self })
     }
 
     /// Reverses `axis`.
@@ -99,7 +159,7 @@ impl<T, A> ViewBase<'_, T, A> {
     /// # Errors
     /// If the axis is out of bounds.
     pub fn reverse(self, axis: isize) -> Result<Self> {
-        self.change_axis(axis, |len, stride| (len.saturating_sub(1), len, -stride))
+        Ok(Self { raw: self.raw.reverse(axis)?, ..self })
     }
 
     /// Reorders the axes: axis `i` of the result is axis `perm[i]`.
@@ -108,12 +168,7 @@ impl<T, A> ViewBase<'_, T, A> {
     /// Unless `perm` names each axis once.
     pub fn permute(self, perm: impl AsRef<[isize]>) -> Result<Self> {
         let perm = resolve_permutation(perm.as_ref(), self.shape().len())?;
-        let (shape, strides): (Dims, Dims<isize>) =
-            perm.iter().map(|&axis| (self.shape()[axis], self.strides()[axis])).unzip();
-        Ok(Self {
-            raw: self.raw.relaid(&Dims::from_elem(0, perm.len()), &shape, &strides)?,
-            ..self
-        })
+        Ok(Self { raw: self.raw.permute(&perm)?, ..self })
     }
 
     /// The same elements in row-major order, with another shape. Nothing is copied.
@@ -128,10 +183,7 @@ impl<T, A> ViewBase<'_, T, A> {
     /// # Errors
     /// If the number of elements differs, or the shape merges axes whose strides do not continue each other.
     pub fn reshape(self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Ok(Self {
-            raw: RawView { spec: self.raw.spec.reshaped(shape.as_ref())?, ..self.raw },
-            ..self
-        })
+        Ok(Self { raw: self.raw.reshape(shape.as_ref())?, ..self })
     }
 
     /// Adds an axis of length 1, which is number `axis` of the result.
@@ -154,18 +206,6 @@ impl<T, A> ViewBase<'_, T, A> {
         ensure!(len == 1, Shape, "axis {axis} has length {len}, expected 1");
         self.reshape(shape)
     }
-
-    /// `change` maps the axis's length and stride to a first index, a length and a stride.
-    fn change_axis(
-        self,
-        axis: isize,
-        change: impl FnOnce(usize, isize) -> (usize, usize, isize),
-    ) -> Result<Self> {
-        let (mut shape, mut strides) = (Dims::from(self.shape()), Dims::from(self.strides()));
-        let (axis, mut first) = (resolve_axis(axis, shape.len())?, Dims::from_elem(0, shape.len()));
-        (first[axis], shape[axis], strides[axis]) = change(shape[axis], strides[axis]);
-        Ok(Self { raw: self.raw.relaid(&first, &shape, &strides)?, ..self })
-    }
 }
 
 impl<T> View<'_, T> {
@@ -174,17 +214,6 @@ impl<T> View<'_, T> {
     /// # Errors
     /// If the view does not broadcast to `shape`.
     pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let (own, shape) = (self.shape(), shape.as_ref());
-        check_rank(shape.len())?;
-        let fits = |(&from, &to): (&usize, &usize)| from == to || from == 1;
-        ensure!(
-            own.len() <= shape.len() && own.iter().rev().zip(shape.iter().rev()).all(fits),
-            Shape,
-            "shape {own:?} does not broadcast to {shape:?}"
-        );
-        let mut strides = Dims::from_elem(0, shape.len() - own.len());
-        strides
-            .extend(own.iter().zip(self.strides()).map(|(&len, &s)| if len == 1 { 0 } else { s }));
-        Ok(Self { raw: self.raw.relaid(&Dims::from_elem(0, own.len()), shape, &strides)?, ..self })
+        Ok(Self { raw: self.raw.broadcast(shape.as_ref())?, ..self })
     }
 }

@@ -212,13 +212,18 @@ impl StepCase {
     }
 }
 
-fn lay_out(choices: &mut Choices<'_>, strided: bool, dtype: DType, shape: &[usize]) -> Layout {
+pub(super) fn lay_out(
+    choices: &mut Choices<'_>,
+    strided: bool,
+    dtype: DType,
+    shape: &[usize],
+) -> Layout {
     let layout = Layout::contiguous(choices, dtype, shape);
     if strided && choices.one_in(2) { layout.strided(choices, true) } else { layout }
 }
 
 /// A shape that broadcasts with `value`, and may be the larger one.
-fn operand(choices: &mut Choices<'_>, value: &[usize]) -> Vec<usize> {
+pub(super) fn operand(choices: &mut Choices<'_>, value: &[usize]) -> Vec<usize> {
     let (broadcasts, grows) = (!choices.one_in(3), choices.one_in(4));
     let leading = (grows && value.len() < 6).then_some(&1);
     let mut shape = Vec::from_iter(leading.into_iter().chain(value).map(|&len| match len {
@@ -230,7 +235,7 @@ fn operand(choices: &mut Choices<'_>, value: &[usize]) -> Vec<usize> {
     shape
 }
 
-fn pad(choices: &mut Choices<'_>, value: &[usize]) -> Pad {
+pub(super) fn pad(choices: &mut Choices<'_>, value: &[usize]) -> Pad {
     use PadMode::*;
     let mode = choices.pick(&[Constant, Edge, Reflect, Symmetric, Wrap]);
     let pads = value.iter().map(|&len| {

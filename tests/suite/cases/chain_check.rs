@@ -150,7 +150,11 @@ fn numbers(buffer: &Buffer) -> Vec<f64> {
 }
 
 /// Checks margins, gaps and elements. `agree` judges the elements whose bits differ.
-fn compare(found: &Buffer, expected: &Buffer, agree: impl Fn(usize, f64, f64) -> bool) -> Verdict {
+pub(super) fn compare(
+    found: &Buffer,
+    expected: &Buffer,
+    agree: impl Fn(usize, f64, f64) -> bool,
+) -> Verdict {
     if !found.margins_are_intact() {
         return Err("the output differs in a margin".into());
     }

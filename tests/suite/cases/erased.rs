@@ -3,7 +3,8 @@
 use std::fmt::Debug;
 
 use oplane::{
-    AnyOperator, Context, Operator, Output, Plan, Region, Result, RunOptions, Spec, Tile, View,
+    AnyOperator, Context, Graph, Operator, Output, Plan, Region, Result, RunOptions, Spec, Tile,
+    Value, View,
 };
 
 /// Any [`Operator`], whichever its pass.
@@ -17,6 +18,13 @@ pub trait Plannable: Debug + Send + Sync {
         outputs: &mut [Output<'_>],
         options: RunOptions<'_>,
     ) -> Result<()>;
+
+    fn record<'g>(
+        &self,
+        graph: &'g Graph,
+        inputs: &[Value<'g>],
+        outputs: &[Spec],
+    ) -> Result<Vec<Value<'g>>>;
 }
 
 impl<O: Operator> Plannable for O {
@@ -32,6 +40,15 @@ impl<O: Operator> Plannable for O {
         options: RunOptions<'_>,
     ) -> Result<()> {
         context.run_with(self, inputs, outputs, options)
+    }
+
+    fn record<'g>(
+        &self,
+        graph: &'g Graph,
+        inputs: &[Value<'g>],
+        outputs: &[Spec],
+    ) -> Result<Vec<Value<'g>>> {
+        graph.apply_as(self, inputs, outputs)
     }
 }
 

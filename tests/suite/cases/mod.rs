@@ -12,6 +12,8 @@ mod compare;
 mod erased;
 mod executors;
 mod extremes;
+mod graph;
+mod graph_check;
 mod layout;
 mod problem;
 mod rows;
@@ -27,5 +29,8 @@ pub use compare::Verdict;
 pub use erased::{Plannable, tile};
 pub use executors::{Reversed, Threads};
 pub use extremes::{check_extreme_chain, check_extreme_operator, check_extreme_view};
+pub use graph::GraphCase;
+#[allow(unused_imports, reason = "only the benchmark uses it")]
+pub use graph_check::OneByOne;
 pub use layout::Layout;
 pub use problem::Problem;

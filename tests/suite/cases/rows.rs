@@ -10,7 +10,7 @@ use super::shapes::{planes, rank, shape};
 use super::{Choices, Problem, Variant};
 
 /// Usually one axis, and most often the last.
-fn axes(choices: &mut Choices<'_>, rank: usize) -> Vec<isize> {
+pub(super) fn axes(choices: &mut Choices<'_>, rank: usize) -> Vec<isize> {
     let mut axes = choices.permutation(rank);
     match choices.below(5) {
         0 | 1 if rank > 0 => axes = vec![rank - 1],

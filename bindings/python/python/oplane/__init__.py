@@ -11,8 +11,9 @@ Bad values raise ``ValueError``, unsupported dtypes ``TypeError``, and a failed 
 ``MemoryError``. A call that raises has written nothing.
 """
 
+from . import _native
+from ._composed import stack as stack
 from ._native import *
-from ._native import __all__ as __all__
 
 # These are not in __all__, so that `import *` hides none of Python's own.
 from ._native import abs as abs
@@ -21,3 +22,6 @@ from ._native import min as min
 from ._native import pow as pow
 from ._native import round as round
 from ._native import sum as sum
+
+__all__ = ["stack"]
+__all__ += _native.__all__

@@ -8,16 +8,16 @@ use super::export;
 use super::optional::{clip, clip_backward, dequantize, gelu, gelu_backward, quantize};
 use crate::args::{Arg, List, Optional, flag};
 use crate::array::array;
-use crate::call::{Call, Returned, shape_of};
+use crate::call::{Order, Call, Returned, shape_of};
 use crate::operands::{Named, operands};
 
 pub fn forward<'py>(
     op: &impl Forward,
     given: &[Named<'_, 'py>],
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    let call = Call::new(out, dtype);
+    let call = Call::new(out, dtype, order);
     call.forward(op, &operands(op.signature(), given, &call)?)
 }
 
@@ -32,7 +32,7 @@ pub fn backward<'py>(
 ) -> Returned<'py> {
     let (op, grad) = (Backward::new(op), array(grad, "grad")?);
     let signature: &Signature = op.forward().signature();
-    let mut inputs = operands(signature, given, &Call::new(Some(grad.as_any()), None))?;
+    let mut inputs = operands(signature, given, &Call::gradient(Some(grad.as_any()), false))?;
     let wanted: List<_> = (0..inputs.len())
         .filter(|&input| op.has_gradient_of(input) && is_wanted(input))
         .map(|input| (input, shape_of(&inputs[input])))
@@ -76,9 +76,9 @@ macro_rules! row {
         /// Elementwise: operands broadcast by NumPy's rules, and a Python number takes the arrays'
         /// dtype. ``out`` may be an operand, which costs no copy.
         #[pyfunction]
-        #[pyo3(signature = ($($operand,)+ $($attribute=$default,)* *, out=None, dtype=None))]
-        fn $name<'py>($($operand: Arg<'_, 'py>,)+ $($attribute: f64,)* out: Optional<'_, 'py>, dtype: Optional<'_, 'py>) -> Returned<'py> {
-            forward(&oplane::$op { $($attribute),* }, &[$(($operand, stringify!($operand))),+], out, dtype)
+        #[pyo3(signature = ($($operand,)+ $($attribute=$default,)* *, out=None, dtype=None, order=Order::RowMajor))]
+        fn $name<'py>($($operand: Arg<'_, 'py>,)+ $($attribute: f64,)* out: Optional<'_, 'py>, dtype: Optional<'_, 'py>, order: Order) -> Returned<'py> {
+            forward(&oplane::$op { $($attribute),* }, &[$(($operand, stringify!($operand))),+], out, dtype, order)
         }
 
         backward_function!($op $name($($operand)+) [$($attribute = $default)*] $($gradients)?);

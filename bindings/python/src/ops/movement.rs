@@ -1,29 +1,31 @@
 //! The operators that move elements: Transpose, Concat, Split, Pad and Cast.
 
 use numpy::PyUntypedArrayMethods;
-use oplane::{Backward, Cast, Concat, Pad, PadMode, Scalar, Split, Transpose};
-use pyo3::prelude::*;
+use oplane::{Backward, Cast, Concat, Pad, PadMode, Split, Transpose};
+use pyo3::{prelude::*, types::PyTuple};
 
 use crate::args::{
-    self, Arg, List, Optional, choice, collect, each, fill_value, flag, integer, integers,
-    is_sequence, pairs,
+    self, Arg, List, Optional, choice, collect, each, flag, integer, integers,
+    is_sequence, number, pad_widths,
 };
 use crate::array::{Array, array, arrays};
-use crate::call::{Call, Returned, Returns, output_shapes, shape_of};
+use crate::call::{Order, Call, Returned, Returns, output_shapes, shape_of};
+use crate::dtype::{descr_for, native};
 use crate::error::{raise, wrong_value};
+use crate::operands::{holding, is_number};
 
 /// Reorders the axes: axis ``i`` of the result is axis ``perm[i]`` of ``x``.
 ///
 /// No ``perm`` reverses them. Unlike NumPy's, the result is a copy and not a view.
 #[pyfunction]
-#[pyo3(signature = (x, perm=None, *, out=None, dtype=None))]
+#[pyo3(signature = (x, perm=None, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn transpose<'py>(
     x: Arg<'_, 'py>,
     perm: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    Call::new(out, dtype).forward(&transpose_op(perm)?, &[array(x, "x")?])
+    Call::new(out, dtype, order).forward(&transpose_op(perm)?, &[array(x, "x")?])
 }
 
 /// The gradient of ``transpose(x, perm)``.
@@ -51,14 +53,14 @@ fn transpose_op(perm: Optional<'_, '_>) -> PyResult<Transpose> {
 ///
 /// They share a dtype, a rank and the length of every other axis, even where one is empty.
 #[pyfunction]
-#[pyo3(signature = (xs, axis=0, *, out=None, dtype=None))]
+#[pyo3(signature = (xs, axis=0, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn concat<'py>(
     xs: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    Call::new(out, dtype).forward(&Concat::new(axis), &at_least_one(xs, "xs")?)
+    Call::new(out, dtype, order).forward(&Concat::new(axis), &at_least_one(xs, "xs")?)
 }
 
 /// The gradients of ``concat(xs, axis)``, one for each of ``input_shapes``.
@@ -84,31 +86,39 @@ pub fn concat_backward<'py>(
 /// ``n`` parts of ``ceil(length / n)`` each, while the axis lasts. ``out`` is a tuple or a list
 /// with one array per part.
 #[pyfunction]
-#[pyo3(signature = (x, sizes, axis=0, *, out=None, dtype=None))]
+#[pyo3(signature = (x, sizes, axis=0, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn split<'py>(
     x: Arg<'_, 'py>,
     sizes: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
     let op = match is_sequence(sizes) {
         true => Split::new(axis, integers(sizes, "sizes")?),
         false => Split::even(axis, integer(sizes, "sizes")?),
     };
-    Call::new(out, dtype).returning(Returns::Arrays).forward(&op, &[array(x, "x")?])
+    Call::new(out, dtype, order).returning(Returns::Arrays).forward(&op, &[array(x, "x")?])
 }
 
 /// The gradient of ``split(x, sizes, axis)``, from the gradient of each part.
+///
+/// ``None`` stands for the zeros of an unused part. Its length comes from ``sizes``, or from ``out``
+/// if it is the only one.
 #[pyfunction]
-#[pyo3(signature = (grads, axis=0, *, out=None, accumulate=false))]
+#[pyo3(signature = (grads, axis=0, *, sizes=None, out=None, accumulate=false))]
 pub fn split_backward<'py>(
     grads: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
+    sizes: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let (join, grads) = (Concat::new(axis), at_least_one(grads, "grads")?);
+    let mut grads = grads.clone();
+    if sizes.is_some() || each(&grads, "grads", |grad| Ok(grad.is_none()))?.contains(&true) {
+        grads = grads.py().import("oplane._composed")?.call_method1("with_zeros", (&grads, axis, sizes, out))?;
+    }
+    let (join, grads) = (Concat::new(axis), at_least_one(&grads, "grads")?);
     let shape = List::from_vec(output_shapes(&join, &grads)?.remove(0));
     let joined = join.axis(shape.len()).map_err(raise)?;
     let sizes: List<_> = collect(grads.iter().map(|grad| Ok(grad.shape()[joined])))?;
@@ -126,21 +136,39 @@ fn at_least_one<'py>(object: Arg<'_, 'py>, name: &str) -> PyResult<List<Array<'p
 
 /// Pads each axis by its ``(before, after)`` pair in ``pads``. A negative amount crops first.
 ///
-/// ``mode`` is "constant", "edge", "reflect", "symmetric" or "wrap", as in ``numpy.pad``. The
-/// constant ``value`` is rounded to a float output, and must be exact in any other.
+/// As in ``numpy.pad``, one pair or one amount serves every axis, and ``mode`` is "constant", "edge",
+/// "reflect", "symmetric" or "wrap". The constant ``value`` is one number, or one for each index of the
+/// result's last axis. It is rounded to a float output, and must be exact in any other.
 #[pyfunction]
-#[pyo3(signature = (x, pads, mode="constant", value=Scalar::from(0u8), *, out=None, dtype=None))]
-#[pyo3(text_signature = "(x, pads, mode='constant', value=0, *, out=None, dtype=None)")]
+#[pyo3(signature = (x, pads, mode="constant", value=None, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(text_signature = "(x, pads, mode='constant', value=0, *, out=None, dtype=None, order='C')")]
 pub fn pad<'py>(
     x: Arg<'_, 'py>,
     pads: Arg<'_, 'py>,
     mode: &str,
-    #[pyo3(from_py_with = fill_value)] value: Scalar,
+    value: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    let (op, borders) = pad_op(pads, mode)?;
-    Call::new(out, dtype).taking(borders).forward(&op.value(value), &[array(x, "x")?])
+    let (py, input) = (x.py(), array(x, "x")?);
+    let (op, borders) = pad_op(pads, mode, input.ndim())?;
+    let call = Call::new(out, dtype, order).taking(borders);
+    match value {
+        Some(channels) if is_sequence(channels) && op.pad_mode() == PadMode::Constant => {
+            let shapes = output_shapes(&op, std::slice::from_ref(&input))?;
+            let result = call.lone_output(&input, &shapes[0])?;
+            let descr = match &result {
+                Some(result) => native(result.dtype()),
+                None => dtype.map_or_else(|| native(input.dtype()), descr_for),
+            }?;
+            let fill = if is_number(channels) { holding(channels, "value", descr.clone())?.into_any() } else { channels.clone() };
+            let amounts = PyTuple::new(py, op.amounts(input.ndim()).map_err(raise)?)?;
+            let written = out.cloned().or(result.map(Bound::into_any));
+            py.import("oplane._composed")?.call_method1("pad_channels", (x, fill, amounts, descr, written))
+        }
+        Some(value) if !is_sequence(value) => call.forward(&op.value(number(value, "value")?), &[input]),
+        _ => call.forward(&op, &[input]),
+    }
 }
 
 /// The gradient of ``pad(x, pads, mode)``, for an ``x`` of shape ``input_shape``.
@@ -154,7 +182,8 @@ pub fn pad_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let ((op, borders), shape) = (pad_op(pads, mode)?, integers(input_shape, "input_shape")?);
+    let shape = integers(input_shape, "input_shape")?;
+    let (op, borders) = pad_op(pads, mode, shape.len())?;
     Call::gradient(out, accumulate).taking(borders).backward(
         &Backward::new(op),
         &[array(grad, "grad")?],
@@ -163,7 +192,7 @@ pub fn pad_backward<'py>(
 }
 
 /// The operator, and how many faces, edges and corners it may have to copy.
-fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<(Pad, usize)> {
+fn pad_op(pads: Arg<'_, '_>, mode: &str, rank: usize) -> PyResult<(Pad, usize)> {
     const MODES: &[(&str, PadMode)] = &[
         ("constant", PadMode::Constant),
         ("edge", PadMode::Edge),
@@ -171,7 +200,7 @@ fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<(Pad, usize)> {
         ("symmetric", PadMode::Symmetric),
         ("wrap", PadMode::Wrap),
     ];
-    let (pads, mode) = (pairs(pads)?, choice(mode, "mode", MODES)?);
+    let (pads, mode) = (pad_widths(pads, rank)?, choice(mode, "mode", MODES)?);
     let pieces =
         pads.iter().map(|&(before, after)| 1 + usize::from(before > 0) + usize::from(after > 0));
     let borders = pieces.fold(1, usize::saturating_mul) - 1;
@@ -182,13 +211,14 @@ fn pad_op(pads: Arg<'_, '_>, mode: &str) -> PyResult<(Pad, usize)> {
 ///
 /// With one dtype on both sides it copies the bits.
 #[pyfunction]
-#[pyo3(signature = (x, dtype=None, *, out=None))]
+#[pyo3(signature = (x, dtype=None, *, out=None, order=Order::RowMajor))]
 pub fn cast<'py>(
     x: Arg<'_, 'py>,
     dtype: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
+ order: Order,
 ) -> Returned<'py> {
-    Call::new(out, dtype).forward(&Cast, &[array(x, "x")?])
+    Call::new(out, dtype, order).forward(&Cast, &[array(x, "x")?])
 }
 
 /// The gradient of ``cast(x, ...)``, for an ``x`` of the float dtype ``dtype``, or else ``out``'s.

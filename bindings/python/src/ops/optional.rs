@@ -8,7 +8,7 @@ use pyo3::{IntoPyObjectExt, prelude::*};
 use super::elementwise::{backward, forward};
 use crate::args::{Arg, Optional, choice, flag};
 use crate::array::array;
-use crate::call::Returned;
+use crate::call::{Order, Returned};
 use crate::dtype::dtype_of;
 use crate::operands::is_number;
 
@@ -20,17 +20,17 @@ fn is_tanh(approximate: &str) -> PyResult<bool> {
 ///
 /// Elementwise: ``out`` may be ``x``, which costs no copy.
 #[pyfunction]
-#[pyo3(signature = (x, approximate="none", *, out=None, dtype=None))]
+#[pyo3(signature = (x, approximate="none", *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn gelu<'py>(
     x: Arg<'_, 'py>,
     approximate: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
     if is_tanh(approximate)? {
-        forward(&GeluTanh, &[(x, "x")], out, dtype)
+        forward(&GeluTanh, &[(x, "x")], out, dtype, order)
     } else {
-        forward(&Gelu, &[(x, "x")], out, dtype)
+        forward(&Gelu, &[(x, "x")], out, dtype, order)
     }
 }
 
@@ -74,16 +74,16 @@ fn bounds<'py>(
 ///
 /// Elementwise: operands broadcast by NumPy's rules, and a Python number takes the arrays' dtype.
 #[pyfunction]
-#[pyo3(signature = (x, min=None, max=None, *, out=None, dtype=None))]
+#[pyo3(signature = (x, min=None, max=None, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn clip<'py>(
     x: Arg<'_, 'py>,
     min: Optional<'_, 'py>,
     max: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
     let [min, max] = bounds(x, [min, max])?;
-    forward(&Clip, &[(x, "x"), (&min, "min"), (&max, "max")], out, dtype)
+    forward(&Clip, &[(x, "x"), (&min, "min"), (&max, "max")], out, dtype, order)
 }
 
 /// The gradient of ``clip`` for ``x``. If a bound is an array, a tuple that has its gradient too.
@@ -111,13 +111,13 @@ fn or_zero<'py>(py: Python<'py>, zero_point: Optional<'_, 'py>) -> Returned<'py>
 /// NaN gives the zero point, which is 0 unless given. Scale and zero point broadcast. The scale has
 /// the dtype of ``x``, and the zero point that of the result.
 #[pyfunction]
-#[pyo3(signature = (x, scale, zero_point=None, *, out=None, dtype=None))]
+#[pyo3(signature = (x, scale, zero_point=None, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn quantize<'py>(
     x: Arg<'_, 'py>,
     scale: Arg<'_, 'py>,
     zero_point: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
     if zero_point.is_none_or(is_number) && out.or(dtype).is_none() {
         return Err(PyTypeError::new_err(
@@ -127,8 +127,7 @@ pub fn quantize<'py>(
     forward(
         &Quantize,
         &[(x, "x"), (scale, "scale"), (&or_zero(x.py(), zero_point)?, "zero_point")],
-        out,
-        dtype,
+        out, dtype, order,
     )
 }
 
@@ -136,18 +135,17 @@ pub fn quantize<'py>(
 ///
 /// The zero point is 0 unless given, and has the dtype of ``q``. Scale and zero point broadcast.
 #[pyfunction]
-#[pyo3(signature = (q, scale, zero_point=None, *, out=None, dtype=None))]
+#[pyo3(signature = (q, scale, zero_point=None, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn dequantize<'py>(
     q: Arg<'_, 'py>,
     scale: Arg<'_, 'py>,
     zero_point: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
     forward(
         &Dequantize,
         &[(q, "q"), (scale, "scale"), (&or_zero(q.py(), zero_point)?, "zero_point")],
-        out,
-        dtype,
+        out, dtype, order,
     )
 }

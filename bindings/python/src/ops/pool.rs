@@ -3,26 +3,27 @@
 
 use numpy::PyUntypedArrayMethods;
 use oplane::{AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, MaxPool, Pool};
-use oplane::{AutoPad, Backward, DType, Forward, IndexOrder};
+use oplane::{AutoPad, Backward, DType, Forward, IndexOrder, Rounding};
 use pyo3::exceptions::PyTypeError;
 use pyo3::{prelude::*, types::PyString};
 
-use crate::args::{Arg, Optional, choice, flag, integers, pairs};
-use crate::array::array;
-use crate::call::{Call, Returned, Returns, shape_of};
+use crate::args::{self, Arg, Optional, choice, flag, integers, per_axis, window_pads};
+use crate::array::{Array, array, spatial_axes};
+use crate::call::{Order, Call, Returned, Returns, shape_of};
 use crate::dtype::dtype_of;
 
 /// The mean of each window, over the 1 to 4 axes that ``kernel`` has lengths for.
 ///
 /// ``x`` is ``(batch, channels, *pooled)``, or ``(batch, *pooled, channels)`` with
-/// ``channels_last``. ``strides`` and ``dilations`` default to 1. ``pads`` is one
-/// ``(before, after)`` pair per pooled axis, "same_upper" or "same_lower". ``ceil_mode`` rounds the
-/// number of windows up, and ``count_include_pad`` counts the padding in each divisor. An integer
-/// mean rounds half away from zero.
+/// ``channels_last``. One integer serves every pooled axis. ``strides`` and ``dilations`` default to
+/// 1. ``pads`` has an amount or a ``(before, after)`` pair per pooled axis, or is "same_upper" or
+/// "same_lower". ``ceil_mode`` rounds the number of windows up, and ``count_include_pad`` counts the
+/// padding in each divisor. The ``rounding`` of an integer mean is "half_away_from_zero" by default,
+/// or "half_to_even", "toward_zero" or "down".
 #[pyfunction]
 #[pyo3(signature = (
     x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, count_include_pad=false,
-    channels_last=false, *, out=None, dtype=None
+    channels_last=false, *, rounding=Rounding::HalfAwayFromZero, out=None, dtype=None, order=Order::RowMajor
 ))]
 pub fn avg_pool<'py>(
     x: Arg<'_, 'py>,
@@ -33,14 +34,16 @@ pub fn avg_pool<'py>(
     #[pyo3(from_py_with = flag)] ceil_mode: bool,
     #[pyo3(from_py_with = flag)] count_include_pad: bool,
     #[pyo3(from_py_with = flag)] channels_last: bool,
+    #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
+    let x = array(x, "x")?;
     let (op, taps): (AvgPool, _) =
-        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    Call::new(out, dtype)
+        windows(&x, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    Call::new(out, dtype, order)
         .taking(taps)
-        .forward(&op.count_include_pad(count_include_pad), &[array(x, "x")?])
+        .forward(&op.count_include_pad(count_include_pad).rounding(rounding), &[x])
 }
 
 /// The gradient of ``avg_pool(x, kernel, ...)``, for an ``x`` of shape ``input_shape``.
@@ -62,8 +65,9 @@ pub fn avg_pool_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
+    let grad = array(grad, "grad")?;
     let (op, taps): (AvgPool, _) =
-        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+        windows(&grad, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
     mean_gradient(
         op.count_include_pad(count_include_pad),
         grad,
@@ -74,15 +78,16 @@ pub fn avg_pool_backward<'py>(
 
 /// The mean over every axis but batch and channels. The pooled axes stay, with length 1.
 #[pyfunction]
-#[pyo3(signature = (x, channels_last=false, *, out=None, dtype=None))]
+#[pyo3(signature = (x, channels_last=false, *, rounding=Rounding::HalfAwayFromZero, out=None, dtype=None, order=Order::RowMajor))]
 pub fn global_avg_pool<'py>(
     x: Arg<'_, 'py>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
+    #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    Call::new(out, dtype)
-        .forward(&AvgPool::global().channels_last(channels_last), &[array(x, "x")?])
+    Call::new(out, dtype, order)
+        .forward(&AvgPool::global().channels_last(channels_last).rounding(rounding), &[array(x, "x")?])
 }
 
 /// The gradient of ``global_avg_pool(x, channels_last)``, for an ``x`` of shape ``input_shape``.
@@ -96,7 +101,7 @@ pub fn global_avg_pool_backward<'py>(
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
     let op = AvgPool::global().channels_last(channels_last);
-    mean_gradient(op, grad, input_shape, Call::gradient(out, accumulate))
+    mean_gradient(op, array(grad, "grad")?, input_shape, Call::gradient(out, accumulate))
 }
 
 /// The maximum of each window. The windows are described as for ``avg_pool``.
@@ -107,7 +112,7 @@ pub fn global_avg_pool_backward<'py>(
 #[pyfunction]
 #[pyo3(signature = (
     x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, channels_last=false, *,
-    return_indices=false, index_order="row_major", out=None, dtype=None
+    return_indices=false, index_order="row_major", out=None, dtype=None, order=Order::RowMajor
 ))]
 pub fn max_pool<'py>(
     x: Arg<'_, 'py>,
@@ -120,11 +125,12 @@ pub fn max_pool<'py>(
     #[pyo3(from_py_with = flag)] return_indices: bool,
     index_order: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
+    let x = array(x, "x")?;
     let (op, taps): (MaxPool, _) =
-        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    maximum(op, x, return_indices, index_order, Call::new(out, dtype).taking(taps))
+        windows(&x, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype, order).taking(taps))
 }
 
 /// The gradient of ``max_pool(x, kernel, ...)``, which goes to the first maximum of each window.
@@ -150,8 +156,9 @@ pub fn max_pool_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
+    let grad = array(grad, "grad")?;
     let (op, taps): (MaxPool, _) =
-        windows(kernel, strides, pads, dilations, ceil_mode, channels_last)?;
+        windows(&grad, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
     maximum_gradient(
         op,
         grad,
@@ -167,7 +174,7 @@ pub fn max_pool_backward<'py>(
 /// The indices are as for ``max_pool``.
 #[pyfunction]
 #[pyo3(signature = (
-    x, channels_last=false, *, return_indices=false, index_order="row_major", out=None, dtype=None
+    x, channels_last=false, *, return_indices=false, index_order="row_major", out=None, dtype=None, order=Order::RowMajor
 ))]
 pub fn global_max_pool<'py>(
     x: Arg<'_, 'py>,
@@ -175,10 +182,10 @@ pub fn global_max_pool<'py>(
     #[pyo3(from_py_with = flag)] return_indices: bool,
     index_order: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
     let op = MaxPool::global().channels_last(channels_last);
-    maximum(op, x, return_indices, index_order, Call::new(out, dtype))
+    maximum(op, array(x, "x")?, return_indices, index_order, Call::new(out, dtype, order))
 }
 
 /// The gradient of ``global_max_pool(x, channels_last)``, which goes to the first maximum.
@@ -199,7 +206,7 @@ pub fn global_max_pool_backward<'py>(
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
     let op = MaxPool::global().channels_last(channels_last);
-    maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
+    maximum_gradient(op, array(grad, "grad")?, x, indices, index_order, Call::gradient(out, accumulate))
 }
 
 /// The means of windows that cut 1 to 4 axes to the lengths in ``sizes``.
@@ -208,16 +215,18 @@ pub fn global_max_pool_backward<'py>(
 /// ``ceil((i + 1) * L / n)``, and ``n`` may exceed ``L``. The layouts and the rounding of integers
 /// are as for ``avg_pool``.
 #[pyfunction]
-#[pyo3(signature = (x, sizes, channels_last=false, *, out=None, dtype=None))]
+#[pyo3(signature = (x, sizes, channels_last=false, *, rounding=Rounding::HalfAwayFromZero, out=None, dtype=None, order=Order::RowMajor))]
 pub fn adaptive_avg_pool<'py>(
     x: Arg<'_, 'py>,
     sizes: Arg<'_, 'py>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
+    #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    let op: AdaptiveAvgPool = adaptive(sizes, channels_last)?;
-    Call::new(out, dtype).forward(&op, &[array(x, "x")?])
+    let x = array(x, "x")?;
+    let op: AdaptiveAvgPool = adaptive(&x, sizes, channels_last)?;
+    Call::new(out, dtype, order).forward(&op.rounding(rounding), &[x])
 }
 
 /// The gradient of ``adaptive_avg_pool(x, sizes, ...)``, for an ``x`` of shape ``input_shape``.
@@ -231,7 +240,8 @@ pub fn adaptive_avg_pool_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let op: AdaptiveAvgPool = adaptive(sizes, channels_last)?;
+    let grad = array(grad, "grad")?;
+    let op: AdaptiveAvgPool = adaptive(&grad, sizes, channels_last)?;
     mean_gradient(op, grad, input_shape, Call::gradient(out, accumulate))
 }
 
@@ -239,7 +249,7 @@ pub fn adaptive_avg_pool_backward<'py>(
 #[pyfunction]
 #[pyo3(signature = (
     x, sizes, channels_last=false, *, return_indices=false, index_order="row_major", out=None,
-    dtype=None
+    dtype=None, order=Order::RowMajor
 ))]
 pub fn adaptive_max_pool<'py>(
     x: Arg<'_, 'py>,
@@ -248,10 +258,11 @@ pub fn adaptive_max_pool<'py>(
     #[pyo3(from_py_with = flag)] return_indices: bool,
     index_order: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    let op: AdaptiveMaxPool = adaptive(sizes, channels_last)?;
-    maximum(op, x, return_indices, index_order, Call::new(out, dtype))
+    let x = array(x, "x")?;
+    let op: AdaptiveMaxPool = adaptive(&x, sizes, channels_last)?;
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype, order))
 }
 
 /// The gradient of ``adaptive_max_pool(x, sizes, ...)``, which goes to each window's first maximum.
@@ -272,16 +283,18 @@ pub fn adaptive_max_pool_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let op: AdaptiveMaxPool = adaptive(sizes, channels_last)?;
+    let grad = array(grad, "grad")?;
+    let op: AdaptiveMaxPool = adaptive(&grad, sizes, channels_last)?;
     maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
 }
 
-fn adaptive<R: Default>(sizes: Arg<'_, '_>, channels_last: bool) -> PyResult<AdaptivePool<R>> {
-    Ok(AdaptivePool::new(integers(sizes, "sizes")?).channels_last(channels_last))
+fn adaptive<R: Default>(x: &Array<'_>, sizes: Arg<'_, '_>, channels_last: bool) -> PyResult<AdaptivePool<R>> {
+    Ok(AdaptivePool::new(per_axis(sizes, "sizes", spatial_axes(x))?).channels_last(channels_last))
 }
 
 /// The operator, and the sum of its window's lengths.
 fn windows<R: Default>(
+    x: &Array<'_>,
     kernel: Arg<'_, '_>,
     strides: Optional<'_, '_>,
     pads: Optional<'_, '_>,
@@ -291,18 +304,19 @@ fn windows<R: Default>(
 ) -> PyResult<(Pool<R>, usize)> {
     const SAME: &[(&str, AutoPad)] =
         &[("same_upper", AutoPad::SameUpper), ("same_lower", AutoPad::SameLower)];
-    let kernel = integers(kernel, "kernel")?;
+    let kernel = per_axis(kernel, "kernel", spatial_axes(x))?;
+let count = kernel.len();
     let (mut op, taps) = (Pool::new(&kernel), kernel.into_iter().fold(0, usize::saturating_add));
     if let Some(strides) = strides {
-        op = op.strides(integers(strides, "strides")?);
+        op = op.strides(per_axis(strides, "strides", count)?);
     }
     if let Some(dilations) = dilations {
-        op = op.dilations(integers(dilations, "dilations")?);
+        op = op.dilations(per_axis(dilations, "dilations", count)?);
     }
     if let Some(pads) = pads {
         op = match pads.cast::<PyString>() {
             Ok(name) => op.auto_pad(choice(name.to_str()?, "pads", SAME)?),
-            Err(_) => op.pads(pairs(pads)?),
+            Err(_) => op.pads(window_pads(pads, count)?),
         };
     }
     Ok((op.ceil_mode(ceil_mode).channels_last(channels_last), taps))
@@ -310,12 +324,12 @@ fn windows<R: Default>(
 
 fn mean_gradient<'py>(
     op: impl Forward,
-    grad: Arg<'_, 'py>,
+    grad: Array<'py>,
     input_shape: Arg<'_, 'py>,
     call: Call<'_, 'py>,
 ) -> Returned<'py> {
     let shape = integers(input_shape, "input_shape")?;
-    call.backward(&Backward::new(op), &[array(grad, "grad")?], &[shape])
+    call.backward(&Backward::new(op), &[grad], &[shape])
 }
 
 /// A max pooling, with either kind of window.
@@ -339,12 +353,12 @@ fn order(index_order: &str) -> PyResult<IndexOrder> {
 
 fn maximum<'py, O: Maximum>(
     op: O,
-    x: Arg<'_, 'py>,
+    x: Array<'py>,
     return_indices: bool,
     index_order: &str,
     call: Call<'_, 'py>,
 ) -> Returned<'py> {
-    let (order, inputs) = (order(index_order)?, [array(x, "x")?]);
+    let (order, inputs) = (order(index_order)?, [x]);
     if return_indices {
         call.returning(Returns::WithIndices).forward(&O::WITH_INDICES(op, order), &inputs)
     } else {
@@ -354,14 +368,14 @@ fn maximum<'py, O: Maximum>(
 
 fn maximum_gradient<'py, O: Maximum>(
     op: O,
-    grad: Arg<'_, 'py>,
+    grad: Array<'py>,
     x: Arg<'_, 'py>,
     indices: Optional<'_, 'py>,
     index_order: &str,
     call: Call<'_, 'py>,
 ) -> Returned<'py> {
     let op = Backward::new(O::WITH_INDICES(op, order(index_order)?));
-    let (grad, x) = (array(grad, "grad")?, array(x, "x")?);
+    let x = array(x, "x")?;
     let shape = shape_of(&x);
     let (second, name, expected) = match indices {
         Some(indices) => (array(indices, "indices")?, "indices", "i64"),

@@ -1,7 +1,7 @@
 //! Reductions.
 
 use oplane::{
-    ArgMax, ArgMin, Backward, Forward, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Saved,
+    ArgMax, ArgMin, Backward, Forward, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Rounding, Saved,
 };
 use paste::paste;
 use pyo3::prelude::*;
@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::export;
 use crate::args::{Arg, List, Optional, axes, axis, flag};
 use crate::array::array;
-use crate::call::{Call, Returned, input_shape};
+use crate::call::{Order, Call, Returned, input_shape};
 
 fn backward<'py>(
     op: impl Forward,
@@ -24,7 +24,7 @@ fn backward<'py>(
 }
 
 macro_rules! reductions {
-    ($($(#[doc = $doc:literal])+ $name:ident: $op:ident by $parse:ident $(, $backward:ident)?;)+) => {paste! {
+    ($($(#[doc = $doc:literal])+ $name:ident: $op:ident by $parse:ident $([$rounding:ident])? $(, $backward:ident)?;)+) => {paste! {
         $(
             fn [<$name _operator>](axis: Optional<'_, '_>, keepdims: bool) -> PyResult<$op> {
                 Ok(axis.map(self::$parse).transpose()?.map_or_else($op::all, $op::new).keep_dims(keepdims))
@@ -34,15 +34,16 @@ macro_rules! reductions {
             ///
             /// ``axis=None`` reduces every axis, and ``keepdims`` leaves the reduced ones with length 1.
             #[pyfunction]
-            #[pyo3(signature = (x, axis=None, keepdims=false, *, out=None, dtype=None))]
+            #[pyo3(signature = (x, axis=None, keepdims=false, *, $($rounding=Rounding::HalfAwayFromZero,)? out=None, dtype=None, order=Order::RowMajor))]
             fn $name<'py>(
                 x: Arg<'_, 'py>,
                 axis: Optional<'_, 'py>,
                 #[pyo3(from_py_with = flag)] keepdims: bool,
+                $(#[pyo3(from_py_with = crate::args::rounding)] $rounding: Rounding,)?
                 out: Optional<'_, 'py>,
-                dtype: Optional<'_, 'py>,
+                dtype: Optional<'_, 'py>, order: Order,
             ) -> Returned<'py> {
-                Call::new(out, dtype).forward(&[<$name _operator>](axis, keepdims)?, &[array(x, "x")?])
+                Call::new(out, dtype, order).forward(&[<$name _operator>](axis, keepdims)?$(.rounding($rounding))?, &[array(x, "x")?])
             }
 
             $(
@@ -75,8 +76,8 @@ macro_rules! reductions {
 reductions! {
     /// The sum over one axis or several. Integers wrap in the output's dtype, which may be wider.
     sum: ReduceSum by axes, sum_backward;
-    /// The mean over one axis or several. That of integers is rounded, with halves away from zero.
-    mean: ReduceMean by axes, mean_backward;
+    /// The mean over one axis or several. That of integers has the ``rounding`` of ``avg_pool``.
+    mean: ReduceMean by axes [rounding], mean_backward;
     /// The greatest element over one axis or several, or NaN if one is.
     max: ReduceMax by axes, max_backward;
     /// The least element over one axis or several, or NaN if one is.

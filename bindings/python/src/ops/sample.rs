@@ -7,24 +7,24 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::elementwise::{backward, forward};
-use crate::args::{self, Arg, Optional, choice, each, flag, integers};
-use crate::array::array;
-use crate::call::{Call, Returned, input_shape};
+use crate::args::{self, Arg, List, Optional, choice, each, flag, is_sequence, per_axis};
+use crate::array::{array, spatial_axes};
+use crate::call::{Order, Call, Returned, input_shape};
 use crate::error::wrong_type;
 
 /// The slices of ``x`` that int32 or int64 ``indices`` name along an axis, as ``numpy.take`` gives.
 ///
 /// A negative index counts from the end, and one that is out of range is a ``ValueError``.
 #[pyfunction]
-#[pyo3(signature = (x, indices, axis=0, *, out=None, dtype=None))]
+#[pyo3(signature = (x, indices, axis=0, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn gather<'py>(
     x: Arg<'_, 'py>,
     indices: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    forward(&Gather::new(axis), &[(x, "x"), (indices, "indices")], out, dtype)
+    forward(&Gather::new(axis), &[(x, "x"), (indices, "indices")], out, dtype, order)
 }
 
 /// The gradient of ``gather`` for ``x``, in which those of repeated indices add up.
@@ -42,17 +42,18 @@ pub fn gather_backward<'py>(
 }
 
 fn resizing(
+    count: usize,
     target: [Optional<'_, '_>; 2],
     [mode, coordinates, nearest]: [&str; 3],
     exclude_outside: Optional<'_, '_>,
     cubic_coefficient: Option<f64>,
     [antialias, channels_last]: [bool; 2],
 ) -> PyResult<Resize> {
+    let scale = |scale: Arg<'_, '_>| scale.extract::<f64>().map_err(|_| wrong_type("scales", scale, "a number"));
     let op = match target {
-        [Some(sizes), None] => Resize::new(integers(sizes, "sizes")?),
-        [None, Some(scales)] => Resize::by(each(scales, "scales", |scale| {
-            scale.extract().map_err(|_| wrong_type("scales", scale, "a number"))
-        })?),
+        [Some(sizes), None] => Resize::new(per_axis(sizes, "sizes", count)?),
+        [None, Some(scales)] if is_sequence(scales) => Resize::by(each(scales, "scales", scale)?),
+[None, Some(all)] => Resize::by(List::from_elem(scale(all)?, count)),
         _ => return Err(PyValueError::new_err("expected either sizes or scales")),
     };
     let ways = [
@@ -89,7 +90,7 @@ fn resizing(
 /// ``exclude_outside`` defaults to ``antialias``, and the cubic coefficient to -0.5 with that and
 /// -0.75 without.
 #[pyfunction]
-#[pyo3(signature = (x, sizes=None, scales=None, mode="linear", coordinates="half_pixel", nearest="round_prefer_floor", antialias=false, exclude_outside=None, cubic_coefficient=None, channels_last=false, *, out=None, dtype=None))]
+#[pyo3(signature = (x, sizes=None, scales=None, mode="linear", coordinates="half_pixel", nearest="round_prefer_floor", antialias=false, exclude_outside=None, cubic_coefficient=None, channels_last=false, *, out=None, dtype=None, order=Order::RowMajor))]
 pub fn resize<'py>(
     x: Arg<'_, 'py>,
     sizes: Optional<'_, 'py>,
@@ -102,16 +103,17 @@ pub fn resize<'py>(
     cubic_coefficient: Option<f64>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>,
+    dtype: Optional<'_, 'py>, order: Order,
 ) -> Returned<'py> {
-    let op = resizing(
+let x = array(x, "x")?;
+let op = resizing(spatial_axes(&x),
         [sizes, scales],
         [mode, coordinates, nearest],
         exclude_outside,
         cubic_coefficient,
         [antialias, channels_last],
     )?;
-    Call::new(out, dtype).forward(&op, &[array(x, "x")?])
+    Call::new(out, dtype, order).forward(&op, &[x])
 }
 
 /// The gradient of ``resize``, from that of its result. ``x`` may be given as its shape.
@@ -132,7 +134,8 @@ pub fn resize_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-    let op = resizing(
+let grad = array(grad, "grad")?;
+let op = resizing(spatial_axes(&grad),
         [sizes, scales],
         [mode, coordinates, nearest],
         exclude_outside,
@@ -141,7 +144,7 @@ pub fn resize_backward<'py>(
     )?;
     Call::gradient(out, accumulate).backward(
         &Backward::new(op),
-        &[array(grad, "grad")?],
+        &[grad],
         &[input_shape(x)?],
     )
 }

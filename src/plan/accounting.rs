@@ -1,8 +1,9 @@
 //! Producer/consumer accounting.
 
+use super::Plan;
 use crate::error::{Result, error};
 use crate::ops::Pass;
-use crate::plan::Plan;
+
 use crate::tensor::Spec;
 
 /// What a plan consumes and produces, in elements, and running totals for a scheduler.
@@ -47,7 +48,7 @@ impl Accounting {
     /// back than it allows. [`Plan::in_place_inputs`] answers that.
     pub fn protected(&self, input: usize) -> Result<usize> {
         let input = nth(self.plan.inputs(), input, "input")?;
-        let forward = self.plan.0.op.as_ref().filter(|op| op.id().pass != Pass::Backward);
+        let forward = self.plan.operator().filter(|op| op.id().pass != Pass::Backward);
         Ok(forward.map_or(input.len(), |op| op.rules().protected(input, &self.plan.outputs()[0])))
     }
 

@@ -1,11 +1,11 @@
 //! An estimate of how long a stage takes, in the time of moving one byte within L2.
 
-use super::link::Link;
 use super::slot::Target;
 use crate::error::Result;
+use crate::graph::unit::Unit;
 use crate::tensor::{Dims, Spec};
 
-/// What a tile's intermediates may take at one time, and still stay in L2.
+/// A working set that costs no more than one in L2.
 const L2_BYTES: f64 = (1 << 20) as f64;
 
 /// Roughly what one core can keep in the last-level cache.
@@ -27,21 +27,18 @@ const DISTANT_ROW: f64 = 2048.0;
 /// Some operators take several times as long as moving their bytes, so recomputing counts for more.
 const RECOMPUTING: f64 = 2.0;
 
-#[derive(Clone)]
 pub(super) struct Estimate {
     /// What does not depend on where the intermediates are.
     pub(super) work: f64,
     /// The bytes of intermediates that are written and read back, over all tiles.
     exchanged: f64,
     /// The most bytes of intermediates that one tile uses at a time.
-    footprint: f64,
+    pub(super) footprint: f64,
+    /// The size of all that the stage reads and writes, intermediates aside.
+    pub(super) outside_bytes: f64,
 }
 
 impl Estimate {
-    pub(super) fn stays_in_l2(&self) -> bool {
-        self.footprint <= L2_BYTES
-    }
-
     pub(super) fn total(&self) -> f64 {
         // Every thread has a tile, so the cache that they share holds less of each.
         let distance = match self.footprint / L2_BYTES {
@@ -62,16 +59,16 @@ fn distance(working_set: f64) -> f64 {
     }
 }
 
-/// The cost of a link that runs whole.
-pub(super) fn whole(link: &Link) -> f64 {
-    let moved = moved(link);
+/// The cost of a unit that runs whole.
+pub(super) fn whole(unit: &Unit) -> f64 {
+    let moved = moved(unit);
     moved * (1.0 + distance(moved))
 }
 
-/// The cost of links that run in tiles. `sizes` has the largest tile of each link's output.
-pub(super) fn tiled(links: &[Link], sizes: &[Dims], targets: &[Target]) -> Result<Estimate> {
-    let last = links.len() - 1;
-    let output = links[last].output();
+/// The cost of units that run in tiles. `sizes` has the largest tile of each unit's output.
+pub(super) fn tiled(units: &[Unit], sizes: &[Dims], targets: &[Target]) -> Result<Estimate> {
+    let last = units.len() - 1;
+    let output = units[last].output();
     let axes = || output.shape().iter().zip(&sizes[last]);
     let jobs: f64 = axes().map(|(&len, &size)| len.div_ceil(size) as f64).product();
     // The last tile on an axis may be smaller than the others.
@@ -79,30 +76,31 @@ pub(super) fn tiled(links: &[Link], sizes: &[Dims], targets: &[Target]) -> Resul
     let (mut work, mut exchanged, mut widest_pair) = (0.0, 0.0, 0f64);
     let mut outside = Outside::default();
     outside.add(output, &sizes[last]);
-    for (index, (link, size)) in links.iter().zip(sizes).enumerate() {
-        let repeats = tiles * elements(size) / link.output().len() as f64;
-        let computing = moved(link) * repeats + (repeats - 1.0).max(0.0) * redoing(link)?;
+    for (index, (unit, size)) in units.iter().zip(sizes).enumerate() {
+        let repeats = tiles * elements(size) / unit.output().len() as f64;
+        let computing = moved(unit) * repeats + (repeats - 1.0).max(0.0) * redoing(unit)?;
         let uncopied = match targets[index] {
-            Target::Around => 2.0 * tiles * bytes(link.value(), &sizes[index - 1]),
+            Target::Around => 2.0 * tiles * bytes(units[index - 1].output(), &sizes[index - 1]),
             Target::Apart | Target::InPlace => 0.0,
         };
         work += jobs * JOB + (computing - uncopied).max(0.0);
-        for (input, spec) in link.inputs().iter().enumerate() {
-            if index == 0 || input != link.position {
-                outside.add(spec, &link.largest_field(input, size)?);
+        for (input, spec) in unit.inputs().iter().enumerate() {
+            if index == 0 || input != unit.fed_input() {
+                outside.add(spec, &unit.largest_field(input, size)?);
             }
         }
         if index < last {
             let needs_both = index > 0 && targets[index] == Target::Apart;
-            let read = if needs_both { bytes(link.value(), &sizes[index - 1]) } else { 0.0 };
-            widest_pair = widest_pair.max(read + bytes(link.output(), size));
-            exchanged += 2.0 * tiles * bytes(link.output(), size) - uncopied;
-            work += tiles * rows(link.output(), size) * ROW;
+            let read =
+                if needs_both { bytes(units[index - 1].output(), &sizes[index - 1]) } else { 0.0 };
+            widest_pair = widest_pair.max(read + bytes(unit.output(), size));
+            exchanged += 2.0 * tiles * bytes(unit.output(), size) - uncopied;
+            work += tiles * rows(unit.output(), size) * ROW;
         }
     }
     let distance = distance(outside.bytes + widest_pair);
     work += outside.bytes * distance + tiles * outside.rows * DISTANT_ROW;
-    Ok(Estimate { work, exchanged, footprint: widest_pair })
+    Ok(Estimate { work, exchanged, footprint: widest_pair, outside_bytes: outside.bytes })
 }
 
 /// The tensors that a stage reads and writes in place, as opposed to its intermediates.
@@ -120,16 +118,16 @@ impl Outside {
     }
 }
 
-fn moved(link: &Link) -> f64 {
-    link.inputs().iter().chain([link.output()]).map(|spec| spec.bytes() as f64).sum()
+fn moved(unit: &Unit) -> f64 {
+    unit.inputs().iter().chain([unit.output()]).map(|spec| spec.bytes() as f64).sum()
 }
 
-/// What computing a link's output a second time costs, beyond moving its bytes.
-fn redoing(link: &Link) -> Result<f64> {
-    let element = Dims::from_elem(1, link.output().rank());
-    let window = link.largest_field(link.position, &element)?;
+/// What computing a unit's output a second time costs, beyond moving its bytes.
+fn redoing(unit: &Unit) -> Result<f64> {
+    let element = Dims::from_elem(1, unit.output().rank());
+    let window = unit.largest_field(unit.fed_input(), &element)?;
     let taps: f64 = window.iter().map(|&len| (len - 1) as f64).sum();
-    Ok(moved(link) * (RECOMPUTING - 1.0) + link.output().bytes() as f64 * taps)
+    Ok(moved(unit) * (RECOMPUTING - 1.0) + unit.output().bytes() as f64 * taps)
 }
 
 fn elements(size: &[usize]) -> f64 {
