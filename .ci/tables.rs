@@ -66,7 +66,8 @@ fn stubs(row: &Row, by_hand: &str) -> String {
     if by_hand.contains(&format!("def {}(", row.name)) {
         return String::new();
     }
-    let mut text = function(row.name, "", "_Out", "dtype: DTypeLike | None = None");
+    let mut text =
+        function(row.name, "", "_Out", "dtype: _DType | None = None,\n    order: _Order = ...");
     if let Some(result) = ["_Out", "_Pair", "_Gradients"].get(row.gradients.wrapping_sub(1)) {
         text += &function(
             &format!("{}_backward", row.name),

@@ -73,8 +73,7 @@ impl Runner {
     fn run(&mut self, inputs: &[View<'_>]) -> Result<View<'_>> {
         let (spec, options) =
             (&self.plan.outputs()[0], RunOptions::new().scratch(&mut self.scratch));
-        let output =
-            ViewMut::from_bytes(bytemuck::cast_slice_mut(&mut self.result), spec.clone())?;
+        let output = ViewMut::from_bytes(bytemuck::cast_slice_mut(&mut self.result), spec.clone())?;
         self.plan.run_with(inputs, &mut [output.into()], options)?;
         Ok(View::from_bytes(bytemuck::cast_slice(&self.result), spec.clone())?)
     }

@@ -3,13 +3,19 @@
 use core::marker::PhantomData;
 
 use super::{Grid, Row, write_row};
-use crate::kernels::simd::{Element, Lane, Ptr, Scalar, Simd, Vector, keep_rolled};
+use crate::kernels::simd::{
+    Element, Lane, Ptr, Scalar, Simd, Vector, WIDEST, keep_rolled, prefetch_early,
+};
 
 /// The most inputs of a formula.
 pub const MAX_ARITY: usize = 6;
 
 /// The operands of a formula's loops: the result, and room for the inputs.
 pub const SIDES: usize = 1 + MAX_ARITY;
+
+/// A formula of `f32`s that leaves the last two sides free asks for their lines, unless they stand still. Arithmetic
+/// and memory then work at the same time, where a program's kernels would make them take turns.
+pub const AHEAD: [usize; 2] = [SIDES - 2, SIDES - 1];
 
 /// A function of lanes of `W`.
 pub trait Formula<W: Lane> {
@@ -117,6 +123,7 @@ impl<W: Lane> Input<W> {
 /// A formula's values along a row. Its first inputs are `A`s and `B`s, and the rest `C`s.
 pub struct Applied<F, W, A, B, C, const KNOWN: Broadcast> {
     inputs: [Input<W>; MAX_ARITY],
+    ahead: [(Ptr, isize); 2],
     types: PhantomData<(F, A, B, C)>,
 }
 
@@ -156,7 +163,14 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Br
                 };
             }
         });
-        Self { inputs, types: PhantomData }
+        let mut ahead = [(Ptr::NULL, 0); 2];
+        if const { N == SIDES && F::ARITY < AHEAD[0] && W::ID == <f32 as Element>::ID } {
+            ahead = [
+                (ptrs[AHEAD[0] % N], strides[AHEAD[0] % N]),
+                (ptrs[AHEAD[1] % N], strides[AHEAD[1] % N]),
+            ];
+        }
+        Self { inputs, ahead, types: PhantomData }
     }
 
     const IS_BROADCAST: [Option<bool>; MAX_ARITY] = {
@@ -179,6 +193,18 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Br
         each_input!(|input, Own| values[input] =
             unsafe { self.inputs[input].at::<S, Own!()>(simd, index, Self::IS_BROADCAST[input]) });
         F::apply(values)
+    }
+
+    #[inline(always)]
+    fn ask_ahead(&self, index: usize, bytes: usize) {
+        let ([first, second], mut lane) = (self.ahead, 0);
+        while first.1 != 0 && lane < bytes / W::SIZE {
+            prefetch_early(first.0.step(index + lane, first.1));
+            if second.1 != 0 {
+                prefetch_early(second.0.step(index + lane, second.1));
+            }
+            lane += WIDEST / W::SIZE;
+        }
     }
 }
 

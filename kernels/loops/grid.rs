@@ -64,6 +64,10 @@ pub trait Row<W: Lane> {
     /// # Safety
     /// What the values from `index` to the vector's end are computed from must be readable.
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W>;
+
+    /// Asks for what a later kernel will need, in step with so many bytes of the values from `index` on.
+    #[inline(always)]
+    fn ask_ahead(&self, _index: usize, _bytes: usize) {}
 }
 
 /// Rows of this many vectors gain more from aligned stores than one extra vector costs.
@@ -100,6 +104,9 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
                     held.store(core::mem::replace(&mut place, spare));
                 }
                 while index < groups.end {
+                    if const { S::BYTES >= 32 } {
+                        values.ask_ahead(index, S::Group::BYTES);
+                    }
                     write_group::<_, W, T>(
                         values.at(simd.group(), index),
                         to.element::<T>(index),

@@ -54,7 +54,8 @@ unsafe fn add_directly(
     dtype: DType,
     [to, from]: [Ptr; 2],
 ) -> bool {
-    let (kernel, nest) = (add(dtype), nest.select([0, 0, 1, 0, 0, 0, 0]));
+    let (kernel, mut nest) = (add(dtype), nest.select([0, 0, 1, 0, 0, 0, 0]));
+    nest.axes.iter_mut().for_each(|axis| axis.strides[3..].fill(0));
     // Gathering a column and scattering it again costs more than adding it where it lies.
     let is_direct = kernel.is_direct(&nest) || nest.innermost().strides[0] != dtype.size() as isize;
     if is_direct {
@@ -93,7 +94,7 @@ unsafe fn run_program(
     } else {
         program.store(0, dtypes[0], value)
     }
-    schedule.finish(sums.into());
+    schedule.finish(sums.into(), false);
     let mut all = [Ptr::NULL; OPERANDS];
     all[..2].copy_from_slice(&nest.start(ptrs));
     // SAFETY: the operands are the caller's, with its strides.

@@ -3,17 +3,21 @@
 use smallvec::SmallVec;
 
 use super::Schedule;
+use super::ahead::Asked;
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode};
+use super::layout::ROWS;
 use super::places::{Home, Phases};
+use crate::kernels::loops::formula::AHEAD;
 use crate::kernels::loops::{Arena, Axis, Kept, KernelCall, Machine, Nest, Prepared, SIDES};
 use crate::kernels::movement::BlockCopy;
 use crate::kernels::simd::Ptr;
 
-/// Of the operands' present blocks, and then of each value.
+/// Of the operands' present blocks, of each value, and from [`NEXT`] on of the operands' next blocks.
 pub type Addresses = [Ptr; ADDRESSES];
 
 /// A power of two, which spares the test of each index.
-pub const ADDRESSES: usize = (OPERANDS + MAX_INSTRUCTIONS).next_power_of_two();
+pub const ADDRESSES: usize = (NEXT + OPERANDS).next_power_of_two();
+pub const NEXT: usize = OPERANDS + MAX_INSTRUCTIONS;
 
 pub type BoundInstructions = SmallVec<[BoundInstruction; MAX_INSTRUCTIONS]>;
 
@@ -60,7 +64,7 @@ impl BoundInstruction {
     }
 }
 
-/// One operand of a kernel: its address, and how to find its strides.
+/// One operand of a kernel: its address, and how to find its strides. One of size 0 is not there.
 #[derive(Clone, Copy)]
 struct Side {
     slot: usize,
@@ -82,8 +86,8 @@ impl Schedule {
         for (index, &len) in lens.iter().enumerate().rev().filter(|&(_, &len)| len > 1) {
             let mut strides = [0; N];
             for ((side, dense), stride) in sides.iter().zip(&mut dense).zip(&mut strides) {
-                if side.slot < OPERANDS {
-                    *stride = self.layout.nest.axes[index].strides[side.slot];
+                if side.slot % NEXT < OPERANDS && side.size > 0 {
+                    *stride = self.layout.nest.axes[index].strides[side.slot % NEXT];
                 } else if side.axes >> index & 1 == 1 {
                     *stride = core::mem::replace(dense, *dense * len as isize);
                 }
@@ -115,6 +119,7 @@ impl Schedule {
         &self,
         machine: Machine<'_>,
         lens: &[usize],
+        asked: Option<&Asked>,
         arena: &mut Arena,
         bound: &mut BoundInstructions,
     ) {
@@ -125,14 +130,20 @@ impl Schedule {
             if place.phases == 0 {
                 continue;
             }
-            let mut sides = [self.side(index); SIDES];
+            let mut sides = [Side { slot: 0, axes: 0, size: 0 }; SIDES];
+            sides[0] = self.side(index);
+            for (&operand, side) in asked.iter().flat_map(|asked| &asked[index]).zip(AHEAD) {
+                if usize::from(operand) != ROWS {
+                    sides[side] = Side { slot: NEXT + usize::from(operand), axes: 0, size: 1 };
+                }
+            }
             instruction
                 .inputs()
                 .iter()
                 .zip(&mut sides[1..])
                 .for_each(|(input, side)| *side = self.side(input.index()));
             match instruction.opcode {
-                Opcode::Load(operand) => sides[1].slot = operand,
+                Opcode::Load(operand) => sides[1] = Side { slot: operand, ..sides[0] },
                 Opcode::Store(operand) => {
                     (sides[0].slot, sides[0].axes) = (operand, self.layout.axes_of(operand))
                 }
@@ -148,14 +159,14 @@ impl Schedule {
                 && !instruction.is_per_row
                 && self.only_writes(sides[0].slot);
             let machine = if streams { machine } else { machine.cached() };
-            let (axes, used) = (sides[0].axes, &sides[..=instruction.inputs().len()]);
+            let axes = sides[0].axes;
             let action = match instruction.opcode {
                 Opcode::Map(kernel) => {
-                    let calls = kernel.calls(machine, self.loops(lens, axes, used));
+                    let calls = kernel.calls(machine, self.loops(lens, axes, &sides));
                     Action::Compute(arena.keep(calls.call, &calls.outer))
                 }
                 Opcode::Fold(kernel) => {
-                    let calls = kernel.calls(machine, self.loops(lens, u64::MAX, used));
+                    let calls = kernel.calls(machine, self.loops(lens, u64::MAX, &sides));
                     Action::Compute(arena.keep(calls.call, &calls.outer))
                 }
                 Opcode::Positions(_) | Opcode::Constant(_) => {

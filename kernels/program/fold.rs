@@ -125,6 +125,7 @@ unsafe fn fold_lines<S: Simd, R: Fold<W>, W: Lane>(
     unsafe {
         while done < len / (4 * line) * (4 * line) {
             let index = done + first;
+
             let three = R::three(
                 terms.at(simd, index),
                 terms.at(simd, index + line),

@@ -60,6 +60,12 @@ impl Instruction {
         &self.inputs[..self.arity.into()]
     }
 
+    /// Computes the same value in another way.
+    pub fn replace(&mut self, opcode: Opcode, inputs: &[Value]) {
+        (self.opcode, self.arity) = (opcode, inputs.len() as u8);
+        self.inputs[..inputs.len()].copy_from_slice(inputs);
+    }
+
     /// Whether its result is whole only when the row's last block is done.
     pub fn ends_pass(&self) -> bool {
         matches!(self.opcode, Opcode::Fold(_))

@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use super::binding::{ADDRESSES, Addresses, BoundInstructions};
+use super::binding::{ADDRESSES, Addresses, BoundInstructions, NEXT};
 use super::instructions::{OPERANDS, Opcode};
 use super::layout::ROWS;
 use super::places::{Home, Phases, before_pass, in_first_block, in_pass};
@@ -159,13 +159,21 @@ impl Schedule {
             shapes: [BoundInstructions::new(), BoundInstructions::new()],
             last_shape: 0,
             ahead: Lookahead::NONE,
+            next: None,
         };
-        interpreter.look_ahead(machine, ends, places);
+        let asked = self.share_out_prefetches(machine);
+        interpreter.look_ahead(machine, ends, places, asked.is_some());
         Arena::with(machine, self.demand, &mut |arena| {
             for (bound, ends) in
                 interpreter.shapes.iter_mut().zip(subsets(ragged).map(|short| ends | short))
             {
-                self.bind_kernels(machine, &nest.block_lens(&self.extents, ends), arena, bound);
+                self.bind_kernels(
+                    machine,
+                    &nest.block_lens(&self.extents, ends),
+                    asked.as_ref(),
+                    arena,
+                    bound,
+                );
             }
             interpreter.use_buffers(arena.buffers());
             work(&mut interpreter);
@@ -187,12 +195,14 @@ struct Interpreter<'a> {
     shapes: [BoundInstructions; 2],
     last_shape: usize,
     ahead: Lookahead<OPERANDS>,
+    /// The way to the block that kernels ask for, if any do.
+    next: Option<Axis<OPERANDS>>,
 }
 
 impl Interpreter<'_> {
     #[inline(never)]
-    fn look_ahead(&mut self, machine: Machine<'_>, ends: u64, places: &Nest<OPERANDS>) {
-        let Schedule { layout, extents, serial, blocks, .. } = self.schedule;
+    fn look_ahead(&mut self, machine: Machine<'_>, ends: u64, places: &Nest<OPERANDS>, asks: bool) {
+        let Schedule { layout, extents, serial, blocks, passes, .. } = self.schedule;
         let nest = &layout.nest;
         if let Some(axis) = (nest.ragged_axes(extents) & serial).checked_ilog2() {
             let (Axis { len, strides }, extent) =
@@ -202,6 +212,9 @@ impl Interpreter<'_> {
                 strides: strides.map(|stride| stride.wrapping_mul(extent as isize)),
             };
         }
+        // A row that is passed again is in the cache by then, and the next one is not.
+        self.next = asks
+            .then(|| if *blocks > 1 && *passes == 1 { &self.places } else { places }.innermost());
         if machine.may_miss() {
             let block = nest
                 .axes
@@ -238,6 +251,9 @@ impl Interpreter<'_> {
     #[inline]
     unsafe fn run_block(&mut self, shape: usize, ptrs: Ptrs, phases: Phases) {
         self.addresses[..OPERANDS].copy_from_slice(&ptrs);
+        if let Some(next) = &self.next {
+            self.addresses[NEXT..][..OPERANDS].copy_from_slice(&next.step(ptrs, 1));
+        }
         if core::mem::replace(&mut self.last_shape, shape) != shape {
             self.shapes[shape].iter_mut().for_each(|bound| bound.forget());
         }

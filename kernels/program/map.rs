@@ -3,6 +3,7 @@
 use super::FoldKernel;
 use super::inverse::LEAST_ROW;
 use crate::kernels::DType;
+use crate::kernels::loops::formula::AHEAD;
 use crate::kernels::loops::{
     Axis, Entry, Grid, KernelCall, KernelLoop, Machine, Nest, RowLayout, SIDES, TINY, tier_for,
 };
@@ -44,6 +45,11 @@ impl MapKernel {
                 && inputs().any(|layout| layout == RowLayout::Contiguous))
     }
 
+    /// Whether it may be given [sides to ask for](AHEAD).
+    pub(super) fn asks_ahead(&self) -> bool {
+        self.inputs.len() < AHEAD[0] && self.lane_bytes == size_of::<f32>()
+    }
+
     /// Takes the innermost loops from the nest.
     #[inline]
     pub fn call(&self, machine: Machine<'_>, nest: &mut Nest<SIDES>) -> KernelCall<SIDES> {
@@ -71,7 +77,8 @@ impl MapKernel {
     /// The formula must have two inputs of its output's dtype. Both rows must hold `len` of those, and be apart.
     #[inline]
     pub(super) unsafe fn combine(&self, tier: DetectedTier, total: Ptr, more: Ptr, len: usize) {
-        let row = Axis { len, strides: [self.output.size() as isize; SIDES] };
+        let size = self.output.size() as isize;
+        let row = Axis { len, strides: [size, size, size, 0, 0, 0, 0] };
         let entry = self.entries[tier.fitting(len * self.lane_bytes).get() as usize];
         // SAFETY: the caller lends the rows, and the tier fits them.
         unsafe { entry(sides([total, more, total]), &Grid::new([Axis::UNIT, Axis::UNIT, row])) }

@@ -3,9 +3,11 @@
 //! | File | Step |
 //! |---|---|
 //! | [`instructions`] | A [`Program`] says what is computed, with no shapes. |
+//! | [`merge`] | Makes one instruction of two, in a fused program. |
 //! | [`layout`] | Orders the axes so that the lanes run along a long one. |
 //! | [`places`] | Says where each value lives: in a tensor, or in a buffer. |
 //! | [`schedule`] | Chooses the blocks, and lays the buffers out. |
+//! | [`ahead`] | Has kernels with time to spare ask for the next block. |
 //! | [`binding`] | Binds each instruction to a kernel, for one shape of block. |
 //! | [`interpreter`] | Runs those kernels on every block, and adds up the blocks' folds in a tree. |
 //!
@@ -16,6 +18,7 @@
 mod step_table;
 
 mod accumulate;
+mod ahead;
 mod binding;
 mod entries;
 mod fold;
@@ -26,6 +29,7 @@ mod interpreter;
 mod inverse;
 mod layout;
 mod map;
+mod merge;
 mod pad_gradient;
 mod places;
 mod schedule;

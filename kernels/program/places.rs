@@ -86,14 +86,20 @@ pub fn trace_readers(instructions: &[Instruction], places: &mut Places) {
     }
 }
 
-/// Gives each value that is read its home and its axes, and returns how many buffers are shared.
-pub fn find_homes(instructions: &[Instruction], layout: &Layout, places: &mut Places) -> usize {
+/// Gives each value that is read its home and its axes, and returns how many buffers are shared. If the stores
+/// `stream`, no value is read back from a tensor.
+pub fn find_homes(
+    instructions: &[Instruction],
+    layout: &Layout,
+    streams: bool,
+    places: &mut Places,
+) -> usize {
     let (mut taken, mut count) = (0u64, 0);
     for (index, instruction) in instructions.iter().enumerate() {
         if places[index].readers == 0 {
             continue;
         }
-        let (mut home, axes) = home_of(instructions, index, layout, places);
+        let (mut home, axes) = home_of(instructions, index, layout, streams, places);
         let mut freed = [0; 2];
         for place in instruction.inputs().iter().map(|input| (places[input.index()], input.dtype)) {
             if let (Place { home: Home::Shared(buffer), last_reader, axes: own, .. }, dtype) = place
@@ -121,6 +127,7 @@ fn home_of(
     instructions: &[Instruction],
     index: usize,
     layout: &Layout,
+    streams: bool,
     places: &Places,
 ) -> (Home, u64) {
     let (instruction, Place { readers, needs_rows, .. }) = (&instructions[index], places[index]);
@@ -141,7 +148,8 @@ fn home_of(
         _ => None,
     });
     let fills = |&operand: &usize| {
-        axes == layout.axes_of(operand)
+        (readers == 1 || !streams)
+            && axes == layout.axes_of(operand)
             && layout.row_layout(operand, instruction.dtype.size()) == RowLayout::Contiguous
     };
     match instruction.opcode {

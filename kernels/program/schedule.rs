@@ -26,6 +26,9 @@ const LEAST_ROWS_ACROSS: usize = 64;
 /// With more, a block's loops would take much of the arena.
 const MOST_BLOCK_AXES: usize = 5;
 
+/// An operand is small if the loops have so many times its elements.
+const SMALL_SHARE: usize = 8;
+
 /// The most children of a node in the tree of blocks.
 pub const CHILDREN: usize = 8;
 
@@ -101,8 +104,9 @@ impl Schedule {
         self.layout.nest.axes.iter().map(|axis| axis.len)
     }
 
-    /// Chooses the blocks, which follow the memory of the `leader` among the operands.
-    pub fn finish(&mut self, leader: usize) {
+    /// Chooses the blocks, which follow the memory of the `leader` among the operands. Whether a run `may_stream` has no
+    /// part in those of a program that folds.
+    pub fn finish(&mut self, leader: usize, may_stream: bool) {
         let instructions = &self.program.instructions[..];
         assert!(instructions.len() <= MAX_INSTRUCTIONS, "a program is too long");
         trace_readers(instructions, &mut self.places);
@@ -131,23 +135,30 @@ impl Schedule {
             self.layout.nest.axes.iter_mut().for_each(|axis| axis.strides[unused] = 0);
         }
         self.layout.arrange(leader, widest, self.passes);
-        let shared = find_homes(instructions, &self.layout, &mut self.places);
+        let shared = find_homes(instructions, &self.layout, may_stream && !folds, &mut self.places);
         find_phases(instructions, &mut self.places);
         let kernels = self.places.iter().filter(|place| place.phases != 0).count();
         let each =
             Demand::of_kernel(SIDES, MOST_BLOCK_AXES).max(BlockCopy::demand(MOST_BLOCK_AXES));
         self.demand.kernels = 2 * kernels * each;
         let has_buffers = shared > 0 || self.places.iter().any(|place| place.home == Home::Cached);
+        // A small operand stays in the cache, in whatever order it is read.
+        let elements = Layout::volume(u64::MAX, self.lens());
+        for (operand, size) in sizes.iter_mut().enumerate() {
+            if *size == 0
+                || Layout::volume(self.layout.axes_of(operand), self.lens())
+                    <= elements / SMALL_SHARE
+            {
+                *size = usize::MAX;
+            }
+        }
         let mut most = MOST_ELEMENTS;
         loop {
             self.extents = match folds {
                 true => {
                     self.folding_extents(most, most.min(FOLDED_BLOCK_BYTES / widest), has_buffers)
                 }
-                false => self
-                    .layout
-                    .nest
-                    .block_extents(sizes.map(|size| size.max(1)), most.min(BLOCK_BYTES / widest)),
+                false => self.layout.nest.block_extents(sizes, most.min(BLOCK_BYTES / widest)),
             };
             self.extents
                 .iter_mut()

@@ -298,6 +298,18 @@ pub fn prefetch(address: Ptr) {
     let _ = address;
 }
 
+/// Asks for a line to be brought as far as L2.
+#[inline(always)]
+pub fn prefetch_early(address: Ptr) {
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    let _ = address;
+}
+
 /// Asks for the line that a run of stores at `address` will soon reach.
 #[inline(always)]
 pub fn prefetch_target(address: Ptr) {

@@ -13,7 +13,7 @@ use crate::kernels::program::{Lookup, MapKernel, Program, Value, sides};
 use crate::kernels::simd::Ptr;
 use crate::ops;
 use crate::tensor::{DType, Spec};
-use crate::work::{Builtin, Call, Domain, EachWork, Fusable, Site, Task, Values, Work};
+use crate::work::{Builtin, Call, Domain, EachWork, Fusable, Ready, Site, Task, Values, Work};
 
 macro_rules! row {
     ($(#[$doc:meta])* $op:ident as $name:ident($($operand:ident: $role:ident),+ $(; $attribute:ident = $default:literal)*) $($rest:tt)+) => {
@@ -286,12 +286,18 @@ struct Operands {
 impl Operands {
     #[inline(always)]
     fn addresses(&self, call: &Call<'_>) -> [Ptr; SIDES] {
+        self.sides(Ptr::new(call.outputs[self.output].ptr), |input| {
+            Ptr::new(call.operand(input).ptr)
+        })
+    }
+
+    #[inline(always)]
+    fn sides(&self, output: Ptr, address: impl Fn(usize) -> Ptr) -> [Ptr; SIDES] {
         let input = |index: usize| {
-            self.inputs[index].map_or(Ptr::new(&self.constants[index]), |input| {
-                Ptr::new(call.operand(input.into()).ptr)
-            })
+            self.inputs[index]
+                .map_or(Ptr::new(&self.constants[index]), |input| address(input.into()))
         };
-        sides([Ptr::new(call.outputs[self.output].ptr), input(0), input(1), input(2), input(3)])
+        sides([output, input(0), input(1), input(2), input(3)])
     }
 }
 
@@ -332,7 +338,20 @@ struct ReadyMap {
     operands: Operands,
 }
 
+impl Ready for ReadyMap {
+    unsafe fn run_at(&self, tensors: &[Ptr], inputs: usize) {
+        let sides =
+            self.operands.sides(tensors[inputs + self.operands.output], |input| tensors[input]);
+        // SAFETY: the loops are those tensors' own, and an input is apart from the output or is it.
+        unsafe { self.call.run(sides) };
+    }
+}
+
 impl Work for ReadyMap {
+    fn as_ready(&self) -> Option<&dyn Ready> {
+        Some(self)
+    }
+
     unsafe fn run(&self, _: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
         // SAFETY: the loops are the views' own, and an input is apart from the output or is it.
         unsafe { self.call.run(self.operands.addresses(call)) };

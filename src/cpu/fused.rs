@@ -149,7 +149,10 @@ impl Fused {
 impl Builtin for Fused {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         let shape = self.loops(task.outputs.get(0).shape());
-        let write = |builder: &mut Builder<'_>| self.write(task, &shape, builder);
+        let write = |builder: &mut Builder<'_>| {
+            self.write(task, &shape, builder);
+            builder.merge_pairs();
+        };
         schedule(task, (&shape, self.folded), &self.leader(task, shape.len()), &write, each)
     }
 }

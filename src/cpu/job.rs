@@ -9,7 +9,7 @@ use crate::kernels::simd::{DetectedTier, Tier, WIDEST, fence};
 use crate::memory::try_zeros;
 use crate::ops::{Definition, OperatorId, Pass};
 use crate::tensor::{Spec, Specs};
-use crate::work::{Call, EachWork, MAX_TASKS, Place, Task, Work, run_tasks};
+use crate::work::{Call, EachWork, MAX_TASKS, Place, Ready, Task, Work, run_tasks};
 
 /// A smaller job is over before a second thread pays.
 const LEAST_SHARED_BYTES: usize = 1 << 20;
@@ -216,6 +216,16 @@ impl Planned {
         let how = how.filter(|how| !how.is_empty()).map(|how| how + ", ").unwrap_or_default();
         self.name = first.map_or("nothing", |work| work.name(Machine::new(tier, bytes)));
         self.details = format!("{how}{tasks} task{}", if tasks == 1 { "" } else { "s" });
+    }
+
+    pub(crate) fn does_nothing(&self) -> bool {
+        self.works[0].is_empty()
+    }
+
+    /// The work of a run that overwrites, if it is one piece that needs only addresses.
+    #[inline]
+    pub(crate) fn ready(&self) -> Option<&dyn Ready> {
+        if let [work] = &self.works[0][..] { work.as_ready() } else { None }
     }
 
     /// Whether an output may be the very tensor that an input is.

@@ -11,7 +11,7 @@ use crate::kernels::program::{Program, Value, copy_or_add, needs_program};
 use crate::kernels::simd::Ptr;
 use crate::ops::{Cast, Concat, Split, Transpose};
 use crate::tensor::{DType, RawView};
-use crate::work::{Builtin, Call, Domain, EachWork, Fusable, Site, Task, Values, Work};
+use crate::work::{Builtin, Call, Domain, EachWork, Fusable, Ready, Site, Task, Values, Work};
 
 impl Builtin for Cast {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
@@ -115,8 +115,19 @@ impl Work for Copying {
     }
 }
 
+impl Ready for KernelCall<2> {
+    unsafe fn run_at(&self, tensors: &[Ptr], _: usize) {
+        // SAFETY: the loops name each element of the two tensors, which are apart.
+        unsafe { Prepared::run(self, [tensors[1], tensors[0]]) };
+    }
+}
+
 /// A small copy of long rows or few elements, with its kernel chosen.
 impl Work for KernelCall<2> {
+    fn as_ready(&self) -> Option<&dyn Ready> {
+        Some(self)
+    }
+
     unsafe fn run(&self, _: Machine<'_>, call: &mut Call<'_>) -> Result<()> {
         // SAFETY: the loops name each element of the two views, and a call's output is apart from its input.
         unsafe { Prepared::run(self, addresses(call)) };

@@ -167,7 +167,7 @@ pub(super) fn schedule(
     let mut builder = Builder { work: &mut work, accumulates: task.accumulates };
     let leader = builder.bind(leader);
     write(&mut builder);
-    work.schedule.finish(leader);
+    work.schedule.finish(leader, task.machine.stream);
     each(&work)
 }
 

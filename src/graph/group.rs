@@ -11,6 +11,7 @@ use super::draft::Draft;
 use super::node::{Access, Home, Node};
 use crate::cpu::{Fused, FusedStep, Slot};
 use crate::error::Result;
+use crate::kernels::loops::Nest;
 use crate::kernels::program::{MAX_INSTRUCTIONS, OPERANDS, Program};
 use crate::memory::{try_push, try_vec};
 use crate::ops::{AxisSet, OperatorId};
@@ -18,11 +19,15 @@ use crate::tensor::{Dims, Scalar, Spec};
 use crate::work::{Domain, Values};
 
 /// With fewer elements, the steps are over before a program has bound its kernels.
-pub(super) const LEAST_FUSED: usize = 16 << 10;
+pub(super) const LEAST_FUSED: usize = 32 << 10;
 
 /// The longest rows that a block holds whole, if the lanes run along them and if they run across.
 const LONGEST_ALONG: usize = 2048;
 const LONGEST_ACROSS: usize = 64;
+
+/// The shortest rows that lanes run along, and the fewest neighbouring rows that they run across.
+const LEAST_ALONG: usize = 32;
+const LEAST_ACROSS: usize = 16;
 
 /// Longer rows compute a value again in each pass. From so many plain steps on, keeping it is cheaper.
 const COSTLY: u8 = 4;
@@ -51,6 +56,15 @@ pub(super) fn fuse(draft: &mut Draft, least_elements: usize) -> Result<Vec<Node>
     }
     (0..fuser.open.len()).try_for_each(|group| fuser.close(group))?;
     Ok(fuser.closed)
+}
+
+/// Whether two orders of one shape differ as those of a batch of matrices and their transposes do, or less.
+pub(super) fn is_matrix_turn([from, to]: [&Spec; 2]) -> bool {
+    let mut nest = Nest::new();
+    (0..from.rank())
+        .for_each(|axis| nest.push(from.shape()[axis], [from.strides()[axis], to.strides()[axis]]));
+    nest.follow(0);
+    nest.axes.len() <= 3 && nest.axes.iter().rev().take(2).any(|axis| axis.strides[1].abs() == 1)
 }
 
 struct Fuser {
@@ -305,7 +319,7 @@ impl Group {
             merged.steps.push((step, cost));
         }
         merged.folded |= later.folded;
-        (merged.fits(reads) && merged.is_sound()).then_some(merged)
+        (merged.fits(reads) && merged.is_sound() && merged.turns_little(reads)).then_some(merged)
     }
 
     fn fits(&self, reads: &[usize]) -> bool {
@@ -346,6 +360,29 @@ impl Group {
             let is_per_row =
                 cost.passes == 0 && step.outputs().all(|slot| self.members[slot].is_per_row);
             (has_elements || is_per_row) && !(repeats && is_long) && end <= MOST_PASSES
+        })
+    }
+
+    /// Whether the program would transpose no more than its steps must, and nothing that its blocks are slow at.
+    fn turns_little(&self, reads: &[usize]) -> bool {
+        let is_tensor = |member: &&Member| member.origin == Origin::Read || member.is_stored(reads);
+        let specs = self.members.iter().filter(is_tensor).map(|member| member.access.spec());
+        let mut large = specs.filter(|spec| !spec.strides().contains(&0));
+        let Some(first) = large.next() else { return true };
+        let (order, is_folded) = (first.order(), |axis: usize| AxisSet(self.folded).has(axis));
+        let Some(&innermost) = order.last() else { return true };
+        let inside =
+            order.iter().rev().take_while(|&&axis| is_folded(axis) == is_folded(innermost));
+        let least = if is_folded(innermost) { LEAST_ALONG } else { LEAST_ACROSS };
+        if self.folded != 0 && inside.map(|&axis| self.shape[axis]).product::<usize>() < least {
+            // Short rows are transposed on their way in and out.
+            let has_row_results = self.steps.iter().any(|(_, cost)| cost.passes > 1);
+            return large.clone().count() <= has_row_results.into()
+                && large.all(|spec| spec.order() == order);
+        }
+        large.all(|spec| {
+            spec.strides()[innermost].abs() == first.strides()[innermost].abs()
+                || (self.folded == 0 && is_matrix_turn([first, spec]))
         })
     }
 

@@ -48,13 +48,16 @@ impl Kernel for Stages {
             scratch,
         };
         for (stage, &own_offset) in self.stages.iter().zip(&self.own_offsets) {
+            // SAFETY: the plan has checked the views, the pairs and the scratch memory, and the stages run in their order.
+            if matches!(stage, Stage::Whole(unit) if unsafe { unit.run_if_ready(&memory) }) {
+                continue;
+            }
             // What is lent beyond the need serves a stage that can use more.
             let (offset, bytes) = match (stage.scratch_bytes(), lent.saturating_sub(self.bytes)) {
                 (needed, spare) if spare > needed => (self.bytes, spare),
                 (needed, _) => (own_offset, needed),
             };
-            // SAFETY: the plan has checked the views, the pairs and the size of the scratch memory, in which the
-            // stage's own bytes lie apart from every tensor that is alive. The stages run in their order.
+            // SAFETY: as above, and the stage's own bytes lie apart from every tensor that is alive.
             unsafe {
                 let scratch = if bytes == 0 {
                     &mut []
@@ -90,7 +93,8 @@ impl Kernel for Stages {
     }
 
     fn details(&self) -> String {
-        let stages: Vec<_> = self.stages.iter().map(|stage| format!("{stage}")).collect();
+        let mut stages: Vec<_> = self.stages.iter().map(|stage| format!("{stage}")).collect();
+        stages.extend(self.stages.is_empty().then(|| "nothing".into()));
         let (scratch, saved) = (self.scratch_bytes(), self.saved_bytes);
         format!(
             "{}, {scratch} bytes of scratch, {saved} bytes of intermediates saved",
@@ -99,7 +103,9 @@ impl Kernel for Stages {
     }
 
     fn tier(&self) -> Option<Tier> {
-        self.stages.iter().flat_map(Stage::units).filter_map(|unit| unit.kernel().tier()).max()
+        let tiers =
+            self.stages.iter().flat_map(Stage::units).filter_map(|unit| unit.kernel().tier());
+        tiers.max().or(self.stages.is_empty().then_some(self.tier))
     }
 
     fn scratch_bytes(&self) -> usize {

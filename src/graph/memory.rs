@@ -28,31 +28,38 @@ pub(super) struct Memory<'a> {
 }
 
 impl Memory<'_> {
-    /// Moves a view of a tensor to this run's address.
-    #[inline]
-    pub(super) fn locate(&self, tensor: usize, view: &mut RawView) {
-        let (first, initialised) = match &self.locations[tensor] {
-            &Location::Input(input) => {
-                match self.in_place_pairs.binary_search_by_key(&input, |pair| pair.0) {
-                    Ok(pair) => (self.outputs[self.in_place_pairs[pair].1].ptr, true),
-                    Err(held) => (self.inputs[input - held].ptr, true),
-                }
-            }
-            &Location::Output(output) => {
-                (self.outputs[output].ptr, self.outputs[output].initialised)
-            }
-            Location::Constant(pattern) => (core::ptr::from_ref(pattern).cast_mut().cast(), true),
-            // Scratch bytes are valid for every other dtype, so a plug-in needs no zeros.
-            &Location::Scratch(offset) => {
-                (self.scratch.element::<u8>(offset).cast(), view.spec.dtype() != DType::Bool)
-            }
+    /// Where a view of a tensor starts in this run.
+    #[inline(always)]
+    pub(super) fn address(&self, tensor: usize, view: &RawView) -> *mut u8 {
+        let first = match &self.locations[tensor] {
+            &Location::Input(input) if self.in_place_pairs.is_empty() => self.inputs[input].ptr,
+            &Location::Input(input) => self.input_among_pairs(input),
+            &Location::Output(output) => self.outputs[output].ptr,
+            Location::Constant(pattern) => core::ptr::from_ref(pattern).cast_mut().cast(),
+            &Location::Scratch(offset) => self.scratch.element::<u8>(offset).cast(),
         };
-        (view.ptr, view.initialised) = (first.wrapping_add(view.ptr.addr()), initialised);
+        first.wrapping_add(view.ptr.addr())
     }
 
+    fn input_among_pairs(&self, input: usize) -> *mut u8 {
+        match self.in_place_pairs.binary_search_by_key(&input, |pair| pair.0) {
+            Ok(pair) => self.outputs[self.in_place_pairs[pair].1].ptr,
+            Err(held) => self.inputs[input - held].ptr,
+        }
+    }
+
+    /// Whether a tensor holds values of a dtype before it is written.
+    pub(super) fn is_initialised(&self, tensor: usize, dtype: DType) -> bool {
+        match self.locations[tensor] {
+            Location::Output(output) => self.outputs[output].initialised,
+            // Scratch bytes are valid for every other dtype, so a plug-in needs no zeros.
+            _ => dtype != DType::Bool,
+        }
+    }
+
+    /// For the built-in backend, which reads no output.
     pub(super) fn view(&self, node: &Node, index: usize) -> RawView {
-        let mut view = node.views[index].clone();
-        self.locate(node.tensors[index], &mut view);
-        view
+        let view = &node.views[index];
+        RawView { ptr: self.address(node.tensors[index], view), ..view.clone() }
     }
 }

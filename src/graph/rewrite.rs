@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use smallvec::SmallVec;
 
 use super::draft::Draft;
-use super::group::LEAST_FUSED;
+use super::group::{LEAST_FUSED, is_matrix_turn};
 use super::node::{Access, Home, Node};
 use super::tiles::LEAST_ROW_BYTES;
 use super::unit::MAX_VIEWS;
@@ -273,12 +273,13 @@ fn has_long_rows(spec: &Spec) -> bool {
     spec.is_contiguous() || row_len(spec) * spec.dtype().size() >= LEAST_ROW_BYTES
 }
 
-/// Whether a view of a tensor with `len` elements is another order of them all, or a part that has rows.
+/// Whether a view of a tensor with `len` elements keeps their rows, or is a simple transposition of them all.
 fn is_worth_sinking(view: &Spec, len: usize) -> bool {
     let repeats =
         view.shape().iter().zip(view.strides()).any(|(&len, &stride)| len > 1 && stride == 0);
-    let is_reordered = view.len() == len && !view.is_contiguous();
-    !repeats
-        && !view.is_empty()
-        && (is_reordered || (view.len() < len && row_len(view) >= LEAST_SUNK_ROW))
+    let is_turn =
+        || Spec::new(view.dtype(), view.shape()).is_ok_and(|dense| is_matrix_turn([view, &dense]));
+    let is_whole = view.len() == len;
+    !(repeats || view.is_empty() || (is_whole && view.is_contiguous()))
+        && (row_len(view) >= LEAST_SUNK_ROW || (is_whole && is_turn()))
 }

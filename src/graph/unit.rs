@@ -60,6 +60,9 @@ pub(super) fn units(
                 ))
             }
         };
+        if matches!(&kernel, UnitKernel::BuiltIn(planned) if planned.does_nothing()) {
+            continue;
+        }
         let mut unit = Unit { node, kernel, feed: None };
         for input in 0..unit.uncut_axes().map_or(0, |_| unit.node.inputs) {
             let (tensor, bytes) =

@@ -3,9 +3,11 @@
 use core::{mem::MaybeUninit, slice};
 
 use super::memory::Memory;
-use super::unit::{MAX_VIEWS, Unit};
+use super::node::Node;
+use super::unit::{MAX_VIEWS, Unit, UnitKernel};
 use crate::error::Result;
 use crate::kernels::program::OPERANDS;
+use crate::kernels::simd::Ptr;
 use crate::memory::try_collect;
 use crate::tensor::RawView;
 use crate::work::Call;
@@ -13,7 +15,33 @@ use crate::work::Call;
 /// The views of most lone steps. A kernel may need the stack that room for more would take.
 const FEW_VIEWS: usize = 4;
 
+/// The views of any formula or gradient of one.
+const MOST_READY: usize = 6;
+
 impl Unit {
+    /// Runs small work that needs no views, and returns whether it is that.
+    ///
+    /// # Safety
+    /// See [`Memory`].
+    #[inline]
+    pub(super) unsafe fn run_if_ready(&self, memory: &Memory<'_>) -> bool {
+        let (Node { views, tensors, inputs, .. }, UnitKernel::BuiltIn(kernel)) =
+            (&self.node, &self.kernel)
+        else {
+            return false;
+        };
+        let Some(ready) = kernel.ready().filter(|_| views.len() <= MOST_READY) else {
+            return false;
+        };
+        let mut addresses = [Ptr::NULL; MOST_READY];
+        for ((view, &tensor), address) in views.iter().zip(tensors).zip(&mut addresses) {
+            *address = Ptr::new(memory.address(tensor, view));
+        }
+        // SAFETY: these are where the views that were planned lie in this run.
+        unsafe { ready.run_at(&addresses, *inputs) };
+        true
+    }
+
     /// `call` has all but the views.
     ///
     /// # Safety
@@ -65,13 +93,12 @@ impl Unit {
         memory: &Memory<'_>,
         call: Call<'_>,
     ) -> Result<()> {
-        views
-            .iter_mut()
-            .zip(&self.node.tensors)
-            .for_each(|(view, &tensor)| memory.locate(tensor, view));
-        let (inputs, outputs) = views.split_at_mut(self.node.inputs);
-        // The earlier stages have written them.
-        inputs.iter_mut().for_each(|input| input.initialised = true);
+        for (index, (view, &tensor)) in views.iter_mut().zip(&self.node.tensors).enumerate() {
+            view.ptr = memory.address(tensor, view);
+            view.initialised =
+                index < self.node.inputs || memory.is_initialised(tensor, view.spec.dtype());
+        }
+        let (inputs, outputs) = views.split_at(self.node.inputs);
         let mut call = Call { inputs, outputs, ..call };
         self.kernel().run(&mut call)?;
         call.initialise_outputs();

@@ -20,6 +20,7 @@ pub(crate) use variants::{Listed, Variants};
 
 use crate::error::Result;
 use crate::kernels::loops::Machine;
+use crate::kernels::simd::Ptr;
 use crate::tensor::Specs;
 
 /// Receives each piece of a call's work in turn. Work is large, and returning it would cost more than a tiny call's
@@ -70,6 +71,10 @@ pub(crate) trait Work: BoxedWork + Send + Sync {
         0
     }
 
+    fn as_ready(&self) -> Option<&dyn Ready> {
+        None
+    }
+
     /// Whether an output may be the very tensor that an input is.
     fn may_overwrite(&self, _input: usize, _output: usize) -> bool {
         false
@@ -79,6 +84,13 @@ pub(crate) trait Work: BoxedWork + Send + Sync {
     fn useful_scratch_bytes(&self, _task: &Task<'_>) -> usize {
         0
     }
+}
+
+/// Small work that has chosen its kernel, and needs only its tensors' addresses.
+pub(crate) trait Ready {
+    /// # Safety
+    /// `tensors` must have the address of each input and then of each output, as [`Work::run`] would have their views.
+    unsafe fn run_at(&self, tensors: &[Ptr], inputs: usize);
 }
 
 /// Lets a plan keep work.

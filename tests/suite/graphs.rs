@@ -47,7 +47,7 @@ fn small_graphs_match_their_steps() {
 
 #[test]
 fn graphs_that_fuse_without_a_cap_match_their_steps() {
-    for_graphs(100, 20_000..40_000usize, &["fused)"], GraphCase::check);
+    for_graphs(80, 50_000..70_000usize, &["fused)"], GraphCase::check);
 }
 
 #[test]

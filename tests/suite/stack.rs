@@ -91,7 +91,7 @@ fn chains_fit_too() {
 
 #[test]
 fn graphs_fit_too() {
-    for (count, sizes) in [(200, 100..40_000usize), (6, 300_000..400_000)] {
+    for (count, sizes) in [(150, 100..70_000usize), (6, 300_000..400_000)] {
         for_all(("stack", count), count, sizes, GraphCase::generate, |case| {
             let (inputs, context) = (case.input_buffers(), threaded());
             let plan = on_small_stack(|| case.plan(&context)).unwrap();

@@ -15,6 +15,9 @@ def accelerate(graph: aidge_core.GraphView) -> list[aidge_core.Node]:
     For a meta-operator, the nodes inside it are moved and returned. Other nodes keep their
     backend, or get "cpu" if they have none. Set the graph's dtypes first, and its dimensions
     if they are known.
+
+    A later `graph.compile("cpu", ...)` or `graph.set_backend("cpu")` moves every node back. Name
+    "oplane" in those calls instead.
     """
     if not isinstance(graph, aidge_core.GraphView):
         raise TypeError(f"expected an aidge_core.GraphView, found {type(graph).__name__}")
@@ -34,7 +37,7 @@ def refusal(node: aidge_core.Node) -> str | None:
     op = node.get_operator()
     if op.backend() not in ("", "cpu", "oplane"):
         return f'the node is on the backend "{op.backend()}"'
-    if isinstance(op, aidge_core.MetaOperatorOp):
+    if _runs_inner_nodes(op):
         return "a meta-operator does not move itself; the nodes of its micro-graph may"
     return _native.refusal(op)
 
@@ -45,11 +48,30 @@ def _has_no_backend(op: aidge_core.Operator) -> bool:
     return not op.backend() and any(not output.backend for output in outputs)
 
 
+def _runs_inner_nodes(op: aidge_core.Operator) -> bool:
+    """A meta-operator with a kernel of its own never does."""
+    is_meta = isinstance(op, aidge_core.MetaOperatorOp)
+    return is_meta and op.get_impl() is None and op.type() != "LayerNorm"
+
+
 def _running_nodes(graph: aidge_core.GraphView) -> Iterator[aidge_core.Node]:
     for node in graph.get_ordered_nodes():
         op = node.get_operator()
-        # A meta-operator with a kernel of its own never runs the nodes inside it.
-        if isinstance(op, aidge_core.MetaOperatorOp) and op.get_impl() is None:
+        if _runs_inner_nodes(op):
             yield from _running_nodes(op.get_micro_graph())
         else:
             yield node
+
+
+def _borrow_stock_kernels() -> None:
+    """Lets a whole graph take the backend "oplane", by listing the stock kernels under it."""
+    for name in dir(aidge_core):
+        operator = name.removeprefix("get_keys_")
+        if operator != name and operator.endswith("Op"):
+            backends = getattr(aidge_core, name)()
+            if "cpu" in backends and "oplane" not in backends:
+                create = getattr(aidge_core, f"get_key_value_{operator}")("cpu")
+                getattr(aidge_core, f"register_{operator}")("oplane", create)
+
+
+_borrow_stock_kernels()

@@ -8,7 +8,7 @@
 namespace oplane_aidge {
 
 Accounting::Accounting(const Aidge::OperatorTensor &op, Kind kind, std::function<Attributes()> describe)
-    : ProdConso(op, isArithmetic(kind)), mTensorOp(op), mDescribe(std::move(describe)) {}
+    : ProdConso(op, isElementwise(kind)), mTensorOp(op), mDescribe(std::move(describe)) {}
 
 Aidge::Elts_t Accounting::getNbRequiredProtected(Aidge::IOIndex_t input) const {
   const Aidge::Elts_t whole = ProdConso::getNbRequiredProtected(input);

@@ -1,17 +1,13 @@
-// Reads the attributes of each Aidge operator in oplane's terms. Any of it may throw Unsupported.
+// Reads the attributes of Aidge's moves and poolings in oplane's terms. Any of it may throw Unsupported.
 #pragma once
 
-#include <aidge/operator/Add.hpp>
 #include <aidge/operator/AvgPooling.hpp>
 #include <aidge/operator/Cast.hpp>
 #include <aidge/operator/Concat.hpp>
-#include <aidge/operator/Div.hpp>
 #include <aidge/operator/GlobalAveragePooling.hpp>
 #include <aidge/operator/MaxPooling.hpp>
-#include <aidge/operator/Mul.hpp>
 #include <aidge/operator/Pad.hpp>
 #include <aidge/operator/Split.hpp>
-#include <aidge/operator/Sub.hpp>
 #include <aidge/operator/Transpose.hpp>
 #include <cstring>
 #include <limits>
@@ -185,9 +181,5 @@ inline Attributes describe(const Aidge::GlobalAveragePooling_Op &op) {
 }
 
 inline Attributes describe(const Aidge::Cast_Op &) { return {Kind::Cast}; }
-inline Attributes describe(const Aidge::Add_Op &) { return {Kind::Add}; }
-inline Attributes describe(const Aidge::Sub_Op &) { return {Kind::Sub}; }
-inline Attributes describe(const Aidge::Mul_Op &) { return {Kind::Mul}; }
-inline Attributes describe(const Aidge::Div_Op &) { return {Kind::Div}; }
 
 }  // namespace oplane_aidge

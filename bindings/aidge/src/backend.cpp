@@ -15,7 +15,7 @@ namespace {
 // set orders the locks by address, so that two nodes cannot wait for each other.
 std::vector<std::unique_lock<std::mutex>> lockGradients(const Aidge::OperatorTensor &op) {
   std::set<std::mutex *> mutexes;
-  for (Aidge::Tensor *input : dataInputs(op)) mutexes.insert(&input->grad()->impl()->mutex());
+  for (Aidge::Tensor *input : differentiatedInputs(op)) mutexes.insert(&input->grad()->impl()->mutex());
   std::vector<std::unique_lock<std::mutex>> locks;
   for (std::mutex *mutex : mutexes) locks.emplace_back(*mutex);
   return locks;
@@ -23,11 +23,12 @@ std::vector<std::unique_lock<std::mutex>> lockGradients(const Aidge::OperatorTen
 
 }  // namespace
 
-Backend::Backend(const Aidge::OperatorTensor &op, Kind kind, std::function<Attributes()> describe,
-                 std::shared_ptr<Aidge::OperatorImpl> stock)
+Backend::Backend(const Aidge::OperatorTensor &op, Kind kind, Formula formula,
+                 std::function<Attributes()> describe, std::shared_ptr<Aidge::OperatorImpl> stock)
     : OperatorImpl(op, kBackend),
       mTensorOp(op),
       mKind(kind),
+      mFormula(formula),
       mDescribe(std::move(describe)),
       mStock(std::move(stock)) {}
 
@@ -44,13 +45,14 @@ std::vector<Aidge::ImplSpec> Backend::getAvailableImplSpecs() const {
   std::vector<Aidge::ImplSpec> specs;
   for (const auto &[input, from] : dtypes()) {
     for (const auto &[output, to] : dtypes()) {
-      if (!hasKernel(mKind, from, to)) continue;
+      if (!hasKernel(mKind, mFormula, dataInputCount(mTensorOp), from, to)) continue;
       IOSpecs inputs, outputs(mOp.nbOutputs(), output);
       for (Aidge::IOIndex_t index = 0; index < mOp.nbInputs(); ++index) {
         const bool isAttribute = mOp.inputCategory(index) == Aidge::InputCategory::OptionalAttr;
         inputs.emplace_back(isAttribute ? Aidge::DataType::Any : input);
       }
       if (mKind == Kind::MaxPool) outputs.back() = Aidge::DataType::Int64;
+      if (mKind == Kind::Where) inputs.front() = Aidge::DataType::Boolean;
       specs.emplace_back(inputs, outputs);
     }
   }

@@ -14,8 +14,8 @@ inline constexpr char kBackend[] = "oplane";
 class Backend final : public Aidge::OperatorImpl {
  public:
   // `stock` may be null. It runs whatever becomes unsupported after the node has moved.
-  Backend(const Aidge::OperatorTensor &op, Kind kind, std::function<Attributes()> describe,
-          std::shared_ptr<Aidge::OperatorImpl> stock);
+  Backend(const Aidge::OperatorTensor &op, Kind kind, Formula formula,
+          std::function<Attributes()> describe, std::shared_ptr<Aidge::OperatorImpl> stock);
 
   void forward() override;
   void backward() override;
@@ -32,6 +32,7 @@ class Backend final : public Aidge::OperatorImpl {
 
   const Aidge::OperatorTensor &mTensorOp;
   const Kind mKind;
+  const Formula mFormula;
   const std::function<Attributes()> mDescribe;
   const std::shared_ptr<Aidge::OperatorImpl> mStock;
   PlanCache mForward;

@@ -20,6 +20,21 @@ Struct defaults() {
 
 const int64_t *orNull(const Ints &list) { return list.empty() ? nullptr : list.data(); }
 
+OplaneStatus reduction(decltype(&oplane_op_reduce_sum) create, const Attributes &op, OplaneOp **result) {
+  auto attrs = defaults<OplaneReduceAttrs>();
+  attrs.count = op.axes.size();
+  attrs.axes = orNull(op.axes);
+  attrs.keep_dims = op.keepDims;
+  attrs.rounding = op.rounding;
+  return create(&attrs, result);
+}
+
+OplaneStatus alongAxis(decltype(&oplane_op_softmax) create, const Attributes &op, OplaneOp **result) {
+  auto attrs = defaults<OplaneAxisAttrs>();
+  attrs.axis = op.axis;
+  return create(&attrs, result);
+}
+
 OplaneStatus createOp(const Call &call, OplaneOp **result) {
   const Attributes &op = call.op;
   switch (op.kind) {
@@ -68,10 +83,41 @@ OplaneStatus createOp(const Call &call, OplaneOp **result) {
       return (op.kind == Kind::AvgPool ? oplane_op_avg_pool : oplane_op_max_pool)(&attrs, result);
     }
     case Kind::Cast: return oplane_op_cast(result);
-    case Kind::Add: return oplane_op_add(result);
-    case Kind::Sub: return oplane_op_sub(result);
-    case Kind::Mul: return oplane_op_mul(result);
-    case Kind::Div: return oplane_op_div(result);
+    case Kind::Elementwise: return op.formula(result);
+    case Kind::LeakyRelu: return oplane_op_leaky_relu(op.coefficient, result);
+    case Kind::Clip: return oplane_op_clip(result);
+    case Kind::Where: return oplane_op_where(result);
+    case Kind::ReduceSum: return reduction(oplane_op_reduce_sum, op, result);
+    case Kind::ReduceMean: return reduction(oplane_op_reduce_mean, op, result);
+    case Kind::ReduceMax: return reduction(oplane_op_reduce_max, op, result);
+    case Kind::ReduceMin: return reduction(oplane_op_reduce_min, op, result);
+    case Kind::ArgMax: return reduction(oplane_op_arg_max, op, result);
+    case Kind::Softmax: return alongAxis(oplane_op_softmax, op, result);
+    case Kind::LogSoftmax: return alongAxis(oplane_op_log_softmax, op, result);
+    case Kind::Gather: return alongAxis(oplane_op_gather, op, result);
+    case Kind::LayerNorm:
+    case Kind::GroupNorm: {
+      auto attrs = defaults<OplaneNormAttrs>();
+      attrs.count = op.axes.size();
+      attrs.axes = orNull(op.axes);
+      attrs.groups = op.kind == Kind::GroupNorm ? op.sizes.front() : 0;
+      attrs.epsilon = &op.coefficient;
+      attrs.has_weight = attrs.has_bias = 1;
+      attrs.channels_last = op.channelsLast;
+      return (op.kind == Kind::LayerNorm ? oplane_op_layer_norm : oplane_op_group_norm)(&attrs, result);
+    }
+    case Kind::Resize: {
+      auto attrs = defaults<OplaneResizeAttrs>();
+      attrs.count = op.sizes.size();
+      attrs.sizes = orNull(op.sizes);
+      attrs.cubic_coefficient = &op.coefficient;
+      attrs.exclude_outside = &op.excludeOutside;
+      attrs.mode = op.mode;
+      attrs.coordinates = op.coordinates;
+      attrs.antialias = op.antialias;
+      attrs.channels_last = op.channelsLast;
+      return oplane_op_resize(&attrs, result);
+    }
   }
   throw std::logic_error("unknown kind of operator");
 }
@@ -99,9 +145,12 @@ bool samePlan(const Call &a, const Call &b) {
   const auto fields = [](const Attributes &op) {
     // The binding stops compiling if a field is added and left out here.
     const auto &[kind, axis, axes, before, after, sizes, kernel, strides, dilations, fill, mode,
-                 rounding, indices, ceilMode, channelsLast] = op;
+                 rounding, indices, ceilMode, channelsLast, formula, coefficient,
+                 coordinates, excludeOutside, keepDims, antialias, operands] = op;
+    // The operands are among the call's inputs.
     return std::tie(kind, axis, axes, before, after, sizes, kernel, strides, dilations, fill, mode,
-                    rounding, indices, ceilMode, channelsLast);
+                    rounding, indices, ceilMode, channelsLast, formula, coefficient,
+                    coordinates, excludeOutside, keepDims, antialias);
   };
   return fields(a.op) == fields(b.op) && a.pass == b.pass && sameLayouts(a.inputs, b.inputs) &&
          sameLayouts(a.outputs, b.outputs);
@@ -114,13 +163,21 @@ void View::narrow(size_t axis, int64_t start, int64_t length) {
   shape[axis] = length;
 }
 
-bool hasKernel(Kind kind, DLDataType input, DLDataType output) {
+bool hasKernel(Kind kind, Formula formula, size_t count, DLDataType input, DLDataType output) {
   // Every kind takes one element in three axes to the same.
   Attributes op{kind};
   if (kind == Kind::Pad) op.axes = op.before = op.after = {0};
+  if (kind == Kind::ArgMax) op.axes = {0};
   op.sizes = {1};
-  const auto one = [](DLDataType dtype) { return View{nullptr, dtype, {1, 1, 1}, {1, 1, 1}}; };
-  const std::vector<View> inputs(isArithmetic(kind) ? 2 : 1, one(input));
+  op.formula = formula;
+  op.keepDims = true;
+  const auto one = [](DLDataType dtype, size_t rank = 3) {
+    return View{nullptr, dtype, Ints(rank, 1), Ints(rank, 1)};
+  };
+  std::vector<View> inputs(kind == Kind::Clip ? 3 : kind == Kind::Concat ? 1 : count, one(input));
+  if (kind == Kind::Where) inputs[0] = one(kBool);
+  if (kind == Kind::Gather) inputs.push_back(one({kDLInt, 64, 1}, 1));
+  if (kind == Kind::GroupNorm) inputs[1] = inputs[2] = one(input, 1);
   try {
     return PlanCache().prepare({op, OPLANE_FORWARD, inputs, {one(output)}});
   } catch (const Unsupported &) {

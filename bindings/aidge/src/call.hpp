@@ -21,16 +21,25 @@ struct View {
   char *data;
   DLDataType dtype;
   Ints shape, strides;
+  // Set if the elements are an attribute's, which no tensor holds.
+  std::shared_ptr<void> owner{};
 
   // Keeps `length` elements of `axis`, from `start`.
   void narrow(size_t axis, int64_t start, int64_t length);
 };
 
-enum class Kind { Pad, Concat, Split, Transpose, AvgPool, MaxPool, Cast, Add, Sub, Mul, Div };
+enum class Kind {
+  Pad, Concat, Split, Transpose, AvgPool, MaxPool, Cast, Elementwise, LeakyRelu, Clip, Where,
+  ReduceSum, ReduceMean, ReduceMax, ReduceMin, ArgMax, Softmax, LogSoftmax, LayerNorm, GroupNorm,
+  Gather, Resize
+};
 
-inline bool isArithmetic(Kind kind) {
-  return kind == Kind::Add || kind == Kind::Sub || kind == Kind::Mul || kind == Kind::Div;
+inline bool isElementwise(Kind kind) {
+  return kind == Kind::Elementwise || kind == Kind::LeakyRelu || kind == Kind::Clip || kind == Kind::Where;
 }
+
+// Makes an elementwise operator that has no attributes.
+using Formula = OplaneStatus (*)(OplaneOp **);
 
 // An operator. Each kind reads the fields that its struct in oplane.h has.
 struct Attributes {
@@ -41,6 +50,13 @@ struct Attributes {
   uint64_t fill = 0;
   int32_t mode = 0, rounding = 0, indices = 0;
   bool ceilMode = false, channelsLast = false;
+  Formula formula = nullptr;
+  // LeakyRelu's slope, a norm's epsilon, or Resize's cubic coefficient.
+  double coefficient = 0;
+  int32_t coordinates = 0, excludeOutside = 0;
+  bool keepDims = false, antialias = false;
+  // Inputs of oplane's operator that are attributes of Aidge's. They follow the others.
+  std::vector<View> operands{};
 };
 
 struct Call {
@@ -49,8 +65,11 @@ struct Call {
   std::vector<View> inputs, outputs;
 };
 
-// Whether a kernel is registered for this kind of operator and these dtypes.
-bool hasKernel(Kind kind, DLDataType input, DLDataType output);
+// DLPack before 0.8 has no name for it.
+inline constexpr DLDataType kBool{6, 8, 1};
+
+// Whether a kernel is registered for this operator, with so many data inputs, and these dtypes.
+bool hasKernel(Kind kind, Formula formula, size_t inputs, DLDataType input, DLDataType output);
 
 // Keeps the plan of the latest call, and remakes it when anything but the addresses changes.
 class PlanCache {

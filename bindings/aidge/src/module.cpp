@@ -2,18 +2,48 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <aidge/operator/Abs.hpp>
+#include <aidge/operator/Add.hpp>
+#include <aidge/operator/And.hpp>
+#include <aidge/operator/Ceil.hpp>
+#include <aidge/operator/Cos.hpp>
+#include <aidge/operator/Div.hpp>
+#include <aidge/operator/Equal.hpp>
+#include <aidge/operator/Erf.hpp>
+#include <aidge/operator/Exp.hpp>
+#include <aidge/operator/Floor.hpp>
+#include <aidge/operator/Greater.hpp>
+#include <aidge/operator/GreaterOrEqual.hpp>
+#include <aidge/operator/Less.hpp>
+#include <aidge/operator/LessOrEqual.hpp>
+#include <aidge/operator/Ln.hpp>
+#include <aidge/operator/Max.hpp>
+#include <aidge/operator/Min.hpp>
+#include <aidge/operator/Mul.hpp>
+#include <aidge/operator/Neg.hpp>
+#include <aidge/operator/Not.hpp>
+#include <aidge/operator/Pow.hpp>
+#include <aidge/operator/ReLU.hpp>
+#include <aidge/operator/Round.hpp>
+#include <aidge/operator/Sigmoid.hpp>
+#include <aidge/operator/Sin.hpp>
+#include <aidge/operator/Sqrt.hpp>
+#include <aidge/operator/Sub.hpp>
+#include <aidge/operator/Tanh.hpp>
 #include <map>
 #include <optional>
 
+#include "arithmetic.hpp"
 #include "attributes.hpp"
 #include "backend.hpp"
+#include "sampling.hpp"
 #include "translate.hpp"
 
 namespace oplane_aidge {
 namespace {
 
 // By operator type; each throws unless oplane can run the operator.
-std::map<std::string, void (*)(const Aidge::Operator &)> probes;
+std::map<std::string, std::function<void(const Aidge::Operator &)>> probes;
 
 // What the "cpu" backend would run: its own kernel, or the operator's generic one, or nothing.
 template <class Op, class Generic>
@@ -25,16 +55,41 @@ std::shared_ptr<Aidge::OperatorImpl> stockImpl(const Aidge::OperatorTensorWithIm
 }
 
 template <class Op>
-void registerOperator(Kind kind) {
-  Aidge::Registrar<Op>(kBackend, [kind](const Op &op) {
-    return std::make_shared<Backend>(op, kind, [&op] { return describe(op); }, stockImpl(op));
-  });
-  probes[Op::Type] = [](const Aidge::Operator &any) {
+void registerProbe(const std::string &type, std::function<Attributes(const Op &)> read) {
+  probes[type] = [read](const Aidge::Operator &any) {
     // A generic operator or a meta-operator can take any type's name.
     const auto *op = dynamic_cast<const Op *>(&any);
     if (!op) throw Unsupported("oplane does not have this operator");
-    probe(*op, describe(*op));
+    probe(*op, read(*op));
   };
+}
+
+template <class Op>
+void registerWith(Kind kind, Formula formula, std::function<Attributes(const Op &)> read) {
+  Aidge::Registrar<Op>(kBackend, [=](const Op &op) {
+    return std::make_shared<Backend>(op, kind, formula, [&op, read] { return read(op); }, stockImpl(op));
+  });
+  registerProbe(Op::Type, read);
+}
+
+template <class Op>
+void registerOperator(Kind kind) {
+  registerWith<Op>(kind, nullptr, [](const Op &op) { return describe(op); });
+}
+
+template <class Op>
+void registerFormula(Formula formula) {
+  registerWith<Op>(Kind::Elementwise, formula, [=](const Op &op) { return describeFormula(op, formula); });
+}
+
+void registerLayerNorm() {
+  using Meta = Aidge::MetaOperator_Op;
+  const auto create = [](const Meta &op) {
+    const auto stock = Aidge::Registrar<Meta>::create({"cpu", "LayerNorm"}).begin()->second(op);
+    return std::make_shared<Backend>(op, Kind::LayerNorm, nullptr, [&op] { return describeLayerNorm(op); }, stock);
+  };
+  Aidge::Registrar<Meta>({kBackend, "LayerNorm"}, {{Aidge::ImplSpec(), create}});
+  registerProbe<Meta>("LayerNorm", describeLayerNorm);
 }
 
 void registerOperators() {
@@ -44,10 +99,6 @@ void registerOperators() {
   registerOperator<Split_Op>(Kind::Split);
   registerOperator<Transpose_Op>(Kind::Transpose);
   registerOperator<Cast_Op>(Kind::Cast);
-  registerOperator<Add_Op>(Kind::Add);
-  registerOperator<Sub_Op>(Kind::Sub);
-  registerOperator<Mul_Op>(Kind::Mul);
-  registerOperator<Div_Op>(Kind::Div);
   registerOperator<AvgPooling_Op<1>>(Kind::AvgPool);
   registerOperator<AvgPooling_Op<2>>(Kind::AvgPool);
   registerOperator<AvgPooling_Op<3>>(Kind::AvgPool);
@@ -56,6 +107,48 @@ void registerOperators() {
   registerOperator<MaxPooling_Op<1>>(Kind::MaxPool);
   registerOperator<MaxPooling_Op<2>>(Kind::MaxPool);
   registerOperator<MaxPooling_Op<3>>(Kind::MaxPool);
+  registerOperator<LeakyReLU_Op>(Kind::LeakyRelu);
+  registerOperator<Clip_Op>(Kind::Clip);
+  registerOperator<Where_Op>(Kind::Where);
+  registerOperator<ReduceSum_Op>(Kind::ReduceSum);
+  registerOperator<ReduceMean_Op>(Kind::ReduceMean);
+  registerOperator<ReduceMax_Op>(Kind::ReduceMax);
+  registerOperator<ReduceMin_Op>(Kind::ReduceMin);
+  registerOperator<ArgMax_Op>(Kind::ArgMax);
+  registerOperator<Softmax_Op>(Kind::Softmax);
+  registerOperator<LogSoftmax_Op>(Kind::LogSoftmax);
+  registerOperator<InstanceNorm_Op>(Kind::GroupNorm);
+  registerOperator<Gather_Op>(Kind::Gather);
+  registerOperator<Resize_Op>(Kind::Resize);
+  registerLayerNorm();
+  registerFormula<Add_Op>(oplane_op_add);
+  registerFormula<Sub_Op>(oplane_op_sub);
+  registerFormula<Mul_Op>(oplane_op_mul);
+  registerFormula<Div_Op>(oplane_op_div);
+  registerFormula<Neg_Op>(oplane_op_neg);
+  registerFormula<Abs_Op>(oplane_op_abs);
+  registerFormula<Max_Op>(oplane_op_maximum);
+  registerFormula<Min_Op>(oplane_op_minimum);
+  registerFormula<Pow_Op>(oplane_op_pow);
+  registerFormula<Sqrt_Op>(oplane_op_sqrt);
+  registerFormula<Floor_Op>(oplane_op_floor);
+  registerFormula<Ceil_Op>(oplane_op_ceil);
+  registerFormula<Round_Op>(oplane_op_round);
+  registerFormula<ReLU_Op>(oplane_op_relu);
+  registerFormula<Exp_Op>(oplane_op_exp);
+  registerFormula<Ln_Op>(oplane_op_log);
+  registerFormula<Sin_Op>(oplane_op_sin);
+  registerFormula<Cos_Op>(oplane_op_cos);
+  registerFormula<Tanh_Op>(oplane_op_tanh);
+  registerFormula<Erf_Op>(oplane_op_erf);
+  registerFormula<Sigmoid_Op>(oplane_op_sigmoid);
+  registerFormula<Equal_Op>(oplane_op_equal);
+  registerFormula<Less_Op>(oplane_op_less);
+  registerFormula<LessOrEqual_Op>(oplane_op_less_equal);
+  registerFormula<Greater_Op>(oplane_op_greater);
+  registerFormula<GreaterOrEqual_Op>(oplane_op_greater_equal);
+  registerFormula<And_Op>(oplane_op_logical_and);
+  registerFormula<Not_Op>(oplane_op_logical_not);
 }
 
 // The backend's tensors are "cpu" tensors, so nothing is copied between it and stock nodes.

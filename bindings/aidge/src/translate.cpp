@@ -28,13 +28,6 @@ View layoutOf(Tensor &tensor) {
   return view;
 }
 
-View viewOf(Tensor &tensor) {
-  View view = layoutOf(tensor);
-  if (!tensor.impl()) throw std::runtime_error("a tensor has no backend, and so no data");
-  if (tensor.size() > 0) view.data = static_cast<char *>(tensor.impl()->rawPtr(tensor.implOffset()));
-  return view;
-}
-
 View gradientOf(Tensor &tensor) { return viewOf(*tensor.grad()); }
 
 template <class Tensors>
@@ -63,19 +56,41 @@ bool hasWindows(const Attributes &op) { return !op.kernel.empty(); }
 
 Call forwardWith(const OperatorTensor &op, const Attributes &attributes, View (*view)(Tensor &)) {
   Call call{attributes, OPLANE_FORWARD, viewsOf(dataInputs(op), view), viewsOf(op.getOutputs(), view)};
+  call.inputs.insert(call.inputs.end(), attributes.operands.begin(), attributes.operands.end());
   if (hasWindows(attributes)) skipBorder(attributes, call.inputs[0], call.outputs[0]);
   return call;
+}
+
+// What a backward pass reads besides the gradient.
+std::vector<View> savedFor(const OperatorTensor &op, const Attributes &attributes) {
+  switch (attributes.kind) {
+    case Kind::Softmax:
+    case Kind::LogSoftmax: return {viewOf(*op.getOutput(0))};
+    case Kind::Pad:
+    case Kind::Concat:
+    case Kind::Split:
+    case Kind::Transpose:
+    case Kind::AvgPool:
+    case Kind::Cast:
+    case Kind::ReduceSum:
+    case Kind::ReduceMean:
+    case Kind::Resize: return {};
+    default: return forwardCall(op, attributes).inputs;
+  }
 }
 
 // One call per gradient, because the outputs of a single call cannot share memory.
 std::vector<Call> oneCallPerGradient(const Call &whole) {
   std::vector<Call> calls;
-  if (isArithmetic(whole.op.kind)) {
-    calls.push_back({whole.op, OPLANE_BACKWARD_LEFT, whole.inputs, {whole.outputs[0]}});
-    calls.push_back({whole.op, OPLANE_BACKWARD_RIGHT, whole.inputs, {whole.outputs[1]}});
+  if (whole.op.kind != Kind::Concat) {
+    OplanePass pass = OPLANE_BACKWARD_OF_INPUT << (whole.op.kind == Kind::Where);
+    for (const View &gradient : whole.outputs) {
+      calls.push_back({whole.op, pass, whole.inputs, {gradient}});
+      pass <<= 1;
+    }
     return calls;
   }
-  // What is left is Concat. Validating it whole keeps the slices inside the gradient.
+  // Validating it whole keeps the slices inside the gradient.
   PlanCache().prepare(whole);
   const size_t axis = whole.op.axis + (whole.op.axis < 0 ? whole.inputs[0].shape.size() : 0);
   int64_t start = 0;
@@ -90,16 +105,21 @@ std::vector<Call> oneCallPerGradient(const Call &whole) {
 
 }  // namespace
 
+View viewOf(Tensor &tensor) {
+  View view = layoutOf(tensor);
+  if (!tensor.impl()) throw std::runtime_error("a tensor has no backend, and so no data");
+  if (tensor.size() > 0) view.data = static_cast<char *>(tensor.impl()->rawPtr(tensor.implOffset()));
+  return view;
+}
+
 const std::map<DataType, DLDataType> &dtypes() {
-  // DLPack before 0.8 has no name for it.
-  constexpr uint8_t boolCode = 6;
   static const std::map<DataType, DLDataType> known = {
       {DataType::Float16, {kDLFloat, 16, 1}}, {DataType::Float32, {kDLFloat, 32, 1}},
       {DataType::Float64, {kDLFloat, 64, 1}}, {DataType::Int8, {kDLInt, 8, 1}},
       {DataType::Int16, {kDLInt, 16, 1}},     {DataType::Int32, {kDLInt, 32, 1}},
       {DataType::Int64, {kDLInt, 64, 1}},     {DataType::UInt8, {kDLUInt, 8, 1}},
       {DataType::UInt16, {kDLUInt, 16, 1}},   {DataType::UInt32, {kDLUInt, 32, 1}},
-      {DataType::UInt64, {kDLUInt, 64, 1}},   {DataType::Boolean, {boolCode, 8, 1}}};
+      {DataType::UInt64, {kDLUInt, 64, 1}},   {DataType::Boolean, kBool}};
   return known;
 }
 
@@ -113,19 +133,33 @@ std::vector<Tensor *> dataInputs(const OperatorTensor &op) {
   return inputs;
 }
 
+std::vector<Tensor *> differentiatedInputs(const OperatorTensor &op) {
+  std::vector<Tensor *> inputs = dataInputs(op);
+  // Where's condition.
+  if (op.inputCategory(0) == Aidge::InputCategory::Attr) inputs.erase(inputs.begin());
+  return inputs;
+}
+
+size_t dataInputCount(const OperatorTensor &op) {
+  size_t count = 0;
+  for (Aidge::IOIndex_t index = 0; index < op.nbInputs(); ++index) {
+    count += op.inputCategory(index) != Aidge::InputCategory::OptionalAttr;
+  }
+  return count;
+}
+
 void probe(const OperatorTensor &op, const Attributes &attributes) {
-  const auto scalarLike = [](Tensor &tensor) { return View{nullptr, layoutOf(tensor).dtype, {}, {}}; };
-  const View output = scalarLike(*op.getOutput(0));
+  const DLDataType output = layoutOf(*op.getOutput(0)).dtype;
   bool shapesKnown = !op.getOutput(0)->isUndefined();
   for (Aidge::IOIndex_t index = 0; index < op.nbInputs(); ++index) {
     if (op.inputCategory(index) == Aidge::InputCategory::OptionalAttr) continue;
     const auto &input = op.getInput(index);
     shapesKnown = shapesKnown && input && !input->isUndefined();
     // An input with no backend is a placeholder, whose dtype means nothing yet.
-    if (!input || !input->impl()) continue;
-    // Transpose has every dtype pair that any operator but Cast has.
-    const Kind alike = attributes.kind == Kind::Cast ? Kind::Cast : Kind::Transpose;
-    PlanCache().prepare({{alike}, OPLANE_FORWARD, {scalarLike(*input)}, {output}});
+    if (!input || !input->impl() || op.inputCategory(index) == Aidge::InputCategory::Attr) continue;
+    if (!hasKernel(attributes.kind, attributes.formula, dataInputCount(op), layoutOf(*input).dtype, output)) {
+      throw Unsupported(oplane_last_error());
+    }
   }
   if (shapesKnown) PlanCache().prepare(forwardLayouts(op, attributes));
 }
@@ -139,14 +173,18 @@ Call forwardCall(const OperatorTensor &op, const Attributes &attributes) {
 }
 
 std::vector<Call> backwardCalls(const OperatorTensor &op, const Attributes &attributes) {
-  const auto inputs = dataInputs(op);
+  const Formula formula = attributes.formula;
+  const bool isStepped = formula == oplane_op_floor || formula == oplane_op_ceil || formula == oplane_op_round;
+  if (isStepped || !Aidge::isFloatingPoint(op.getOutput(0)->dtype())) {
+    throw Unsupported("oplane has no gradient for this result");
+  }
+  const auto inputs = differentiatedInputs(op);
   auto outputs = op.getOutputs();
   // The indices have no gradient.
   if (attributes.kind == Kind::MaxPool) outputs.resize(1);
-  Call call{attributes, OPLANE_BACKWARD, viewsOf(outputs, gradientOf), viewsOf(inputs, gradientOf)};
-  if (isArithmetic(attributes.kind) || attributes.kind == Kind::MaxPool) {
-    for (Tensor *input : inputs) call.inputs.push_back(viewOf(*input));
-  }
+  const OplanePass pass = attributes.kind == Kind::Clip ? OPLANE_BACKWARD_LEFT : OPLANE_BACKWARD;
+  Call call{attributes, pass, viewsOf(outputs, gradientOf), viewsOf(inputs, gradientOf)};
+  for (const View &saved : savedFor(op, attributes)) call.inputs.push_back(saved);
   if (hasWindows(attributes)) skipBorder(attributes, call.outputs[0], call.inputs[0]);
   const bool repeats = std::set<Tensor *>(inputs.begin(), inputs.end()).size() < inputs.size();
   return repeats ? oneCallPerGradient(call) : std::vector<Call>{call};

@@ -26,4 +26,12 @@ std::vector<Call> backwardCalls(const Aidge::OperatorTensor &op, const Attribute
 // The inputs that hold data, as opposed to attributes.
 std::vector<Aidge::Tensor *> dataInputs(const Aidge::OperatorTensor &op);
 
+// How many those are, connected or not.
+size_t dataInputCount(const Aidge::OperatorTensor &op);
+
+// Those of them that have a gradient.
+std::vector<Aidge::Tensor *> differentiatedInputs(const Aidge::OperatorTensor &op);
+
+View viewOf(Aidge::Tensor &tensor);
+
 }  // namespace oplane_aidge

@@ -34,11 +34,21 @@ def test_a_mixed_graph_gives_the_stock_outputs_and_gradients(scheduler):
     own = Graph(mixed, *MIXED_INPUTS, scheduler=scheduler).on_stock().accelerated()
     assert_close(own.forward(), stock.forward())
     assert_close(own.backward(), stock.backward())
-    types = ["Add", "Concat", "MaxPooling2D", "Mul", "Pad", "Transpose"]
+    types = ["Add", "Concat", "MaxPooling2D", "Mul", "Pad", "ReLU", "Sigmoid", "Transpose"]
     assert sorted(node.type() for node in own.moved) == types
     for node in own.view.get_nodes():
         assert (node.get_operator().backend() == "oplane") == (node in own.moved)
-    assert (own.plans_made(), own.stock_runs()) == (12, 0)
+    assert (own.plans_made(), own.stock_runs()) == (16, 0)
+
+
+def test_compiling_for_oplane_keeps_the_nodes_there():
+    stock = Graph(mixed, *MIXED_INPUTS).on_stock()
+    own = Graph(mixed, *MIXED_INPUTS).on_stock().accelerated()
+    own.view.compile("oplane", aidge.dtype.float32)
+    assert {node.get_operator().backend() for node in own.moved} == {"oplane"}
+    assert_close(own.forward(), stock.forward())
+    assert_close(own.backward(), stock.backward())
+    assert (own.plans_made(), own.stock_runs()) == (16, 0)
 
 
 def test_parallel_branches_add_to_one_gradient():
@@ -99,7 +109,7 @@ def test_a_graph_can_move_before_it_has_inputs():
     pool = aidge.PaddedAvgPooling2D([1, 1], padding_dims=[0, 1, 0, 1])
     view = aidge.sequential([pool, aidge.ReLU(), aidge.Identity(), aidge.Transpose()])
     moved = [node.type() for node in oplane_aidge.accelerate(view)]
-    assert moved == ["Pad", "AvgPooling2D", "Transpose"]
+    assert moved == ["Pad", "AvgPooling2D", "ReLU", "Transpose"]
     x = random(1, 1, 2, 3)
     (y,) = aidge.SequentialScheduler(view).forward(data=[aidge.Tensor(x)])
     assert_close([np.array(y)], [np.pad(x, [(0, 0)] * 3 + [(1, 1)]).clip(0).T], 0)
@@ -130,7 +140,9 @@ def ceil_pool():
             "rounding mode",
         ),
         (lambda: aidge.Concat(1, 0), random(4, dtype=np.complex64), "complex64"),
-        (aidge.ReLU, random(4), "does not have this operator"),
+        (aidge.Atan, random(4), "does not have this operator"),
+        (aidge.Round, random(4), "half to even"),
+        (lambda: aidge.Max(1), random(4), "two inputs"),
     ],
 )
 def test_what_oplane_cannot_honour_stays_on_the_stock_backend(make, x, reason):

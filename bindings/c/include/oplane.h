@@ -128,10 +128,14 @@ typedef struct {
 // Makes a backward pass add to its outputs, where the default overwrites every element.
 #define OPLANE_RUN_ACCUMULATE 1
 
+// Steps that feed one another, to be planned as one. Only one thread may use it at a time. A call
+// that fails leaves it usable.
+typedef struct OplaneGraph OplaneGraph;
+
 // An operator with its attributes, which it has copied. It is immutable.
 typedef struct OplaneOp OplaneOp;
 
-// One pass of an operator, validated for fixed dtypes, shapes and strides and bound to a kernel. It
+// One pass of an operator, or a graph, validated for fixed dtypes, shapes and strides and bound to a kernel. It
 // is immutable, and many threads may run it at once.
 typedef struct OplanePlan OplanePlan;
 
@@ -179,6 +183,34 @@ typedef struct OplaneNormAttrs {
   // Group norm only: non-zero takes the last axis as the channels, in place of the second.
   int64_t channels_last;
 } OplaneNormAttrs;
+
+// An input, a constant or a result in a graph, or a view of one.
+typedef size_t OplaneValue;
+
+// Which computation of an operator a plan is for.
+typedef int32_t OplanePass;
+
+// One worker's share of a run.
+typedef void (*OplaneWork)(void *closure, size_t worker);
+
+// Calls `work(closure, i)` for each i below `workers`, at the same time if it can, and returns once
+// every call that it made has. It must not throw or jump out. Skipping or repeating a call costs
+// time, but cannot change a result.
+typedef void (*OplaneParallelFor)(void *pool, size_t workers, OplaneWork work, void *closure);
+
+// The options of `oplane_plan_create` and `oplane_graph_plan`.
+typedef struct OplanePlanOptions {
+  // `sizeof(OplanePlanOptions)`.
+  size_t struct_size;
+  // Null or "cpu" for the SIMD kernels; "reference" for the slow scalar ones, to test against.
+  const char *backend;
+  // How many threads `parallel_for` has, the calling one included. Above 1 it must be given.
+  size_t threads;
+  // Spreads large runs over the host's threads. Null runs everything on the calling thread.
+  OplaneParallelFor parallel_for;
+  // Passed to `parallel_for`. It must be valid whenever the plan runs.
+  void *pool;
+} OplanePlanOptions;
 
 // The attributes of Pad.
 typedef struct OplanePadAttrs {
@@ -276,31 +308,6 @@ typedef struct OplaneAdaptivePoolAttrs {
   // The output's length on each pooled axis, which may exceed the input's.
   const int64_t *sizes;
 } OplaneAdaptivePoolAttrs;
-
-// Which computation of an operator a plan is for.
-typedef int32_t OplanePass;
-
-// One worker's share of a run.
-typedef void (*OplaneWork)(void *closure, size_t worker);
-
-// Calls `work(closure, i)` for each i below `workers`, at the same time if it can, and returns once
-// every call that it made has. It must not throw or jump out. Skipping or repeating a call costs
-// time, but cannot change a result.
-typedef void (*OplaneParallelFor)(void *pool, size_t workers, OplaneWork work, void *closure);
-
-// The options of `oplane_plan_create`.
-typedef struct OplanePlanOptions {
-  // `sizeof(OplanePlanOptions)`.
-  size_t struct_size;
-  // Null or "cpu" for the SIMD kernels; "reference" for the slow scalar ones, to test against.
-  const char *backend;
-  // How many threads `parallel_for` has, the calling one included. Above 1 it must be given.
-  size_t threads;
-  // Spreads large runs over the host's threads. Null runs everything on the calling thread.
-  OplaneParallelFor parallel_for;
-  // Passed to `parallel_for`. It must be valid whenever the plan runs.
-  void *pool;
-} OplanePlanOptions;
 
 // The attributes of Resize.
 typedef struct OplaneResizeAttrs {
@@ -465,6 +472,118 @@ OplaneStatus oplane_op_rms_norm(const struct OplaneNormAttrs *attrs, struct Opla
 // # Safety
 // `attrs` must hold what its comments say, and `result` must be writable.
 OplaneStatus oplane_op_group_norm(const struct OplaneNormAttrs *attrs, struct OplaneOp **result);
+
+// Makes an empty graph.
+//
+// # Safety
+// `result` must be writable.
+OplaneStatus oplane_graph_create(struct OplaneGraph **result);
+
+// Frees a graph. Its plans stay valid. Null is ignored.
+//
+// # Safety
+// `graph` must not be used again.
+void oplane_graph_destroy(struct OplaneGraph *graph);
+
+// Adds an input with the dtype, shape and strides of `like`, whose data is not looked at. A plan has
+// the inputs in the order that they were added.
+//
+// # Safety
+// `graph` must be live, `like` be as for `oplane_plan_create`, and `result` be writable.
+OplaneStatus oplane_graph_input(struct OplaneGraph *graph,
+                                const DLTensor *like,
+                                OplaneValue *result);
+
+// Adds a constant with no axes. `value` is rounded to a float dtype, and must be exact in any other.
+//
+// # Safety
+// `graph` must be live, and `result` writable.
+OplaneStatus oplane_graph_scalar(struct OplaneGraph *graph,
+                                 DLDataType dtype,
+                                 double value,
+                                 OplaneValue *result);
+
+// Adds one pass of `op` as a step, and sets each of its `results`. `outputs` has their dtypes and
+// shapes, as for `oplane_plan_create`. It may be null for a forward step with one result, whose dtype
+// is that of its data, or else the one that the operator must give.
+//
+// # Safety
+// `graph` and `op` must be live, and each array that is not null must have its count of entries.
+OplaneStatus oplane_graph_apply(struct OplaneGraph *graph,
+                                const struct OplaneOp *op,
+                                OplanePass pass,
+                                const OplaneValue *inputs,
+                                size_t input_count,
+                                const DLTensor *outputs,
+                                OplaneValue *results,
+                                size_t result_count);
+
+// A view with the same elements in row-major order, and another shape.
+//
+// # Safety
+// `graph` must be live, `shape` have `ndim` entries, and `result` be writable.
+OplaneStatus oplane_graph_reshape(struct OplaneGraph *graph,
+                                  OplaneValue value,
+                                  const int64_t *shape,
+                                  size_t ndim,
+                                  OplaneValue *result);
+
+// A view that repeats the elements to fill a shape, by NumPy's rules.
+//
+// # Safety
+// `graph` must be live, `shape` have `ndim` entries, and `result` be writable.
+OplaneStatus oplane_graph_broadcast(struct OplaneGraph *graph,
+                                    OplaneValue value,
+                                    const int64_t *shape,
+                                    size_t ndim,
+                                    OplaneValue *result);
+
+// A view whose axis `i` is axis `perm[i]`.
+//
+// # Safety
+// `graph` must be live, `perm` have `ndim` entries, and `result` be writable.
+OplaneStatus oplane_graph_permute(struct OplaneGraph *graph,
+                                  OplaneValue value,
+                                  const int64_t *perm,
+                                  size_t ndim,
+                                  OplaneValue *result);
+
+// A view of every `step`-th index from `start` up to `end` on an axis. A negative step takes them from
+// the last of that range down.
+//
+// # Safety
+// `graph` must be live, and `result` writable.
+OplaneStatus oplane_graph_slice(struct OplaneGraph *graph,
+                                OplaneValue value,
+                                int64_t axis,
+                                size_t start,
+                                size_t end,
+                                int64_t step,
+                                OplaneValue *result);
+
+// Sets a tensor's `dtype`, `ndim` and `shape` to those of a value. On entry, `ndim` says how many
+// lengths `shape` has room for.
+//
+// # Safety
+// `graph` must be live, and `tensor` and its shape writable.
+OplaneStatus oplane_graph_infer(const struct OplaneGraph *graph,
+                                OplaneValue value,
+                                DLTensor *tensor);
+
+// Plans the steps that `values` need. Each is written to one of `outputs`, which has its dtype and
+// shape, and any strides. The plan runs like any other, and asks for at most `max_scratch_bytes`:
+// `SIZE_MAX` sets no cap. Null `options` stands for the defaults.
+//
+// # Safety
+// `graph` must be live, both arrays must have `count` entries, and the rest is as for
+// `oplane_plan_create`.
+OplaneStatus oplane_graph_plan(struct OplaneGraph *graph,
+                               const OplaneValue *values,
+                               const DLTensor *outputs,
+                               size_t count,
+                               size_t max_scratch_bytes,
+                               const struct OplanePlanOptions *options,
+                               struct OplanePlan **result);
 
 // Makes a Pad.
 //
@@ -740,6 +859,13 @@ OplaneStatus oplane_plan_protected(const struct OplanePlan *plan,
                                    size_t input,
                                    size_t *elements);
 
+// Non-zero if a run may be given the very same tensor as this input and this output. Any such
+// pairs may be used together. It is 0 for null.
+//
+// # Safety
+// `plan` must be live.
+int32_t oplane_plan_may_overwrite(const struct OplanePlan *plan, size_t input, size_t output);
+
 // One line for people that tells the kernel, the dtype pair and the instruction set. The text lives
 // as long as the plan. It is "" for null.
 //
@@ -754,8 +880,8 @@ const char *oplane_plan_describe(const struct OplanePlan *plan);
 OplaneStatus oplane_op_resize(const struct OplaneResizeAttrs *attrs, struct OplaneOp **result);
 
 // Computes the outputs. The tensors must have the planned dtypes, shapes and strides. No output may
-// overlap another tensor, except that the forward output of an elementwise operator, a softmax or a
-// norm may be exactly one of its inputs. Null `options` stands for the defaults.
+// overlap another tensor, except that it may be exactly an input if `oplane_plan_may_overwrite` says
+// so, as it does of elementwise operators, softmax and the norms. Null `options` stands for the defaults.
 //
 // # Safety
 // `plan` must be live, each array must have its count of tensors, and each tensor must describe

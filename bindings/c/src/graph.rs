@@ -3,7 +3,9 @@
 use oplane::{Graph, Scalar, Spec, Value};
 
 use crate::dlpack::{DLDataType, DLTensor, convert_each};
-use crate::foreign::{Few, Growable, array, borrow, check_count, check_pointer, create, destroy, integer, with_room};
+use crate::foreign::{
+    Few, Growable, array, borrow, check_count, check_pointer, create, destroy, integer, with_room,
+};
 use crate::op::{OplaneOp, OplanePass, check_room, set_shape};
 use crate::plan::{OplanePlan, OplanePlanOptions};
 use crate::status::{OplaneStatus, Result, ensure, guard};
@@ -19,7 +21,11 @@ pub type OplaneValue = usize;
 ///
 /// # Safety
 /// `graph` must be null or live, and `result` null or writable.
-unsafe fn add(graph: *mut OplaneGraph, result: *mut OplaneValue, make: &dyn Fn(&Graph) -> Result<Value<'_>>) -> OplaneStatus {
+unsafe fn add(
+    graph: *mut OplaneGraph,
+    result: *mut OplaneValue,
+    make: &dyn Fn(&Graph) -> Result<Value<'_>>,
+) -> OplaneStatus {
     guard(|| {
         check_pointer(result, "result")?;
         // SAFETY: a live graph is readable, and null is refused.
@@ -34,7 +40,11 @@ unsafe fn add(graph: *mut OplaneGraph, result: *mut OplaneValue, make: &dyn Fn(&
 /// # Safety
 /// `first` must be null or have `count` entries.
 unsafe fn list<T: TryFrom<i64>>(first: *const i64, count: usize, name: &str) -> Result<Few<T>> {
-    ensure!(count <= oplane::MAX_RANK, OPLANE_ERROR_ARGUMENT, "{name} has {count} entries, expected at most 64");
+    ensure!(
+        count <= oplane::MAX_RANK,
+        OPLANE_ERROR_ARGUMENT,
+        "{name} has {count} entries, expected at most 64"
+    );
     // SAFETY: the caller lends the entries, and null is refused.
     unsafe { array(first, count, name) }?.iter().map(|&entry| integer(entry, name)).collect()
 }
@@ -65,7 +75,11 @@ pub unsafe extern "C" fn oplane_graph_destroy(graph: *mut OplaneGraph) {
 /// # Safety
 /// `graph` must be live, `like` be as for `oplane_plan_create`, and `result` be writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_input(graph: *mut OplaneGraph, like: *const DLTensor, result: *mut OplaneValue) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_input(
+    graph: *mut OplaneGraph,
+    like: *const DLTensor,
+    result: *mut OplaneValue,
+) -> OplaneStatus {
     // SAFETY: the graph and the tensor are readable, and `result` is writable.
     unsafe { add(graph, result, &|graph| Ok(graph.input(borrow(like, "like")?.spec()?))) }
 }
@@ -75,9 +89,16 @@ pub unsafe extern "C" fn oplane_graph_input(graph: *mut OplaneGraph, like: *cons
 /// # Safety
 /// `graph` must be live, and `result` writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_scalar(graph: *mut OplaneGraph, dtype: DLDataType, value: f64, result: *mut OplaneValue) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_scalar(
+    graph: *mut OplaneGraph,
+    dtype: DLDataType,
+    value: f64,
+    result: *mut OplaneValue,
+) -> OplaneStatus {
     // SAFETY: the graph is readable, and `result` is writable.
-    unsafe { add(graph, result, &|graph| Ok(graph.scalar(Scalar::from(value).cast(dtype.to_dtype()?)?))) }
+    unsafe {
+        add(graph, result, &|graph| Ok(graph.scalar(Scalar::from(value).cast(dtype.to_dtype()?)?)))
+    }
 }
 
 /// Adds one pass of `op` as a step, and sets each of its `results`. `outputs` has their dtypes and
@@ -108,13 +129,19 @@ pub unsafe extern "C" fn oplane_graph_apply(
             let value = graph.apply(op.0.clone(), &values);
             value.spec().map(|_| vec![value])
         } else {
-            let specs = convert_each(array(outputs, result_count, "outputs")?, "output", |output| output.spec())?;
+            let specs =
+                convert_each(array(outputs, result_count, "outputs")?, "output", |output| {
+                    output.spec()
+                })?;
             match backward {
                 None => graph.apply_as(&op.0, &values, &specs),
                 Some(backward) => graph.apply_as(&backward, &values, &specs),
             }
         };
-        made?.into_iter().enumerate().for_each(|(index, value)| results.add(index).write(value.id()));
+        made?
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, value)| results.add(index).write(value.id()));
         Ok(())
     })
 }
@@ -124,9 +151,19 @@ pub unsafe extern "C" fn oplane_graph_apply(
 /// # Safety
 /// `graph` must be live, `shape` have `ndim` entries, and `result` be writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_reshape(graph: *mut OplaneGraph, value: OplaneValue, shape: *const i64, ndim: usize, result: *mut OplaneValue) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_reshape(
+    graph: *mut OplaneGraph,
+    value: OplaneValue,
+    shape: *const i64,
+    ndim: usize,
+    result: *mut OplaneValue,
+) -> OplaneStatus {
     // SAFETY: the graph and the shape are readable, and `result` is writable.
-    unsafe { add(graph, result, &|graph| Ok(graph.value(value).reshape(list::<usize>(shape, ndim, "shape")?))) }
+    unsafe {
+        add(graph, result, &|graph| {
+            Ok(graph.value(value).reshape(list::<usize>(shape, ndim, "shape")?))
+        })
+    }
 }
 
 /// A view that repeats the elements to fill a shape, by NumPy's rules.
@@ -134,9 +171,19 @@ pub unsafe extern "C" fn oplane_graph_reshape(graph: *mut OplaneGraph, value: Op
 /// # Safety
 /// `graph` must be live, `shape` have `ndim` entries, and `result` be writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_broadcast(graph: *mut OplaneGraph, value: OplaneValue, shape: *const i64, ndim: usize, result: *mut OplaneValue) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_broadcast(
+    graph: *mut OplaneGraph,
+    value: OplaneValue,
+    shape: *const i64,
+    ndim: usize,
+    result: *mut OplaneValue,
+) -> OplaneStatus {
     // SAFETY: the graph and the shape are readable, and `result` is writable.
-    unsafe { add(graph, result, &|graph| Ok(graph.value(value).broadcast(list::<usize>(shape, ndim, "shape")?))) }
+    unsafe {
+        add(graph, result, &|graph| {
+            Ok(graph.value(value).broadcast(list::<usize>(shape, ndim, "shape")?))
+        })
+    }
 }
 
 /// A view whose axis `i` is axis `perm[i]`.
@@ -144,9 +191,19 @@ pub unsafe extern "C" fn oplane_graph_broadcast(graph: *mut OplaneGraph, value: 
 /// # Safety
 /// `graph` must be live, `perm` have `ndim` entries, and `result` be writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_permute(graph: *mut OplaneGraph, value: OplaneValue, perm: *const i64, ndim: usize, result: *mut OplaneValue) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_permute(
+    graph: *mut OplaneGraph,
+    value: OplaneValue,
+    perm: *const i64,
+    ndim: usize,
+    result: *mut OplaneValue,
+) -> OplaneStatus {
     // SAFETY: the graph and the axes are readable, and `result` is writable.
-    unsafe { add(graph, result, &|graph| Ok(graph.value(value).permute(list::<isize>(perm, ndim, "perm")?))) }
+    unsafe {
+        add(graph, result, &|graph| {
+            Ok(graph.value(value).permute(list::<isize>(perm, ndim, "perm")?))
+        })
+    }
 }
 
 /// A view of every `step`-th index from `start` up to `end` on an axis. A negative step takes them from
@@ -155,13 +212,22 @@ pub unsafe extern "C" fn oplane_graph_permute(graph: *mut OplaneGraph, value: Op
 /// # Safety
 /// `graph` must be live, and `result` writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_slice(graph: *mut OplaneGraph, value: OplaneValue, axis: i64, start: usize, end: usize, step: i64, result: *mut OplaneValue) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_slice(
+    graph: *mut OplaneGraph,
+    value: OplaneValue,
+    axis: i64,
+    start: usize,
+    end: usize,
+    step: i64,
+    result: *mut OplaneValue,
+) -> OplaneStatus {
     // SAFETY: the graph is readable, and `result` is writable.
     unsafe {
         add(graph, result, &|graph| {
             let (axis, step) = (integer(axis, "axis")?, integer::<isize>(step, "step")?);
             let range = graph.value(value).slice(axis, start..end);
-            Ok(if step < 0 { range.reverse(axis) } else { range }.step_by(axis, step.unsigned_abs()))
+            Ok(if step < 0 { range.reverse(axis) } else { range }
+                .step_by(axis, step.unsigned_abs()))
         })
     }
 }
@@ -172,7 +238,11 @@ pub unsafe extern "C" fn oplane_graph_slice(graph: *mut OplaneGraph, value: Opla
 /// # Safety
 /// `graph` must be live, and `tensor` and its shape writable.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_graph_infer(graph: *const OplaneGraph, value: OplaneValue, tensor: *mut DLTensor) -> OplaneStatus {
+pub unsafe extern "C" fn oplane_graph_infer(
+    graph: *const OplaneGraph,
+    value: OplaneValue,
+    tensor: *mut DLTensor,
+) -> OplaneStatus {
     // SAFETY: the graph is readable, and the tensor is writable and checked to have room.
     guard(|| unsafe {
         let spec = borrow(graph, "graph")?.0.value(value).spec()?;
@@ -207,9 +277,12 @@ pub unsafe extern "C" fn oplane_graph_plan(
             let graph = &mut (*graph).0;
             *graph = std::mem::take(graph).max_scratch_bytes(max_scratch_bytes);
             let context = Growable::read_or_default(options, "options")?.to_context()?;
-            let specs: Few<Spec> = convert_each(array(outputs, count, "outputs")?, "output", |output| output.spec())?;
+            let specs: Few<Spec> =
+                convert_each(array(outputs, count, "outputs")?, "output", |output| output.spec())?;
             let mut written = with_room(count)?;
-            written.extend(array(values, count, "values")?.iter().map(|&id| graph.value(id)).zip(specs));
+            written.extend(
+                array(values, count, "values")?.iter().map(|&id| graph.value(id)).zip(specs),
+            );
             Ok(OplanePlan::new(graph.plan(&context, &written)?))
         })
     }

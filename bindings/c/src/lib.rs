@@ -12,7 +12,10 @@ mod resize;
 mod run;
 mod status;
 
-pub use {attrs::*, axes::*, dlpack::*, graph::*, op::*, parallel::*, plan::*, resize::*, run::*, status::*};
+pub use {
+    attrs::*, axes::*, dlpack::*, graph::*, op::*, parallel::*, plan::*, resize::*, run::*,
+    status::*,
+};
 
 /// The library's version, such as "0.1.0".
 #[unsafe(no_mangle)]

@@ -36,7 +36,13 @@ impl OplaneOp {
         Self(AnyOperator::new(op))
     }
 
-    pub(crate) fn plan(&self, pass: OplanePass, context: &Context, inputs: &[Spec], outputs: &[Spec]) -> Result<Plan> {
+    pub(crate) fn plan(
+        &self,
+        pass: OplanePass,
+        context: &Context,
+        inputs: &[Spec],
+        outputs: &[Spec],
+    ) -> Result<Plan> {
         Ok(match self.backward(pass)? {
             None => context.plan(&self.0, inputs, outputs),
             Some(backward) => context.plan(&backward, inputs, outputs),
@@ -247,7 +253,7 @@ pub unsafe extern "C" fn oplane_op_infer_shapes(
         }
         for (index, shape) in shapes.iter().enumerate() {
             // SAFETY: the output exists, and its shape has room.
-unsafe { set_shape(outputs.add(index), shape) };
+            unsafe { set_shape(outputs.add(index), shape) };
         }
         Ok(())
     })

@@ -156,9 +156,15 @@ pub unsafe extern "C" fn oplane_plan_protected(
 /// # Safety
 /// `plan` must be live.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn oplane_plan_may_overwrite(plan: *const OplanePlan, input: usize, output: usize) -> i32 {
+pub unsafe extern "C" fn oplane_plan_may_overwrite(
+    plan: *const OplanePlan,
+    input: usize,
+    output: usize,
+) -> i32 {
     // SAFETY: a live plan is readable, and null is refused.
-    unsafe { borrow(plan, "plan") }.is_ok_and(|handle| handle.plan.may_overwrite(input, output)).into()
+    unsafe { borrow(plan, "plan") }
+        .is_ok_and(|handle| handle.plan.may_overwrite(input, output))
+        .into()
 }
 
 /// One line for people that tells the kernel, the dtype pair and the instruction set. The text lives

@@ -71,9 +71,12 @@ unsafe fn run(
     let mut views: Few<View<'_>> = convert_each(inputs, "input", |input| unsafe { input.view() })?;
     let mut pairs = Few::<(usize, usize)>::new();
     for (output, tensor) in outputs.iter().enumerate() {
-        let first = tensor.first().map_err(|failure| failure.within(format_args!("output {output}")))?;
+        let first =
+            tensor.first().map_err(|failure| failure.within(format_args!("output {output}")))?;
         let is_it = |&input: &usize| {
-            views[input].as_ptr() == first.cast_const() && plan.may_overwrite(input, output) && views[input].spec() == plan.inputs()[input]
+            views[input].as_ptr() == first.cast_const()
+                && plan.may_overwrite(input, output)
+                && views[input].spec() == plan.inputs()[input]
         };
         if let Some(input) = (0..views.len()).find(is_it)
             && let Err(place) = pairs.binary_search_by_key(&input, |pair| pair.0)
@@ -92,7 +95,10 @@ unsafe fn run(
     }
     check_disjoint(&views, &targets).map_err(|error| match pairs.is_empty() {
         true => error.into(),
-        false => Failure::new(crate::OPLANE_ERROR_LAYOUT, "an output that is written in place overlaps another input"),
+        false => Failure::new(
+            crate::OPLANE_ERROR_LAYOUT,
+            "an output that is written in place overlaps another input",
+        ),
     })?;
     let options = RunOptions::new().accumulate(accumulate).in_place_pairs(&pairs);
     let mut lend = |most: usize| match lent.scratch_bytes.min(most) {

@@ -7,8 +7,8 @@ use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use smallvec::{Array, SmallVec};
 
 use crate::array::{array, copy_of, view};
-use crate::trace::Tracer;
 use crate::error::{no_memory, wrong_type, wrong_value};
+use crate::trace::Tracer;
 
 /// Off the heap for any usual rank or number of tensors.
 pub type List<T> = SmallVec<[T; 8]>;
@@ -107,7 +107,11 @@ pub fn integers<T: TryFrom<i64>>(object: Arg<'_, '_>, name: &str) -> PyResult<Li
 
 /// One integer for each of `count` axes, or one for them all.
 #[inline]
-pub fn per_axis<T: TryFrom<i64> + Copy>(object: Arg<'_, '_>, name: &str, count: usize) -> PyResult<List<T>> {
+pub fn per_axis<T: TryFrom<i64> + Copy>(
+    object: Arg<'_, '_>,
+    name: &str,
+    count: usize,
+) -> PyResult<List<T>> {
     match is_sequence(object) {
         true => integers(object, name),
         false => Ok(List::from_elem(integer(object, name)?, count)),
@@ -125,13 +129,18 @@ fn amounts<T: TryFrom<i64> + Copy>(item: Arg<'_, '_>) -> PyResult<(T, T)> {
 
 /// The padding of `count` pooled axes: a pair or an amount for each, or one amount for all.
 pub fn window_pads(pads: Arg<'_, '_>, count: usize) -> PyResult<List<(usize, usize)>> {
-    if is_sequence(pads) { each(pads, "pads", amounts) } else { Ok(List::from_elem(amounts(pads)?, count)) }
+    if is_sequence(pads) {
+        each(pads, "pads", amounts)
+    } else {
+        Ok(List::from_elem(amounts(pads)?, count))
+    }
 }
 
 /// The widths of `rank` axes, in any of the forms that `numpy.pad` takes.
 pub fn pad_widths(pads: Arg<'_, '_>, rank: usize) -> PyResult<List<(isize, isize)>> {
     let is_nested = is_sequence(pads) && pads.get_item(0).map_or(true, |first| is_sequence(&first));
-    let widths = if is_nested { each(pads, "pads", amounts)? } else { List::from_elem(amounts(pads)?, 1) };
+    let widths =
+        if is_nested { each(pads, "pads", amounts)? } else { List::from_elem(amounts(pads)?, 1) };
     Ok(if let [all] = widths[..] { List::from_elem(all, rank) } else { widths })
 }
 
@@ -161,7 +170,6 @@ pub fn choice<T: Copy>(found: &str, name: &str, options: &[(&str, T)]) -> PyResu
         wrong_value(name, format_args!("{found:?}"), format_args!("one of {names:?}"))
     })
 }
-
 
 /// A number, without rounding: integers stay integers, and NumPy scalars keep their bits.
 pub fn number(object: Arg<'_, '_>, name: &str) -> PyResult<Scalar> {

@@ -50,7 +50,10 @@ fn kind_of<'a, 'py>(object: Arg<'a, 'py>) -> PyResult<Kind<'a, 'py>> {
         Kind::Tensor
     } else if let Ok(tuple) = object.cast_exact() {
         Kind::Tuple(tuple)
-    } else if object.is_exact_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>() || object.is_none() {
+    } else if object.is_exact_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyInt>()
+        || object.is_none()
+    {
         Kind::Static
     } else if let Ok(list) = object.cast_exact() {
         Kind::List(list)
@@ -66,7 +69,9 @@ fn kind_of<'a, 'py>(object: Arg<'a, 'py>) -> PyResult<Kind<'a, 'py>> {
 impl<'py> Arguments<'py> {
     pub fn add(&mut self, object: Arg<'_, 'py>, depth: usize) -> PyResult<()> {
         if depth > MOST_NESTED {
-            return Err(PyValueError::new_err(format!("an argument is nested more than {MOST_NESTED} deep")));
+            return Err(PyValueError::new_err(format!(
+                "an argument is nested more than {MOST_NESTED} deep"
+            )));
         }
         match kind_of(object)? {
             Kind::Tensor => {
@@ -85,7 +90,9 @@ impl<'py> Arguments<'py> {
             }
             Kind::Dict(items) => {
                 self.add_tag(Tag::Dict, items.len());
-                items.iter().try_for_each(|(name, item)| self.add_object(&name).and_then(|()| self.add(&item, depth + 1)))?;
+                items.iter().try_for_each(|(name, item)| {
+                    self.add_object(&name).and_then(|()| self.add(&item, depth + 1))
+                })?;
             }
             // Bits tell the two zeros apart, and find a NaN again.
             Kind::Static => match object.cast_exact::<PyFloat>() {
@@ -105,7 +112,13 @@ impl<'py> Arguments<'py> {
     }
 
     fn add_object(&mut self, object: Arg<'_, 'py>) -> PyResult<()> {
-        object.hash().map_err(|_| wrong_type("argument", object, "an array, a tuple, a list, a dict, or something hashable"))?;
+        object.hash().map_err(|_| {
+            wrong_type(
+                "argument",
+                object,
+                "an array, a tuple, a list, a dict, or something hashable",
+            )
+        })?;
         self.add_tag(Tag::Object, 0);
         self.objects.extend([object.get_type().into_any(), object.clone()]);
         Ok(())
@@ -123,18 +136,29 @@ impl<'py> Arguments<'py> {
 
     pub fn key(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let words = PyBytes::new(py, bytemuck::cast_slice(&self.words)).into_any();
-        if self.objects.is_empty() { Ok(words) } else { (words, PyTuple::new(py, &self.objects)?).into_pyobject(py).map(Bound::into_any) }
+        if self.objects.is_empty() {
+            Ok(words)
+        } else {
+            (words, PyTuple::new(py, &self.objects)?).into_pyobject(py).map(Bound::into_any)
+        }
     }
 }
 
 /// An argument again, with the next of the `replacements` for each tensor in it.
-pub fn replaced<'py>(object: Arg<'_, 'py>, replacements: &mut dyn Iterator<Item = Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+pub fn replaced<'py>(
+    object: Arg<'_, 'py>,
+    replacements: &mut dyn Iterator<Item = Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
     let py = object.py();
-    let mut all = |items: &mut dyn Iterator<Item = Bound<'py, PyAny>>| items.map(|item| replaced(&item, replacements)).collect::<PyResult<Vec<_>>>();
+    let mut all = |items: &mut dyn Iterator<Item = Bound<'py, PyAny>>| {
+        items.map(|item| replaced(&item, replacements)).collect::<PyResult<Vec<_>>>()
+    };
     Ok(match kind_of(object)? {
         Kind::Tuple(items) => PyTuple::new(py, all(&mut items.iter())?)?.into_any(),
         Kind::List(items) => PyList::new(py, all(&mut items.iter())?)?.into_any(),
-        Kind::Dict(items) => items.keys().iter().zip(all(&mut items.values().iter())?).into_py_dict(py)?.into_any(),
+        Kind::Dict(items) => {
+            items.keys().iter().zip(all(&mut items.values().iter())?).into_py_dict(py)?.into_any()
+        }
         Kind::Tensor => replacements.next().unwrap_or_else(|| object.clone()),
         Kind::Static => object.clone(),
     })

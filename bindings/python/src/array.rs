@@ -9,9 +9,9 @@ use pyo3::{intern, prelude::*, sync::PyOnceLock, types::PyType};
 use smallvec::SmallVec;
 
 use crate::args::{List, collect, each};
-use crate::{dlpack, trace};
 use crate::dtype::{Descr, dtype_of, is_swapped, native};
 use crate::error::{raise, wrong_type, wrong_value};
+use crate::{dlpack, trace};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
@@ -35,7 +35,8 @@ fn foreign_array<'py>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<
     } else if object.hasattr(intern!(py, "__dlpack__"))? {
         dlpack::import(object, name)
     } else if has_array_interface(object)? {
-        let array = py.import(intern!(py, "numpy"))?.call_method1(intern!(py, "asarray"), (object,))?;
+        let array =
+            py.import(intern!(py, "numpy"))?.call_method1(intern!(py, "asarray"), (object,))?;
         // It may be a copy, so as `out` it could lose the result.
         Ok(array.call_method0(intern!(py, "view"))?.cast_into().inspect(freeze)?)
     } else {
@@ -47,7 +48,9 @@ fn foreign_array<'py>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<Array<
 fn has_array_interface(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     let (py, kind) = (object.py(), object.get_type());
     let interface = intern!(py, "__array_interface__");
-    Ok(kind.hasattr(interface)? || kind.hasattr(intern!(py, "__array__"))? || object.hasattr(interface)?)
+    Ok(kind.hasattr(interface)?
+        || kind.hasattr(intern!(py, "__array__"))?
+        || object.hasattr(interface)?)
 }
 
 /// Whether [`array`] is meant for it.
@@ -92,12 +95,16 @@ pub fn arrays<'py>(object: &Bound<'py, PyAny>, name: &str) -> PyResult<List<Arra
 #[inline]
 pub fn is_writable(array: &Array<'_>) -> bool {
     // SAFETY: this reads the header of a live array.
-    unsafe { (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags & NPY_ARRAY_WRITEABLE != 0 }
+    unsafe {
+        (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags & NPY_ARRAY_WRITEABLE != 0
+    }
 }
 
 pub fn freeze(array: &Array<'_>) {
     // SAFETY: this changes the header of a live array, as `setflags` would.
-    unsafe { (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags &= !NPY_ARRAY_WRITEABLE };
+    unsafe {
+        (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags &= !NPY_ARRAY_WRITEABLE
+    };
 }
 
 #[inline]
@@ -118,7 +125,12 @@ fn data(array: &Array<'_>) -> *mut u8 {
 #[inline]
 pub fn base<'a, 'py>(array: &'a Array<'py>) -> Option<pyo3::Borrowed<'a, 'py, PyAny>> {
     // SAFETY: this reads the header of a live array, which keeps its base alive.
-    unsafe { pyo3::Borrowed::from_ptr_or_opt(array.py(), (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).base) }
+    unsafe {
+        pyo3::Borrowed::from_ptr_or_opt(
+            array.py(),
+            (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).base,
+        )
+    }
 }
 
 /// Memory that an array is made over.
@@ -166,20 +178,35 @@ pub fn empty<'py>(descr: Descr<'py>, shape: &[usize]) -> PyResult<Array<'py>> {
 }
 
 /// A new array whose axes lie in memory in `order`, from the outermost in.
-pub fn empty_in_order<'py>(descr: Descr<'py>, shape: &[usize], order: &[usize]) -> PyResult<Array<'py>> {
+pub fn empty_in_order<'py>(
+    descr: Descr<'py>,
+    shape: &[usize],
+    order: &[usize],
+) -> PyResult<Array<'py>> {
     let (mut strides, mut stride) = (List::from_elem(0, shape.len()), descr.itemsize() as isize);
     for &axis in order.iter().rev() {
         (strides[axis], stride) = (stride, stride.wrapping_mul(shape[axis].max(1) as isize));
     }
     // SAFETY: with no address, NumPy allocates the memory, which these strides fill without gaps.
-    unsafe { new_array(descr, shape, Some(Borrowed { first: ptr::null_mut(), strides: Some(&strides), writable: false })) }
+    unsafe {
+        new_array(
+            descr,
+            shape,
+            Some(Borrowed { first: ptr::null_mut(), strides: Some(&strides), writable: false }),
+        )
+    }
 }
 
 /// An array over memory that `owner` keeps alive.
 ///
 /// # Safety
 /// That memory must hold every element.
-pub unsafe fn owned_by<'py>(owner: Bound<'py, PyAny>, descr: Descr<'py>, shape: &[usize], memory: Option<Borrowed<'_>>) -> PyResult<Array<'py>> {
+pub unsafe fn owned_by<'py>(
+    owner: Bound<'py, PyAny>,
+    descr: Descr<'py>,
+    shape: &[usize],
+    memory: Option<Borrowed<'_>>,
+) -> PyResult<Array<'py>> {
     let py = owner.py();
     // SAFETY: the array takes over the owner, and so its memory.
     unsafe {

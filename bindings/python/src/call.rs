@@ -56,7 +56,9 @@ impl Order {
             Self::Kept if like()?.ndim() == rank => {
                 let (mut axes, strides) = (List::from_iter(0..rank), like()?.strides());
                 // A broadcast axis has no place of its own, and goes outside.
-                axes.sort_by_key(|&axis| std::cmp::Reverse(strides[axis].unsigned_abs().wrapping_sub(1)));
+                axes.sort_by_key(|&axis| {
+                    std::cmp::Reverse(strides[axis].unsigned_abs().wrapping_sub(1))
+                });
                 Some(axes)
             }
             Self::Kept if !like()?.is_fortran_contiguous() => None,
@@ -101,7 +103,8 @@ impl<'a, 'py> Call<'a, 'py> {
         let outputs = match self.given_outputs()? {
             Some(outputs) => outputs,
             None => {
-                let (shapes, default) = (output_shapes(op, inputs)?, result_dtype(signature, inputs)?);
+                let (shapes, default) =
+                    (output_shapes(op, inputs)?, result_dtype(signature, inputs)?);
                 if let Some(tracer) = traced {
                     return self.record(&tracer, op, inputs, default, &shapes);
                 }
@@ -133,19 +136,29 @@ impl<'a, 'py> Call<'a, 'py> {
     fn tracer(&self, inputs: &[Array<'py>]) -> PyResult<Option<Bound<'py, Tracer>>> {
         let tracer = inputs.iter().find_map(Tracer::of);
         if tracer.is_some() && (self.out.is_some() || self.accumulate) {
-            return Err(PyTypeError::new_err("a step on traced values takes no out: return its result, and give out to the fused function"));
+            return Err(PyTypeError::new_err(
+                "a step on traced values takes no out: return its result, and give out to the fused function",
+            ));
         }
         Ok(tracer)
     }
 
     /// Adds a step to a graph, in place of running it.
     #[cold]
-    fn record(&self, tracer: &Bound<'py, Tracer>, op: &impl Operator, inputs: &[Array<'py>], default: Descr<'py>, shapes: &[impl AsRef<[usize]>]) -> Returned<'py> {
+    fn record(
+        &self,
+        tracer: &Bound<'py, Tracer>,
+        op: &impl Operator,
+        inputs: &[Array<'py>],
+        default: Descr<'py>,
+        shapes: &[impl AsRef<[usize]>],
+    ) -> Returned<'py> {
         let descr = self.dtype.map_or(Ok(default), descr_for)?;
         let specs: List<_> = collect(shapes.iter().enumerate().map(|(index, shape)| {
             Spec::new(dtype_of(&self.descr_of_output(index, &descr))?, shape).map_err(raise)
         }))?;
-        let mut results = Tracer::record(tracer, inputs, &|graph, inputs| graph.apply_as(op, inputs, &specs))?;
+        let mut results =
+            Tracer::record(tracer, inputs, &|graph, inputs| graph.apply_as(op, inputs, &specs))?;
         match self.returns {
             Returns::Array => Ok(results.remove(0)),
             _ => Ok(PyTuple::new(tracer.py(), results)?.into_any()),

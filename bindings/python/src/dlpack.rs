@@ -85,7 +85,11 @@ pub fn _from_torch<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Array<'py>>
     open(capsule, "tensor", true)
 }
 
-fn open<'py>(capsule: &Bound<'py, PyCapsule>, name: &str, is_writable: bool) -> PyResult<Array<'py>> {
+fn open<'py>(
+    capsule: &Bound<'py, PyCapsule>,
+    name: &str,
+    is_writable: bool,
+) -> PyResult<Array<'py>> {
     let (py, (owner, tensor, says_writable)) = (capsule.py(), consume(capsule, name)?);
     // SAFETY: the owner keeps the tensor alive.
     let tensor = unsafe { &*tensor };
@@ -199,7 +203,11 @@ fn descr<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Descr<'py>> {
     };
     let described = (tensor.code, tensor.bits, tensor.lanes);
     let dtype = candidates.iter().find(|dtype| 8 * dtype.size() == usize::from(tensor.bits));
-    descr_of(py, *dtype.ok_or_else(|| unsupported(format_args!("{described:?} (DLPack code, bits, lanes)")))?)
+    descr_of(
+        py,
+        *dtype
+            .ok_or_else(|| unsupported(format_args!("{described:?} (DLPack code, bits, lanes)")))?,
+    )
 }
 
 /// The shape, and the strides in bytes unless they are left out as row-major.

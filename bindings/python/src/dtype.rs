@@ -57,7 +57,8 @@ pub fn descr_for<'py>(dtype: &Bound<'py, PyAny>) -> PyResult<Descr<'py>> {
 
 /// NumPy's dtype for the crate's.
 pub fn descr_of(py: Python<'_>, dtype: DType) -> PyResult<Descr<'_>> {
-    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] = [const { PyOnceLock::new() }; DType::ALL.len()];
+    static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; DType::ALL.len()] =
+        [const { PyOnceLock::new() }; DType::ALL.len()];
     let descr = KNOWN[dtype as usize].get_or_try_init(py, || {
         let name = match dtype.to_string().as_bytes() {
             b"bool" => "bool".into(),

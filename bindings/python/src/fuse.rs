@@ -9,7 +9,9 @@ use pyo3::{PyTraverseError, PyVisit, intern, prelude::*};
 
 use crate::args::{Arg, List, Optional, collect};
 use crate::arguments::{Arguments, replaced};
-use crate::array::{Array, array, arrays, check_apart, check_writable, empty, is_plain, plain, spec_of};
+use crate::array::{
+    Array, array, arrays, check_apart, check_writable, empty, is_plain, plain, spec_of,
+};
 use crate::call::{Call, Order, Returned};
 use crate::dlpack;
 use crate::dtype::{descr_of, dtype_of};
@@ -72,14 +74,20 @@ pub fn _fuse_beside<'py>(function: Arg<'_, 'py>, library: Option<PathBuf>) -> Re
         return Err(wrong_type("function", function, "a function"));
     }
     let threads = library.and_then(|library| OpenMp::of(&library));
-    let fused = Fused { function: function.clone().unbind(), plans: PyDict::new(py).unbind(), threads };
+    let fused =
+        Fused { function: function.clone().unbind(), plans: PyDict::new(py).unbind(), threads };
     py.import("functools")?.call_method1("update_wrapper", (fused, function))
 }
 
 #[pymethods]
 impl Fused {
     #[pyo3(signature = (*args, out=None, **kwargs))]
-    fn __call__<'py>(&self, args: &Bound<'py, PyTuple>, out: Optional<'_, 'py>, kwargs: Option<&Bound<'py, PyDict>>) -> Returned<'py> {
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        out: Optional<'_, 'py>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> Returned<'py> {
         let (py, mut arguments) = (args.py(), arguments(args, kwargs)?);
         if arguments.is_traced && out.is_none() {
             return self.function.bind(py).call(args, kwargs);
@@ -107,21 +115,44 @@ impl Fused {
 
     /// Which steps run together for these arguments, and how many bytes that saves. It runs nothing.
     #[pyo3(signature = (*args, out=None, **kwargs))]
-    fn explain<'py>(&self, args: &Bound<'py, PyTuple>, out: Optional<'_, 'py>, kwargs: Option<&Bound<'py, PyDict>>) -> PyResult<String> {
+    fn explain<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        out: Optional<'_, 'py>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<String> {
         let outputs = out.map(outputs).transpose()?.filter(|outputs| outputs.iter().all(is_plain));
-        Ok(self.planned(&mut arguments(args, kwargs)?, args, kwargs, outputs.as_deref())?.get().plan.to_string())
+        Ok(self
+            .planned(&mut arguments(args, kwargs)?, args, kwargs, outputs.as_deref())?
+            .get()
+            .plan
+            .to_string())
     }
 
     /// Which of the pairs of an input and an output the plan for these plain outputs allows in place.
-    fn _overwrites<'py>(&self, args: &Bound<'py, PyTuple>, out: Arg<'_, 'py>, mut pairs: Vec<(usize, usize)>) -> PyResult<Vec<(usize, usize)>> {
-        let planned = self.planned(&mut arguments(args, None)?, args, None, Some(&outputs(out)?))?;
+    fn _overwrites<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        out: Arg<'_, 'py>,
+        mut pairs: Vec<(usize, usize)>,
+    ) -> PyResult<Vec<(usize, usize)>> {
+        let planned =
+            self.planned(&mut arguments(args, None)?, args, None, Some(&outputs(out)?))?;
         pairs.retain(|&(input, output)| planned.get().plan.may_overwrite(input, output));
         Ok(pairs)
     }
 
     /// Binds it as a method.
-    fn __get__<'py>(this: Bound<'py, Self>, instance: Arg<'_, 'py>, _owner: Optional<'_, 'py>) -> Returned<'py> {
-        if instance.is_none() { Ok(this.into_any()) } else { this.py().import("types")?.call_method1("MethodType", (this, instance)) }
+    fn __get__<'py>(
+        this: Bound<'py, Self>,
+        instance: Arg<'_, 'py>,
+        _owner: Optional<'_, 'py>,
+    ) -> Returned<'py> {
+        if instance.is_none() {
+            Ok(this.into_any())
+        } else {
+            this.py().import("types")?.call_method1("MethodType", (this, instance))
+        }
     }
 
     /// It is pickled by its name, as a function is.
@@ -135,7 +166,10 @@ impl Fused {
 }
 
 #[inline]
-fn arguments<'py>(args: &Bound<'py, PyTuple>, kwargs: Keywords<'_, 'py>) -> PyResult<Arguments<'py>> {
+fn arguments<'py>(
+    args: &Bound<'py, PyTuple>,
+    kwargs: Keywords<'_, 'py>,
+) -> PyResult<Arguments<'py>> {
     let mut arguments = Arguments::default();
     arguments.add(args, 0)?;
     kwargs.map(|kwargs| arguments.add(kwargs, 0)).transpose()?;
@@ -158,10 +192,20 @@ fn outputs<'py>(out: Arg<'_, 'py>) -> PyResult<List<Array<'py>>> {
 
 impl Fused {
     /// Any outputs must be plain.
-    fn planned<'py>(&self, arguments: &mut Arguments<'py>, args: &Bound<'py, PyTuple>, kwargs: Keywords<'_, 'py>, outputs: Option<&[Array<'py>]>) -> PyResult<Bound<'py, Planned>> {
+    fn planned<'py>(
+        &self,
+        arguments: &mut Arguments<'py>,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Keywords<'_, 'py>,
+        outputs: Option<&[Array<'py>]>,
+    ) -> PyResult<Bound<'py, Planned>> {
         let (py, plans) = (args.py(), self.plans.bind(args.py()));
         if arguments.is_traced {
-            return Err(wrong_value("argument", "a traced value", "none beside out, or in explain"));
+            return Err(wrong_value(
+                "argument",
+                "a traced value",
+                "none beside out, or in explain",
+            ));
         }
         let threads = self.threads.as_ref().map_or_else(|| get_num_threads(py), OpenMp::threads);
         outputs.into_iter().flatten().try_for_each(|output| arguments.add_layout(output))?;
@@ -181,15 +225,31 @@ impl Fused {
     }
 
     #[cold]
-    fn trace<'py>(&self, tracer: &Bound<'py, Tracer>, tensors: &[Array<'py>], args: &Bound<'py, PyTuple>, kwargs: Keywords<'_, 'py>, outputs: Option<&[Array<'py>]>, threads: usize) -> PyResult<Planned> {
+    fn trace<'py>(
+        &self,
+        tracer: &Bound<'py, Tracer>,
+        tensors: &[Array<'py>],
+        args: &Bound<'py, PyTuple>,
+        kwargs: Keywords<'_, 'py>,
+        outputs: Option<&[Array<'py>]>,
+        threads: usize,
+    ) -> PyResult<Planned> {
         let inputs: List<_> = collect(tensors.iter().map(|tensor| Tracer::input(tracer, tensor)))?;
         let inputs = &mut inputs.into_iter();
         let args = replaced(args, inputs)?.cast_into::<PyTuple>()?;
-        let kwargs = kwargs.map(|kwargs| PyResult::Ok(replaced(kwargs, inputs)?.cast_into::<PyDict>()?)).transpose()?;
-        let (results, returns) = listed(&self.function.bind(tracer.py()).call(args, kwargs.as_ref())?, "the function's result")?;
+        let kwargs = kwargs
+            .map(|kwargs| PyResult::Ok(replaced(kwargs, inputs)?.cast_into::<PyDict>()?))
+            .transpose()?;
+        let (results, returns) = listed(
+            &self.function.bind(tracer.py()).call(args, kwargs.as_ref())?,
+            "the function's result",
+        )?;
         let specs: List<_> = match outputs {
-            None => collect(results.iter().map(|result| Spec::new(dtype_of(&result.dtype())?, result.shape()).map_err(raise)))?,
-            Some(outputs) => check_count(outputs, &results).and_then(|()| collect(outputs.iter().map(spec_of)))?,
+            None => collect(results.iter().map(|result| {
+                Spec::new(dtype_of(&result.dtype())?, result.shape()).map_err(raise)
+            }))?,
+            Some(outputs) => check_count(outputs, &results)
+                .and_then(|()| collect(outputs.iter().map(spec_of)))?,
         };
         let (plan, captured) = Tracer::finish(tracer, &results, &specs, threads)?;
         Ok(Planned { useful_scratch_bytes: plan.useful_scratch_bytes(), plan, captured, returns })
@@ -199,36 +259,66 @@ impl Fused {
     ///
     /// # Safety
     /// The outputs must be plain and writable.
-    unsafe fn run<'py>(&self, planned: &Planned, mut inputs: List<Array<'py>>, outputs: &[Array<'py>], py: Python<'py>) -> PyResult<bool> {
+    unsafe fn run<'py>(
+        &self,
+        planned: &Planned,
+        mut inputs: List<Array<'py>>,
+        outputs: &[Array<'py>],
+        py: Python<'py>,
+    ) -> PyResult<bool> {
         for captured in &planned.captured {
             inputs.push(plain(captured.bind(py).clone())?);
         }
         let threads = self.threads.as_ref().map(|threads| threads as &dyn Executor);
         // Intermediates are work too.
-        let run = Run { op: planned, accumulate: false, steps: planned.plan.scratch_bytes() >> 10, threads };
+        let run = Run {
+            op: planned,
+            accumulate: false,
+            steps: planned.plan.scratch_bytes() >> 10,
+            threads,
+        };
         // SAFETY: the inputs are plain, and so are the outputs, which are writable.
         unsafe { run.unless_overlapping(py, &inputs, outputs) }
     }
 
-    fn run_into_new<'py>(&self, planned: &Planned, inputs: List<Array<'py>>, py: Python<'py>) -> PyResult<List<Array<'py>>> {
+    fn run_into_new<'py>(
+        &self,
+        planned: &Planned,
+        inputs: List<Array<'py>>,
+        py: Python<'py>,
+    ) -> PyResult<List<Array<'py>>> {
         let specs = planned.plan.outputs().iter();
-        let results: List<_> = collect(specs.map(|spec| empty(descr_of(py, spec.dtype())?, spec.shape())))?;
+        let results: List<_> =
+            collect(specs.map(|spec| empty(descr_of(py, spec.dtype())?, spec.shape())))?;
         // SAFETY: new arrays are plain and writable. They overlap nothing, so it runs.
         unsafe { self.run(planned, inputs, &results, py) }.map(|_| results)
     }
 
     #[cold]
-    fn run_through_copies<'py>(&self, args: &Bound<'py, PyTuple>, kwargs: Keywords<'_, 'py>, outputs: &[Array<'py>]) -> PyResult<()> {
+    fn run_through_copies<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        kwargs: Keywords<'_, 'py>,
+        outputs: &[Array<'py>],
+    ) -> PyResult<()> {
         let mut arguments = arguments(args, kwargs)?;
         let planned = self.planned(&mut arguments, args, kwargs, None)?;
         let results = self.run_into_new(planned.get(), arguments.tensors, args.py())?;
         check_count(outputs, &results).and_then(|()| check_apart(outputs))?;
-        if let Some((output, result)) = outputs.iter().zip(&results).find(|(output, result)| output.shape() != result.shape()) {
-            return Err(wrong_value("out", format_args!("shape {:?}", output.shape()), format_args!("{:?}", result.shape())));
+        if let Some((output, result)) =
+            outputs.iter().zip(&results).find(|(output, result)| output.shape() != result.shape())
+        {
+            return Err(wrong_value(
+                "out",
+                format_args!("shape {:?}", output.shape()),
+                format_args!("{:?}", result.shape()),
+            ));
         }
         outputs.iter().try_for_each(|output| dtype_of(&output.dtype()).map(drop))?;
         outputs.iter().zip(results).try_for_each(|(output, result)| {
-            Call::new(Some(output.as_any()), None, Order::RowMajor).forward(&oplane::Cast, &[result]).map(drop)
+            Call::new(Some(output.as_any()), None, Order::RowMajor)
+                .forward(&oplane::Cast, &[result])
+                .map(drop)
         })
     }
 }
@@ -241,13 +331,19 @@ fn check_count(outputs: &[Array<'_>], results: &[Array<'_>]) -> PyResult<()> {
 }
 
 impl Runnable for Planned {
-    fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>], options: RunOptions<'_>) -> oplane::Result<()> {
+    fn run(
+        &self,
+        inputs: &[View<'_>],
+        outputs: &mut [Output<'_>],
+        options: RunOptions<'_>,
+    ) -> oplane::Result<()> {
         thread_local!(static KEPT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let (mut scratch, bytes) = (KEPT.take(), self.useful_scratch_bytes);
         if scratch.len() < bytes {
             // The plan reports a shortfall.
             let zeros = |bytes: usize| bytemuck::try_zeroed_vec(bytes.min(isize::MAX as usize));
-            scratch = zeros(bytes).or_else(|()| zeros(self.plan.scratch_bytes())).unwrap_or_default();
+            scratch =
+                zeros(bytes).or_else(|()| zeros(self.plan.scratch_bytes())).unwrap_or_default();
         }
         let outcome = self.plan.run_with(inputs, outputs, options.scratch(&mut scratch));
         if scratch.len() <= MOST_KEPT_BYTES {

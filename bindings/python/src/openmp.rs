@@ -50,7 +50,8 @@ impl Executor for OpenMp {
         }
         // SAFETY: as for the number of threads.
         let number = || unsafe { (self.thread_number)() } as usize;
-        let mut member: &(dyn Fn() + Sync) = &|| Some(number()).filter(|&own| own < workers).into_iter().for_each(work);
+        let mut member: &(dyn Fn() + Sync) =
+            &|| Some(number()).filter(|&own| own < workers).into_iter().for_each(work);
         // SAFETY: the call returns when every member of the team has. It has the usual size, since a smaller one
         // would end the other threads.
         unsafe { (self.parallel)(region, (&raw mut member).cast(), 0, 0) }

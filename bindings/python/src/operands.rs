@@ -18,7 +18,9 @@ pub type Named<'a, 'py> = (Arg<'a, 'py>, &'a str);
 #[inline]
 pub fn is_number(object: Arg<'_, '_>) -> bool {
     !object.is_exact_instance_of::<PyUntypedArray>()
-        && (object.is_exact_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>() || is_list(object))
+        && (object.is_exact_instance_of::<PyFloat>()
+            || object.is_instance_of::<PyInt>()
+            || is_list(object))
 }
 
 fn is_list(object: Arg<'_, '_>) -> bool {
@@ -99,7 +101,14 @@ fn with_numbers<'py>(
 /// A number, or nested lists of them, as a read-only array.
 pub fn holding<'py>(object: Arg<'_, 'py>, name: &str, descr: Descr<'py>) -> PyResult<Array<'py>> {
     let (py, dtype) = (object.py(), dtype_of(&descr)?);
-    let nested = is_list(object).then(|| py.import("numpy")?.call_method1("array", (object, "O"))?.cast_into::<PyUntypedArray>().map_err(PyErr::from)).transpose()?;
+    let nested = is_list(object)
+        .then(|| {
+            py.import("numpy")?
+                .call_method1("array", (object, "O"))?
+                .cast_into::<PyUntypedArray>()
+                .map_err(PyErr::from)
+        })
+        .transpose()?;
     let array = empty(descr, nested.as_ref().map_or(&[], |nested| nested.shape()))?;
     // SAFETY: a new array is plain, writable and apart from all else, and each element is written before it is read.
     let elements: ViewMut<'_> = unsafe { view(&array) }?;
@@ -111,7 +120,11 @@ pub fn holding<'py>(object: Arg<'_, 'py>, name: &str, descr: Descr<'py>) -> PyRe
     };
     match nested {
         None => set(0, object)?,
-        Some(nested) => nested.getattr("flat")?.try_iter()?.enumerate().try_for_each(|(index, item)| set(index, &item?))?,
+        Some(nested) => nested
+            .getattr("flat")?
+            .try_iter()?
+            .enumerate()
+            .try_for_each(|(index, item)| set(index, &item?))?,
     }
     freeze(&array);
     Ok(array)

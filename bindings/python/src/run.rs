@@ -1,7 +1,8 @@
 //! Running an operator on arrays, however they lie in memory.
 
 use oplane::{
-    Context, Dynamic, Error, Executor, Operator, Output, RunOptions, View, ViewBase, ViewMut, check_disjoint,
+    Context, Dynamic, Error, Executor, Operator, Output, RunOptions, View, ViewBase, ViewMut,
+    check_disjoint,
 };
 use pyo3::prelude::*;
 
@@ -20,7 +21,12 @@ const STEPS_PER_COPY: usize = 8;
 
 /// An operator or a plan with its type erased, so that this module is compiled once.
 pub trait Runnable: Sync {
-    fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>], options: RunOptions<'_>) -> oplane::Result<()>;
+    fn run(
+        &self,
+        inputs: &[View<'_>],
+        outputs: &mut [Output<'_>],
+        options: RunOptions<'_>,
+    ) -> oplane::Result<()>;
 
     /// Whether an output may be written over an input that is the very same tensor.
     fn may_overwrite(&self, input: usize, output: usize) -> bool;
@@ -32,7 +38,12 @@ pub struct Unplanned<'a, O> {
 }
 
 impl<O: Operator> Runnable for Unplanned<'_, O> {
-    fn run(&self, inputs: &[View<'_>], outputs: &mut [Output<'_>], options: RunOptions<'_>) -> oplane::Result<()> {
+    fn run(
+        &self,
+        inputs: &[View<'_>],
+        outputs: &mut [Output<'_>],
+        options: RunOptions<'_>,
+    ) -> oplane::Result<()> {
         Context::new().run_with(self.op, inputs, outputs, options)
     }
 
@@ -58,7 +69,7 @@ impl Run<'_> {
     /// The outputs must be writable.
     pub unsafe fn on(&self, py: Python<'_>, inputs: &[Array], outputs: &[Array]) -> PyResult<()> {
         if !inputs.iter().all(is_plain) {
-let inputs: List<_> = collect(inputs.iter().cloned().map(plain))?;
+            let inputs: List<_> = collect(inputs.iter().cloned().map(plain))?;
             // SAFETY: the caller's contract.
             return unsafe { self.on(py, &inputs, outputs) };
         }
@@ -96,22 +107,23 @@ let inputs: List<_> = collect(inputs.iter().cloned().map(plain))?;
             outputs.push(unsafe { output(array, self.accumulate) }?);
         }
         let pairs = self.aliases(&inputs, &outputs);
-            for &(input, held) in pairs.iter().rev() {
-                inputs.remove(input);
-                // SAFETY: as above, and the output holds that input's values.
-                outputs[held] = unsafe { output(&output_arrays[held], true) }?;
-            }
-            match check_disjoint(&inputs, &outputs) {
-                Err(Error::Layout { .. }) => return Ok(false),
-                apart => apart.map_err(raise)?,
-            }
+        for &(input, held) in pairs.iter().rev() {
+            inputs.remove(input);
+            // SAFETY: as above, and the output holds that input's values.
+            outputs[held] = unsafe { output(&output_arrays[held], true) }?;
+        }
+        match check_disjoint(&inputs, &outputs) {
+            Err(Error::Layout { .. }) => return Ok(false),
+            apart => apart.map_err(raise)?,
+        }
         let passes = (self.steps / STEPS_PER_COPY).max(1);
         let moved = bytes(&inputs).saturating_add(bytes(&outputs)).saturating_mul(passes);
         let is_large = moved.saturating_add((inputs.len() + outputs.len()) * BYTES_PER_TENSOR)
             >= LARGE_CALL_BYTES;
         let mut run = |threads: Option<&dyn Executor>| {
             let options = RunOptions::new().accumulate(self.accumulate).allocate_scratch(is_large);
-            let options = threads.into_iter().fold(options.in_place_pairs(&pairs), RunOptions::executor);
+            let options =
+                threads.into_iter().fold(options.in_place_pairs(&pairs), RunOptions::executor);
             self.op.run(&inputs, &mut outputs, options)
         };
         let result = if is_large {
@@ -128,7 +140,9 @@ let inputs: List<_> = collect(inputs.iter().cloned().map(plain))?;
         let mut pairs = List::new();
         for (output, y) in outputs.iter().enumerate() {
             let is_it = |(input, x): &(usize, &View<'_>)| {
-                x.as_ptr() == y.as_ptr() && x.spec() == y.spec() && self.op.may_overwrite(*input, output)
+                x.as_ptr() == y.as_ptr()
+                    && x.spec() == y.spec()
+                    && self.op.may_overwrite(*input, output)
             };
             pairs.extend(inputs.iter().enumerate().find(is_it).map(|(input, _)| (input, output)));
         }

@@ -3,6 +3,7 @@
 import numpy as np
 import oplane
 import pytest
+import torch
 from support import (
     ARITHMETIC,
     BF16,
@@ -14,7 +15,6 @@ from support import (
     random_shape,
 )
 
-torch = pytest.importorskip("torch")
 F = torch.nn.functional
 CASES = 25
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import oplane
+import pytest
 from support import EXAMPLES, FUNCTIONS
 
 TYPED_USE = """
@@ -36,12 +37,13 @@ def run_module(folder, *args):
 
 
 def test_every_function_has_a_docstring_and_an_example():
-    assert set(FUNCTIONS) == {example.name for example in EXAMPLES} | {"set_num_threads", "tier"}
+    others = {"fuse", "get_num_threads", "set_num_threads", "tier"}
+    assert set(FUNCTIONS) == {example.name for example in EXAMPLES} | others
     assert all(function.__doc__ for function in FUNCTIONS.values())
 
 
 def test_importing_everything_hides_no_builtin():
-    assert set(oplane.__all__) == {"__version__", *FUNCTIONS} - set(dir(builtins))
+    assert set(oplane.__all__) == {"__version__", "stack", *FUNCTIONS} - set(dir(builtins))
 
 
 def test_the_version_is_the_packages():
@@ -56,8 +58,13 @@ def test_the_stubs_type_a_users_code(tmp_path):
     run_module(tmp_path, "mypy", "--strict", "-c", TYPED_USE)
 
 
-def test_the_manuals_examples():
-    manual = pathlib.Path(__file__).parents[3] / "docs" / "python.md"
+def test_importing_oplane_does_not_import_torch(tmp_path):
+    run_module(tmp_path, "timeit", "-n1", "import sys, oplane; assert 'torch' not in sys.modules")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/pytorch.md"])
+def test_the_manuals_examples(page):
+    manual = pathlib.Path(__file__).parents[3] / page
     text = manual.read_text().replace("```", "\n")
     examples = doctest.DocTestParser().get_doctest(text, {}, manual.name, str(manual), 0)
     failed, attempted = doctest.DocTestRunner().run(examples)

@@ -11,11 +11,11 @@ const L2_BYTES: f64 = (1 << 20) as f64;
 /// Roughly what one core can keep in the last-level cache.
 const LAST_LEVEL_BYTES: f64 = (16 << 20) as f64;
 
-/// The extra cost of a byte in the last-level cache, which on some CPUs is nearly as fast as L2.
-const LAST_LEVEL: f64 = 0.3;
+/// The extra cost of a byte in the last-level cache, which is about 0.3 on AMD's CPUs and 3 on Intel's servers.
+const LAST_LEVEL: f64 = 1.0;
 
 /// The extra cost of a byte in memory.
-const MEMORY: f64 = 2.0;
+const MEMORY: f64 = 3.0;
 
 /// Finding a step's fields, preparing its job and starting it.
 const JOB: f64 = (128 << 10) as f64;

@@ -1,22 +1,38 @@
-from collections.abc import Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, overload
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
+from ._traced import Traced
+
 class _DLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
+class _ArrayInterface(Protocol):
+    @property
+    def __array_interface__(self) -> Any: ...
+
+class _TorchDType(Protocol):
+    @property
+    def is_floating_point(self) -> bool: ...
+
 _Array: TypeAlias = NDArray[Any]
-_Tensor: TypeAlias = _Array | np.generic | _DLPack
+_Tensor: TypeAlias = _Array | np.generic | _DLPack | _ArrayInterface | Sequence[Any]
+_DType: TypeAlias = DTypeLike | _TorchDType
 _Operand: TypeAlias = _Tensor | float
 _Ints: TypeAlias = Sequence[SupportsIndex] | NDArray[np.integer[Any]]
 _Pairs: TypeAlias = Sequence[_Ints] | NDArray[np.integer[Any]]
 _Axes: TypeAlias = SupportsIndex | _Ints
+_PerAxis: TypeAlias = SupportsIndex | _Ints
+_Widths: TypeAlias = _PerAxis | _Pairs
+_Order: TypeAlias = Literal["C", "F", "K"]
+_Rounding: TypeAlias = Literal["half_away_from_zero", "half_to_even", "toward_zero", "down"]
 _Coordinates: TypeAlias = Literal["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 _Nearest: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
-_PoolPads: TypeAlias = _Pairs | Literal["same_upper", "same_lower"]
+_PoolPads: TypeAlias = _Widths | Literal["same_upper", "same_lower"]
 _PadMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 _IndexOrder: TypeAlias = Literal["row_major", "column_major"]
 
@@ -44,10 +60,12 @@ __all__ = [
     "concat",
     "concat_backward",
     "dequantize",
+    "fuse",
     "gather",
     "gather_backward",
     "gelu",
     "gelu_backward",
+    "get_num_threads",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_max_pool",
@@ -84,10 +102,16 @@ __all__ = [
 
 __version__: str
 
-def cast(x: _Tensor, dtype: DTypeLike | None = None, *, out: _Out | None = None) -> _Out: ...
+def cast(
+    x: _Tensor,
+    dtype: _DType | None = None,
+    *,
+    out: _Out | None = None,
+    order: _Order = ...,
+) -> _Out: ...
 def cast_backward(
     grad: _Tensor,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
     *,
     out: _Out | None = None,
     accumulate: bool = False,
@@ -97,7 +121,8 @@ def concat(
     axis: SupportsIndex = 0,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def concat_backward(
     grad: _Tensor,
@@ -109,17 +134,18 @@ def concat_backward(
 ) -> _Outs: ...
 def pad(
     x: _Tensor,
-    pads: _Pairs,
+    pads: _Widths,
     mode: _PadMode = "constant",
-    value: float | _Tensor = 0,
+    value: _Operand = 0,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def pad_backward(
     grad: _Tensor,
     input_shape: _Ints,
-    pads: _Pairs,
+    pads: _Widths,
     mode: _PadMode = "constant",
     *,
     out: _Out | None = None,
@@ -131,12 +157,14 @@ def split(
     axis: SupportsIndex = 0,
     *,
     out: _Outs | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Outs: ...
 def split_backward(
-    grads: Sequence[_Tensor],
+    grads: Sequence[_Tensor | None],
     axis: SupportsIndex = 0,
     *,
+    sizes: _Ints | None = None,
     out: _Out | None = None,
     accumulate: bool = False,
 ) -> _Out: ...
@@ -145,23 +173,26 @@ def transpose(
     perm: _Ints | None = None,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def transpose_backward(
     grad: _Tensor, perm: _Ints | None = None, *, out: _Out | None = None, accumulate: bool = False
 ) -> _Out: ...
 def adaptive_avg_pool(
     x: _Tensor,
-    sizes: _Ints,
+    sizes: _PerAxis,
     channels_last: bool = False,
     *,
+    rounding: _Rounding = ...,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def adaptive_avg_pool_backward(
     grad: _Tensor,
     input_shape: _Ints,
-    sizes: _Ints,
+    sizes: _PerAxis,
     channels_last: bool = False,
     *,
     out: _Out | None = None,
@@ -170,29 +201,31 @@ def adaptive_avg_pool_backward(
 @overload
 def adaptive_max_pool(
     x: _Tensor,
-    sizes: _Ints,
+    sizes: _PerAxis,
     channels_last: bool = False,
     *,
     return_indices: Literal[False] = False,
     index_order: _IndexOrder = "row_major",
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 @overload
 def adaptive_max_pool(
     x: _Tensor,
-    sizes: _Ints,
+    sizes: _PerAxis,
     channels_last: bool = False,
     *,
     return_indices: Literal[True],
     index_order: _IndexOrder = "row_major",
     out: _Pair | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Pair: ...
 def adaptive_max_pool_backward(
     grad: _Tensor,
     x: _Tensor,
-    sizes: _Ints,
+    sizes: _PerAxis,
     channels_last: bool = False,
     *,
     indices: _Tensor | None = None,
@@ -202,24 +235,26 @@ def adaptive_max_pool_backward(
 ) -> _Out: ...
 def avg_pool(
     x: _Tensor,
-    kernel: _Ints,
-    strides: _Ints | None = None,
+    kernel: _PerAxis,
+    strides: _PerAxis | None = None,
     pads: _PoolPads | None = None,
-    dilations: _Ints | None = None,
+    dilations: _PerAxis | None = None,
     ceil_mode: bool = False,
     count_include_pad: bool = False,
     channels_last: bool = False,
     *,
+    rounding: _Rounding = ...,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def avg_pool_backward(
     grad: _Tensor,
     input_shape: _Ints,
-    kernel: _Ints,
-    strides: _Ints | None = None,
+    kernel: _PerAxis,
+    strides: _PerAxis | None = None,
     pads: _PoolPads | None = None,
-    dilations: _Ints | None = None,
+    dilations: _PerAxis | None = None,
     ceil_mode: bool = False,
     count_include_pad: bool = False,
     channels_last: bool = False,
@@ -231,8 +266,10 @@ def global_avg_pool(
     x: _Tensor,
     channels_last: bool = False,
     *,
+    rounding: _Rounding = ...,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def global_avg_pool_backward(
     grad: _Tensor,
@@ -250,7 +287,8 @@ def global_max_pool(
     return_indices: Literal[False] = False,
     index_order: _IndexOrder = "row_major",
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 @overload
 def global_max_pool(
@@ -260,7 +298,8 @@ def global_max_pool(
     return_indices: Literal[True],
     index_order: _IndexOrder = "row_major",
     out: _Pair | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Pair: ...
 def global_max_pool_backward(
     grad: _Tensor,
@@ -275,40 +314,42 @@ def global_max_pool_backward(
 @overload
 def max_pool(
     x: _Tensor,
-    kernel: _Ints,
-    strides: _Ints | None = None,
+    kernel: _PerAxis,
+    strides: _PerAxis | None = None,
     pads: _PoolPads | None = None,
-    dilations: _Ints | None = None,
+    dilations: _PerAxis | None = None,
     ceil_mode: bool = False,
     channels_last: bool = False,
     *,
     return_indices: Literal[False] = False,
     index_order: _IndexOrder = "row_major",
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 @overload
 def max_pool(
     x: _Tensor,
-    kernel: _Ints,
-    strides: _Ints | None = None,
+    kernel: _PerAxis,
+    strides: _PerAxis | None = None,
     pads: _PoolPads | None = None,
-    dilations: _Ints | None = None,
+    dilations: _PerAxis | None = None,
     ceil_mode: bool = False,
     channels_last: bool = False,
     *,
     return_indices: Literal[True],
     index_order: _IndexOrder = "row_major",
     out: _Pair | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Pair: ...
 def max_pool_backward(
     grad: _Tensor,
     x: _Tensor,
-    kernel: _Ints,
-    strides: _Ints | None = None,
+    kernel: _PerAxis,
+    strides: _PerAxis | None = None,
     pads: _PoolPads | None = None,
-    dilations: _Ints | None = None,
+    dilations: _PerAxis | None = None,
     ceil_mode: bool = False,
     channels_last: bool = False,
     *,
@@ -322,7 +363,8 @@ def gelu(
     approximate: Literal["none", "tanh"] = "none",
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def gelu_backward(
     grad: _Tensor,
@@ -338,7 +380,8 @@ def clip(
     max: _Operand | None = None,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def clip_backward(
     grad: _Tensor,
@@ -355,7 +398,8 @@ def quantize(
     zero_point: _Operand | None = None,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def dequantize(
     q: _Operand,
@@ -363,7 +407,8 @@ def dequantize(
     zero_point: _Operand | None = None,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def sum(
     x: _Tensor,
@@ -371,7 +416,8 @@ def sum(
     keepdims: bool = False,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def sum_backward(
     grad: _Tensor,
@@ -387,8 +433,10 @@ def mean(
     axis: _Axes | None = None,
     keepdims: bool = False,
     *,
+    rounding: _Rounding = ...,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def mean_backward(
     grad: _Tensor,
@@ -405,7 +453,8 @@ def max(
     keepdims: bool = False,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def max_backward(
     grad: _Tensor,
@@ -422,7 +471,8 @@ def min(
     keepdims: bool = False,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def min_backward(
     grad: _Tensor,
@@ -439,7 +489,8 @@ def argmax(
     keepdims: bool = False,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def argmin(
     x: _Tensor,
@@ -447,10 +498,16 @@ def argmin(
     keepdims: bool = False,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def softmax(
-    x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None
+    x: _Tensor,
+    axis: SupportsIndex = -1,
+    *,
+    out: _Out | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def softmax_backward(
     grad: _Tensor,
@@ -461,7 +518,12 @@ def softmax_backward(
     accumulate: bool = False,
 ) -> _Out: ...
 def log_softmax(
-    x: _Tensor, axis: SupportsIndex = -1, *, out: _Out | None = None, dtype: DTypeLike | None = None
+    x: _Tensor,
+    axis: SupportsIndex = -1,
+    *,
+    out: _Out | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def log_softmax_backward(
     grad: _Tensor,
@@ -479,7 +541,8 @@ def layer_norm(
     eps: float = 1e-5,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def layer_norm_backward(
     grad: _Tensor,
@@ -499,7 +562,8 @@ def rms_norm(
     eps: float = 1e-5,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def rms_norm_backward(
     grad: _Tensor,
@@ -520,7 +584,8 @@ def group_norm(
     eps: float = 1e-5,
     channels_last: bool = False,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def group_norm_backward(
     grad: _Tensor,
@@ -536,16 +601,17 @@ def group_norm_backward(
 ) -> _Gradients: ...
 def gather(
     x: _Tensor,
-    indices: _Tensor | int,
+    indices: _Operand,
     axis: SupportsIndex = 0,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def gather_backward(
     grad: _Tensor,
     x: _Tensor,
-    indices: _Tensor | int,
+    indices: _Operand,
     axis: SupportsIndex = 0,
     *,
     out: _Out | None = None,
@@ -553,8 +619,8 @@ def gather_backward(
 ) -> _Out: ...
 def resize(
     x: _Tensor,
-    sizes: _Ints | None = None,
-    scales: Sequence[float] | None = None,
+    sizes: _PerAxis | None = None,
+    scales: float | Sequence[float] | None = None,
     mode: Literal["nearest", "linear", "cubic"] = "linear",
     coordinates: _Coordinates = "half_pixel",
     nearest: _Nearest = "round_prefer_floor",
@@ -564,13 +630,14 @@ def resize(
     channels_last: bool = False,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def resize_backward(
     grad: _Tensor,
     x: _Tensor | _Ints,
-    sizes: _Ints | None = None,
-    scales: Sequence[float] | None = None,
+    sizes: _PerAxis | None = None,
+    scales: float | Sequence[float] | None = None,
     mode: Literal["nearest", "linear", "cubic"] = "linear",
     coordinates: _Coordinates = "half_pixel",
     nearest: _Nearest = "round_prefer_floor",
@@ -582,6 +649,22 @@ def resize_backward(
     out: _Out | None = None,
     accumulate: bool = False,
 ) -> _Out: ...
+
+@final
+class Fused:
+    def __call__(self, *args: Any, out: Any = None, **kwargs: Any) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Fused: ...
+    def explain(self, *args: Any, out: Any = None, **kwargs: Any) -> str: ...
+    def _overwrites(
+        self, args: tuple[Any, ...], out: Any, pairs: Sequence[tuple[int, int]]
+    ) -> list[tuple[int, int]]: ...
+
+def fuse(function: Callable[..., Any]) -> Fused: ...
+def _fuse_beside(function: Callable[..., Any], library: PathLike[str] | None) -> Fused: ...
+def _view(x: Traced, kind: str, arguments: Sequence[int]) -> Traced: ...
+def _as_array(x: _Tensor, name: str) -> _Array: ...
+def _from_torch(capsule: object) -> _Array: ...
+def get_num_threads() -> int: ...
 def set_num_threads(n: SupportsIndex) -> None: ...
 def tier() -> Literal["scalar", "portable", "avx2", "avx512"]: ...
 
@@ -592,7 +675,8 @@ def add(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["add"]
@@ -613,7 +697,8 @@ def sub(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["sub"]
@@ -634,7 +719,8 @@ def mul(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["mul"]
@@ -655,7 +741,8 @@ def div(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["div"]
@@ -675,7 +762,8 @@ def neg(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["neg"]
@@ -694,7 +782,8 @@ def abs(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def abs_backward(
     grad: _Tensor,
@@ -711,7 +800,8 @@ def maximum(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["maximum"]
@@ -732,7 +822,8 @@ def minimum(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["minimum"]
@@ -753,7 +844,8 @@ def pow(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def pow_backward(
     grad: _Tensor,
@@ -770,7 +862,8 @@ def sqrt(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["sqrt"]
@@ -789,7 +882,8 @@ def floor(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["floor"]
@@ -798,7 +892,8 @@ def ceil(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["ceil"]
@@ -807,13 +902,15 @@ def round(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 def relu(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["relu"]
@@ -833,7 +930,8 @@ def leaky_relu(
     alpha: float = 0.01,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["leaky_relu"]
@@ -853,7 +951,8 @@ def hard_swish(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["hard_swish"]
@@ -872,7 +971,8 @@ def exp(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["exp"]
@@ -891,7 +991,8 @@ def log(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["log"]
@@ -910,7 +1011,8 @@ def sin(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["sin"]
@@ -929,7 +1031,8 @@ def cos(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["cos"]
@@ -948,7 +1051,8 @@ def tanh(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["tanh"]
@@ -967,7 +1071,8 @@ def erf(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["erf"]
@@ -986,7 +1091,8 @@ def sigmoid(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["sigmoid"]
@@ -1005,7 +1111,8 @@ def silu(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["silu"]
@@ -1024,7 +1131,8 @@ def gelu_tanh(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["gelu_tanh"]
@@ -1044,7 +1152,8 @@ def equal(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["equal"]
@@ -1054,7 +1163,8 @@ def less(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["less"]
@@ -1064,7 +1174,8 @@ def less_equal(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["less_equal"]
@@ -1074,7 +1185,8 @@ def greater(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["greater"]
@@ -1084,7 +1196,8 @@ def greater_equal(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["greater_equal"]
@@ -1094,7 +1207,8 @@ def logical_and(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["logical_and"]
@@ -1104,7 +1218,8 @@ def logical_or(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["logical_or"]
@@ -1113,7 +1228,8 @@ def logical_not(
     x: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["logical_not"]
@@ -1124,7 +1240,8 @@ def where(
     b: _Operand,
     *,
     out: _Out | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: _DType | None = None,
+    order: _Order = ...,
 ) -> _Out: ...
 
 __all__ += ["where"]

@@ -96,8 +96,8 @@ class Traced:
             if item is ...:
                 axis += self.ndim - named
             elif item is not None:
-                kept = range(self.shape[axis])[item]
-                kept = kept if isinstance(kept, range) else range(kept, kept + 1)
+                picked: int | range = range(self.shape[axis])[item]
+                kept = picked if isinstance(picked, range) else range(picked, picked + 1)
                 step = kept.step if len(kept) > 1 else 1
                 view = _native._view(view, "slice", (axis, kept.start, len(kept), step))
                 axis += 1

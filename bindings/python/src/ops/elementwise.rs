@@ -8,14 +8,15 @@ use super::export;
 use super::optional::{clip, clip_backward, dequantize, gelu, gelu_backward, quantize};
 use crate::args::{Arg, List, Optional, flag};
 use crate::array::array;
-use crate::call::{Order, Call, Returned, shape_of};
+use crate::call::{Call, Order, Returned, shape_of};
 use crate::operands::{Named, operands};
 
 pub fn forward<'py>(
     op: &impl Forward,
     given: &[Named<'_, 'py>],
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let call = Call::new(out, dtype, order);
     call.forward(op, &operands(op.signature(), given, &call)?)

@@ -5,11 +5,11 @@ use oplane::{Backward, Cast, Concat, Pad, PadMode, Split, Transpose};
 use pyo3::{prelude::*, types::PyTuple};
 
 use crate::args::{
-    self, Arg, List, Optional, choice, collect, each, flag, integer, integers,
-    is_sequence, number, pad_widths,
+    self, Arg, List, Optional, choice, collect, each, flag, integer, integers, is_sequence, number,
+    pad_widths,
 };
 use crate::array::{Array, array, arrays};
-use crate::call::{Order, Call, Returned, Returns, output_shapes, shape_of};
+use crate::call::{Call, Order, Returned, Returns, output_shapes, shape_of};
 use crate::dtype::{descr_for, native};
 use crate::error::{raise, wrong_value};
 use crate::operands::{holding, is_number};
@@ -23,7 +23,8 @@ pub fn transpose<'py>(
     x: Arg<'_, 'py>,
     perm: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     Call::new(out, dtype, order).forward(&transpose_op(perm)?, &[array(x, "x")?])
 }
@@ -58,7 +59,8 @@ pub fn concat<'py>(
     xs: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     Call::new(out, dtype, order).forward(&Concat::new(axis), &at_least_one(xs, "xs")?)
 }
@@ -92,7 +94,8 @@ pub fn split<'py>(
     sizes: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let op = match is_sequence(sizes) {
         true => Split::new(axis, integers(sizes, "sizes")?),
@@ -116,7 +119,10 @@ pub fn split_backward<'py>(
 ) -> Returned<'py> {
     let mut grads = grads.clone();
     if sizes.is_some() || each(&grads, "grads", |grad| Ok(grad.is_none()))?.contains(&true) {
-        grads = grads.py().import("oplane._composed")?.call_method1("with_zeros", (&grads, axis, sizes, out))?;
+        grads = grads
+            .py()
+            .import("oplane._composed")?
+            .call_method1("with_zeros", (&grads, axis, sizes, out))?;
     }
     let (join, grads) = (Concat::new(axis), at_least_one(&grads, "grads")?);
     let shape = List::from_vec(output_shapes(&join, &grads)?.remove(0));
@@ -148,7 +154,8 @@ pub fn pad<'py>(
     mode: &str,
     value: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let (py, input) = (x.py(), array(x, "x")?);
     let (op, borders) = pad_op(pads, mode, input.ndim())?;
@@ -161,12 +168,19 @@ pub fn pad<'py>(
                 Some(result) => native(result.dtype()),
                 None => dtype.map_or_else(|| native(input.dtype()), descr_for),
             }?;
-            let fill = if is_number(channels) { holding(channels, "value", descr.clone())?.into_any() } else { channels.clone() };
+            let fill = if is_number(channels) {
+                holding(channels, "value", descr.clone())?.into_any()
+            } else {
+                channels.clone()
+            };
             let amounts = PyTuple::new(py, op.amounts(input.ndim()).map_err(raise)?)?;
             let written = out.cloned().or(result.map(Bound::into_any));
-            py.import("oplane._composed")?.call_method1("pad_channels", (x, fill, amounts, descr, written))
+            py.import("oplane._composed")?
+                .call_method1("pad_channels", (x, fill, amounts, descr, written))
         }
-        Some(value) if !is_sequence(value) => call.forward(&op.value(number(value, "value")?), &[input]),
+        Some(value) if !is_sequence(value) => {
+            call.forward(&op.value(number(value, "value")?), &[input])
+        }
         _ => call.forward(&op, &[input]),
     }
 }
@@ -216,7 +230,7 @@ pub fn cast<'py>(
     x: Arg<'_, 'py>,
     dtype: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
- order: Order,
+    order: Order,
 ) -> Returned<'py> {
     Call::new(out, dtype, order).forward(&Cast, &[array(x, "x")?])
 }

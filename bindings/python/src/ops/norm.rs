@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::elementwise::{backward, forward};
 use crate::args::{self, Arg, List, Optional, flag, integer};
 use crate::array::array;
-use crate::call::{Order, Call, Returned, shape_of};
+use crate::call::{Call, Order, Returned, shape_of};
 use crate::operands::{Named, is_number};
 
 macro_rules! softmax {
@@ -87,7 +87,9 @@ fn group_count(groups: Arg<'_, '_>) -> PyResult<usize> {
 /// The weight and the bias broadcast to ``x``. ``out`` may be ``x``, which costs no copy.
 #[pyfunction]
 #[pyo3(signature = (x, weight=None, bias=None, axis=last_axis(), eps=1e-5, *, out=None, dtype=None, order=Order::RowMajor))]
-#[pyo3(text_signature = "(x, weight=None, bias=None, axis=-1, eps=1e-5, *, out=None, dtype=None, order='C')")]
+#[pyo3(
+    text_signature = "(x, weight=None, bias=None, axis=-1, eps=1e-5, *, out=None, dtype=None, order='C')"
+)]
 pub fn layer_norm<'py>(
     x: Arg<'_, 'py>,
     weight: Optional<'_, 'py>,
@@ -95,13 +97,16 @@ pub fn layer_norm<'py>(
     #[pyo3(from_py_with = args::axes)] axis: List<isize>,
     eps: f64,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let given = given(x, weight, bias);
     forward(
         &LayerNorm::new(axis).epsilon(eps).affine(weight.is_some(), bias.is_some()),
         &given,
-        out, dtype, order,
+        out,
+        dtype,
+        order,
     )
 }
 
@@ -144,10 +149,17 @@ pub fn rms_norm<'py>(
     #[pyo3(from_py_with = args::axes)] axis: List<isize>,
     eps: f64,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let given = given(x, weight, None);
-    forward(&RmsNorm::new(axis).epsilon(eps).affine(weight.is_some(), false), &given, out, dtype, order)
+    forward(
+        &RmsNorm::new(axis).epsilon(eps).affine(weight.is_some(), false),
+        &given,
+        out,
+        dtype,
+        order,
+    )
 }
 
 /// The gradient of ``rms_norm`` for ``x``, or a tuple that also has that of each array after it.
@@ -187,7 +199,8 @@ pub fn group_norm<'py>(
     eps: f64,
     #[pyo3(from_py_with = flag)] channels_last: bool,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let given = given(x, weight, bias);
     forward(
@@ -196,7 +209,9 @@ pub fn group_norm<'py>(
             .epsilon(eps)
             .affine(weight.is_some(), bias.is_some()),
         &given,
-        out, dtype, order,
+        out,
+        dtype,
+        order,
     )
 }
 

@@ -25,7 +25,8 @@ pub fn gelu<'py>(
     x: Arg<'_, 'py>,
     approximate: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     if is_tanh(approximate)? {
         forward(&GeluTanh, &[(x, "x")], out, dtype, order)
@@ -80,7 +81,8 @@ pub fn clip<'py>(
     min: Optional<'_, 'py>,
     max: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let [min, max] = bounds(x, [min, max])?;
     forward(&Clip, &[(x, "x"), (&min, "min"), (&max, "max")], out, dtype, order)
@@ -117,7 +119,8 @@ pub fn quantize<'py>(
     scale: Arg<'_, 'py>,
     zero_point: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     if zero_point.is_none_or(is_number) && out.or(dtype).is_none() {
         return Err(PyTypeError::new_err(
@@ -127,7 +130,9 @@ pub fn quantize<'py>(
     forward(
         &Quantize,
         &[(x, "x"), (scale, "scale"), (&or_zero(x.py(), zero_point)?, "zero_point")],
-        out, dtype, order,
+        out,
+        dtype,
+        order,
     )
 }
 
@@ -141,11 +146,14 @@ pub fn dequantize<'py>(
     scale: Arg<'_, 'py>,
     zero_point: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     forward(
         &Dequantize,
         &[(q, "q"), (scale, "scale"), (&or_zero(q.py(), zero_point)?, "zero_point")],
-        out, dtype, order,
+        out,
+        dtype,
+        order,
     )
 }

@@ -9,7 +9,7 @@ use pyo3::{prelude::*, types::PyString};
 
 use crate::args::{self, Arg, Optional, choice, flag, integers, per_axis, window_pads};
 use crate::array::{Array, array, spatial_axes};
-use crate::call::{Order, Call, Returned, Returns, shape_of};
+use crate::call::{Call, Order, Returned, Returns, shape_of};
 use crate::dtype::dtype_of;
 
 /// The mean of each window, over the 1 to 4 axes that ``kernel`` has lengths for.
@@ -36,7 +36,8 @@ pub fn avg_pool<'py>(
     #[pyo3(from_py_with = flag)] channels_last: bool,
     #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let (op, taps): (AvgPool, _) =
@@ -84,10 +85,13 @@ pub fn global_avg_pool<'py>(
     #[pyo3(from_py_with = flag)] channels_last: bool,
     #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
-    Call::new(out, dtype, order)
-        .forward(&AvgPool::global().channels_last(channels_last).rounding(rounding), &[array(x, "x")?])
+    Call::new(out, dtype, order).forward(
+        &AvgPool::global().channels_last(channels_last).rounding(rounding),
+        &[array(x, "x")?],
+    )
 }
 
 /// The gradient of ``global_avg_pool(x, channels_last)``, for an ``x`` of shape ``input_shape``.
@@ -125,7 +129,8 @@ pub fn max_pool<'py>(
     #[pyo3(from_py_with = flag)] return_indices: bool,
     index_order: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let (op, taps): (MaxPool, _) =
@@ -182,7 +187,8 @@ pub fn global_max_pool<'py>(
     #[pyo3(from_py_with = flag)] return_indices: bool,
     index_order: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let op = MaxPool::global().channels_last(channels_last);
     maximum(op, array(x, "x")?, return_indices, index_order, Call::new(out, dtype, order))
@@ -206,7 +212,14 @@ pub fn global_max_pool_backward<'py>(
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
     let op = MaxPool::global().channels_last(channels_last);
-    maximum_gradient(op, array(grad, "grad")?, x, indices, index_order, Call::gradient(out, accumulate))
+    maximum_gradient(
+        op,
+        array(grad, "grad")?,
+        x,
+        indices,
+        index_order,
+        Call::gradient(out, accumulate),
+    )
 }
 
 /// The means of windows that cut 1 to 4 axes to the lengths in ``sizes``.
@@ -222,7 +235,8 @@ pub fn adaptive_avg_pool<'py>(
     #[pyo3(from_py_with = flag)] channels_last: bool,
     #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let op: AdaptiveAvgPool = adaptive(&x, sizes, channels_last)?;
@@ -258,7 +272,8 @@ pub fn adaptive_max_pool<'py>(
     #[pyo3(from_py_with = flag)] return_indices: bool,
     index_order: &str,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let op: AdaptiveMaxPool = adaptive(&x, sizes, channels_last)?;
@@ -288,7 +303,11 @@ pub fn adaptive_max_pool_backward<'py>(
     maximum_gradient(op, grad, x, indices, index_order, Call::gradient(out, accumulate))
 }
 
-fn adaptive<R: Default>(x: &Array<'_>, sizes: Arg<'_, '_>, channels_last: bool) -> PyResult<AdaptivePool<R>> {
+fn adaptive<R: Default>(
+    x: &Array<'_>,
+    sizes: Arg<'_, '_>,
+    channels_last: bool,
+) -> PyResult<AdaptivePool<R>> {
     Ok(AdaptivePool::new(per_axis(sizes, "sizes", spatial_axes(x))?).channels_last(channels_last))
 }
 
@@ -305,7 +324,7 @@ fn windows<R: Default>(
     const SAME: &[(&str, AutoPad)] =
         &[("same_upper", AutoPad::SameUpper), ("same_lower", AutoPad::SameLower)];
     let kernel = per_axis(kernel, "kernel", spatial_axes(x))?;
-let count = kernel.len();
+    let count = kernel.len();
     let (mut op, taps) = (Pool::new(&kernel), kernel.into_iter().fold(0, usize::saturating_add));
     if let Some(strides) = strides {
         op = op.strides(per_axis(strides, "strides", count)?);

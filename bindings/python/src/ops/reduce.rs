@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::export;
 use crate::args::{Arg, List, Optional, axes, axis, flag};
 use crate::array::array;
-use crate::call::{Order, Call, Returned, input_shape};
+use crate::call::{Call, Order, Returned, input_shape};
 
 fn backward<'py>(
     op: impl Forward,

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::elementwise::{backward, forward};
 use crate::args::{self, Arg, List, Optional, choice, each, flag, is_sequence, per_axis};
 use crate::array::{array, spatial_axes};
-use crate::call::{Order, Call, Returned, input_shape};
+use crate::call::{Call, Order, Returned, input_shape};
 use crate::error::wrong_type;
 
 /// The slices of ``x`` that int32 or int64 ``indices`` name along an axis, as ``numpy.take`` gives.
@@ -22,7 +22,8 @@ pub fn gather<'py>(
     indices: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
     forward(&Gather::new(axis), &[(x, "x"), (indices, "indices")], out, dtype, order)
 }
@@ -49,11 +50,13 @@ fn resizing(
     cubic_coefficient: Option<f64>,
     [antialias, channels_last]: [bool; 2],
 ) -> PyResult<Resize> {
-    let scale = |scale: Arg<'_, '_>| scale.extract::<f64>().map_err(|_| wrong_type("scales", scale, "a number"));
+    let scale = |scale: Arg<'_, '_>| {
+        scale.extract::<f64>().map_err(|_| wrong_type("scales", scale, "a number"))
+    };
     let op = match target {
         [Some(sizes), None] => Resize::new(per_axis(sizes, "sizes", count)?),
         [None, Some(scales)] if is_sequence(scales) => Resize::by(each(scales, "scales", scale)?),
-[None, Some(all)] => Resize::by(List::from_elem(scale(all)?, count)),
+        [None, Some(all)] => Resize::by(List::from_elem(scale(all)?, count)),
         _ => return Err(PyValueError::new_err("expected either sizes or scales")),
     };
     let ways = [
@@ -103,10 +106,12 @@ pub fn resize<'py>(
     cubic_coefficient: Option<f64>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
     out: Optional<'_, 'py>,
-    dtype: Optional<'_, 'py>, order: Order,
+    dtype: Optional<'_, 'py>,
+    order: Order,
 ) -> Returned<'py> {
-let x = array(x, "x")?;
-let op = resizing(spatial_axes(&x),
+    let x = array(x, "x")?;
+    let op = resizing(
+        spatial_axes(&x),
         [sizes, scales],
         [mode, coordinates, nearest],
         exclude_outside,
@@ -134,17 +139,14 @@ pub fn resize_backward<'py>(
     out: Optional<'_, 'py>,
     #[pyo3(from_py_with = flag)] accumulate: bool,
 ) -> Returned<'py> {
-let grad = array(grad, "grad")?;
-let op = resizing(spatial_axes(&grad),
+    let grad = array(grad, "grad")?;
+    let op = resizing(
+        spatial_axes(&grad),
         [sizes, scales],
         [mode, coordinates, nearest],
         exclude_outside,
         cubic_coefficient,
         [antialias, channels_last],
     )?;
-    Call::gradient(out, accumulate).backward(
-        &Backward::new(op),
-        &[grad],
-        &[input_shape(x)?],
-    )
+    Call::gradient(out, accumulate).backward(&Backward::new(op), &[grad], &[input_shape(x)?])
 }

@@ -3,25 +3,48 @@
 Each run of operators that oplane has becomes one fused graph, and PyTorch keeps the rest.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from functorch.compile import make_boxed_func
+from torch._C import DispatchKey
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
+from ._operators import OTHERS
 from ._partition import Report, partition
 
 __all__ = ["Report", "backend", "explain"]
+
+
+@contextlib.contextmanager
+def _resizing_kept_whole() -> Iterator[None]:
+    """While it traces, PyTorch would turn each interpolation into indexing, which is far slower."""
+    keys = (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd)
+    packets = (target.overloadpacket for target in OTHERS if "upsample" in str(target))
+    targets = [getattr(packet, name) for packet in packets for name in packet.overloads()]
+    kernels = [dict(target.py_kernels) for target in targets]
+    try:
+        for target in targets:
+            for key in keys:
+                target.py_kernels.pop(key, None)
+            target._dispatch_cache.clear()
+        yield
+    finally:
+        for target, own in zip(targets, kernels, strict=True):
+            target.py_kernels.update(own)
+            target._dispatch_cache.clear()
 
 
 def _compile(module: GraphModule, inputs: Sequence[Any], report: Report) -> Callable[..., Any]:
     def compile_pass(operators: GraphModule, _: Sequence[Any]) -> Any:
         return make_boxed_func(partition(operators, report).forward)
 
-    compiled: Callable[..., Any] = aot_autograd(fw_compiler=compile_pass)(module, inputs)
+    with _resizing_kept_whole():
+        compiled: Callable[..., Any] = aot_autograd(fw_compiler=compile_pass)(module, inputs)
     return compiled
 
 

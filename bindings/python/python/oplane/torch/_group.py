@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._C import _to_dlpack as to_dlpack
 from torch.fx import Node
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
-from torch.utils.dlpack import to_dlpack
 
 import oplane
 
@@ -23,6 +23,9 @@ _LIBRARY = pathlib.Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"
 
 # How many sets of input shapes a group remembers its results' layouts for.
 _MOST_LAYOUTS = 256
+
+# The place of each operator's condition, which keeps its dtype.
+_CONDITIONS = {"where": 0, "masked_fill": 1}
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -41,20 +44,27 @@ def _dtype(tensor: torch.Tensor) -> np.dtype[Any]:
 
 
 def _is_read(node: Node, result: int) -> bool:
-    return any(user.target is not operator.getitem or (user.args[1] == result and user.users) for user in node.users)
+    return any(
+        user.target is not operator.getitem or (user.args[1] == result and user.users)
+        for user in node.users
+    )
 
 
 def _apply(node: Node, values: Callable[[Node], Any]) -> Any:
     """A node's results, as traced values."""
+    args: Sequence[Any]
     args, kwargs = map_arg((node.args, node.kwargs), values)
     if node.target in VIEWS:
         return VIEWS[node.target](*args, **kwargs)
     expected = node.meta["val"]
     if node.target in ARITHMETIC:
         first = next(x for x in tree_leaves(expected) if x is not None)
-        work = np.dtype("f4") if first.dtype.is_floating_point and first.itemsize < 4 else _dtype(first)
-        # A condition stays as it is.
-        kept = {torch.ops.aten.where.self: 0}.get(node.target, 1 if "masked_fill" in str(node.target) else None)
+        work = (
+            np.dtype("f4")
+            if first.dtype.is_floating_point and first.itemsize < 4
+            else _dtype(first)
+        )
+        kept = _CONDITIONS.get(str(node.target).split(".")[1])
         args = [
             x.astype(work) if isinstance(x, Traced) and x.dtype != work and place != kept else x
             for place, x in enumerate(args)
@@ -94,7 +104,9 @@ def refusal(node: Node) -> str | None:
     try:
         expected = [_stand_in(x) for x in tree_leaves(node.meta["val"]) if x is not None]
         arguments = [source.meta["val"] for source in node.all_input_nodes]
-        arguments = tree_map_only(_SYMBOLS, _hint, tree_map_only(torch.Tensor, _stand_in, arguments))
+        arguments = tree_map_only(
+            _SYMBOLS, _hint, tree_map_only(torch.Tensor, _stand_in, arguments)
+        )
         oplane.fuse(alone).explain(*arguments)
     except (Unsupported, ArithmeticError, LookupError, TypeError, ValueError) as error:
         return str(error)
@@ -107,7 +119,13 @@ class Group:
     A result may take the memory of an input that is `spare`, which is then still in the cache.
     """
 
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node], spare: Sequence[tuple[int, int]]) -> None:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        inputs: Sequence[Node],
+        outputs: Sequence[Node],
+        spare: Sequence[tuple[int, int]],
+    ) -> None:
         def trace(*arguments: Any) -> list[Traced]:
             values = dict(zip(inputs, arguments, strict=True))
             for node in nodes:
@@ -152,7 +170,9 @@ class Group:
             for result, like in zip(results, self._results, strict=True):
                 # Later views rely on the order that PyTorch's own result would have had.
                 strides, stride = [0] * like.ndim, 1
-                for axis in sorted(range(like.ndim), key=lambda a: (_hint(like.stride(a)), result.shape[a], -a)):
+                for axis in sorted(
+                    range(like.ndim), key=lambda a: (_hint(like.stride(a)), result.shape[a], -a)
+                ):
                     strides[axis], stride = stride, stride * max(result.shape[axis], 1)
                 layouts.append([result.shape, tuple(strides), like.dtype, None])
             return results
@@ -162,10 +182,14 @@ class Group:
         alike = [
             (tensors.index(place), output)
             for place, output in self._spare
-            if [inputs[place].shape, inputs[place].stride(), inputs[place].dtype] == layouts[output][:3]
+            if [inputs[place].shape, inputs[place].stride(), inputs[place].dtype]
+            == layouts[output][:3]
         ]
         if alike:
-            new = (torch.empty_strided(*layout[:2], dtype=layout[2], device="cpu") for layout in layouts)
+            new = (
+                torch.empty_strided(*layout[:2], dtype=layout[2], device="cpu")
+                for layout in layouts
+            )
             out, taken = [_from_torch(to_dlpack(x)) for x in new], set()
             for tensor, output in self._fused._overwrites(tuple(arrays), out, alike):
                 if layouts[output][3] is None and tensor not in taken:

@@ -25,7 +25,7 @@ def _require(condition: object, reason: str) -> None:
         raise Unsupported(reason)
 
 
-def _by_overload(table: dict[str, Formula]) -> dict[Any, Formula]:
+def _by_overload(table: dict[str, Any]) -> dict[Any, Formula]:
     """Each key lists names such as ``add.Tensor``. Those that this PyTorch lacks are left out."""
     found = {}
     for names, formula in table.items():
@@ -53,7 +53,9 @@ def _squeeze(x: Any, dims: int | Ints | None = None) -> Any:
 
 
 def _expand(x: Any, size: Ints, implicit: bool = False) -> Any:
-    return broadcast_to(x, [x.shape[axis - len(size)] if n < 0 else n for axis, n in enumerate(size)])
+    return broadcast_to(
+        x, [x.shape[axis - len(size)] if n < 0 else n for axis, n in enumerate(size)]
+    )
 
 
 def _split(x: Any, sizes: int | Ints, dim: int = 0) -> list[Any]:
@@ -79,7 +81,8 @@ VIEWS = _by_overload(
         "split.Tensor split_with_sizes": _split,
         "unbind.int": lambda x, dim=0: [_at(x, dim, index) for index in range(x.shape[dim])],
     }
-) | {operator.getitem: operator.getitem}
+)
+VIEWS[operator.getitem] = operator.getitem
 
 
 def _scaled(x: Any, alpha: float) -> Any:
@@ -134,7 +137,9 @@ def _layer_norm(x: Any, shape: Ints, weight: Any, bias: Any, eps: float) -> Any:
 def _group_norm(x: Any, weight: Any, bias: Any, *sizes: Any) -> Any:
     batch, channels, _, groups, eps = sizes
     grouped = x.reshape(batch, groups, channels // groups, *x.shape[2:])
-    mean, variance = (moment.reshape(batch, groups) for moment in _moments(grouped, range(2, grouped.ndim)))
+    mean, variance = (
+        moment.reshape(batch, groups) for moment in _moments(grouped, range(2, grouped.ndim))
+    )
     return op.group_norm(x, weight, bias, groups=groups, eps=eps), mean, 1 / op.sqrt(variance + eps)
 
 
@@ -145,7 +150,9 @@ def _scale_and_shift(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *
     return x * _per_channel(scale, x) + _per_channel(shift, x), mean[:0], mean[:0]
 
 
-def _batch_norm(x: Any, weight: Any, bias: Any, old_mean: Any, old_variance: Any, *rest: Any) -> Any:
+def _batch_norm(
+    x: Any, weight: Any, bias: Any, old_mean: Any, old_variance: Any, *rest: Any
+) -> Any:
     training, momentum, eps = rest
     _require(training, "it is in training form, but does not train")
     axes, count = [0, *range(2, x.ndim)], x.size // x.shape[1]
@@ -174,7 +181,10 @@ def _batch_norm_backward(grad: Any, x: Any, weight: Any, *rest: Any) -> Any:
     if not training:
         mean, scale = old_mean, 1 / op.sqrt(old_variance + eps)
     axes, count = [0, *range(2, x.ndim)], x.size // x.shape[1]
-    of_bias, of_weight = op.sum(grad, axes), op.sum(grad * (x - _per_channel(mean, x)), axes) * scale
+    of_bias, of_weight = (
+        op.sum(grad, axes),
+        op.sum(grad * (x - _per_channel(mean, x)), axes) * scale,
+    )
     if training:
         slope, shift = (_per_channel(term / count, x) for term in (of_weight * scale, of_bias))
         grad = grad - shift - (x - _per_channel(mean, x)) * slope
@@ -228,8 +238,27 @@ ARITHMETIC = _by_overload(
     }
     | {
         name: getattr(op, name)
-        for name in "abs ceil cos erf exp floor gelu leaky_relu log maximum minimum neg relu round "
-        "sigmoid silu sin sqrt tanh".split()
+        for name in [
+            "abs",
+            "ceil",
+            "cos",
+            "erf",
+            "exp",
+            "floor",
+            "gelu",
+            "leaky_relu",
+            "log",
+            "maximum",
+            "minimum",
+            "neg",
+            "relu",
+            "round",
+            "sigmoid",
+            "silu",
+            "sin",
+            "sqrt",
+            "tanh",
+        ]
     }
 )
 
@@ -268,13 +297,22 @@ def _batched(rank: int, function: Formula) -> Formula:
 
     def batched(x: Any, *args: Any) -> Any:
         _require(x.ndim == rank + 2, "the input has no batch axis")
-        return function(x, *(list(a) * (rank // max(len(a), 1) or 1) if isinstance(a, list) else a for a in args))
+        return function(
+            x,
+            *(list(a) * (rank // max(len(a), 1) or 1) if isinstance(a, list) else a for a in args),
+        )
 
     return batched
 
 
-def _windows(kernel: Ints, stride: Ints = (), padding: Any = 0, *rest: Any) -> dict[str, Any]:
-    ceil_mode, count_include_pad, divisor = (*rest, *(False, True, None)[len(rest) :])
+def _windows(
+    kernel: Ints,
+    stride: Ints = (),
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor: int | None = None,
+) -> dict[str, Any]:
     _require(divisor is None, "it has a divisor of its own")
     windows = {"kernel": kernel, "strides": stride or kernel, "pads": padding}
     return windows | {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
@@ -286,11 +324,13 @@ def _avg_pool(x: Any, *args: Any) -> Any:
 
 
 def _max_pool(x: Any, kernel: Ints, stride: Ints = (), *rest: Any) -> Any:
-    windows = (x, kernel, stride or kernel, *rest)
+    windows: list[Any] = [x, kernel, stride or kernel, *rest]
     values, indices = op.max_pool(*windows, return_indices=True)
     # PyTorch counts within each plane.
     planes = np.arange(x.shape[0] * x.shape[1]) * math.prod(x.shape[2:])
-    return Either(op.max_pool(*windows), values, indices - planes.reshape(x.shape[:2] + (1,) * len(kernel)))
+    return Either(
+        op.max_pool(*windows), values, indices - planes.reshape(x.shape[:2] + (1,) * len(kernel))
+    )
 
 
 class Either:
@@ -305,12 +345,18 @@ def _resize(mode: Any) -> Formula:
         is_nearest = mode == "nearest"
         corners, scales = (False, rest) if is_nearest else (rest[0], rest[1:])
         lengths = zip(scales, x.shape[2:], sizes, strict=False)
-        _require(all(s is None or s * old == new for s, old, new in lengths), "its scale is inexact")
+        _require(
+            all(s is None or s * old == new for s, old, new in lengths), "its scale is inexact"
+        )
         # PyTorch rounds positions in f32, which picks the same element for whole factors.
         factors = zip(x.shape[2:], sizes, strict=True)
-        _require(not is_nearest or all(new % old == 0 for old, new in factors), "its factor is not whole")
+        _require(
+            not is_nearest or all(new % old == 0 for old, new in factors), "its factor is not whole"
+        )
         _require(x.dtype.kind not in "iu", "integers round otherwise")
-        coordinates: Any = "align_corners" if corners else "asymmetric" if is_nearest else "half_pixel"
+        coordinates: Any = (
+            "align_corners" if corners else "asymmetric" if is_nearest else "half_pixel"
+        )
         return op.resize(x, sizes, None, mode, coordinates, "floor")
 
     return resize

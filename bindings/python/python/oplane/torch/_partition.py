@@ -25,7 +25,9 @@ class Report:
     """How many fused graphs there are."""
     moved: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     """How many calls of each operator they hold."""
-    stayed: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
+    stayed: collections.Counter[tuple[str, str]] = dataclasses.field(
+        default_factory=collections.Counter
+    )
     """How many calls of each operator PyTorch keeps, by the operator and the reason."""
 
     def __str__(self) -> str:
@@ -45,7 +47,9 @@ def _is_view(node: Node) -> bool:
 
 def _readers(node: Node) -> list[Node]:
     """The nodes that read its memory, through any views."""
-    return [reader for user in node.users for reader in (_readers(user) if _is_view(user) else [user])]
+    return [
+        reader for user in node.users for reader in (_readers(user) if _is_view(user) else [user])
+    ]
 
 
 def _why_it_stays(node: Node) -> str | None:
@@ -93,16 +97,37 @@ class _Partitioner:
         # PyTorch makes the views that leave the group, so that they stay views.
         leaving: set[Node] = set()
         for node in reversed(members):
-            if any(user not in members or (user in leaving and _is_view(user)) for user in node.users):
+            if any(
+                user not in members or (user in leaving and _is_view(user)) for user in node.users
+            ):
                 leaving.add(node)
         outputs = [node for node in members if node in leaving and not _is_view(node)]
         if not outputs:
             return
-        inputs = list({source: None for node in members for source in node.all_input_nodes if source not in members})
+        inputs = list(
+            {
+                source: None
+                for node in members
+                for source in node.all_input_nodes
+                if source not in members
+            }
+        )
         # Autograd treats a view that a graph returns otherwise than a new tensor.
-        inner = [number for number, node in enumerate(outputs) if all(reader.op != "output" for reader in _readers(node))]
-        spare = [(place, output) for place, node in enumerate(inputs) if _is_spare(node, members) for output in inner]
-        call = self.graph.call_function(Group(list(members), inputs, outputs, spare), tuple(self.copies[node] for node in inputs))
+        inner = [
+            number
+            for number, node in enumerate(outputs)
+            if all(reader.op != "output" for reader in _readers(node))
+        ]
+        spare = [
+            (place, output)
+            for place, node in enumerate(inputs)
+            if _is_spare(node, members)
+            for output in inner
+        ]
+        call = self.graph.call_function(
+            Group(list(members), inputs, outputs, spare),
+            tuple(self.copies[node] for node in inputs),
+        )
         for number, node in enumerate(outputs):
             self.copies[node] = self.graph.call_function(operator.getitem, (call, number))
         for node in members:
@@ -114,7 +139,9 @@ class _Partitioner:
 def partition(module: GraphModule, report: Report) -> GraphModule:
     """The same graph with each run of oplane's operators as one call. It adds to the report."""
     module.graph.eliminate_dead_code()
-    operators = [node for node in module.graph.nodes if isinstance(node.target, torch._ops.OpOverload)]
+    operators = [
+        node for node in module.graph.nodes if isinstance(node.target, torch._ops.OpOverload)
+    ]
     computes = (node for node in operators if not _is_view(node) and "sym_" not in str(node.target))
     reasons = {node: _why_it_stays(node) for node in computes}
     _detach_biases(module.graph, reasons)
