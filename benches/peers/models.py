@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -16,13 +17,7 @@ MODELS = [
     "timm/resnet18.a1_in1k",
     "facebook/dinov2-small",
 ]
-PRODUCTS = {
-    "aten::convolution",
-    "aten::mm",
-    "aten::addmm",
-    "aten::bmm",
-    "aten::_scaled_dot_product_flash_attention_for_cpu",
-}
+PRODUCTS = re.compile(r"aten::.*(convolution|mm|attention)|mkldnn::|mkl::")
 # Relative to the largest magnitude.
 TOLERANCE = 1e-4
 
@@ -66,7 +61,9 @@ def milliseconds(run: Callable[[Any], Any], x: Any) -> float:
 def outside_products(run: Callable[[Any], Any], x: Any) -> float:
     with torch.profiler.profile() as profile:
         whole = milliseconds(run, x)
-    products = sum(event.cpu_time_total for event in profile.events() if event.name in PRODUCTS)
+    products = sum(
+        event.self_cpu_time_total for event in profile.events() if PRODUCTS.match(event.name)
+    )
     return float(whole - products / 1e3)
 
 

@@ -38,11 +38,13 @@ impl Gathering<'_> {
             let starts = slice::from_raw_parts_mut(scratch.cast::<usize>(), len + 2);
             let members =
                 slice::from_raw_parts_mut(scratch.element::<usize>(len + 2).cast::<isize>(), count);
+            // A host's other thread may change the indices between the two readings. Every member is then still an offset.
             starts.fill(0);
+            members.fill(0);
             self.for_each_index(0..count, |_, place| starts[place + 2] += 1);
             (2..len + 2).for_each(|place| starts[place] += starts[place - 1]);
             self.for_each_index(0..count, |offset, place| {
-                members[starts[place + 1]] = offset;
+                members.get_mut(starts[place + 1]).into_iter().for_each(|member| *member = offset);
                 starts[place + 1] += 1;
             });
             (&*starts, &*members)
@@ -75,7 +77,7 @@ impl Gathering<'_> {
                             sum(
                                 [picked, table.step(place, stride)],
                                 some,
-                                &members[starts[place]..starts[place + 1]],
+                                members.get(starts[place]..starts[place + 1]).unwrap_or(&[]),
                                 adds,
                             )
                         };

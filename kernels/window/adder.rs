@@ -103,8 +103,9 @@ impl Adder<'_> {
             }
             Target::Sparse(ref mut table) => {
                 nest.for_each_element(ptrs, |[code, gradient]| {
-                    if number(code) < len {
-                        table.add(number(code), term(gradient).as_());
+                    let number = number(code);
+                    if number < len {
+                        table.add(number, term(gradient).as_());
                     }
                 });
                 if table.has_overflowed() {

@@ -186,8 +186,8 @@ impl Rules for Fused {
 impl Declared for Fused {
     fn declared(&self) -> &'static Signature {
         const PLAIN: Signature = Signature::new("Fused", &[Role::Data], &[Role::Data]).variadic();
-        // Casts alone may come down to a copy, whose sides must be apart.
-        let computes = self.steps.iter().any(|step| step.op.rules().declared().runs_in_place());
+        // Casts and gradients alone may come down to a copy, whose sides must be apart.
+        let computes = self.steps.iter().any(|step| step.op.has_in_place_form());
         if computes && self.folded == 0 { const { &PLAIN.in_place() } } else { &PLAIN }
     }
 }

@@ -268,7 +268,9 @@ impl Group {
         let kept: Dims = (0..rows.shape.len())
             .map(|axis| if is_folded(axis) { 1 } else { rows.shape[axis] })
             .collect();
-        (self.steps.len() == 1 && self.len() == kept.iter().product()).then_some(())?;
+        // A gradient may ignore the row's result, and only what follows from a fold runs once for each row.
+        let is_formula = matches!(&self.steps[..], [(step, _)] if !step.site.is_backward);
+        (is_formula && self.len() == kept.iter().product()).then_some(())?;
         let mut group = Self { shape: rows.shape.clone(), ..self.reshaped(&kept)? };
         for member in &mut group.members {
             (member.access.view, member.is_per_row) =

@@ -28,7 +28,7 @@ pub(super) struct Stages {
 impl Stage {
     pub(super) fn scratch_bytes(&self) -> usize {
         match self {
-            Self::Whole(unit) => whole_lines(unit.kernel().scratch_bytes()),
+            Self::Whole(unit) => whole_lines(unit.scratch_bytes()),
             Self::Tiled(tiled) => tiled.scratch_bytes(),
         }
     }

@@ -4,13 +4,10 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::scratch::whole_lines;
-use super::tiles::{MAX_TILED, TILE_BYTES, Tiled, Tiling};
+use super::tiles::{MAX_TILED, TILE_BYTES, Tiled, Tiling, USUAL_MOST_TILED};
 use super::unit::Unit;
 use crate::error::Result;
 use crate::memory::{try_collect, try_push, try_vec};
-
-/// Longer stages save little more, and take longer to plan.
-const USUAL_MOST_TILED: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Goal {
@@ -117,7 +114,7 @@ fn cut_for_memory(path: &[Unit], cuts: &mut Vec<Cut>) -> Result<()> {
         let need = |start: usize, own: usize| {
             (kept(start).saturating_add(kept(end)).saturating_add(own).max(best[start].0), start)
         };
-        let mut least = need(end - 1, whole_lines(path[end - 1].kernel().scratch_bytes()));
+        let mut least = need(end - 1, whole_lines(path[end - 1].scratch_bytes()));
         for start in (end.saturating_sub(MAX_TILED)..end - 1).rev() {
             size = path[start + 1].producer_size(&path[start], &size)?;
             widest = widest.max(whole_lines(

@@ -72,7 +72,7 @@ impl Arranged {
     fn least(&self) -> Result<usize> {
         self.stages.iter().zip(&self.layout.heights).try_fold(0, |least, (stage, [front, back])| {
             let own = match stage {
-                Stage::Whole(unit) => whole_lines(unit.kernel().scratch_bytes()),
+                Stage::Whole(unit) => whole_lines(unit.scratch_bytes()),
                 Stage::Tiled(tiled) => Tiling::finest(&tiled.units)?.slot.bytes(),
             };
             Ok(least.max(front.saturating_add(*back).saturating_add(own)))

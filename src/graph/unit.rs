@@ -120,6 +120,14 @@ impl Unit {
         }
     }
 
+    /// A plug-in is not asked again, since it might change its answer.
+    pub(super) fn scratch_bytes(&self) -> usize {
+        match &self.kernel {
+            UnitKernel::BuiltIn(planned) => planned.scratch_bytes(),
+            UnitKernel::Foreign(plan) => plan.scratch_bytes(),
+        }
+    }
+
     pub(super) fn inputs(&self) -> Specs<'_> {
         self.node.specs()[0]
     }

@@ -284,3 +284,34 @@ fn a_run_in_place_must_be_one_that_the_plan_allows() -> Result<()> {
     assert_eq!([x.as_slice(), y.as_slice()], [[11.0, 22.0], [20.0, 40.0]]);
     Ok(())
 }
+
+#[test]
+fn a_gradient_that_ignores_a_reduction_is_written_once_everywhere() -> Result<()> {
+    for (axis, len) in [(0, 10_001), (1, 64)] {
+        let (graph, x) = (Graph::new(), Tensor::<f32>::zeros([64, 10_001])?);
+        let (mut grad, b) =
+            (Tensor::new(vec![3f32; len], [len])?, Tensor::new(vec![2f32; len], [len])?);
+        let [dy, rows, right] = [grad.spec(), x.spec(), b.spec()].map(|spec| graph.input(spec));
+        let inputs = [dy, rows.then(ReduceMean::new([axis])), right];
+        let gradients = graph.apply_as(&Backward::new(Mul), &inputs, &[grad.spec(), b.spec()])?;
+        let plan = plan(&graph, &[gradients[0]])?;
+        let (mut scratch, mut da) = (vec![0; plan.scratch_bytes()], Tensor::<f32>::zeros([len])?);
+        let inputs = [grad.view().into(), x.view().into(), b.view().into()];
+        plan.run_with(
+            &inputs,
+            &mut [da.view_mut().into()],
+            RunOptions::new().scratch(&mut scratch),
+        )?;
+        assert!(da.as_slice().iter().all(|&value| value == 6.0));
+        if plan.may_overwrite(0, 0) {
+            let options = RunOptions::new().scratch(&mut scratch).in_place_pairs(&[(0, 0)]);
+            plan.run_with(
+                &[x.view().into(), b.view().into()],
+                &mut [grad.view_mut().into()],
+                options,
+            )?;
+            assert_eq!(grad.as_slice(), da.as_slice());
+        }
+    }
+    Ok(())
+}

@@ -130,7 +130,8 @@ unsafe fn scratch<'a>(
     let apart = check_disjoint(inputs, outputs).is_ok();
     outputs.pop();
     ensure!(apart, OPLANE_ERROR_LAYOUT, "the scratch memory overlaps a tensor");
-    // SAFETY: the caller's contract, and no view reaches these bytes.
+    // SAFETY: the caller's contract, and no view reaches these bytes. C has only the built-in kernels, which write
+    // scratch memory before they read it.
     Ok(unsafe { slice::from_raw_parts_mut(first, bytes) })
 }
 

@@ -217,9 +217,12 @@ impl Fused {
         let tracer = Bound::new(py, Tracer::new())?;
         let planned = self.trace(&tracer, &arguments.tensors, args, kwargs, outputs, threads);
         let planned = Bound::new(py, planned.inspect_err(|_| tracer.get().abandon())?)?;
-        while plans.len() >= MOST_PLANS {
+        if plans.len() >= MOST_PLANS {
             let oldest = plans.iter().next().map(|(key, _)| key);
-            plans.call_method1(intern!(py, "pop"), (oldest, py.None()))?;
+            // A key whose hash has changed cannot be found.
+            if plans.call_method1(intern!(py, "pop"), (oldest, py.None()))?.is_none() {
+                plans.clear();
+            }
         }
         plans.set_item(key, &planned).map(|()| planned)
     }

@@ -1,6 +1,7 @@
 """Fused functions give what their calls give one by one."""
 
 import concurrent.futures
+import dataclasses
 import gc
 import weakref
 
@@ -65,6 +66,16 @@ def test_the_cache_is_bounded():
     for size in [*range(1, 300), 299, 1]:
         fused(np.ones(size))
     assert calls == [*range(1, 300), 1]
+
+
+def test_an_argument_whose_hash_changes_does_not_jam_the_cache():
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Settings:
+        rate: int = 0
+
+    settings, fused = Settings(), oplane.fuse(lambda x, settings: x * settings.rate)
+    for settings.rate in range(300):
+        assert fused(np.ones(1), settings) == settings.rate
 
 
 def test_a_captured_array_is_read_at_each_call():

@@ -104,3 +104,21 @@ def test_a_child_forked_in_mid_call_works():
         done.set()
         busy.join()
     assert_same(large_calls(), expected)
+
+
+def test_indices_that_change_during_a_call_do_no_harm():
+    indices, grad, table = np.full(200_000, 2), np.ones((200_000, 1)), np.zeros((4, 1))
+    done = threading.Event()
+
+    def flip():
+        while not done.is_set():
+            indices[:90_000] ^= 1
+
+    flipper = threading.Thread(target=flip)
+    flipper.start()
+    try:
+        for _ in range(30):
+            assert not oplane.gather_backward(grad, table, indices)[:2].any()
+    finally:
+        done.set()
+        flipper.join()

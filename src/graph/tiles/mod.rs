@@ -26,6 +26,9 @@ use crate::work::{Call, MAX_TASKS, run_tasks};
 /// The most units in one stage. A run keeps a region for each on the stack.
 pub(super) const MAX_TILED: usize = 32;
 
+/// Longer stages save little more, and take longer to plan.
+pub(super) const USUAL_MOST_TILED: usize = 8;
+
 pub(super) struct Tiled {
     pub(super) units: Vec<Unit>,
     pub(super) tiling: Tiling,

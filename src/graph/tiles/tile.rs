@@ -4,12 +4,13 @@ use core::{ops::Range, slice};
 
 use smallvec::SmallVec;
 
-use super::MAX_TILED;
 use super::slot::{Slot, Target};
+use super::{MAX_TILED, USUAL_MOST_TILED};
 use crate::cpu;
 use crate::error::{Error, Result, ensure};
 use crate::graph::memory::Memory;
 use crate::graph::unit::{MAX_VIEWS, Unit};
+use crate::kernels::program::OPERANDS;
 use crate::kernels::simd::Tier;
 use crate::tensor::{Dims, RawView, Region, Specs};
 use crate::work::{Call, Executor, Place};
@@ -51,8 +52,23 @@ impl TileRunner<'_> {
     /// # Safety
     /// See [`Memory`]. `slot` must point to one, and nothing else may use that, nor the box.
     pub(super) unsafe fn run(&self, tile: Region, slot: *mut u8) -> Result<()> {
+        // SAFETY: the contracts are the same.
+        unsafe {
+            match self.units.len() {
+                ..=USUAL_MOST_TILED => self.run_units::<{ USUAL_MOST_TILED + 1 }>(tile, slot),
+                _ => self.run_units::<{ MAX_TILED + 1 }>(tile, slot),
+            }
+        }
+    }
+
+    /// The kernels may need the stack that more `ROOM` would take.
+    ///
+    /// # Safety
+    /// As [`Self::run`].
+    #[inline(never)]
+    unsafe fn run_units<const ROOM: usize>(&self, tile: Region, slot: *mut u8) -> Result<()> {
         // The box of the stage's input that the tile needs, then the box of each unit's output.
-        let mut regions = SmallVec::<[Region; MAX_TILED + 1]>::new();
+        let mut regions = SmallVec::<[Region; ROOM]>::new();
         regions.resize(self.units.len(), Region::default());
         regions.push(tile);
         let first = self.find_fields(&mut regions)?;
@@ -238,23 +254,23 @@ impl TileRunner<'_> {
             };
             cpu::run(&*unit.node.op, self.tier, Specs::Viewed(inputs), Some(place), &mut call)
         };
-        if unit.node.inputs == 1 {
-            run(slice::from_ref(value))
-        } else {
-            self.gather(unit, value, region, &run)
+        match unit.node.inputs {
+            1 => run(slice::from_ref(value)),
+            ..OPERANDS => self.gather::<{ OPERANDS - 1 }>(unit, value, region, &run),
+            _ => self.gather::<{ MAX_VIEWS - 1 }>(unit, value, region, &run),
         }
     }
 
     /// Hands `run` what a unit reads for `region` of its output: the `value` that it is fed, and the other inputs' fields.
     #[inline(never)]
-    fn gather(
+    fn gather<const ROOM: usize>(
         &self,
         unit: &Unit,
         value: &RawView,
         region: &Region,
         run: &dyn Fn(&[RawView]) -> Result<()>,
     ) -> Result<()> {
-        let mut gathered = SmallVec::<[RawView; MAX_VIEWS - 1]>::new();
+        let mut gathered = SmallVec::<[RawView; ROOM]>::new();
         unit.node.op.rules().fields(unit.inputs(), 0, region, &mut |field| {
             let input = gathered.len();
             let view = if input == unit.fed_input() {

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import operator
+from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
@@ -60,6 +61,13 @@ def _why_it_stays(node: Node) -> str | None:
     return "oplane has no such operator"
 
 
+def _keeps_rows(view: Node, bias: Any) -> bool:
+    if view.target not in (aten.view.default, aten._unsafe_view.default) or bias.meta["val"].ndim != 1:
+        return False
+    lengths = (*view.meta["val"].shape[-1:], *bias.meta["val"].shape)
+    return all(type(length) is int for length in lengths) and lengths[:1] == lengths[1:]
+
+
 def _detach_biases(graph: Graph, reasons: dict[Node, str | None]) -> None:
     """Lets a product's bias join the group that follows, where PyTorch would first copy it to the result."""
     for node in graph.find_nodes(op="call_function", target=aten.addmm.default):
@@ -67,18 +75,16 @@ def _detach_biases(graph: Graph, reasons: dict[Node, str | None]) -> None:
         is_plain = not node.kwargs and node.meta["val"].dtype in (torch.float32, torch.float64)
         if is_plain and all(reasons.get(reader, "") is None for reader in _readers(node)):
             bias, *factors = node.args
-            with graph.inserting_before(node):
-                product = graph.call_function(aten.mm.default, tuple(factors))
-            product.meta["val"], reasons[product] = node.meta["val"], reasons[node]
-            node.target, node.args, reasons[node] = aten.add.Tensor, (product, bias), None
-
-
-def _is_spare(node: Node, members: dict[Node, None]) -> bool:
-    """Whether it is all that is left of a new tensor, and only the members read it."""
-    source = node
-    while _is_view(source) and len(source.all_input_nodes[0].users) == 1:
-        source = source.all_input_nodes[0]
-    return source.target in _PRODUCTS and all(user in members for user in node.users)
+            node.target, node.args = aten.mm.default, tuple(factors)
+            # After the view, the sum has its input's shape, and can be written over it.
+            (last, *others) = node.users
+            product = last if not others and _keeps_rows(last, bias) else node
+            users = list(product.users)
+            with graph.inserting_after(product):
+                total = graph.call_function(aten.add.Tensor, (product, bias))
+            total.meta["val"], reasons[total] = product.meta["val"], None
+            for user in users:
+                user.replace_input_with(product, total)
 
 
 class _Partitioner:
@@ -88,6 +94,17 @@ class _Partitioner:
         self.graph, self.report = Graph(), report
         self.copies: dict[Node, Node] = {}
         self.members: dict[Node, None] = {}
+        self.results: set[Node] = set()
+
+    def is_spare(self, node: Node, members: dict[Node, None]) -> bool:
+        """Whether it is all that is left of a new tensor, and the members are its last readers."""
+        source = node
+        while _is_view(source) and len(source.all_input_nodes[0].users) == 1:
+            source = source.all_input_nodes[0]
+        others = (user for user in node.users if user not in members)
+        readers = (x for user in others for x in (_readers(user) if _is_view(user) else [user]))
+        is_new = source.target in _PRODUCTS or source in self.results
+        return is_new and all(x.target in _PRODUCTS and x in self.copies for x in readers)
 
     def keep(self, node: Node) -> None:
         self.copies[node] = self.graph.node_copy(node, self.copies.__getitem__)
@@ -121,7 +138,7 @@ class _Partitioner:
         spare = [
             (place, output)
             for place, node in enumerate(inputs)
-            if _is_spare(node, members)
+            if self.is_spare(node, members)
             for output in inner
         ]
         call = self.graph.call_function(
@@ -133,6 +150,7 @@ class _Partitioner:
         for node in members:
             if node in leaving and _is_view(node):
                 self.keep(node)
+        self.results.update(outputs)
         self.report.graphs += 1
 
 
