@@ -82,7 +82,7 @@ impl Chain {
     ///
     /// # Errors
     /// If there is no step, or [`Context::plan`] refuses one, which the message numbers from 0. If
-    /// the cap cannot be met, an [`Error::Memory`] gives the least one that can.
+    /// the cap cannot be met, an [`Error::Memory`](crate::Error::Memory) gives the least one that can.
     pub fn plan(&self, context: &Context, output: Spec) -> Result<Plan> {
         let graph = Graph::new().max_scratch_bytes(self.max_scratch_bytes);
         let last = self.record(&graph, Some(&output));

@@ -104,7 +104,11 @@ fn cut_for_speed(path: &[Unit], range: Range<usize>, cuts: &mut Vec<Cut>) -> Res
 /// The stages that need the least memory at one time, with the finest tiles.
 fn cut_for_memory(path: &[Unit], cuts: &mut Vec<Cut>) -> Result<()> {
     let kept = |count: usize| {
-        if count % path.len() == 0 { 0 } else { whole_lines(path[count - 1].output().bytes()) }
+        if count.is_multiple_of(path.len()) {
+            0
+        } else {
+            whole_lines(path[count - 1].output().bytes())
+        }
     };
     // For each number of units: the least that so many need, and where their last stage starts.
     let mut best = try_vec(path.len() + 1)?;

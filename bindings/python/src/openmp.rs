@@ -44,6 +44,8 @@ impl Executor for OpenMp {
     }
 
     fn execute(&self, workers: usize, work: &(dyn Fn(usize) + Sync)) {
+        /// # Safety
+        /// `member` must point to a reference to a closure, and both outlive the call.
         unsafe extern "C" fn region(member: *mut c_void) {
             // SAFETY: this is the reference below, which outlives the region.
             unsafe { (*member.cast::<&(dyn Fn() + Sync)>())() }

@@ -4,11 +4,6 @@
 //! the same order, so the two ways give the same bits.
 
 #![cfg_attr(not(feature = "sample"), allow(dead_code))]
-#![expect(
-    clippy::needless_range_loop,
-    reason = "an iterator may not be inlined into a tier's code"
-)]
-
 use core::{ops::Range, slice};
 
 use super::table::{Pass, Table};

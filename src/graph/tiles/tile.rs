@@ -196,9 +196,8 @@ impl TileRunner<'_> {
             let mut parts = (0..count_parts(output.1.size(), &size))
                 .map(|number| nth_part(output.1, &size, number));
             // SAFETY: each part is a box of the output.
-            match parts
-                .try_for_each(|part| unsafe { self.run_part(index, value, output, &part, slot) })
-            {
+            let run = |part| unsafe { self.run_part(index, value, output, &part, slot) };
+            match parts.try_for_each(run) {
                 Err(Error::Memory { .. }) => {}
                 outcome => return outcome,
             }
