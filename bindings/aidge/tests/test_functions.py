@@ -22,7 +22,10 @@ def resize(mode, coordinates="half_pixel", **lengths):
 
 
 SMOOTH = {
-    **{n: (getattr(aidge, n), X) for n in "Neg Abs ReLU Exp Sin Cos Tanh Erf Sigmoid".split()},
+    **{
+        n: (getattr(aidge, n), X)
+        for n in ["Neg", "Abs", "ReLU", "Exp", "Sin", "Cos", "Tanh", "Erf", "Sigmoid"]
+    },
     "Ln": (aidge.Ln, abs(X)),
     "Sqrt": (aidge.Sqrt, abs(X)),
     "Pow": (aidge.Pow, abs(X), ROW),

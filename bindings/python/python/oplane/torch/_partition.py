@@ -62,7 +62,10 @@ def _why_it_stays(node: Node) -> str | None:
 
 
 def _keeps_rows(view: Node, bias: Any) -> bool:
-    if view.target not in (aten.view.default, aten._unsafe_view.default) or bias.meta["val"].ndim != 1:
+    if (
+        view.target not in (aten.view.default, aten._unsafe_view.default)
+        or bias.meta["val"].ndim != 1
+    ):
         return False
     lengths = (*view.meta["val"].shape[-1:], *bias.meta["val"].shape)
     return all(type(length) is int for length in lengths) and lengths[:1] == lengths[1:]
