@@ -272,6 +272,57 @@ impl Caller<'_> {
         let skipped = usize::from(pass != OPLANE_BACKWARD);
         Some([ys, xs.into_iter().skip(skipped).collect()])
     }
+
+    /// Plans the pass as a graph's one step, beside views that nothing reads.
+    fn plan_as_graph(
+        &mut self,
+        (operator, pass): (&Operator, i32),
+        [inputs, outputs]: [&[DLTensor]; 2],
+        options: &OplanePlanOptions,
+        plan: &mut *mut OplanePlan,
+    ) -> OplaneStatus {
+        let (mut graph, mut unused) = (null_mut(), 0);
+        let (mut xs, mut ys) = (vec![usize::MAX; inputs.len()], vec![usize::MAX; outputs.len()]);
+        // SAFETY: the handles are live, and the arrays and lists are as long as they claim.
+        unsafe {
+            assert!(succeeded(oplane_graph_create(&mut graph)));
+            let added =
+                inputs.iter().zip(&mut xs).map(|(like, x)| oplane_graph_input(graph, like, x));
+            let mut status = added.max().unwrap_or(OPLANE_OK);
+            for view in [oplane_graph_reshape, oplane_graph_broadcast, oplane_graph_permute] {
+                let (value, count) = (self.small(0, 3) as usize, self.small(0, 4) as usize);
+                succeeded(view(graph, value, self.optional_list(4, 0, 4), count, &mut unused));
+            }
+            let [axis, start, end, step] = [-2, 0, 0, -3].map(|least| self.small(least, 3));
+            succeeded(oplane_graph_slice(
+                graph,
+                unused,
+                axis,
+                start as usize,
+                end as usize,
+                step,
+                &mut unused,
+            ));
+            let (like, count, cap) = (outputs.as_ptr(), ys.len(), self.or_wild(-1) as usize);
+            if succeeded(status) {
+                status = oplane_graph_apply(
+                    graph,
+                    operator.op,
+                    pass,
+                    xs.as_ptr(),
+                    xs.len(),
+                    like,
+                    ys.as_mut_ptr(),
+                    count,
+                );
+            }
+            if succeeded(status) {
+                status = oplane_graph_plan(graph, ys.as_ptr(), like, count, cap, options, plan);
+            }
+            oplane_graph_destroy(graph);
+            status
+        }
+    }
 }
 
 struct Operator {
@@ -354,9 +405,13 @@ fn exercise(caller: &mut Caller<'_>) -> Option<()> {
     let (xs, x_count, ys, y_count) =
         (inputs.as_ptr(), inputs.len(), outputs.as_ptr(), outputs.len());
     let mut plan = null_mut();
-    // SAFETY: the operator is live, and the arrays and lists are as long as they claim.
-    let status = unsafe {
-        oplane_plan_create(operator.op, pass, xs, x_count, ys, y_count, &options, &mut plan)
+    let status = if caller.choices.one_in(3) {
+        caller.plan_as_graph((&operator, pass), [&inputs, &outputs], &options, &mut plan)
+    } else {
+        // SAFETY: the operator is live, and the arrays and lists are as long as they claim.
+        unsafe {
+            oplane_plan_create(operator.op, pass, xs, x_count, ys, y_count, &options, &mut plan)
+        }
     };
     let has_indices = matches!(operator.family, Family::MaxPool | Family::Gather)
         && inputs

@@ -11,6 +11,8 @@ Bad values raise ``ValueError``, unsupported dtypes ``TypeError``, and a failed 
 ``MemoryError``. A call that raises has written nothing.
 """
 
+import typing as _typing
+
 from . import _native
 from ._composed import stack as stack
 from ._native import *
@@ -23,5 +25,9 @@ from ._native import pow as pow
 from ._native import round as round
 from ._native import sum as sum
 
-__all__ = ["stack"]
-__all__ += _native.__all__
+# A type checker follows only the import, and at run time the list must be a copy.
+if _typing.TYPE_CHECKING:
+    from ._native import __all__ as __all__
+else:
+    __all__ = list(_native.__all__)
+__all__ += ["stack"]

@@ -50,7 +50,6 @@ def stack(
     return _native.concat(arrays, axis, out=out, dtype=dtype, order=order)
 
 
-@_native.fuse
 def _surround(x: Any, fill: Any, pads: Sequence[tuple[int, int]], dtype: Any) -> Any:
     crops = zip(pads, x.shape, strict=True)
     x = x[tuple(slice(max(-a, 0), max(length + min(b, 0), 0)) for (a, b), length in crops)]
@@ -65,6 +64,9 @@ def _surround(x: Any, fill: Any, pads: Sequence[tuple[int, int]], dtype: Any) ->
     return x
 
 
+_fused_surround = _native.fuse(_surround)
+
+
 def pad_channels(x: Any, fill: Any, pads: Sequence[tuple[int, int]], dtype: Any, out: Any) -> Any:
     """Constant padding, with a value for each index of the result's last axis."""
     x, fill = viewable(x, "x"), viewable(fill, "value")
@@ -74,7 +76,7 @@ def pad_channels(x: Any, fill: Any, pads: Sequence[tuple[int, int]], dtype: Any,
     if fill.dtype != dtype and not isinstance(fill, Traced):
         # As a list, each must be exact in an integer result.
         fill = _native.where(True, fill.tolist(), np.zeros((), dtype))
-    return _surround(x, fill, pads, dtype, out=out)
+    return _fused_surround(x, fill, pads, dtype, out=out)
 
 
 def with_zeros(grads: Sequence[Any], axis: int, sizes: Any, out: Any) -> list[Any]:
