@@ -88,3 +88,22 @@ def test_inputs_are_changed_only_where_the_function_does_so():
     own = copy.deepcopy(given)
     assert_close(torch.compile(function, backend="oplane")(*own), function(*given))
     assert_close(own, given)
+
+
+EDGES = {
+    "promoted integers": lambda x, n: ((n + 3) / 2, n * 0.5, n > 1.5, n.sum(), n.clamp(0.5, 3)),
+    "wrapping bytes": lambda x, n: (n.byte() - 200, n.byte().sum(0), n.byte() == 300),
+    "logic": lambda x, n: ((x > 0) + (n > 0), ~(x > 0), ~n, n & n, torch.where(n > 0, 1.0, 0.0)),
+    "empty": lambda x, n: (x[:0].exp().sum(0), torch.cat([x[:0], x + 1])),
+    "no axes": lambda x, n: (x[0, 0].double() * x, x[0, 0].softmax(0)),
+    "masked": lambda x, n: x.masked_fill(n > 4, -torch.inf).softmax(-1),
+    "written views": lambda x, n: ((y := x + 1)[1].mul_(2), y.relu_()),
+    "a residual stream": lambda x, n: ((y := (x @ x).sigmoid()) @ x / 99 + y).tanh() @ x / 99 + y,
+}
+
+
+@pytest.mark.parametrize("name", EDGES)
+def test_pytorchs_own_rules_hold(name):
+    x, n = torch.randn(200, 200), torch.randint(-9, 9, (200, 200), dtype=torch.int32)
+    found = torch.compile(EDGES[name], backend="oplane")(x, n)
+    torch.testing.assert_close(found, EDGES[name](x, n), rtol=1e-4, atol=1e-4)
