@@ -50,8 +50,11 @@ def _has_no_backend(op: aidge_core.Operator) -> bool:
 
 def _runs_inner_nodes(op: aidge_core.Operator) -> bool:
     """A meta-operator with a kernel of its own never does."""
-    is_meta = isinstance(op, aidge_core.MetaOperatorOp)
-    return is_meta and op.get_impl() is None and op.type() != "LayerNorm"
+    return (
+        isinstance(op, aidge_core.MetaOperatorOp)
+        and op.get_impl() is None
+        and ["oplane", op.type()] not in aidge_core.get_keys_MetaOperatorOp()
+    )
 
 
 def _running_nodes(graph: aidge_core.GraphView) -> Iterator[aidge_core.Node]:

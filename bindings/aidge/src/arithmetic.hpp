@@ -23,11 +23,10 @@ namespace oplane_aidge {
 
 template <class Op>
 Attributes describeFormula(const Op &op, Formula formula) {
-  if (op.nbInputs() > 2) throw Unsupported("oplane's operator has two inputs");
+  const bool isVariadic = formula == oplane_op_maximum || formula == oplane_op_minimum;
+  if (op.nbInputs() > 2 || (isVariadic && op.nbInputs() == 1)) throw Unsupported("oplane's operator has two inputs");
   if constexpr (std::is_same_v<Op, Aidge::Round_Op>) {
     if (op.roundingMode() != Aidge::RoundingMode::HalfToEven) throw Unsupported("oplane rounds half to even");
-  } else if (op.nbInputs() == 1 && (formula == oplane_op_maximum || formula == oplane_op_minimum)) {
-    throw Unsupported("oplane's operator has two inputs");
   }
   Attributes attributes{Kind::Elementwise};
   attributes.formula = formula;

@@ -21,7 +21,7 @@ struct View {
   char *data;
   DLDataType dtype;
   Ints shape, strides;
-  // Set if the elements are an attribute's, which no tensor holds.
+  // Set if the elements are converted from an attribute, so that nothing else holds them.
   std::shared_ptr<void> owner{};
 
   // Keeps `length` elements of `axis`, from `start`.

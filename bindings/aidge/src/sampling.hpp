@@ -15,13 +15,13 @@ inline bool hasData(const std::shared_ptr<Aidge::Tensor> &tensor) {
 
 // Aidge's shape inference copies an input of indices to the attributes.
 inline Attributes describe(const Aidge::Gather_Op &op) {
-  const auto indices = std::make_shared<Ints>(op.indices());
-  View view{reinterpret_cast<char *>(indices->data()), {kDLInt, 64, 1}, toInts(op.gatheredShape()), {}, indices};
+  Ints &indices = op.indices();
+  View view{reinterpret_cast<char *>(indices.data()), {kDLInt, 64, 1}, toInts(op.gatheredShape()), {}};
   int64_t count = 1;
   for (size_t axis = view.shape.size(); axis-- > 0; count *= view.shape[axis]) {
     view.strides.insert(view.strides.begin(), count);
   }
-  if (!op.getOutput(0)->isUndefined() && count != static_cast<int64_t>(indices->size())) {
+  if (!op.getOutput(0)->isUndefined() && count != static_cast<int64_t>(indices.size())) {
     throw Unsupported("gathered_shape is not the shape of the indices");
   }
   Attributes gather{Kind::Gather, op.axis()};

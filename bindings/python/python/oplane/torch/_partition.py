@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -46,11 +47,9 @@ def _is_view(node: Node) -> bool:
     return node.op == "call_function" and node.target in VIEWS
 
 
-def _readers(node: Node) -> list[Node]:
-    """The nodes that read its memory, through any views."""
-    return [
-        reader for user in node.users for reader in (_readers(user) if _is_view(user) else [user])
-    ]
+def _readers(users: Iterable[Node]) -> list[Node]:
+    """The nodes that read a tensor's memory: these users of it, or theirs where they are views."""
+    return [x for user in users for x in (_readers(user.users) if _is_view(user) else [user])]
 
 
 def _why_it_stays(node: Node) -> str | None:
@@ -76,7 +75,7 @@ def _detach_biases(graph: Graph, reasons: dict[Node, str | None]) -> None:
     for node in graph.find_nodes(op="call_function", target=aten.addmm.default):
         # In a half float the sum would be rounded twice.
         is_plain = not node.kwargs and node.meta["val"].dtype in (torch.float32, torch.float64)
-        if is_plain and all(reasons.get(reader, "") is None for reader in _readers(node)):
+        if is_plain and all(reasons.get(reader, "") is None for reader in _readers(node.users)):
             bias, *factors = node.args
             node.target, node.args = aten.mm.default, tuple(factors)
             # After the view, the sum has its input's shape, and can be written over it.
@@ -104,8 +103,7 @@ class _Partitioner:
         source = node
         while _is_view(source) and len(source.all_input_nodes[0].users) == 1:
             source = source.all_input_nodes[0]
-        others = (user for user in node.users if user not in members)
-        readers = (x for user in others for x in (_readers(user) if _is_view(user) else [user]))
+        readers = _readers(user for user in node.users if user not in members)
         is_new = source.target in _PRODUCTS or source in self.results
         return is_new and all(x.target in _PRODUCTS and x in self.copies for x in readers)
 
@@ -136,7 +134,7 @@ class _Partitioner:
         inner = [
             number
             for number, node in enumerate(outputs)
-            if all(reader.op != "output" for reader in _readers(node))
+            if all(reader.op != "output" for reader in _readers(node.users))
         ]
         spare = [
             (place, output)
