@@ -144,14 +144,14 @@ pub fn pad_widths(pads: Arg<'_, '_>, rank: usize) -> PyResult<List<(isize, isize
     Ok(if let [all] = widths[..] { List::from_elem(all, rank) } else { widths })
 }
 
-pub fn rounding(object: Arg<'_, '_>) -> PyResult<Rounding> {
+pub fn rounding(name: &str) -> PyResult<Rounding> {
     const ROUNDINGS: &[(&str, Rounding)] = &[
         ("half_away_from_zero", Rounding::HalfAwayFromZero),
         ("half_to_even", Rounding::HalfToEven),
         ("toward_zero", Rounding::TowardZero),
         ("down", Rounding::Down),
     ];
-    choice(object.extract()?, "rounding", ROUNDINGS)
+    choice(name, "rounding", ROUNDINGS)
 }
 
 pub fn axis(object: Arg<'_, '_>) -> PyResult<isize> {

@@ -37,15 +37,6 @@ pub enum Order {
     Kept,
 }
 
-impl FromPyObject<'_, '_> for Order {
-    type Error = PyErr;
-
-    fn extract(name: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let orders = [("C", Self::RowMajor), ("F", Self::ColumnMajor), ("K", Self::Kept)];
-        choice(&name.extract::<std::borrow::Cow<'_, str>>()?, "order", &orders)
-    }
-}
-
 impl Order {
     /// The axes of a result from the outermost in, unless they are in their own order.
     fn axes(self, rank: usize, inputs: &[Array<'_>]) -> Option<List<usize>> {
@@ -81,8 +72,9 @@ pub struct Call<'a, 'py> {
 
 impl<'a, 'py> Call<'a, 'py> {
     /// A forward call that returns one array.
-    pub fn new(out: Optional<'a, 'py>, dtype: Optional<'a, 'py>, order: Order) -> Self {
-        Self { out, dtype, order, ..Self::default() }
+    pub fn new(out: Optional<'a, 'py>, dtype: Optional<'a, 'py>, order: &str) -> PyResult<Self> {
+        let orders = [("C", Order::RowMajor), ("F", Order::ColumnMajor), ("K", Order::Kept)];
+        Ok(Self { out, dtype, order: choice(order, "order", &orders)?, ..Self::default() })
     }
 
     /// A backward call that returns one array.

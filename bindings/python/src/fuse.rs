@@ -12,7 +12,7 @@ use crate::arguments::{Arguments, replaced};
 use crate::array::{
     Array, array, arrays, check_apart, check_writable, empty, is_plain, plain, spec_of,
 };
-use crate::call::{Call, Order, Returned};
+use crate::call::{Call, Returned};
 use crate::dlpack;
 use crate::dtype::{descr_of, dtype_of};
 use crate::error::{raise, wrong_type, wrong_value};
@@ -319,9 +319,7 @@ impl Fused {
         }
         outputs.iter().try_for_each(|output| dtype_of(&output.dtype()).map(drop))?;
         outputs.iter().zip(results).try_for_each(|(output, result)| {
-            Call::new(Some(output.as_any()), None, Order::RowMajor)
-                .forward(&oplane::Cast, &[result])
-                .map(drop)
+            Call::new(Some(output.as_any()), None, "C")?.forward(&oplane::Cast, &[result]).map(drop)
         })
     }
 }

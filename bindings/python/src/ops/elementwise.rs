@@ -8,7 +8,7 @@ use super::export;
 use super::optional::{clip, clip_backward, dequantize, gelu, gelu_backward, quantize};
 use crate::args::{Arg, List, Optional, flag};
 use crate::array::array;
-use crate::call::{Call, Order, Returned, shape_of};
+use crate::call::{Call, Returned, shape_of};
 use crate::operands::{Named, operands};
 
 pub fn forward<'py>(
@@ -16,9 +16,9 @@ pub fn forward<'py>(
     given: &[Named<'_, 'py>],
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
-    let call = Call::new(out, dtype, order);
+    let call = Call::new(out, dtype, order)?;
     call.forward(op, &operands(op.signature(), given, &call)?)
 }
 
@@ -77,8 +77,8 @@ macro_rules! row {
         /// Elementwise: operands broadcast by NumPy's rules, and a Python number takes the arrays'
         /// dtype. ``out`` may be an operand, which costs no copy.
         #[pyfunction]
-        #[pyo3(signature = ($($operand,)+ $($attribute=$default,)* *, out=None, dtype=None, order=Order::RowMajor))]
-        fn $name<'py>($($operand: Arg<'_, 'py>,)+ $($attribute: f64,)* out: Optional<'_, 'py>, dtype: Optional<'_, 'py>, order: Order) -> Returned<'py> {
+        #[pyo3(signature = ($($operand,)+ $($attribute=$default,)* *, out=None, dtype=None, order="C"))]
+        fn $name<'py>($($operand: Arg<'_, 'py>,)+ $($attribute: f64,)* out: Optional<'_, 'py>, dtype: Optional<'_, 'py>, order: &str) -> Returned<'py> {
             forward(&oplane::$op { $($attribute),* }, &[$(($operand, stringify!($operand))),+], out, dtype, order)
         }
 

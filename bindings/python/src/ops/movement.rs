@@ -9,7 +9,7 @@ use crate::args::{
     pad_widths,
 };
 use crate::array::{Array, array, arrays};
-use crate::call::{Call, Order, Returned, Returns, output_shapes, shape_of};
+use crate::call::{Call, Returned, Returns, output_shapes, shape_of};
 use crate::dtype::{descr_for, native};
 use crate::error::{raise, wrong_value};
 use crate::operands::{holding, is_number};
@@ -18,15 +18,15 @@ use crate::operands::{holding, is_number};
 ///
 /// No ``perm`` reverses them. Unlike NumPy's, the result is a copy and not a view.
 #[pyfunction]
-#[pyo3(signature = (x, perm=None, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, perm=None, *, out=None, dtype=None, order="C"))]
 pub fn transpose<'py>(
     x: Arg<'_, 'py>,
     perm: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
-    Call::new(out, dtype, order).forward(&transpose_op(perm)?, &[array(x, "x")?])
+    Call::new(out, dtype, order)?.forward(&transpose_op(perm)?, &[array(x, "x")?])
 }
 
 /// The gradient of ``transpose(x, perm)``.
@@ -54,15 +54,15 @@ fn transpose_op(perm: Optional<'_, '_>) -> PyResult<Transpose> {
 ///
 /// They share a dtype, a rank and the length of every other axis, even where one is empty.
 #[pyfunction]
-#[pyo3(signature = (xs, axis=0, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (xs, axis=0, *, out=None, dtype=None, order="C"))]
 pub fn concat<'py>(
     xs: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
-    Call::new(out, dtype, order).forward(&Concat::new(axis), &at_least_one(xs, "xs")?)
+    Call::new(out, dtype, order)?.forward(&Concat::new(axis), &at_least_one(xs, "xs")?)
 }
 
 /// The gradients of ``concat(xs, axis)``, one for each of ``input_shapes``.
@@ -88,20 +88,20 @@ pub fn concat_backward<'py>(
 /// ``n`` parts of ``ceil(length / n)`` each, while the axis lasts. ``out`` is a tuple or a list
 /// with one array per part.
 #[pyfunction]
-#[pyo3(signature = (x, sizes, axis=0, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, sizes, axis=0, *, out=None, dtype=None, order="C"))]
 pub fn split<'py>(
     x: Arg<'_, 'py>,
     sizes: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let op = match is_sequence(sizes) {
         true => Split::new(axis, integers(sizes, "sizes")?),
         false => Split::even(axis, integer(sizes, "sizes")?),
     };
-    Call::new(out, dtype, order).returning(Returns::Arrays).forward(&op, &[array(x, "x")?])
+    Call::new(out, dtype, order)?.returning(Returns::Arrays).forward(&op, &[array(x, "x")?])
 }
 
 /// The gradient of ``split(x, sizes, axis)``, from the gradient of each part.
@@ -146,7 +146,7 @@ fn at_least_one<'py>(object: Arg<'_, 'py>, name: &str) -> PyResult<List<Array<'p
 /// "reflect", "symmetric" or "wrap". The constant ``value`` is one number, or one for each index of the
 /// result's last axis. It is rounded to a float output, and must be exact in any other.
 #[pyfunction]
-#[pyo3(signature = (x, pads, mode="constant", value=None, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, pads, mode="constant", value=None, *, out=None, dtype=None, order="C"))]
 #[pyo3(text_signature = "(x, pads, mode='constant', value=0, *, out=None, dtype=None, order='C')")]
 pub fn pad<'py>(
     x: Arg<'_, 'py>,
@@ -155,11 +155,11 @@ pub fn pad<'py>(
     value: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let (py, input) = (x.py(), array(x, "x")?);
     let (op, borders) = pad_op(pads, mode, input.ndim())?;
-    let call = Call::new(out, dtype, order).taking(borders);
+    let call = Call::new(out, dtype, order)?.taking(borders);
     match value {
         Some(channels) if is_sequence(channels) && op.pad_mode() == PadMode::Constant => {
             let shapes = output_shapes(&op, std::slice::from_ref(&input))?;
@@ -225,14 +225,14 @@ fn pad_op(pads: Arg<'_, '_>, mode: &str, rank: usize) -> PyResult<(Pad, usize)> 
 ///
 /// With one dtype on both sides it copies the bits.
 #[pyfunction]
-#[pyo3(signature = (x, dtype=None, *, out=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, dtype=None, *, out=None, order="C"))]
 pub fn cast<'py>(
     x: Arg<'_, 'py>,
     dtype: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
-    Call::new(out, dtype, order).forward(&Cast, &[array(x, "x")?])
+    Call::new(out, dtype, order)?.forward(&Cast, &[array(x, "x")?])
 }
 
 /// The gradient of ``cast(x, ...)``, for an ``x`` of the float dtype ``dtype``, or else ``out``'s.

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::elementwise::{backward, forward};
 use crate::args::{self, Arg, List, Optional, flag, integer};
 use crate::array::array;
-use crate::call::{Call, Order, Returned, shape_of};
+use crate::call::{Call, Returned, shape_of};
 use crate::operands::{Named, is_number};
 
 macro_rules! softmax {
@@ -17,9 +17,9 @@ macro_rules! softmax {
         ///
         /// ``out`` may be ``x``, which costs no copy.
         #[pyfunction]
-        #[pyo3(signature = (x, axis=-1, *, out=None, dtype=None, order=Order::RowMajor), text_signature = "(x, axis=-1, *, out=None, dtype=None, order='C')")]
-        pub fn $name<'py>(x: Arg<'_, 'py>, #[pyo3(from_py_with = args::axis)] axis: isize, out: Optional<'_, 'py>, dtype: Optional<'_, 'py>, order: Order) -> Returned<'py> {
-            Call::new(out, dtype, order).forward(&$op::new(axis), &[array(x, "x")?])
+        #[pyo3(signature = (x, axis=-1, *, out=None, dtype=None, order="C"), text_signature = "(x, axis=-1, *, out=None, dtype=None, order='C')")]
+        pub fn $name<'py>(x: Arg<'_, 'py>, #[pyo3(from_py_with = args::axis)] axis: isize, out: Optional<'_, 'py>, dtype: Optional<'_, 'py>, order: &str) -> Returned<'py> {
+            Call::new(out, dtype, order)?.forward(&$op::new(axis), &[array(x, "x")?])
         }
 
         #[doc = concat!("The gradient of ``", stringify!($name), "``, from that of its result and the result ``y``.")]
@@ -86,7 +86,7 @@ fn group_count(groups: Arg<'_, '_>) -> PyResult<usize> {
 ///
 /// The weight and the bias broadcast to ``x``. ``out`` may be ``x``, which costs no copy.
 #[pyfunction]
-#[pyo3(signature = (x, weight=None, bias=None, axis=last_axis(), eps=1e-5, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, weight=None, bias=None, axis=last_axis(), eps=1e-5, *, out=None, dtype=None, order="C"))]
 #[pyo3(
     text_signature = "(x, weight=None, bias=None, axis=-1, eps=1e-5, *, out=None, dtype=None, order='C')"
 )]
@@ -98,7 +98,7 @@ pub fn layer_norm<'py>(
     eps: f64,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let given = given(x, weight, bias);
     forward(
@@ -141,7 +141,7 @@ pub fn layer_norm_backward<'py>(
 ///
 /// The weight broadcasts to ``x``. ``out`` may be ``x``, which costs no copy.
 #[pyfunction]
-#[pyo3(signature = (x, weight=None, axis=last_axis(), eps=1e-5, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, weight=None, axis=last_axis(), eps=1e-5, *, out=None, dtype=None, order="C"))]
 #[pyo3(text_signature = "(x, weight=None, axis=-1, eps=1e-5, *, out=None, dtype=None, order='C')")]
 pub fn rms_norm<'py>(
     x: Arg<'_, 'py>,
@@ -150,7 +150,7 @@ pub fn rms_norm<'py>(
     eps: f64,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let given = given(x, weight, None);
     forward(
@@ -190,7 +190,7 @@ pub fn rms_norm_backward<'py>(
 ///
 /// The weight and the bias have one value for each channel. ``out`` may be ``x``.
 #[pyfunction]
-#[pyo3(signature = (x, weight=None, bias=None, *, groups, eps=1e-5, channels_last=false, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, weight=None, bias=None, *, groups, eps=1e-5, channels_last=false, out=None, dtype=None, order="C"))]
 pub fn group_norm<'py>(
     x: Arg<'_, 'py>,
     weight: Optional<'_, 'py>,
@@ -200,7 +200,7 @@ pub fn group_norm<'py>(
     #[pyo3(from_py_with = flag)] channels_last: bool,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let given = given(x, weight, bias);
     forward(

@@ -8,7 +8,7 @@ use pyo3::{IntoPyObjectExt, prelude::*};
 use super::elementwise::{backward, forward};
 use crate::args::{Arg, Optional, choice, flag};
 use crate::array::array;
-use crate::call::{Order, Returned};
+use crate::call::Returned;
 use crate::dtype::dtype_of;
 use crate::operands::is_number;
 
@@ -20,13 +20,13 @@ fn is_tanh(approximate: &str) -> PyResult<bool> {
 ///
 /// Elementwise: ``out`` may be ``x``, which costs no copy.
 #[pyfunction]
-#[pyo3(signature = (x, approximate="none", *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, approximate="none", *, out=None, dtype=None, order="C"))]
 pub fn gelu<'py>(
     x: Arg<'_, 'py>,
     approximate: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     if is_tanh(approximate)? {
         forward(&GeluTanh, &[(x, "x")], out, dtype, order)
@@ -75,14 +75,14 @@ fn bounds<'py>(
 ///
 /// Elementwise: operands broadcast by NumPy's rules, and a Python number takes the arrays' dtype.
 #[pyfunction]
-#[pyo3(signature = (x, min=None, max=None, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, min=None, max=None, *, out=None, dtype=None, order="C"))]
 pub fn clip<'py>(
     x: Arg<'_, 'py>,
     min: Optional<'_, 'py>,
     max: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let [min, max] = bounds(x, [min, max])?;
     forward(&Clip, &[(x, "x"), (&min, "min"), (&max, "max")], out, dtype, order)
@@ -113,14 +113,14 @@ fn or_zero<'py>(py: Python<'py>, zero_point: Optional<'_, 'py>) -> Returned<'py>
 /// NaN gives the zero point, which is 0 unless given. Scale and zero point broadcast. The scale has
 /// the dtype of ``x``, and the zero point that of the result.
 #[pyfunction]
-#[pyo3(signature = (x, scale, zero_point=None, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, scale, zero_point=None, *, out=None, dtype=None, order="C"))]
 pub fn quantize<'py>(
     x: Arg<'_, 'py>,
     scale: Arg<'_, 'py>,
     zero_point: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     if zero_point.is_none_or(is_number) && out.or(dtype).is_none() {
         return Err(PyTypeError::new_err(
@@ -140,14 +140,14 @@ pub fn quantize<'py>(
 ///
 /// The zero point is 0 unless given, and has the dtype of ``q``. Scale and zero point broadcast.
 #[pyfunction]
-#[pyo3(signature = (q, scale, zero_point=None, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (q, scale, zero_point=None, *, out=None, dtype=None, order="C"))]
 pub fn dequantize<'py>(
     q: Arg<'_, 'py>,
     scale: Arg<'_, 'py>,
     zero_point: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     forward(
         &Dequantize,

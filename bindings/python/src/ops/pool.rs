@@ -3,13 +3,13 @@
 
 use numpy::PyUntypedArrayMethods;
 use oplane::{AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, MaxPool, Pool};
-use oplane::{AutoPad, Backward, DType, Forward, IndexOrder, Rounding};
+use oplane::{AutoPad, Backward, DType, Forward, IndexOrder};
 use pyo3::exceptions::PyTypeError;
 use pyo3::{prelude::*, types::PyString};
 
 use crate::args::{self, Arg, Optional, choice, flag, integers, per_axis, window_pads};
 use crate::array::{Array, array, spatial_axes};
-use crate::call::{Call, Order, Returned, Returns, shape_of};
+use crate::call::{Call, Returned, Returns, shape_of};
 use crate::dtype::dtype_of;
 
 /// The mean of each window, over the 1 to 4 axes that ``kernel`` has lengths for.
@@ -23,7 +23,7 @@ use crate::dtype::dtype_of;
 #[pyfunction]
 #[pyo3(signature = (
     x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, count_include_pad=false,
-    channels_last=false, *, rounding=Rounding::HalfAwayFromZero, out=None, dtype=None, order=Order::RowMajor
+    channels_last=false, *, rounding="half_away_from_zero", out=None, dtype=None, order="C"
 ))]
 pub fn avg_pool<'py>(
     x: Arg<'_, 'py>,
@@ -34,17 +34,17 @@ pub fn avg_pool<'py>(
     #[pyo3(from_py_with = flag)] ceil_mode: bool,
     #[pyo3(from_py_with = flag)] count_include_pad: bool,
     #[pyo3(from_py_with = flag)] channels_last: bool,
-    #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
+    rounding: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let (op, taps): (AvgPool, _) =
         windows(&x, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    Call::new(out, dtype, order)
+    Call::new(out, dtype, order)?
         .taking(taps)
-        .forward(&op.count_include_pad(count_include_pad).rounding(rounding), &[x])
+        .forward(&op.count_include_pad(count_include_pad).rounding(args::rounding(rounding)?), &[x])
 }
 
 /// The gradient of ``avg_pool(x, kernel, ...)``, for an ``x`` of shape ``input_shape``.
@@ -79,17 +79,17 @@ pub fn avg_pool_backward<'py>(
 
 /// The mean over every axis but batch and channels. The pooled axes stay, with length 1.
 #[pyfunction]
-#[pyo3(signature = (x, channels_last=false, *, rounding=Rounding::HalfAwayFromZero, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, channels_last=false, *, rounding="half_away_from_zero", out=None, dtype=None, order="C"))]
 pub fn global_avg_pool<'py>(
     x: Arg<'_, 'py>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
-    #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
+    rounding: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
-    Call::new(out, dtype, order).forward(
-        &AvgPool::global().channels_last(channels_last).rounding(rounding),
+    Call::new(out, dtype, order)?.forward(
+        &AvgPool::global().channels_last(channels_last).rounding(args::rounding(rounding)?),
         &[array(x, "x")?],
     )
 }
@@ -116,7 +116,7 @@ pub fn global_avg_pool_backward<'py>(
 #[pyfunction]
 #[pyo3(signature = (
     x, kernel, strides=None, pads=None, dilations=None, ceil_mode=false, channels_last=false, *,
-    return_indices=false, index_order="row_major", out=None, dtype=None, order=Order::RowMajor
+    return_indices=false, index_order="row_major", out=None, dtype=None, order="C"
 ))]
 pub fn max_pool<'py>(
     x: Arg<'_, 'py>,
@@ -130,12 +130,12 @@ pub fn max_pool<'py>(
     index_order: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let (op, taps): (MaxPool, _) =
         windows(&x, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    maximum(op, x, return_indices, index_order, Call::new(out, dtype, order).taking(taps))
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype, order)?.taking(taps))
 }
 
 /// The gradient of ``max_pool(x, kernel, ...)``, which goes to the first maximum of each window.
@@ -179,7 +179,7 @@ pub fn max_pool_backward<'py>(
 /// The indices are as for ``max_pool``.
 #[pyfunction]
 #[pyo3(signature = (
-    x, channels_last=false, *, return_indices=false, index_order="row_major", out=None, dtype=None, order=Order::RowMajor
+    x, channels_last=false, *, return_indices=false, index_order="row_major", out=None, dtype=None, order="C"
 ))]
 pub fn global_max_pool<'py>(
     x: Arg<'_, 'py>,
@@ -188,10 +188,10 @@ pub fn global_max_pool<'py>(
     index_order: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let op = MaxPool::global().channels_last(channels_last);
-    maximum(op, array(x, "x")?, return_indices, index_order, Call::new(out, dtype, order))
+    maximum(op, array(x, "x")?, return_indices, index_order, Call::new(out, dtype, order)?)
 }
 
 /// The gradient of ``global_max_pool(x, channels_last)``, which goes to the first maximum.
@@ -228,19 +228,19 @@ pub fn global_max_pool_backward<'py>(
 /// ``ceil((i + 1) * L / n)``, and ``n`` may exceed ``L``. The layouts and the rounding of integers
 /// are as for ``avg_pool``.
 #[pyfunction]
-#[pyo3(signature = (x, sizes, channels_last=false, *, rounding=Rounding::HalfAwayFromZero, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, sizes, channels_last=false, *, rounding="half_away_from_zero", out=None, dtype=None, order="C"))]
 pub fn adaptive_avg_pool<'py>(
     x: Arg<'_, 'py>,
     sizes: Arg<'_, 'py>,
     #[pyo3(from_py_with = flag)] channels_last: bool,
-    #[pyo3(from_py_with = args::rounding)] rounding: Rounding,
+    rounding: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let op: AdaptiveAvgPool = adaptive(&x, sizes, channels_last)?;
-    Call::new(out, dtype, order).forward(&op.rounding(rounding), &[x])
+    Call::new(out, dtype, order)?.forward(&op.rounding(args::rounding(rounding)?), &[x])
 }
 
 /// The gradient of ``adaptive_avg_pool(x, sizes, ...)``, for an ``x`` of shape ``input_shape``.
@@ -263,7 +263,7 @@ pub fn adaptive_avg_pool_backward<'py>(
 #[pyfunction]
 #[pyo3(signature = (
     x, sizes, channels_last=false, *, return_indices=false, index_order="row_major", out=None,
-    dtype=None, order=Order::RowMajor
+    dtype=None, order="C"
 ))]
 pub fn adaptive_max_pool<'py>(
     x: Arg<'_, 'py>,
@@ -273,11 +273,11 @@ pub fn adaptive_max_pool<'py>(
     index_order: &str,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let op: AdaptiveMaxPool = adaptive(&x, sizes, channels_last)?;
-    maximum(op, x, return_indices, index_order, Call::new(out, dtype, order))
+    maximum(op, x, return_indices, index_order, Call::new(out, dtype, order)?)
 }
 
 /// The gradient of ``adaptive_max_pool(x, sizes, ...)``, which goes to each window's first maximum.

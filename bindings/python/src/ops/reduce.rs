@@ -1,7 +1,7 @@
 //! Reductions.
 
 use oplane::{
-    ArgMax, ArgMin, Backward, Forward, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Rounding, Saved,
+    ArgMax, ArgMin, Backward, Forward, ReduceMax, ReduceMean, ReduceMin, ReduceSum, Saved,
 };
 use paste::paste;
 use pyo3::prelude::*;
@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::export;
 use crate::args::{Arg, List, Optional, axes, axis, flag};
 use crate::array::array;
-use crate::call::{Call, Order, Returned, input_shape};
+use crate::call::{Call, Returned, input_shape};
 
 fn backward<'py>(
     op: impl Forward,
@@ -34,16 +34,16 @@ macro_rules! reductions {
             ///
             /// ``axis=None`` reduces every axis, and ``keepdims`` leaves the reduced ones with length 1.
             #[pyfunction]
-            #[pyo3(signature = (x, axis=None, keepdims=false, *, $($rounding=Rounding::HalfAwayFromZero,)? out=None, dtype=None, order=Order::RowMajor))]
+            #[pyo3(signature = (x, axis=None, keepdims=false, *, $($rounding="half_away_from_zero",)? out=None, dtype=None, order="C"))]
             fn $name<'py>(
                 x: Arg<'_, 'py>,
                 axis: Optional<'_, 'py>,
                 #[pyo3(from_py_with = flag)] keepdims: bool,
-                $(#[pyo3(from_py_with = crate::args::rounding)] $rounding: Rounding,)?
+                $($rounding: &str,)?
                 out: Optional<'_, 'py>,
-                dtype: Optional<'_, 'py>, order: Order,
+                dtype: Optional<'_, 'py>, order: &str,
             ) -> Returned<'py> {
-                Call::new(out, dtype, order).forward(&[<$name _operator>](axis, keepdims)?$(.rounding($rounding))?, &[array(x, "x")?])
+                Call::new(out, dtype, order)?.forward(&[<$name _operator>](axis, keepdims)?$(.rounding(crate::args::rounding($rounding)?))?, &[array(x, "x")?])
             }
 
             $(

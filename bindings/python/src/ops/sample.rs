@@ -9,21 +9,21 @@ use pyo3::prelude::*;
 use super::elementwise::{backward, forward};
 use crate::args::{self, Arg, List, Optional, choice, each, flag, is_sequence, per_axis};
 use crate::array::{array, spatial_axes};
-use crate::call::{Call, Order, Returned, input_shape};
+use crate::call::{Call, Returned, input_shape};
 use crate::error::wrong_type;
 
 /// The slices of ``x`` that int32 or int64 ``indices`` name along an axis, as ``numpy.take`` gives.
 ///
 /// A negative index counts from the end, and one that is out of range is a ``ValueError``.
 #[pyfunction]
-#[pyo3(signature = (x, indices, axis=0, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, indices, axis=0, *, out=None, dtype=None, order="C"))]
 pub fn gather<'py>(
     x: Arg<'_, 'py>,
     indices: Arg<'_, 'py>,
     #[pyo3(from_py_with = args::axis)] axis: isize,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     forward(&Gather::new(axis), &[(x, "x"), (indices, "indices")], out, dtype, order)
 }
@@ -93,7 +93,7 @@ fn resizing(
 /// ``exclude_outside`` defaults to ``antialias``, and the cubic coefficient to -0.5 with that and
 /// -0.75 without.
 #[pyfunction]
-#[pyo3(signature = (x, sizes=None, scales=None, mode="linear", coordinates="half_pixel", nearest="round_prefer_floor", antialias=false, exclude_outside=None, cubic_coefficient=None, channels_last=false, *, out=None, dtype=None, order=Order::RowMajor))]
+#[pyo3(signature = (x, sizes=None, scales=None, mode="linear", coordinates="half_pixel", nearest="round_prefer_floor", antialias=false, exclude_outside=None, cubic_coefficient=None, channels_last=false, *, out=None, dtype=None, order="C"))]
 pub fn resize<'py>(
     x: Arg<'_, 'py>,
     sizes: Optional<'_, 'py>,
@@ -107,7 +107,7 @@ pub fn resize<'py>(
     #[pyo3(from_py_with = flag)] channels_last: bool,
     out: Optional<'_, 'py>,
     dtype: Optional<'_, 'py>,
-    order: Order,
+    order: &str,
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let op = resizing(
@@ -118,7 +118,7 @@ pub fn resize<'py>(
         cubic_coefficient,
         [antialias, channels_last],
     )?;
-    Call::new(out, dtype, order).forward(&op, &[x])
+    Call::new(out, dtype, order)?.forward(&op, &[x])
 }
 
 /// The gradient of ``resize``, from that of its result. ``x`` may be given as its shape.
