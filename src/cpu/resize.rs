@@ -47,6 +47,10 @@ impl Builtin for Resize {
         each(&ResizeWork::new(self, task)?)
     }
 
+    fn tile_table_entries(&self, size: &[usize]) -> usize {
+        size.iter().skip(self.first_axis()).take(size.len().saturating_sub(2)).sum()
+    }
+
     fn tile_scratch_bytes(&self, inputs: Specs<'_>, size: &[usize]) -> usize {
         self.resolve(inputs.get(0).shape()).map_or(0, |filters| {
             let ranges = size.iter().map(|&len| 0..len).collect();

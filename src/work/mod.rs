@@ -41,6 +41,11 @@ pub(crate) trait Builtin: Listed {
         None
     }
 
+    /// How many entries of tables each tile of `size` has to work out anew.
+    fn tile_table_entries(&self, _size: &[usize]) -> usize {
+        0
+    }
+
     /// Scratch memory that suits most tiles of `size`, and every tile of one element.
     fn tile_scratch_bytes(&self, _inputs: Specs<'_>, _size: &[usize]) -> usize {
         0

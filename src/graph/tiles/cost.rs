@@ -20,6 +20,9 @@ const MEMORY: f64 = 3.0;
 /// Finding a step's fields, preparing its job and starting it.
 const JOB: f64 = (128 << 10) as f64;
 
+/// Working out the taps of one output, for a table.
+const TABLE_ENTRY: f64 = 2048.0;
+
 /// Starting another run of neighbouring elements: in a kernel's loops, and in the prefetcher.
 const ROW: f64 = 512.0;
 const DISTANT_ROW: f64 = 2048.0;
@@ -83,7 +86,8 @@ pub(super) fn tiled(units: &[Unit], sizes: &[Dims], targets: &[Target]) -> Resul
             Target::Around => 2.0 * tiles * bytes(units[index - 1].output(), &sizes[index - 1]),
             Target::Apart | Target::InPlace => 0.0,
         };
-        work += jobs * JOB + (computing - uncopied).max(0.0);
+        let entries = unit.node.op.rules().tile_table_entries(size) as f64;
+        work += jobs * (JOB + entries * TABLE_ENTRY) + (computing - uncopied).max(0.0);
         for (input, spec) in unit.inputs().iter().enumerate() {
             if index == 0 || input != unit.fed_input() {
                 outside.add(spec, &unit.largest_field(input, size)?);
