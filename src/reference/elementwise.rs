@@ -15,19 +15,9 @@ use crate::tensor::{DType, Dims, Scalar};
 type Operands<T> = [T; 3];
 
 trait Formula {
-    /// The result, as a `dtype`.
-    fn value(&self, operands: &[Scalar], dtype: DType) -> Scalar {
-        let work = if dtype == DType::Bool { operands[0].dtype() } else { dtype };
-        if !work.is_float() {
-            return Scalar::wrapped(
-                dtype,
-                self.integer(padded(
-                    operands.iter().map(|&value| convert(value, work).to_integer()),
-                )),
-            );
-        }
-        let real = self.real(padded(operands.iter().map(|&value| working(value, work))));
-        if dtype == DType::Bool { (real != 0.0).into() } else { Scalar::rounded(dtype, real) }
+    /// The result as a `dtype`, if it does not follow from [`Self::real`] and [`Self::integer`].
+    fn special(&self, _operands: &[Scalar], _dtype: DType) -> Option<Scalar> {
+        None
     }
 
     /// For `f32`s the result is rounded again, which for `+`, `-`, `*`, `/` and `sqrt` gives what `f32` does.
@@ -44,6 +34,16 @@ trait Formula {
     fn gradients(&self, _grad: f64, _operands: Operands<f64>) -> Operands<f64> {
         [0.0; 3]
     }
+}
+
+fn value(formula: &dyn Formula, operands: &[Scalar], dtype: DType) -> Scalar {
+    let work = if dtype == DType::Bool { operands[0].dtype() } else { dtype };
+    if !work.is_float() {
+        let operands = operands.iter().map(|&value| convert(value, work).to_integer());
+        return Scalar::wrapped(dtype, formula.integer(padded(operands)));
+    }
+    let real = formula.real(padded(operands.iter().map(|&value| working(value, work))));
+    if dtype == DType::Bool { (real != 0.0).into() } else { Scalar::rounded(dtype, real) }
 }
 
 macro_rules! formulas {
@@ -120,11 +120,11 @@ formulas! {
 }
 
 impl Formula for LeakyRelu {
-    fn value(&self, operands: &[Scalar], dtype: DType) -> Scalar {
+    fn special(&self, operands: &[Scalar], dtype: DType) -> Option<Scalar> {
         let is_double = [operands[0].dtype(), dtype].contains(&DType::F64);
         let (x, alpha) =
             (operands[0].to_f64(), if is_double { self.alpha } else { (self.alpha as f32).into() });
-        Scalar::rounded(dtype, if x > 0.0 { x } else { x * alpha })
+        Some(Scalar::rounded(dtype, if x > 0.0 { x } else { x * alpha }))
     }
 
     fn gradients(&self, grad: f64, [x, ..]: Operands<f64>) -> Operands<f64> {
@@ -133,8 +133,8 @@ impl Formula for LeakyRelu {
 }
 
 impl Formula for Where {
-    fn value(&self, operands: &[Scalar], _: DType) -> Scalar {
-        operands[if operands[0].to_bits() != 0 { 1 } else { 2 }]
+    fn special(&self, operands: &[Scalar], _: DType) -> Option<Scalar> {
+        Some(operands[if operands[0].to_bits() != 0 { 1 } else { 2 }])
     }
 
     fn gradients(&self, grad: f64, [condition, ..]: Operands<f64>) -> Operands<f64> {
@@ -143,24 +143,23 @@ impl Formula for Where {
 }
 
 impl Formula for Quantize {
-    fn value(&self, operands: &[Scalar], dtype: DType) -> Scalar {
+    fn special(&self, operands: &[Scalar], dtype: DType) -> Option<Scalar> {
         let quotient = Scalar::rounded(
             operands[0].dtype().working(),
             operands[0].to_f64() / operands[1].to_f64(),
         );
         let (least, greatest) = dtype.integer_range();
-        Scalar::wrapped(
-            dtype,
-            (rint(quotient.to_f64()) as i128)
-                .saturating_add(operands[2].to_integer())
-                .clamp(least, greatest),
-        )
+        let moved = (rint(quotient.to_f64()) as i128).saturating_add(operands[2].to_integer());
+        Some(Scalar::wrapped(dtype, moved.clamp(least, greatest)))
     }
 }
 
 impl Formula for Dequantize {
-    fn value(&self, operands: &[Scalar], dtype: DType) -> Scalar {
-        Scalar::rounded(dtype, (operands[0].to_f64() - operands[2].to_f64()) * operands[1].to_f64())
+    fn special(&self, operands: &[Scalar], dtype: DType) -> Option<Scalar> {
+        Some(Scalar::rounded(
+            dtype,
+            (operands[0].to_f64() - operands[2].to_f64()) * operands[1].to_f64(),
+        ))
     }
 }
 
@@ -225,6 +224,7 @@ impl<O: Formula> Reference for O {
     }
 }
 
+#[inline(never)]
 fn forward(formula: &dyn Formula, values: &mut Values<'_>) -> Result<()> {
     let dtype = values.dtype();
     values.define(0, |inputs, index| {
@@ -235,10 +235,11 @@ fn forward(formula: &dyn Formula, values: &mut Values<'_>) -> Result<()> {
             .enumerate()
             .map(read)
             .collect::<Result<SmallVec<[Scalar; 3]>>>()?;
-        Ok(formula.value(&operands, dtype))
+        Ok(formula.special(&operands, dtype).unwrap_or_else(|| value(formula, &operands, dtype)))
     })
 }
 
+#[inline(never)]
 fn backward(formula: &dyn Formula, gradients: &mut Gradients<'_>) -> Result<()> {
     gradients.for_each(0, |inputs, sums, index, grad| {
         let mut operands = [0.0; 3];

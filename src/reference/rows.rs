@@ -1,6 +1,7 @@
 //! The elements of a tensor that belong together.
 
 use alloc::vec::Vec;
+use core::cell::RefCell;
 
 use super::values::{Sum, try_each_index};
 use crate::error::Result;
@@ -19,13 +20,15 @@ pub(super) fn row_at(shape: &[usize], axes: &[usize], index: &[usize]) -> Region
 /// What `read` gives at each index of a box, in row-major order.
 pub(super) fn read_row<T>(row: &Region, read: impl Fn(&[usize]) -> Result<T>) -> Result<Vec<T>> {
     let mut values = Vec::new();
+    try_each_in(row, &mut |index| try_push(&mut values, read(index)?)).map(|()| values)
+}
+
+fn try_each_in(row: &Region, visit: &mut dyn FnMut(&[usize]) -> Result<()>) -> Result<()> {
+    let mut whole = Dims::from(row.first());
     try_each_index(row.size(), |index| {
-        try_push(
-            &mut values,
-            read(&index.iter().zip(row.first()).map(|(i, first)| i + first).collect::<Dims>())?,
-        )
-    })?;
-    Ok(values)
+        (0..index.len()).for_each(|axis| whole[axis] = row.first()[axis] + index[axis]);
+        visit(&whole)
+    })
 }
 
 pub(super) fn sum(terms: impl IntoIterator<Item = f64>) -> f64 {
@@ -35,18 +38,19 @@ pub(super) fn sum(terms: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// What is known of each row, so that it is not worked out again for every element.
-pub(super) struct Known<T>(core::cell::RefCell<alloc::collections::BTreeMap<Dims, T>>);
+pub(super) struct Known<T>(RefCell<Vec<(Dims, T)>>);
 
 impl<T: Copy> Known<T> {
     pub(super) fn new() -> Self {
-        Self(Default::default())
+        Self(RefCell::default())
     }
 
+    /// Rows are first met in their own order, so the list grows at its end.
     pub(super) fn of(&self, row: &Region, find: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (mut known, key) = (self.0.borrow_mut(), Dims::from(row.first()));
-        match known.get(&key) {
-            Some(&found) => Ok(found),
-            None => find().map(|found| *known.entry(key).or_insert(found)),
+        let mut known = self.0.borrow_mut();
+        match known.binary_search_by(|(first, _)| first[..].cmp(row.first())) {
+            Ok(place) => Ok(known[place].1),
+            Err(place) => find().inspect(|&found| known.insert(place, (row.first().into(), found))),
         }
     }
 }

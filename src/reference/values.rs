@@ -97,6 +97,11 @@ impl<'a> Values<'a> {
         output: usize,
         element: impl Fn(&Inputs<'_>, &[usize]) -> Result<Scalar>,
     ) -> Result<()> {
+        self.define_erased(output, &element)
+    }
+
+    #[inline(never)]
+    fn define_erased(&mut self, output: usize, element: Element<'_>) -> Result<()> {
         let Self { inputs, outputs } = self;
         let view = &mut outputs[output];
         try_each_index(&Dims::from(view.shape()), |index| {
@@ -108,6 +113,8 @@ impl<'a> Values<'a> {
         })
     }
 }
+
+type Element<'a> = &'a dyn Fn(&Inputs<'_>, &[usize]) -> Result<Scalar>;
 
 /// Visits every index of `shape` in row-major order, until one fails.
 pub(super) fn try_each_index(
