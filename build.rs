@@ -240,15 +240,16 @@ impl ProgramKernels {
         [lines(kernels.items, |(_, text)| text), maps, folds].join("\n")
     }
 
-    /// The entry point that each tier uses: the widest that it can run, or else `fallback`.
-    fn entries(&mut self, variant: &Variant, fallback: &str) -> String {
-        self.items.insert(module(variant), entry_points((7, "Grid<SIDES>"), variant));
+    /// The entry point that each tier uses: the widest that it can run, of the first variant that has one.
+    fn entries(&mut self, variants: &[&Variant]) -> String {
+        self.items.insert(module(variants[0]), entry_points((7, "Grid<SIDES>"), variants[0]));
         let entries = (1..=4).map(|count| {
-            let built =
-                built_tiers(variant).into_iter().rfind(|tier| TIERS[..count].contains(tier));
-            built.map_or(format!("{fallback}::scalar"), |(simd, _)| {
-                format!("{}::{}", module(variant), simd.to_lowercase())
-            })
+            let entry = variants.iter().find_map(|variant| {
+                let built = built_tiers(variant).into_iter();
+                let (simd, _) = built.rev().find(|tier| TIERS[..count].contains(tier))?;
+                Some(format!("{}::{}", module(variant), simd.to_lowercase()))
+            });
+            entry.expect("each kernel has a scalar loop")
         });
         format!("[{}]", entries.collect::<Vec<_>>().join(", "))
     }
@@ -258,13 +259,13 @@ impl ProgramKernels {
         let name =
             format!("{}_{}_{output}", snake_case(formula.name), inputs.join("_")).to_uppercase();
         let divisor = for_one_divisor.map_or("None".into(), |faster| {
-            format!("Some({})", self.entries(&faster, &module(&variant)))
+            format!("Some({})", self.entries(&[&faster, &variant]))
         });
         let summed = summed.map_or("None".into(), |fold| format!("Some(&{})", self.fold(fold)));
         let text = format!(
             "static {name}: MapKernel = MapKernel {{ entries: {}, lane_bytes: {}, output: {}, inputs: &[{}],
                 for_one_divisor: {divisor}, summed: {summed}, is_costly: {} }};",
-            self.entries(&variant, ""),
+            self.entries(&[&variant]),
             bits(lanes) / 8,
             dtype(output),
             lines(inputs, |input| dtype(input) + ","),
@@ -286,8 +287,8 @@ impl ProgramKernels {
             .expect("a fold combines with a formula");
         let text = format!(
             "static {name}: FoldKernel = FoldKernel {{ along: {}, across: {}, inputs: &[{}], combine: &{}, identity: {identity} }};",
-            self.entries(&along, ""),
-            self.entries(&across, ""),
+            self.entries(&[&along]),
+            self.entries(&[&across]),
             lines(inputs, |input| dtype(input) + ","),
             self.map(formula, (totals, totals))
         );

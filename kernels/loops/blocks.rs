@@ -10,20 +10,12 @@ pub const TINY: usize = 128;
 const RUN_BYTES: usize = 128;
 
 /// How long a block is on each axis, if it takes the inner ones whole until it has `capacity` elements.
-pub fn inner_extents(
-    lens: impl DoubleEndedIterator<Item = usize>,
-    capacity: usize,
-) -> PerAxis<usize> {
-    let mut room = capacity.max(1);
-    let mut extents: PerAxis<usize> = lens
-        .rev()
-        .map(|len| {
-            let extent = even_part(len, room);
-            room = if extent == len { room / len } else { 1 };
-            extent
-        })
-        .collect();
-    extents.reverse();
+pub fn inner_extents(lens: &[usize], capacity: usize) -> PerAxis<usize> {
+    let (mut extents, mut room) = (PerAxis::from_slice(lens), capacity.max(1));
+    for extent in extents.iter_mut().rev() {
+        let len = core::mem::replace(extent, even_part(*extent, room));
+        room = if *extent == len { room / len } else { 1 };
+    }
     extents
 }
 

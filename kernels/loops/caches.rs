@@ -11,12 +11,17 @@ pub fn cache_bytes(level: usize) -> usize {
     static KNOWN: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
     let mut bytes = KNOWN[level - 1].load(Ordering::Relaxed);
     if bytes == 0 {
-        // A hypervisor may report anything.
-        let usual = USUAL[level - 1];
-        bytes = ask(level).map_or(usual, |bytes| bytes.clamp(usual / 8, usual * 8));
+        bytes = plausible_bytes(level);
         KNOWN[level - 1].store(bytes, Ordering::Relaxed);
     }
     bytes
+}
+
+/// A hypervisor may report anything.
+#[cold]
+fn plausible_bytes(level: usize) -> usize {
+    let usual = USUAL[level - 1];
+    ask(level).map_or(usual, |bytes| bytes.clamp(usual / 8, usual * 8))
 }
 
 /// What one job can hope to keep in the last-level cache. A larger one than usual has more cores to serve.

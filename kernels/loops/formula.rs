@@ -55,8 +55,6 @@ macro_rules! by_broadcast {
             $run::<$simd, $formula, $lane, $($generic,)* NO_INPUT> $arguments
         } else if const { $simd::BYTES < 32 || $lane::ID != <f32 as $crate::kernels::simd::Element>::ID || $formula::SCALARS == 0 } {
             $run::<$simd, $formula, $lane, $($generic,)* UNKNOWN> $arguments
-        } else if actual() == 0 {
-            $run::<$simd, $formula, $lane, $($generic,)* NO_INPUT> $arguments
         } else if actual() == (1 << $formula::ARITY) - (1 << ($formula::ARITY - $formula::SCALARS)) {
             $run::<$simd, $formula, $lane, $($generic,)* USUAL_INPUTS> $arguments
         } else {
@@ -261,7 +259,7 @@ unsafe fn map_rows<
         |ptrs| unsafe {
             let values = Applied::<F, W, A, B, C, KNOWN>::new::<S, N>(&ptrs, &columns.strides);
             if const { S::BYTES > 0 } {
-                return write_row::<S, W, O>(simd, ptrs[0], columns.len, stores, &values);
+                return write_row::<S, W, O, _>(simd, ptrs[0], columns.len, stores, &values);
             }
             for column in 0..columns.len {
                 values.at(simd, column).store_as::<O>(ptrs[0].step(column, columns.strides[0]));

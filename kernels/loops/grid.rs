@@ -4,7 +4,7 @@ use core::{mem::MaybeUninit, ops::Range};
 
 use super::{Axis, Stores};
 use crate::kernels::simd::{
-    Element, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, opaque, prefetch_target,
+    Element, Lane, Ptr, Simd, Vector, keep_rolled, opaque, prefetch_targets,
 };
 
 /// The three innermost loops of a nest, which is what one kernel call covers. None is empty.
@@ -24,9 +24,15 @@ impl<const N: usize> Grid<N> {
 
     /// Visits the start of each row.
     #[inline(always)]
-    pub fn for_each_row(&self, ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
-        debug_assert!(self.axes[0].len > 0 && self.axes[1].len > 0);
-        let (mut row, mut plane, mut rows_left) = (ptrs, 0, self.axes[1].len);
+    pub fn for_each_row(&self, ptrs: [Ptr; N], visit: impl FnMut([Ptr; N])) {
+        self.for_first_rows(self.axes[1].len, ptrs, visit);
+    }
+
+    /// Visits the start of `count` rows in each plane, which is at least one.
+    #[inline(always)]
+    pub fn for_first_rows(&self, count: usize, ptrs: [Ptr; N], mut visit: impl FnMut([Ptr; N])) {
+        debug_assert!(self.axes[0].len > 0 && count > 0);
+        let (mut row, mut plane, mut rows_left) = (ptrs, 0, count);
         loop {
             visit(row);
             // The strides stay in memory. Copying them out would take as long as a short call's work.
@@ -35,7 +41,7 @@ impl<const N: usize> Grid<N> {
             if rows_left > 0 {
                 row = rows.step(row, 1);
             } else if plane + 1 < planes.len {
-                (plane, rows_left) = (plane + 1, rows.len);
+                (plane, rows_left) = (plane + 1, count);
                 row = planes.step(ptrs, plane);
             } else {
                 return;
@@ -68,6 +74,9 @@ pub trait Row<W: Lane> {
     /// Asks for what a later kernel will need, in step with so many bytes of the values from `index` on.
     #[inline(always)]
     fn ask_ahead(&self, _index: usize, _bytes: usize) {}
+
+    /// Whether it gains enough from a whole [group](Simd::Group) at a time to be worth the code.
+    const NEEDS_GROUPS: bool = W::ID == <f32 as Element>::ID;
 }
 
 /// Rows of this many vectors gain more from aligned stores than one extra vector costs.
@@ -82,15 +91,23 @@ const VECTORS_WORTH_ALIGNING: usize = 16;
 /// The row must be writable and hold at least one vector, and `len` values be computable. If it is streamed, a
 /// fence must follow.
 #[cfg_attr(optimised, inline(always))]
-pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
+pub unsafe fn write_row<S: Simd, W: Lane, T: Element, R: Row<W>>(
     simd: S,
     to: Ptr,
     len: usize,
     stores: Stores,
-    values: &impl Row<W>,
+    values: &R,
 ) {
-    let (lanes, group) = (S::lanes::<W>(), S::Group::lanes::<W>());
-    let Parts { groups, streams } = Parts::new::<T>(to, len, [lanes, group]);
+    let lanes = S::lanes::<W>();
+    let group = if const { takes_lines::<S, W, R>() } {
+        S::Line::lanes::<W>()
+    } else {
+        S::Group::lanes::<W>()
+    };
+    let Parts { groups, streams } = match const { S::Group::BYTES > S::BYTES } {
+        true => Parts::new::<T>(to, len, [lanes, group]),
+        false => Parts { groups: 0..0, streams: false },
+    };
     let streams = const { T::ID == W::ID } && streams && stores == Stores::Streamed;
     let mut spare = MaybeUninit::<Vector<S, W>>::uninit();
     let spare = Ptr::new(spare.as_mut_ptr());
@@ -99,20 +116,20 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
     // later store touches them.
     unsafe {
         loop {
-            if index == groups.start {
+            if const { S::Group::BYTES > S::BYTES } && index == groups.start {
                 if streams {
                     held.store(core::mem::replace(&mut place, spare));
                 }
                 while index < groups.end {
                     if const { S::BYTES >= 32 } {
-                        values.ask_ahead(index, S::Group::BYTES);
+                        values.ask_ahead(index, group * W::SIZE);
                     }
-                    write_group::<_, W, T>(
-                        values.at(simd.group(), index),
-                        to.element::<T>(index),
-                        streams,
-                        stores,
-                    );
+                    let to = to.element::<T>(index);
+                    if const { takes_lines::<S, W, R>() } {
+                        write_group::<_, W, T>(values.at(simd.line(), index), to, streams, stores);
+                    } else {
+                        write_group::<_, W, T>(values.at(simd.group(), index), to, streams, stores);
+                    }
                     index += group;
                     keep_rolled();
                 }
@@ -132,6 +149,11 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element>(
         }
         held.store_as::<T>(place);
     }
+}
+
+/// Whether a row's groups are cut down to cache lines.
+const fn takes_lines<S: Simd, W: Lane, R: Row<W>>() -> bool {
+    !R::NEEDS_GROUPS && S::Line::BYTES < S::Group::BYTES
 }
 
 /// Where a row is written in groups of vectors, and whether those are aligned for streaming.
@@ -169,11 +191,7 @@ unsafe fn write_group<S: Simd, W: Lane, T: Element>(
             return vector.stream(to);
         }
         if stores == Stores::Prefetched {
-            let mut byte = 0;
-            while byte < S::lanes::<W>() * T::SIZE {
-                prefetch_target(to.element::<u8>(byte));
-                byte += WIDEST;
-            }
+            prefetch_targets(to, S::lanes::<W>() * T::SIZE);
         }
         vector.store_as::<T>(to);
     }

@@ -95,8 +95,8 @@ impl Boxes<'_> {
 
 /// The extents of boxes of up to `capacity` elements that take the inner axes of `order` whole.
 pub fn inner_box(whole: &[Range<usize>], order: &[usize], capacity: usize) -> PerAxis<usize> {
-    let in_order =
-        super::blocks::inner_extents(order.iter().map(|&axis| whole[axis].len()), capacity);
+    let lens: PerAxis<_> = order.iter().map(|&axis| whole[axis].len()).collect();
+    let in_order = super::blocks::inner_extents(&lens, capacity);
     let mut extents = in_order.clone();
     order.iter().zip(in_order).for_each(|(&axis, extent)| extents[axis] = extent);
     extents

@@ -95,3 +95,22 @@ pub fn quantize<T: Element, S: Simd, W: Float>(
     let moved = x.is_nan().select(x.constant(0.0), x).round(Direction::Nearest) + zero_point;
     moved.at_least(T::Bits::min_value().as_()).at_most(T::Bits::max_value().as_())
 }
+
+/// [`quantize`] of `x / scale`, for a loop that finds the inverse of its one scale once. A single correction then gives the
+/// division's own bits (Brisebarre, Muller and Raina).
+#[inline(always)]
+pub fn quantize_by_inverse<T: Element, S: Simd>(
+    [x, scale, zero_point]: [Vector<S, f32>; 3],
+) -> Vector<S, f32> {
+    // Outside this range the remainder may underflow, or the inverse overflow.
+    if (scale.abs().is_below(1e-20) | scale.abs().is_above(1e20) | scale.is_nan()).first().is_some()
+    {
+        return quantize::<T, S, f32>(x / scale, zero_point);
+    }
+    let first = (x.constant(T::Bits::min_value().as_()) - zero_point) * scale;
+    let last = (x.constant(T::Bits::max_value().as_()) - zero_point) * scale;
+    let x = x.equals(x).then(x.max(first.min(last)).min(first.max(last)));
+    let inverse = x.constant(1.0) / scale;
+    let quotient = (x * inverse).mul_add(-scale, x).mul_add(inverse, x * inverse);
+    quotient + f32::ROUNDER + (zero_point - f32::ROUNDER)
+}

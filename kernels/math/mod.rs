@@ -8,7 +8,7 @@ mod integer;
 mod power;
 mod single;
 
-pub use integer::{Rounding, divide, quantize, rounded, wide_mean};
+pub use integer::{Rounding, divide, quantize, quantize_by_inverse, rounded, wide_mean};
 pub use power::{power, power_base_slope, power_exponent_slope};
 
 use crate::kernels::simd::{Element, Float, Simd, Vector};

@@ -3,13 +3,11 @@
 use smallvec::SmallVec;
 
 use super::chunks::Chunks;
-use super::copy::copy;
-use super::copy::vector::{Turn, Turns};
-use super::entries;
+use super::copy::{chunk_kernel, copy};
 use super::shuffle::{RowCopy, Shuffle};
 use crate::kernels::DType;
 use crate::kernels::loops::{Arena, Axis, Demand, Grid, Machine, Nest};
-use crate::kernels::simd::Ptr;
+use crate::kernels::simd::{Ptr, prefetch_bytes};
 
 /// The most parts that are run together.
 pub const MAX_PARTS: usize = 27;
@@ -223,9 +221,42 @@ impl Batch {
                 });
             }
             // SAFETY: each grid is a part's, at this step.
-            unsafe {
-                entries::copy_in_turns(machine.tier, ())([], &Turns { parts: &parts[..], rows })
-            };
+            unsafe { copy_in_turns(machine, &parts, rows) };
         });
+    }
+}
+
+/// A copy that has a part of every row.
+#[derive(Clone, Copy)]
+struct Turn {
+    ptrs: [Ptr; 2],
+    /// The loops over planes, its chunks and rows.
+    grid: Grid<2>,
+    /// For each operand, whether to ask for all the lines of the next turn's rows.
+    prefetches: [bool; 2],
+}
+
+/// Each part copies about `count` rows before the next has its turn.
+///
+/// # Safety
+/// The parts' chunks must be valid, with the two sides apart, and planes and rows have one length in all.
+unsafe fn copy_in_turns(machine: Machine<'_>, parts: &[Turn], count: usize) {
+    let Some([planes, _, rows]) = parts.first().map(|part| part.grid.axes) else { return };
+    let planes_per_turn = (count / rows.len).max(1);
+    for plane in (0..planes.len).step_by(planes_per_turn) {
+        for row in (0..rows.len).step_by(count) {
+            let lens = [planes_per_turn.min(planes.len - plane), count.min(rows.len - row)];
+            for &Turn { ptrs, mut grid, prefetches } in parts {
+                let [planes, _, rows] = &mut grid.axes;
+                [planes.len, rows.len] = lens;
+                let ptrs = rows.step(planes.step(ptrs, plane), row);
+                for operand in (0..2).filter(|&operand| prefetches[operand]) {
+                    let span = if lens[0] > 1 { &planes } else { &rows }.reach(operand);
+                    prefetch_bytes(ptrs[operand].offset(span), span);
+                }
+                // SAFETY: the turn lies within the part, whose stores do not stream.
+                unsafe { chunk_kernel(machine, grid.chunk)(ptrs, &grid) };
+            }
+        }
     }
 }

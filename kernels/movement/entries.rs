@@ -6,7 +6,6 @@
 use half::{bf16, f16};
 
 use super::convert;
-use super::copy::vector::Turns;
 use super::shuffle::vector::Lookups;
 use super::transpose::vector::Block;
 use crate::kernels::DType;

@@ -57,10 +57,7 @@ impl Join<'_> {
                             [whole, part].map(|(ptr, slices)| ptr.step(slices, bytes as isize)),
                         );
                         // SAFETY: the caller's contract, and the share is these bytes on both sides.
-                        unsafe {
-                            to.cast::<u8>()
-                                .copy_from_nonoverlapping(from.cast(), bytes * share.len())
-                        };
+                        unsafe { to.copy_from(from, bytes * share.len()) };
                         continue;
                     }
                     let (mut rows, mut row) = (Nest::new(), Nest::new());

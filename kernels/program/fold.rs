@@ -203,6 +203,8 @@ struct Columns<R, F, T, const KNOWN: Broadcast> {
 impl<R: Fold<W>, F: Formula<W>, W: Lane, T: Element, const KNOWN: Broadcast> Row<W>
     for Columns<R, F, T, KNOWN>
 {
+    // Each sum of floats waits for the last.
+    const NEEDS_GROUPS: bool = W::IS_FLOAT;
     #[cfg_attr(optimised, inline(always))]
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W> {
         let (mut ptrs, mut left) = (self.ptrs, self.rows.len);
@@ -265,7 +267,7 @@ unsafe fn fold_columns<
         // SAFETY: the plane is one of the grid's, and only the scalar tier is given strided rows.
         unsafe {
             if const { S::BYTES > 0 } {
-                write_row::<S, W, W>(simd, ptrs[0], len, Stores::Plain, &totals);
+                write_row::<S, W, W, _>(simd, ptrs[0], len, Stores::Plain, &totals);
             } else {
                 (0..len).for_each(|column| {
                     totals.at(simd, column).store(ptrs[0].step(column, strides[0]))

@@ -99,6 +99,19 @@ macro_rules! step {
 
 for_each_step!(step);
 
+/// [`Quantize`], for a row that has one scale.
+pub struct QuantizeByInverse<T>(PhantomData<T>);
+
+impl<T: Element> Formula<f32> for QuantizeByInverse<T> {
+    const ARITY: usize = 3;
+    const SCALARS: usize = 2;
+
+    #[inline(always)]
+    fn apply<S: Simd>([x, scale, zero_point, ..]: [Vector<S, f32>; MAX_ARITY]) -> Vector<S, f32> {
+        quantize_by_inverse::<T, S>([x, scale, zero_point])
+    }
+}
+
 /// Applies `F` to lanes that hold `bf16`s. The even ones and the odd ones are two vectors of `f32`s, so that no
 /// lane has to move.
 pub struct OnBf16<F>(PhantomData<F>);

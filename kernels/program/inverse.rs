@@ -124,7 +124,7 @@ pub unsafe fn divide_by_inverse<S: Simd, T: Integer, U: Integer>(
                 factors,
                 unsigned: PhantomData,
             };
-            write_row::<S, T, T>(simd, to, columns.len, stores, &quotients);
+            write_row::<S, T, T, _>(simd, to, columns.len, stores, &quotients);
         },
     );
 }

@@ -1,20 +1,34 @@
 //! Pairs of cheap formulas that one kernel computes with the same roundings, which saves a pass over each block.
 
-use super::formulas::{Add, Affine, Mul, ScaledDifference, Sub};
+use super::formulas::{
+    Add, Affine, Mul, RectifiedAffine, RectifiedSum, Relu, ScaledDifference, Sub,
+};
 use super::instructions::{Instruction, Opcode, Program};
 use super::{Lookup, MapKernel};
 
-/// `outer(inner(a, b), c)`, with `outer` commutative, and the places of `a` and `b` among the inputs of `both`.
+/// `outer(inner(..))` or a commutative `outer(inner(..), c)`, and the places of the inner inputs among those of `both`.
 struct Pair {
     inner: Lookup,
     outer: Lookup,
     both: Lookup,
-    places: [usize; 2],
+    places: &'static [usize],
 }
 
-const PAIRS: [Pair; 2] = [
-    Pair { inner: Mul::KERNEL, outer: Add::KERNEL, both: Affine::KERNEL, places: [0, 1] },
-    Pair { inner: Sub::KERNEL, outer: Mul::KERNEL, both: ScaledDifference::KERNEL, places: [0, 2] },
+const PAIRS: [Pair; 4] = [
+    Pair { inner: Mul::KERNEL, outer: Add::KERNEL, both: Affine::KERNEL, places: &[0, 1] },
+    Pair {
+        inner: Sub::KERNEL,
+        outer: Mul::KERNEL,
+        both: ScaledDifference::KERNEL,
+        places: &[0, 2],
+    },
+    Pair { inner: Add::KERNEL, outer: Relu::KERNEL, both: RectifiedSum::KERNEL, places: &[0, 1] },
+    Pair {
+        inner: Affine::KERNEL,
+        outer: Relu::KERNEL,
+        both: RectifiedAffine::KERNEL,
+        places: &[0, 1, 2],
+    },
 ];
 
 /// The kernel that a formula has for an instruction's own dtype, if it has one.
@@ -33,10 +47,11 @@ impl Program {
         for index in 0..self.len() {
             for (pair, side) in PAIRS.iter().flat_map(|pair| [(pair, 0), (pair, 1)]) {
                 let outer = self.instructions[index];
-                if !applies(pair.outer, &outer) {
+                if side >= outer.inputs().len() || !applies(pair.outer, &outer) {
                     continue;
                 }
-                let (between, other) = (outer.inputs()[side], outer.inputs()[1 - side]);
+                let (between, other) =
+                    (outer.inputs()[side], outer.inputs()[outer.inputs().len() - 1 - side]);
                 let inner = self.instructions[between.index()];
                 let reads = self
                     .instructions
@@ -49,9 +64,12 @@ impl Program {
                     kernel_for(pair.both, &outer).filter(|_| is_lone && applies(pair.inner, &inner))
                 {
                     let mut inputs = [other; 3];
-                    (inputs[pair.places[0]], inputs[pair.places[1]]) =
-                        (inner.inputs()[0], inner.inputs()[1]);
-                    self.instructions[index].replace(Opcode::Map(kernel), &inputs);
+                    pair.places
+                        .iter()
+                        .zip(inner.inputs())
+                        .for_each(|(&place, &input)| inputs[place] = input);
+                    self.instructions[index]
+                        .replace(Opcode::Map(kernel), &inputs[..kernel.inputs.len()]);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! The formulas that are steps of reductions, softmax and the norms, and no operators themselves.
+//! The formulas that are steps of reductions, softmax and the norms, or [merged pairs](super::merge), and no operators themselves.
 
 /// Calls the given macro with each. Their dtypes and bodies are as in the table of elementwise operators. The inputs
 /// after a `;` are usually one value for each row.
@@ -69,8 +69,9 @@ macro_rules! for_each_step {
         $each! {
             Affine(x; weight, bias) for Floats in Float: x * weight + bias
         }
-        $each! {
-            NormalizedAffine(x, weight, bias; high, low, scale) for Floats in Float: (x - high - low) * scale * weight + bias
+        $each! { RectifiedSum(a, b) for Floats in Float: (a + b).at_least(0.0) }
+        $each! { RectifiedAffine(x; weight, bias) for Floats in Float: (x * weight + bias).at_least(0.0) }
+        $each! { NormalizedAffine(x, weight, bias; high, low, scale) for Floats in Float: (x - high - low) * scale * weight + bias
         }
         $each! {
             ShiftedAffine(x; less, weight, bias) for Floats in Float: (x - less) * weight + bias

@@ -286,6 +286,12 @@ pub fn opaque<T>(value: &T) -> &T {
     unsafe { &*Ptr::new(value).opaque().cast::<T>() }
 }
 
+/// The same number, which the compiler then cannot unroll or specialise a loop for.
+#[inline(always)]
+pub fn opaque_count(count: usize) -> usize {
+    Ptr::NULL.element::<u8>(count).opaque().position() as usize
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: Ptr) {
@@ -310,10 +316,18 @@ pub fn prefetch_early(address: Ptr) {
     let _ = address;
 }
 
+const TARGET_AHEAD: isize = 16 * WIDEST as isize;
+
 /// Asks for the line that a run of stores at `address` will soon reach.
 #[inline(always)]
 pub fn prefetch_target(address: Ptr) {
-    prefetch(address.offset(16 * WIDEST as isize));
+    prefetch(address.offset(TARGET_AHEAD));
+}
+
+/// As [`prefetch_target`], for each line of a store of `bytes`.
+#[inline(always)]
+pub fn prefetch_targets(address: Ptr, bytes: usize) {
+    prefetch_bytes(address.offset(TARGET_AHEAD), bytes as isize);
 }
 
 /// Asks for the lines of `bytes` from `first` on.

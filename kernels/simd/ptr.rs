@@ -1,7 +1,5 @@
 //! The address type of the kernels.
 
-use core::mem::MaybeUninit;
-
 /// An address in a tensor or a buffer. Arithmetic wraps, so only reads and writes are unsafe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ptr(*mut u8);
@@ -105,25 +103,31 @@ impl Ptr {
         while period < len {
             let more = period.min(len - period);
             // SAFETY: both ranges are inside `len`, and the first ends where the second starts.
-            unsafe {
-                self.element::<u8>(period).cast::<u8>().copy_from_nonoverlapping(self.cast(), more)
-            };
+            unsafe { self.element::<u8>(period).copy_from(self, more) };
             period += more;
         }
+    }
+
+    /// # Safety
+    /// `bytes` must be writable here, and be readable at `from` and apart.
+    #[inline(always)]
+    pub unsafe fn copy_from(self, from: Self, bytes: usize) {
+        // SAFETY: the caller lends both sides.
+        unsafe { self.0.copy_from_nonoverlapping(from.0, bytes) }
     }
 
     /// Copies the first `BYTES` of `len`, and the last too if `BOTH`.
     ///
     /// # Safety
-    /// `len` bytes, at least `BYTES`, must be writable here, and be readable at `from` and apart.
+    /// As [`Self::copy_from`], for `len` bytes, which are at least `BYTES`.
     #[inline(always)]
     pub unsafe fn copy_ends<const BYTES: usize, const BOTH: bool>(self, from: Self, len: usize) {
         let last = (len - BYTES) as isize;
-        // SAFETY: the caller's contract.
+        // SAFETY: both ends lie within `len`.
         unsafe {
-            self.write(from.read::<MaybeUninit<[u8; BYTES]>>());
+            self.copy_from(from, BYTES);
             if BOTH {
-                self.offset(last).write(from.offset(last).read::<MaybeUninit<[u8; BYTES]>>());
+                self.offset(last).copy_from(from.offset(last), BYTES);
             }
         }
     }

@@ -84,9 +84,9 @@ impl DetectedTier {
         })
     }
 
-    /// The lanes of `size` bytes in a vector.
+    /// The lanes of `size` bytes, a power of two, in a vector.
     pub fn lanes(self, size: usize) -> usize {
-        ([0, 16, 32, 64][self.tier as usize] / size).max(1)
+        ([0, 16, 32, 64][self.tier as usize] >> size.trailing_zeros()).max(1)
     }
 
     /// The widest tier that has lookups of its own.

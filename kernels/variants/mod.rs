@@ -145,6 +145,8 @@ type Tiers = &'static [&'static str];
 
 const ALL: Tiers = &["Scalar", "Portable", "Avx2", "Avx512"];
 const VECTORS: Tiers = &["Portable", "Avx2", "Avx512"];
+/// For what a CPU without AVX2 may take longer over, and short rows seldom need.
+const WIDE: Tiers = &["Scalar", "Portable elsewhere", "Avx2", "Avx512"];
 const UP_TO_AVX2: Tiers = &["Scalar", "Portable", "Avx2"];
 /// For rarer types. On x86-64, a CPU without AVX2 makes do with the scalar kernel.
 const ONE_VECTOR_TIER: Tiers = &["Scalar", "Portable elsewhere", "Avx2"];
@@ -172,7 +174,7 @@ pub struct Variant {
     pub body: &'static str,
     /// Its generic arguments after the tier.
     pub arguments: Vec<String>,
-    pub tiers: Tiers,
+    pub tiers: Vec<&'static str>,
     /// The dtypes whose features it needs.
     pub dtypes: Vec<&'static str>,
 }
@@ -196,7 +198,7 @@ fn working(dtype: &'static str) -> &'static str {
 fn variant(
     key: String,
     body: &'static str,
-    tiers: Tiers,
+    tiers: &[&'static str],
     dtypes: &[&'static str],
     arguments: &[&str],
 ) -> Variant {
@@ -205,7 +207,7 @@ fn variant(
         key,
         body,
         arguments: arguments.iter().map(|&argument| argument.into()).collect(),
-        tiers,
+        tiers: tiers.into(),
         dtypes,
     }
 }

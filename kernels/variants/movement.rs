@@ -10,7 +10,8 @@ const WIDTHS: [&str; 4] = ["u8", "u16", "u32", "u64"];
 /// By width, and by whether the tiles are cache lines.
 fn transposes(body: &'static str) -> Vec<Variant> {
     let of = |lane, lines| {
-        variant(format!("({}, {lines})", bits(lane) / 8), body, VECTORS, &[], &[lane, lines])
+        let tiers = if lines == "true" { &WIDE[1..] } else { VECTORS };
+        variant(format!("({}, {lines})", bits(lane) / 8), body, tiers, &[], &[lane, lines])
     };
     WIDTHS.into_iter().flat_map(|lane| [of(lane, "true"), of(lane, "false")]).collect()
 }
@@ -59,13 +60,17 @@ fn conversion(from: &[&'static str], to: &[&'static str]) -> Variant {
         ("i32", "f32") => identity("f32"),
         _ => identity(wider),
     };
-    let is_common = [from, to].iter().any(|side| side.contains(&"f32") || side.contains(&"i32"));
+    let is_common =
+        [FLOAT_CONVERSIONS, INTEGER_CONVERSIONS].concat().iter().any(|(first, second)| {
+            (from.contains(first) && to.contains(second))
+                || (from.contains(second) && to.contains(first))
+        });
     let tiers = if formula.ends_with("ToBf16") {
         SCALAR
     } else if is_common {
         ALL
     } else {
-        UP_TO_AVX2
+        ONE_VECTOR_TIER
     };
     let arguments = [&formula[..], &lanes, &output, &input, &input, &input, "2"];
     // Masks are bools, whichever the features.
@@ -114,7 +119,7 @@ fn conversions() -> Vec<Variant> {
 }
 
 pub fn kernels() -> Vec<Kernel> {
-    let only = |body, tiers| vec![variant("()".into(), body, tiers, &[], &[])];
+    let chunks = |is_long: &str, body, tiers| variant(is_long.into(), body, tiers, &[], &[]);
     let fill = |lane| {
         variant((bits(lane) / 8).to_string(), "movement::copy::vector::fill", ALL, &[], &[lane])
     };
@@ -125,17 +130,14 @@ pub fn kernels() -> Vec<Kernel> {
         kernel(
             "copy_chunks",
             (2, "Grid<2>"),
-            "()",
-            only("movement::copy::vector::copy_chunks", ALL),
+            "bool",
+            vec![
+                chunks("false", "movement::copy::vector::copy_short_chunks", SCALAR),
+                chunks("true", "movement::copy::vector::copy_long_chunks", ALL),
+            ],
         ),
         kernel("fill", (2, "Grid<2>"), "usize", WIDTHS.map(fill).into()),
         kernel("convert", (2, "Grid<2>"), "(DType, DType)", conversions()),
-        kernel(
-            "copy_in_turns",
-            (0, "Turns"),
-            "()",
-            only("movement::copy::vector::copy_in_turns", ALL),
-        ),
         kernel(
             "transpose_block",
             (2, "Block"),

@@ -66,6 +66,8 @@ pub struct Formula {
     pub name: &'static str,
     pub arity: usize,
     pub dtypes: Dtypes,
+    /// Whether only gradients use it.
+    pub is_gradient: bool,
 }
 
 pub struct Elementwise {
@@ -86,6 +88,7 @@ pub fn table() -> Vec<Elementwise> {
                 name: stringify!($op),
                 arity: [$(stringify!($operand),)+ $(stringify!($attribute)),*].len(),
                 dtypes: $dtypes,
+                is_gradient: false,
             };
             let gradients: &[(_, &[&str], &str)] =
                 &[$($((stringify!($formula), &[$($(stringify!($argument)),+)?], stringify!($($gradient)?))),+)?];
@@ -93,7 +96,7 @@ pub fn table() -> Vec<Elementwise> {
             rows.push(Elementwise {
                 formula,
                 uses: gradients.iter().map(|gradient| gradient.0).collect(),
-                defines: defined.map(|&(name, arguments, _)| Formula { name, arity: arguments.len(), dtypes: $dtypes.of_gradients() }).collect(),
+                defines: defined.map(|&(name, arguments, _)| Formula { name, arity: arguments.len(), dtypes: $dtypes.of_gradients(), is_gradient: true }).collect(),
             });
         };
     }
@@ -121,7 +124,7 @@ fn unsigned(dtype: &'static str) -> &'static str {
 impl Formula {
     /// The kernel that serves a pair.
     pub fn kernel(self, (from, to): Pair) -> Map {
-        let Self { name, arity, dtypes } = self;
+        let Self { name, arity, dtypes, is_gradient } = self;
         let work = match dtypes {
             Arithmetic | Division | Scaled | Logical | Moved if from == to => from,
             Compared | Quantized => working(from),
@@ -160,33 +163,46 @@ impl Formula {
             // No tier can divide 64-bit integers.
             Division if is_integer && bits(work) == 64 => SCALAR,
             Powers | Functions if work != "f32" => SCALAR,
-            Arithmetic | Division | Scaled => ALL,
+            Powers if is_gradient => ONE_VECTOR_TIER,
+            _ if is_gradient && work == "f32" => WIDE,
+            Arithmetic | Division => ALL,
+            Scaled if work == "f64" => ONE_VECTOR_TIER,
+            Scaled => WIDE,
             Quantized | Dequantized if work == "f64" => SCALAR,
+            Quantized | Dequantized if bits(from).min(bits(to)) > 8 => ONE_VECTOR_TIER,
             _ if work == "f32" || (dtypes == Moved && bits(work) == 32) => ALL,
             _ => ONE_VECTOR_TIER,
         };
         let [o, a, b, c] =
             [output, inputs[0], inputs[1.min(arity - 1)], inputs[arity - 1]].map(stored);
-        let by_inverse = || {
+        let map = |formula: &str, tiers| {
             variant(
+                String::new(),
+                "loops::formula::map",
+                tiers,
+                &[],
+                &[formula, lanes, o, a, b, c, "SIDES"],
+            )
+        };
+        let for_one_divisor = match dtypes {
+            Division if is_integer => Some(variant(
                 String::new(),
                 "program::inverse::divide_by_inverse",
                 VECTORS,
                 &[],
                 &[work, unsigned(work)],
-            )
+            )),
+            // Narrower vectors are divided about as fast as the rest is done.
+            Quantized if tiers == ALL => {
+                Some(map(&format!("formulas::QuantizeByInverse<{output}>"), &["Avx512"]))
+            }
+            _ => None,
         };
         let is_summed = matches!(name, "Mul" | "MatchedShare" | "Deviation" | "SquaredDeviation")
             && matches!(work, "f32" | "f64");
         Map {
-            variant: variant(
-                String::new(),
-                "loops::formula::map",
-                tiers,
-                &[],
-                &[&formula, lanes, o, a, b, c, "SIDES"],
-            ),
-            for_one_divisor: (dtypes == Division && is_integer).then(by_inverse),
+            variant: map(&formula, tiers),
+            for_one_divisor,
             summed: is_summed.then(|| fold("Sum", &formula, vec![work; arity], ("Add", "-0.0"))),
             output,
             inputs,
@@ -293,7 +309,7 @@ pub fn steps() -> Vec<Formula> {
     let mut formulas = Vec::new();
     macro_rules! step {
         ($(#[$doc:meta])* $name:ident($($input:ident),+ $(; $($scalar:ident),+)?) for $dtypes:ident $($rest:tt)+) => {
-            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input),)+ $($(stringify!($scalar)),+)?].len(), dtypes: $dtypes });
+            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input),)+ $($(stringify!($scalar)),+)?].len(), dtypes: $dtypes, is_gradient: false });
         };
     }
     for_each_step!(step);
@@ -328,6 +344,7 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         ("reduce", &["MatchedShare", "RoundedQuotient"], &["f32", "f64"]),
         ("reduce", &["HighHalf"], &["i64", "u64"]),
         ("reduce", &["WideMean"], &["i64"]),
+        ("elementwise", &["RectifiedSum", "RectifiedAffine"], &["f32"]),
         ("normalize", NORMALIZING, &["f32", "f64"]),
         ("normalize", &["Product"], &["f16", "bf16"]),
     ]

@@ -72,6 +72,12 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         (source, lanes),
         ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
     );
+    // Sums of bytes and the keys of floats go through buffers of `i16` and `i64`.
+    let is_rare = !is_hot
+        && !matches!(
+            (statistic, source, lanes),
+            ("Sum", "i16", "i16") | ("Max", "i64", _) | (_, "f64", "f64")
+        );
     let mut variants = Vec::new();
     let mut add = |own: &str, body, tiers: Tiers, counts: &[&str]| {
         // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
@@ -87,24 +93,26 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
-        // On x86-64 the narrowest vectors serve short rows and old CPUs. Few loops are worth their code there.
-        let is_needed = ON_EVERY_TIER.contains(&own) || matches!(source, "f32" | "u8") && is_hot;
-        let tiers: Tiers = if is_needed {
-            tiers
-        } else if tiers == UP_TO_AVX2 {
-            ONE_VECTOR_TIER
-        } else if tiers == ALL {
-            &["Scalar", "Portable elsewhere", "Avx2", "Avx512"]
-        } else {
-            &["Portable elsewhere", "Avx2", "Avx512"]
-        };
+        // On x86-64 the narrowest vectors serve short rows and old CPUs, and few loops are worth their code there. But
+        // a scalar loop with constant counts must not be found before a vector loop with any.
+        let is_needed = tiers == ALL
+            || ON_EVERY_TIER.contains(&own)
+            || matches!(source, "f32" | "u8") && is_hot;
+        let tiers: Vec<_> = tiers
+            .iter()
+            .filter_map(|&tier| match tier {
+                "Portable" if !is_needed => Some("Portable elsewhere"),
+                "Avx512" if is_rare => None,
+                _ => Some(tier),
+            })
+            .collect();
         // Keys are 64-bit and 128-bit integers, whichever the dtypes.
         let dtypes = if (statistic, source) == ("Max", "i64") { &[][..] } else { &[source] };
         if !is_scalar || tiers.contains(&"Scalar") {
             variants.push(variant(
                 key,
                 body,
-                if is_scalar { SCALAR } else { tiers },
+                if is_scalar { SCALAR } else { &tiers },
                 dtypes,
                 &[types, counts].concat(),
             ));

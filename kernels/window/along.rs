@@ -2,7 +2,9 @@
 
 use super::fold::Fold;
 use super::vector::{CHAINS, Loops, fold_chains};
-use crate::kernels::simd::{Element, Lane, Ptr, Scalar, Simd, Vector, keep_rolled, prefetch};
+use crate::kernels::simd::{
+    Element, Lane, Ptr, Scalar, Simd, Vector, keep_rolled, opaque_count, prefetch,
+};
 
 /// The width in which floats are folded along their taps on every tier, which fixes a sum's order.
 pub const LOGICAL_BYTES: usize = 32;
@@ -47,15 +49,20 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     /// Bytes with their top bits set from the middle on.
     static LATER: [[i8; LOGICAL_BYTES]; 2] = [[0; LOGICAL_BYTES], [-1; LOGICAL_BYTES]];
     let (lanes, identity) = (S::lanes::<W>(), Vector::splat(simd, F::identity()));
+    if const { S::BYTES == 0 && !W::IS_FLOAT } {
+        let mut total = identity;
+        for index in 0..len {
+            // SAFETY: the index is below `len`.
+            total = F::two(total, unsafe { Vector::load_as::<T>(simd, from.element::<T>(index)) });
+            keep_rolled();
+        }
+        return total.lane(0);
+    }
     // A narrower tier takes the logical vector in parts. The order of integers does not matter.
     let width = if W::IS_FLOAT { LOGICAL_BYTES / W::SIZE } else { lanes };
     let (mut parts, group) = ([identity; LOGICAL_BYTES / 4], CHAINS * width);
-    // Unrolled for each scalar lane, this would be the largest of the engine's loops.
-    let count = if const { S::BYTES == 0 && W::IS_FLOAT } {
-        core::hint::black_box(width)
-    } else {
-        width / lanes
-    };
+    // Unrolled for each scalar lane, this would be very large.
+    let count = if const { S::BYTES == 0 } { opaque_count(width) } else { width / lanes };
     for (part, total) in parts.iter_mut().take(count).enumerate() {
         let (from, mut done) = (from.element::<T>(part * lanes), 0);
         // SAFETY: no logical vector reaches past `len`, and the mask is inside `LATER`.
@@ -68,6 +75,7 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                 let [a, b, c, d] = chains;
                 *total = F::three(*total, F::two(a, b), F::two(c, d));
                 done += count * group;
+                keep_rolled();
             }
             while len - done > width {
                 // Short windows lie end to end, and their many branches keep the loads from running ahead.
@@ -98,7 +106,7 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
         }
     }
     // Each round folds the upper half onto the lower.
-    for round in (0..width.ilog2()).rev() {
+    for round in (0..(count * lanes).ilog2()).rev() {
         let half = 1 << round;
         for part in 0..(half / lanes).max(1) {
             let upper = match half >= lanes {
@@ -106,6 +114,9 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                 false => parts[0].shifted_down(half * W::SIZE),
             };
             parts[part] = F::two(parts[part], upper);
+            if const { S::BYTES == 0 } {
+                keep_rolled();
+            }
         }
     }
     parts[0].lane(0)

@@ -183,6 +183,9 @@ unsafe fn find<S: Simd, T: Element, W: Lane>(
         #[inline(always)]
         |start: usize| test(unsafe { Vector::load_as::<T>(simd, from.element::<T>(start)) }),
     );
+    if const { S::BYTES == 0 } {
+        return (0..len).find(|&index| test(index).first().is_some()).unwrap_or(0);
+    }
     while start + 4 * lanes < len {
         let group =
             test(start) | test(start + lanes) | test(start + 2 * lanes) | test(start + 3 * lanes);

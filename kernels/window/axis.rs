@@ -72,6 +72,7 @@ impl Windows {
     }
 
     /// The windows of the gradient: each source reads the outputs that read it.
+    #[inline(never)]
     pub fn transposed(self) -> Self {
         let (outputs, sources) = (self.sources as usize, self.outputs as i64);
         let spacing = match self.spacing {
@@ -86,6 +87,7 @@ impl Windows {
     }
 
     /// Drops the taps that no window has on a source.
+    #[inline(never)]
     pub fn trimmed(self) -> Self {
         let Spacing::Stride(stride) = self.spacing else { return self };
         let (first, end) = (self.taps_met(self.outputs - 1).start, self.taps_met(0).end);
@@ -117,6 +119,7 @@ impl Windows {
     }
 
     /// The most taps of a window that meet a source.
+    #[inline(never)]
     pub fn most_taps(&self) -> i64 {
         let taps = match self.spacing {
             Spacing::Fraction(period) => {
@@ -128,6 +131,7 @@ impl Windows {
     }
 
     /// After how many taps a window is where another one starts.
+    #[inline(never)]
     pub fn unit(&self) -> i64 {
         match self.spacing {
             Spacing::Stride(stride) => stride / bezout(self.dilation, stride).0,
@@ -136,7 +140,7 @@ impl Windows {
     }
 
     /// How many sources the windows move on by for each output.
-    #[inline]
+    #[inline(never)]
     pub fn pace(&self) -> f32 {
         match self.spacing {
             Spacing::Stride(stride) => stride as f32,
@@ -168,7 +172,6 @@ impl Windows {
     }
 
     /// A range of sources that holds all the taps of some outputs.
-    #[inline]
     pub fn field(&self, outputs: Range<usize>) -> Range<i64> {
         let (mut start, mut end) =
             (self.reach(outputs.start).start, self.reach(outputs.end - 1).end);
@@ -200,14 +203,14 @@ impl Windows {
 
     /// The windows of some outputs over their field, and where that starts. Ranges that are alike
     /// give equal windows.
-    #[inline]
+    #[inline(never)]
     pub fn local(&self, outputs: Range<usize>) -> (Self, usize) {
         let field = self.field(outputs.clone());
         (self.within(outputs, field.clone()), field.start as usize)
     }
 
     /// The outputs whose windows cross no end of the sources.
-    #[inline]
+    #[inline(never)]
     pub fn interior(&self) -> Range<usize> {
         let (start, end) = match self.spacing {
             Spacing::Stride(stride) => {
@@ -232,6 +235,7 @@ impl Windows {
     }
 
     /// How many taps every output has, if they all have as many.
+    #[inline(never)]
     pub fn uniform_taps(&self) -> Option<usize> {
         let is_regular = matches!(self.spacing, Spacing::Stride(_));
         let uniform = self.outputs == 1 || (is_regular && self.interior().len() == self.outputs);

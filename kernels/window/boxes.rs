@@ -255,18 +255,20 @@ pub fn wanted_bytes<const N: usize>(route: &Route<'_, N>, largest: [usize; N]) -
     (bytes + bytes / 2).next_multiple_of(WIDEST)
 }
 
-/// Computes all outputs.
+/// Computes all outputs. It first merges what axes it can.
 ///
 /// # Safety
 /// The problem's tensors must be valid, and those that it writes be apart from all others.
 pub unsafe fn pool<const N: usize>(
-    problem: &Problem<'_, N>,
+    problem: &mut Problem<'_, N>,
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) {
-    let problem = problem.clone().with_planes_merged().merged();
+    problem.merge_planes();
+    problem.merge_global_axes();
+    let problem = &*problem;
     let (route, whole) =
-        (Route::new(&problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
+        (Route::new(problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
     let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, whole.lens));
     let run = |machine: Machine<'_>, region: Region<N>| {
         // SAFETY: the caller lends the tensors, each task has its own region, and the arena is its alone.
@@ -286,15 +288,16 @@ pub unsafe fn pool<const N: usize>(
 }
 
 pub fn survey<const N: usize>(
-    problem: &Problem<'_, N>,
+    problem: &mut Problem<'_, N>,
     tier: DetectedTier,
     describes: bool,
 ) -> Survey {
-    let problem =
-        problem.with_indices().unwrap_or_else(|| problem.clone()).with_planes_merged().merged();
-    let route = Route::new(&problem, tier, MOST_SCRATCH_BYTES);
+    problem.find_indices();
+    problem.merge_planes();
+    problem.merge_global_axes();
+    let route = Route::new(problem, tier, MOST_SCRATCH_BYTES);
     Survey::new(
-        &problem,
+        problem,
         wanted_bytes(&route, problem.outputs()),
         describes.then(|| route.to_string()),
     )

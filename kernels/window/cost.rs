@@ -29,6 +29,7 @@ pub struct Estimate {
     pub field_bytes: f32,
 }
 
+#[inline(never)]
 pub fn volume(lens: &[f32]) -> f32 {
     lens.iter().product()
 }
@@ -45,6 +46,7 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// The instructions for a contiguous row, at `each` for a vector.
+    #[inline(never)]
     fn row_cost(&self, len: f32, each: f32) -> f32 {
         let size = self.problem.folded().size();
         let lanes = self.tier.fitting((len as usize).saturating_mul(size)).lanes(size);
@@ -111,7 +113,7 @@ impl<const N: usize> Route<'_, N> {
 
     /// The instructions for moving a block between the two orders of its axes.
     fn transposition_cost(&self, lens: &[f32; N], size: usize) -> f32 {
-        let (rows, columns) = lens.split_at(self.outermost(self.transposed.start));
+        let (rows, columns) = lens.split_at(self.transposed_axis);
         let (rows, columns) = (volume(rows), volume(columns));
         let vectors = |len: f32, lanes: usize| (len as usize).div_ceil(lanes) as f32 * lanes as f32;
         let (lanes, side) = (

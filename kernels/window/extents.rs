@@ -14,7 +14,7 @@ impl<const N: usize> Route<'_, N> {
     /// About half of `len` outputs along an axis: whole vectors or periods, if there are several.
     pub fn halved(&self, axis: usize, len: usize) -> usize {
         let is_last = self.problem.axes[axis + 1..].iter().all(|axis| axis.outputs == 1);
-        let has_lanes = is_last || axis < self.outermost(self.transposed.start);
+        let has_lanes = is_last || axis < self.transposed_axis;
         let grain = match self.problem.axes[axis].spacing {
             Spacing::Fraction(period) => period as usize,
             _ if self.scans(axis) => GROUP as usize,

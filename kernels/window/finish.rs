@@ -271,15 +271,15 @@ pub unsafe fn maxima<const N: usize>(
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) {
-    let found = problem.with_indices();
+    let mut own = problem.clone();
+    own.find_indices();
     // SAFETY: the caller lends the tensors, and no step touches anything else.
     unsafe {
-        if let Some(found) = &found {
-            pool(found, machine, scratch);
-            renumber(found);
-        }
-        if found.is_none_or(|found| found.ending == Ending::Indices(false)) {
-            pool(problem, machine, scratch);
+        pool(&mut own, machine, scratch);
+        renumber(problem);
+        if own.ending == Ending::Indices(false) {
+            own.clone_from(problem);
+            pool(&mut own, machine, scratch);
         }
         fill_empty(problem, machine.tier);
     }
@@ -288,7 +288,7 @@ pub unsafe fn maxima<const N: usize>(
 /// Turns row-major indices into column-major ones, if those were asked for.
 ///
 /// # Safety
-/// The indices must be initialised and writable.
+/// Any indices must be initialised and writable.
 unsafe fn renumber<const N: usize>(problem: &Problem<'_, N>) {
     let is_column_major = problem.pooling.numbering.as_ref().is_some_and(|own| own.is_column_major);
     let (rows, columns) = (problem.numbering(false), problem.numbering(is_column_major));

@@ -1,6 +1,7 @@
 //! Checking saved indices against their windows, and finding their elements in another numbering.
 
 use core::cell::Cell;
+use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
@@ -11,8 +12,11 @@ use super::entries;
 use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use crate::kernels::loops::runs::{Line, Run, is_constant, output_loops};
-use crate::kernels::loops::{Axis, Grid, Machine};
+use crate::kernels::loops::{Axis, Grid, Machine, inner_extents, starts};
 use crate::kernels::simd::{DetectedTier, Float, Ptr, Simd, Vector, WIDEST, prefetch};
+
+/// The indices that are checked at a time, so that the pieces of their borders find them in the cache.
+const CHECKED: usize = 16 << 10;
 
 /// A saved index that is neither -1 nor in its window.
 #[derive(Clone, Debug)]
@@ -38,6 +42,8 @@ pub struct Search {
     grid: Grid<4>,
     /// From the greatest pitch down.
     axes: SmallVec<[Taps; 4]>,
+    /// Those with a pitch of 1, which need no division.
+    neighbours: Taps,
     /// From the first tap to the last, or -1 if there is none.
     reach: i64,
     has_stray: Cell<bool>,
@@ -68,7 +74,7 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
         ptrs,
         #[inline(always)]
         |row| {
-            for column in crate::kernels::loops::starts(columns.len, lanes) {
+            for column in starts(columns.len, lanes) {
                 let [from, to, first, other_first] = columns.step(row, column);
                 // SAFETY: the caller lends these lanes of the indices.
                 let indices = unsafe { Vector::<S, i64>::load(simd, from) };
@@ -83,7 +89,8 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
                     signs = signs | (Vector::splat(simd, taps.last) - tap).cast();
                     (rest, found) = (rest - tap * taps.pitch, found + tap * taps.other_pitch);
                 }
-                signs = signs | (zero.cast() - rest).cast();
+                signs = signs | (Vector::splat(simd, search.neighbours.last) - rest).cast();
+                found = found + rest * search.neighbours.other_pitch;
                 let is_none = indices.equals(none);
                 strays = strays | is_none.select(zero, signs);
                 if TRANSLATES {
@@ -148,6 +155,9 @@ pub unsafe fn search<const N: usize>(
         } else {
             axes.iter().map(|taps| (taps.last * taps.pitch) as i64).sum()
         };
+        let none = Taps { last: 0.0, pitch: 1.0, inverse: 1.0, other_pitch: 0.0 };
+        let has_neighbours = axes.last().is_some_and(|taps| taps.pitch == 1.0);
+        let neighbours = has_neighbours.then(|| axes.pop()).flatten().unwrap_or(none);
         let (mut nest, outputs) = (
             output_loops(piece, [&indices.strides[..], &saved, &other]).select([0, 0, 1, 2]),
             output_loops(piece, [&results.strides[..]]),
@@ -164,7 +174,7 @@ pub unsafe fn search<const N: usize>(
         let grid = Grid::new([nest.pop(), rows, columns]);
         let (entry, search) = (
             entries::locate(tier, translation.is_some()),
-            Search { grid, axes, reach, has_stray: Cell::new(false) },
+            Search { grid, axes, neighbours, reach, has_stray: Cell::new(false) },
         );
         // SAFETY: the piece is a part of the region, and the tier suits its rows.
         nest.for_each(ptrs, |ptrs| unsafe { entry(ptrs, &search) });
@@ -185,17 +195,10 @@ pub unsafe fn check<const N: usize>(
     let has_stray = |region| unsafe { search(problem, machine.tier, region, None) };
     let (mut region, found) = (Region::whole(problem.outputs()), AtomicBool::new(false));
     machine.share_box(&region.ranges(), &|_, ranges| {
-        let (region, extents) = (
-            Region::<N>::of(ranges),
-            crate::kernels::loops::inner_extents(ranges.iter().map(|range| range.len()), 16 << 10),
-        );
-        let cuts: Cuts = extents.into_iter().enumerate().collect();
+        let region = Region::<N>::of(ranges);
+        let cuts: Cuts = inner_extents(&region.lens, CHECKED).into_iter().enumerate().collect();
         let stop = |&region: &Region<N>| {
-            if has_stray(region) {
-                core::ops::ControlFlow::Break(())
-            } else {
-                core::ops::ControlFlow::Continue(())
-            }
+            if has_stray(region) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         found.fetch_or(region.cut(&cuts, &mut { stop }).is_break(), Ordering::Relaxed);
     });

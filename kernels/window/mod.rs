@@ -202,14 +202,14 @@ impl<const N: usize> Engine for Axes<N> {
         machine: Machine<'_>,
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex> {
-        let problem = Problem::<N>::new(pooling, operands);
-        let scratch = Scratch::new(scratch, stack_bytes(&problem));
+        let problem = &mut Problem::<N>::new(pooling, operands);
+        let scratch = Scratch::new(scratch, stack_bytes(problem));
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
             match pooling.kind {
                 Kind::MaxGradient => return scatter::send_to_maxima(problem, machine, &scratch),
-                Kind::Max => finish::maxima(&problem, machine, &scratch),
-                Kind::Mean | Kind::MeanGradient => boxes::pool(&problem, machine, &scratch),
+                Kind::Max => finish::maxima(problem, machine, &scratch),
+                Kind::Mean | Kind::MeanGradient => boxes::pool(problem, machine, &scratch),
             }
         }
         Ok(())
@@ -222,10 +222,10 @@ impl<const N: usize> Engine for Axes<N> {
         tier: DetectedTier,
         describes: bool,
     ) -> Survey {
-        let problem = Problem::<N>::new(pooling, operands);
+        let problem = &mut Problem::<N>::new(pooling, operands);
         match pooling.kind {
             Kind::MaxGradient => scatter::survey(problem, tier, describes),
-            _ => boxes::survey(&problem, tier, describes),
+            _ => boxes::survey(problem, tier, describes),
         }
     }
 }

@@ -24,7 +24,6 @@ pub enum Ending {
 
 /// The pooled axes keep their order. A plain axis comes after them if the source is finer along it,
 /// and else before.
-#[derive(Clone)]
 pub struct Problem<'a, const N: usize> {
     pub pooling: &'a Pooling,
     /// The tensors' axis that each is.
@@ -45,6 +44,14 @@ pub struct Problem<'a, const N: usize> {
     pub indices: Option<Block<N>>,
     pub gradient: Option<(Ptr, Block<N>)>,
     pub bases: Bases,
+}
+
+impl<const N: usize> Clone for Problem<'_, N> {
+    // It is large, and a copy field by field would be too.
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self { pooled: self.pooled.clone(), ..*self }
+    }
 }
 
 impl<'a, const N: usize> Problem<'a, N> {
@@ -167,21 +174,20 @@ impl<'a, const N: usize> Problem<'a, N> {
         (self.statistic, self.numbers.strides, self.ending) = (Statistic::ArgMax, strides, ending);
     }
 
-    /// The problem that writes the indices, if there are any. It writes the maxima too if it can.
-    pub fn with_indices(&self) -> Option<Self> {
-        let (numbering, mut found) = (self.pooling.numbering.as_ref()?, self.clone());
-        found.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Keys);
-        let (lanes, output) = (found.lanes, self.output.ty);
-        found.ending = Ending::Indices(
+    /// Makes it write the indices, if there are any. It then writes the maxima too if it can.
+    pub fn find_indices(&mut self) {
+        let Some(numbering) = &self.pooling.numbering else { return };
+        self.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Keys);
+        let (lanes, output) = (self.lanes, self.output.ty);
+        self.ending = Ending::Indices(
             lanes == output || (output.is_float() && converts(lanes.dtype(), output.dtype())),
         );
         let corner = self.order.map(|axis| numbering.corner.get(axis).copied().unwrap_or(0));
-        found.bases[Base::Numbers as usize] = Ptr::NULL.offset(found.numbers.distance(corner));
-        Some(found)
+        self.bases[Base::Numbers as usize] = Ptr::NULL.offset(self.numbers.distance(corner));
     }
 
     /// Makes one axis of the batch and the channels, if they come first and every tensor has them as one.
-    pub fn with_planes_merged(mut self) -> Self {
+    pub fn merge_planes(&mut self) {
         let blocks = [self.source, self.numbers, self.output].into_iter().chain(self.indices);
         let [batch, channels] = [self.axes[0].outputs, self.axes[1].outputs];
         let continues =
@@ -196,18 +202,11 @@ impl<'a, const N: usize> Problem<'a, N> {
             self.axes[..2].copy_from_slice(&planes);
             self.counted[..2].copy_from_slice(&planes);
         }
-        self
     }
 
     /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Short
     /// channels stay apart, since the rows between them are what fills a vector.
-    pub fn merged(&self) -> Self {
-        let mut merged = self.clone();
-        merged.merge_global_axes();
-        merged
-    }
-
-    fn merge_global_axes(&mut self) {
+    pub fn merge_global_axes(&mut self) {
         let is_backward = self.is_backward();
         let channels: usize =
             self.axes[self.pooled.end..].iter().map(|axis| axis.outputs).product();

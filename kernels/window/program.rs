@@ -309,6 +309,7 @@ impl<'a> Program<'a> {
     }
 
     /// The bytes that no buffer has.
+    #[inline(never)]
     pub fn room(&self) -> usize {
         self.script.end - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
     }
@@ -331,6 +332,7 @@ impl<'a> Program<'a> {
     }
 
     /// Lets later calls use a buffer's memory. A tensor is ignored.
+    #[inline(never)]
     pub fn free(&mut self, buffer: Address) {
         let is_other = |own: &mut Buffer| own.bytes.start as isize != buffer.offset;
         if buffer.base == Base::Arena {
@@ -355,6 +357,7 @@ impl<'a> Program<'a> {
     }
 
     /// Frees the buffers that were taken since `mark`, and drops the calls that wrote to them.
+    #[inline(never)]
     pub fn undo(&mut self, [start, taken]: [usize; 2]) {
         self.script.start = self.script.start.max(start);
         self.buffers.retain(|buffer| buffer.number < taken);

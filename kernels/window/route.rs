@@ -75,6 +75,8 @@ pub struct Route<'a, const N: usize> {
     pub passes: SmallVec<[Pass; 4]>,
     /// The passes that run on a transposed copy, with the lanes across the axes outside theirs.
     pub transposed: Range<usize>,
+    /// The axis that comes first in that copy, or 0.
+    pub transposed_axis: usize,
     pub divisions: [Division; N],
     pub divisor: u64,
     /// A bit for each pass that has a table of divisors.
@@ -108,6 +110,7 @@ impl<'a, const N: usize> Route<'a, N> {
             tier: if problem.lanes == LaneType::I128 { DetectedTier::SCALAR } else { tier },
             passes: SmallVec::new(),
             transposed: 0..0,
+            transposed_axis: 0,
             divisions: [Division::Constant; N],
             divisor: 1,
             tables: 0,
@@ -303,14 +306,14 @@ impl<'a, const N: usize> Route<'a, N> {
         // once take less, so only a choice that is ahead needs its box found.
         let mut choices = SmallVec::<[(f32, bool); 5]>::new();
         for inner in 0..=most {
-            self.transposed = innermost(inner);
+            self.transpose(innermost(inner));
             let work = self.estimate(outputs, usize::MAX, f32::MAX).work;
             choices.push((work, inner == 0 && !self.has_large_halo));
         }
         loop {
             let ahead =
                 (0..=most).min_by(|&a, &b| choices[a].0.total_cmp(&choices[b].0)).unwrap_or(0);
-            self.transposed = innermost(ahead);
+            self.transpose(innermost(ahead));
             if choices[ahead].1 {
                 return;
             }
@@ -318,11 +321,15 @@ impl<'a, const N: usize> Route<'a, N> {
         }
     }
 
+    #[inline(never)]
+    fn transpose(&mut self, passes: Range<usize>) {
+        let axes = self.passes[passes.clone()].iter().map(|pass| pass.fused.unwrap_or(pass.axis));
+        (self.transposed_axis, self.transposed) = (axes.min().unwrap_or(0), passes);
+    }
+
     /// The axis that comes first in the buffers of a pass.
     pub fn outermost(&self, pass: usize) -> usize {
-        let axes =
-            self.passes[self.transposed.clone()].iter().map(|pass| pass.fused.unwrap_or(pass.axis));
-        axes.min().filter(|_| self.transposed.contains(&pass)).unwrap_or(0)
+        if self.transposed.contains(&pass) { self.transposed_axis } else { 0 }
     }
 
     /// Whether the first pass reads the source itself.

@@ -54,7 +54,7 @@ struct Scatter<'a, const N: usize> {
 
 impl<'a, const N: usize> Scatter<'a, N> {
     /// The sums may take `room` bytes.
-    fn new(mut problem: Problem<'a, N>, room: usize) -> Self {
+    fn new(problem: &Problem<'a, N>, room: usize) -> Self {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
@@ -85,10 +85,9 @@ impl<'a, const N: usize> Scatter<'a, N> {
         if sums == Sums::Buffered {
             capacity = capacity.min(room / size);
             let most = (capacity / plane).max(WIDEST / size);
-            slab[pooled.end..]
-                .copy_from_slice(&inner_extents(lens[pooled.end..].iter().copied(), most));
+            slab[pooled.end..].copy_from_slice(&inner_extents(&lens[pooled.end..], most));
         }
-        let extents = inner_extents(slab.into_iter(), capacity);
+        let extents = inner_extents(&slab, capacity);
         slab.copy_from_slice(&extents);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
@@ -101,15 +100,11 @@ impl<'a, const N: usize> Scatter<'a, N> {
             Sums::Sparse => Sparse::bytes_for(slab.iter().product()).min(room),
         };
         let end = Block { strides: numbering, ..output }.distance(numbered.map(|len| len - 1));
-        problem.find_maxima(numbering, end as usize + 1, Ending::Keys);
-        Self {
-            problem,
-            reaching,
-            sums,
-            slab,
-            sums_bytes: sums_bytes.next_multiple_of(WIDEST),
-            numbering,
-        }
+        let sums_bytes = sums_bytes.next_multiple_of(WIDEST);
+        let mut scatter =
+            Self { problem: problem.clone(), reaching, sums, slab, sums_bytes, numbering };
+        scatter.problem.find_maxima(numbering, end as usize + 1, Ending::Keys);
+        scatter
     }
 
     /// The most windows that reach a slab.
@@ -206,10 +201,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 )
             }
             (None, _) => {
-                let cuts: Cuts = inner_extents(windows.lens.into_iter(), TRANSLATED)
-                    .into_iter()
-                    .enumerate()
-                    .collect();
+                let cuts: Cuts =
+                    inner_extents(&windows.lens, TRANSLATED).into_iter().enumerate().collect();
                 windows.cut(&cuts, &mut |&region| {
                     // SAFETY: the caller lends the indices and the buffer, which the region fits.
                     unsafe { search(problem, tier, region, Some((buffer, self.numbering, zero))) };
@@ -327,30 +320,32 @@ unsafe fn add_to_element(to: Ptr, ty: LaneType, term: f64) {
 /// # Safety
 /// As [`pool`](super::boxes::pool).
 pub unsafe fn send_to_maxima<const N: usize>(
-    problem: Problem<'_, N>,
+    problem: &mut Problem<'_, N>,
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) -> Result<(), StrayIndex> {
     let (tier, is_saved) = (machine.tier, problem.indices.is_some());
     if is_saved {
         // SAFETY: the caller lends the indices.
-        unsafe { check(&problem, machine) }?;
+        unsafe { check(problem, machine) }?;
     }
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Ok(());
     }
-    let problem = problem.with_planes_merged();
-    let slot_bytes = scratch.slot_bytes(|| survey(problem.clone(), tier, false).scratch_bytes);
+    let slot_bytes = scratch.slot_bytes(|| survey(problem, tier, false).scratch_bytes);
+    problem.merge_planes();
+    let problem = &*problem;
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
-    let extents = inner_extents(whole.lens.into_iter(), volume(&ranges).div_ceil(machine.tasks));
+    let extents = inner_extents(&whole.lens, volume(&ranges).div_ceil(machine.tasks));
     let shares = Boxes { whole: &ranges, extents: &extents, order: &order };
     machine.share(shares.len(), &|machine, share| {
         scratch.with_arena(slot_bytes, &mut |arena, bytes| {
-            let scatter = Scatter::new(problem.clone(), bytes / 2);
+            let scatter = Scatter::new(problem, bytes / 2);
             let (rest, room) =
                 (arena.element::<u8>(scatter.sums_bytes), bytes - scatter.sums_bytes);
-            let merged = scatter.problem.merged();
+            let mut merged = scatter.problem.clone();
+            merged.merge_global_axes();
             let route = (!is_saved).then(|| Route::new(&merged, tier, room));
             let mut runner = route.as_ref().map(|route| {
                 // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
@@ -378,15 +373,17 @@ pub unsafe fn send_to_maxima<const N: usize>(
 }
 
 pub fn survey<const N: usize>(
-    problem: Problem<'_, N>,
+    problem: &mut Problem<'_, N>,
     tier: DetectedTier,
     describes: bool,
 ) -> Survey {
     if problem.axes.iter().any(|axis| axis.sources == 0) {
-        return Survey::new(&problem, 0, None);
+        return Survey::new(problem, 0, None);
     }
-    let scatter = Scatter::new(problem.with_planes_merged(), MOST_SCRATCH_BYTES / 2);
-    let merged = scatter.problem.merged();
+    problem.merge_planes();
+    let scatter = Scatter::new(problem, MOST_SCRATCH_BYTES / 2);
+    let mut merged = scatter.problem.clone();
+    merged.merge_global_axes();
     let route =
         scatter.problem.indices.is_none().then(|| Route::new(&merged, tier, MOST_SCRATCH_BYTES));
     let keys =

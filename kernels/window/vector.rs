@@ -13,7 +13,8 @@ use super::fold::{Fold, Mean};
 use super::scan::Scan;
 use crate::kernels::loops::{Axis, Grid};
 use crate::kernels::simd::{
-    Element, Float, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch, prefetch_target,
+    Element, Float, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
+    prefetch_target,
 };
 
 /// How many vectors are folded side by side, where the count of taps is not a constant.
@@ -82,21 +83,38 @@ pub fn for_each_vector<S: Simd, W: Lane>(
             },
         );
     }
-    let Axis { len, strides: [.., third] } = grid.axes[2];
+    let ([_, rows, Axis { len, strides: [.., third] }], lanes) = (grid.axes, S::lanes::<W>());
     let third = if let Some(known) = known { known as isize } else { third };
     let columns = Axis { len, strides: [target as isize, source as isize, third] };
-    let last = columns.len - S::lanes::<W>();
-    grid.for_each_row(
+    let vectors = Axis {
+        len: len / lanes,
+        strides: [
+            (lanes * target) as isize,
+            (lanes * source) as isize,
+            third.wrapping_mul(lanes as isize),
+        ],
+    };
+    // Rows of one vector, such as a pixel's channels, are the steps of one loop.
+    let (runs, run) = if len == lanes { (1, rows) } else { (rows.len, vectors) };
+    grid.for_first_rows(
+        runs,
         ptrs,
         #[inline(always)]
-        |[to, from, third]| {
-            let (row, mut column) = ([to.opaque(), from.opaque(), third], 0);
-            while column < last {
-                visit(columns.step(row, column));
-                column += S::lanes::<W>();
-                keep_rolled();
+        |mut ptrs| {
+            let (mut left, mut overlap) = (run.len, len.wrapping_neg() % lanes);
+            loop {
+                while left > 0 {
+                    ptrs = [ptrs[0].opaque(), ptrs[1].opaque(), ptrs[2]];
+                    visit(ptrs);
+                    (ptrs, left) = (run.step(ptrs, 1), left - 1);
+                }
+                if overlap == 0 {
+                    return;
+                }
+                ptrs = columns.step(ptrs, overlap.wrapping_neg());
+                // The compiler would otherwise give the last vector a copy of the loop's body.
+                (left, overlap) = (opaque_count(1), opaque_count(0));
             }
-            visit(columns.step(row, last));
         },
     );
 }
@@ -333,22 +351,24 @@ pub unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     count: usize,
     [stride, pitch]: [isize; 2],
 ) {
+    // Unrolled, the scalar conversions of floats would be the largest of the engine's loops.
+    let chains = if const { S::BYTES == 0 } { opaque_count(CHAINS) } else { CHAINS };
     let simd = totals[0].simd;
     // SAFETY: the loads are those of the `count` taps.
     unsafe {
         for _ in 0..count / 2 {
-            for chain in 0..CHAINS {
-                let first = from.step(chain, pitch);
+            for chain in 0..chains {
+                let (first, total) = (from.step(chain, pitch), &mut totals[chain % CHAINS]);
                 let second = Vector::load_as::<T>(simd, first.offset(stride));
-                totals[chain] = F::three(totals[chain], Vector::load_as::<T>(simd, first), second);
+                *total = F::three(*total, Vector::load_as::<T>(simd, first), second);
             }
             from = from.step(2, stride);
             keep_rolled();
         }
         if count % 2 == 1 {
-            for chain in 0..CHAINS {
-                totals[chain] =
-                    F::two(totals[chain], Vector::load_as::<T>(simd, from.step(chain, pitch)));
+            for chain in 0..chains {
+                let total = &mut totals[chain % CHAINS];
+                *total = F::two(*total, Vector::load_as::<T>(simd, from.step(chain, pitch)));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use oplane::*;
 
-use crate::cases::Buffer;
+use crate::cases::{Buffer, Random};
 use crate::support::{backends, numbers, run_into};
 
 const NAN: f64 = f64::NAN;
@@ -205,6 +205,39 @@ fn quantizing_divides_and_rounds_to_even() {
         (DType::F32, &[-114.0]),
         0.0,
     );
+}
+
+/// One scale for a whole row may become its inverse, which differs from a division only beside the ties.
+#[test]
+fn quantizing_by_one_scale_rounds_as_a_division_does() {
+    let mut random = Random(1);
+    let odd =
+        [0.0, f32::INFINITY, f32::NAN, 1e-20, 9e-21, 1e20, 1e-38, 1e-44, 3e38, 2f32.next_down()];
+    let any = Vec::from_iter((0..200).map(|_| f32::from_bits(random.word() as u32)));
+    for (number, scale) in odd.into_iter().chain(any).enumerate() {
+        let ties = (-256..256).map(|whole| (whole as f32 + 0.5) * scale);
+        let near = ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]);
+        let x = Vec::from_iter(near.chain(odd).chain(odd.map(|x| -x)));
+        let (dtype, least) = [(DType::U8, 0.0), (DType::I8, -128.0)][number % 2];
+        let zero_point = least + number as f32;
+        let quantized = |x: &f32| {
+            let whole = if (x / scale).is_nan() { 0.0 } else { (x / scale).round_ties_even() };
+            f64::from((whole + zero_point).clamp(least, least + 255.0))
+        };
+        let inputs = [
+            Buffer::holding(DType::F32, &[x.len()], x.iter().copied()),
+            Buffer::holding(DType::F32, &[], [scale]),
+            Buffer::holding(dtype, &[], [zero_point]),
+        ];
+        for context in backends() {
+            let mut outputs = [Buffer::blank(dtype, &[x.len()])];
+            run_into(&context, &Quantize, &inputs, &mut outputs, RunOptions::new()).unwrap();
+            assert!(
+                numbers(&outputs[0]).into_iter().eq(x.iter().map(quantized)),
+                "scale {scale:e}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use proptest::strategy::Strategy;
 use crate::allocation::allocated_by;
 use crate::cases::{Buffer, GraphCase, Reversed, Verdict};
 use crate::property::{for_all, is_full_run, small};
-use crate::support::{assert_refused, f32_spec};
+use crate::support::{assert_refused, f32_spec, numbers};
 
 /// Checks generated graphs. Each of the `words` must be in some of their printed plans.
 fn for_graphs(
@@ -89,6 +89,30 @@ fn assert_planned(graph: &Graph, outputs: &[Value<'_>], stages: &str) -> Plan {
         "{printed}"
     );
     plan
+}
+
+#[test]
+fn pairs_that_become_one_kernel_round_twice() {
+    let (shape, graph) = ([100, 771], Graph::new());
+    let [x, y] = [(); 2].map(|()| graph.input(f32_spec(&shape)));
+    let values = [x * y + 0.3, (x - 0.3) * y, (x + y).relu(), (x * 0.7 + 0.3).relu()];
+    let formulas: [fn(f32, f32) -> f32; 4] = [
+        |x, y| x * y + 0.3,
+        |x, y| (x - 0.3) * y,
+        |x, y| (x + y).max(0.0),
+        |x, _| (x * 0.7 + 0.3).max(0.0),
+    ];
+    let wave = |pace: f32| (0..shape[0] * shape[1]).map(move |step| (step as f32 * pace).sin());
+    let inputs = [1.0, 0.37].map(|pace| Buffer::holding(DType::F32, &shape, wave(pace)));
+    for (value, formula) in values.into_iter().zip(formulas) {
+        // A longer run is sure to be fused.
+        let (plan, mut output) =
+            (plan(&graph, &[-(-value)]).unwrap(), Buffer::blank(DType::F32, &shape));
+        assert_eq!(plan.kernel(), "fused-steps");
+        plan.run(&inputs.each_ref().map(Buffer::view), &mut [output.view_mut()]).unwrap();
+        let expected = wave(1.0).zip(wave(0.37)).map(|(x, y)| f64::from(formula(x, y)));
+        assert!(numbers(&output).into_iter().eq(expected), "{plan}");
+    }
 }
 
 #[test]

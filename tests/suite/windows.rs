@@ -175,6 +175,21 @@ fn long_means() {
     }
 }
 
+/// The widest keys, the most passes and the least arena, all at once.
+#[test]
+fn one_output_of_long_windows_on_four_axes_fits_the_stack() {
+    for kernel in [[22, 22, 22, 14], [70, 3, 23, 40], [2, 2, 180, 200]] {
+        let shape = [1, 1, kernel[0] + 1, kernel[1] + 1, kernel[2] + 1, kernel[3] + 1];
+        // The greatest element is in every window.
+        let (len, peak) =
+            (shape.iter().product::<usize>(), ((shape[3] + 1) * shape[4] + 1) * shape[5] + 1);
+        let x = [Buffer::holding(F64, &shape, (0..len).map(|index| f64::from(index == peak)))];
+        let op = MaxPool::new(kernel).indices(IndexOrder::RowMajor);
+        let found = run_each_way(&op, &x, &[F64, I64], &[1, 1, 2, 2, 2, 2]);
+        assert_eq!([numbers(&found[0]), numbers(&found[1])], [[1.0; 16], [peak as f64; 16]]);
+    }
+}
+
 #[test]
 fn long_maxima() {
     for long in &LONG {

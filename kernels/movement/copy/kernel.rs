@@ -2,8 +2,8 @@
 
 use crate::kernels::DType;
 use crate::kernels::loops::{
-    Arena, Axis, Kept, KernelCall, KernelLoop, Machine, Nest, Prepared, TINY, lengthen_rows,
-    tier_for,
+    Arena, Axis, Entry, Grid, Kept, KernelCall, KernelLoop, Machine, Nest, Prepared, TINY,
+    lengthen_rows, tier_for,
 };
 use crate::kernels::movement::chunks::Chunks;
 use crate::kernels::movement::entries;
@@ -14,6 +14,12 @@ use crate::kernels::simd::{Ptr, SECTION, WIDEST};
 /// The bytes from which a chunk is best copied on its own.
 const LONG_CHUNK: usize = 4 * SECTION;
 
+/// The kernel that copies chunks of this length.
+#[inline]
+pub fn chunk_kernel(machine: Machine<'_>, chunk: usize) -> Entry<2, Grid<2>> {
+    entries::copy_chunks(machine.tier, chunk > super::vector::SHORT_CHUNK_BYTES)
+}
+
 impl KernelCall<2> {
     /// Copies chunks of any size.
     #[inline]
@@ -21,7 +27,7 @@ impl KernelCall<2> {
         if chunk < LONG_CHUNK {
             lengthen_rows(nest);
         }
-        Self::new(machine, nest, entries::copy_chunks(machine.tier, ()), chunk)
+        Self::new(machine, nest, chunk_kernel(machine, chunk), chunk)
     }
 }
 

@@ -7,6 +7,7 @@ mod kernel;
 pub(super) mod vector;
 
 use kernel::CopyKernel;
+pub(super) use kernel::chunk_kernel;
 
 use super::chunks::Chunks;
 use super::shuffle::Shuffle;

@@ -46,7 +46,11 @@ impl Tile {
             covered(0) * covered(1) * if tile.is_lines { 1.0 } else { 1.4 }
         };
         let tiles = [true, false].map(|is_lines| Self { tier, size, is_lines }).into_iter();
-        let fitting = tiles.filter(|tile| tile.lens()[0] <= lens[0] && tile.lens()[1] <= lens[1]);
+        let is_built =
+            |tile: &Self| entries::find_transpose_grid(tier, (size, tile.is_lines)).is_some();
+        let fitting = tiles.filter(|tile| {
+            tile.lens()[0] <= lens[0] && tile.lens()[1] <= lens[1] && is_built(tile)
+        });
         fitting.min_by(|&a, &b| cost(a).total_cmp(&cost(b)))
     }
 

@@ -4,7 +4,7 @@
 
 use super::table::Tap;
 use crate::kernels::loops::Axis;
-use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, keep_rolled};
+use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, keep_rolled, prefetch_targets};
 
 /// The most `f64` terms that are added one after another.
 const LONG_CHAIN: usize = 256;
@@ -129,6 +129,9 @@ impl<'a, W: Lane, const HELD: usize> Target<'a, W, HELD> {
                         break;
                     }
                 }
+            }
+            if const { S::BYTES > 0 } {
+                prefetch_targets(to, S::lanes::<W>() * O::SIZE);
             }
             store_total::<S, W, O>(total, to);
         }
