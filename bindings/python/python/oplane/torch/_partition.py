@@ -16,6 +16,17 @@ aten = torch.ops.aten
 
 # Each gives a new tensor, which nothing else refers to.
 _PRODUCTS = (aten.convolution.default, aten.mm.default, aten.addmm.default, aten.bmm.default)
+_RESHAPES = (aten.view.default, aten._unsafe_view.default)
+# Calling an operator by its schema takes several times as long as calling these.
+_DIRECT = {
+    **dict.fromkeys(_RESHAPES, torch.Tensor.view),
+    aten.t.default: torch.t,
+    aten.transpose.int: torch.transpose,
+    aten.permute.default: torch.permute,
+    aten.mm.default: torch.mm,
+    aten.addmm.default: torch.addmm,
+    aten.bmm.default: torch.bmm,
+}
 _LEFT_BY_DESIGN = ("convolution", "mm", "attention")
 
 
@@ -61,10 +72,7 @@ def _why_it_stays(node: Node) -> str | None:
 
 
 def _keeps_rows(view: Node, bias: Any) -> bool:
-    if (
-        view.target not in (aten.view.default, aten._unsafe_view.default)
-        or bias.meta["val"].ndim != 1
-    ):
+    if view.target not in _RESHAPES or bias.meta["val"].ndim != 1:
         return False
     lengths = (*view.meta["val"].shape[-1:], *bias.meta["val"].shape)
     return all(type(length) is int for length in lengths) and lengths[:1] == lengths[1:]
@@ -87,6 +95,19 @@ def _detach_biases(graph: Graph, reasons: dict[Node, str | None]) -> None:
             total.meta["val"], reasons[total] = product.meta["val"], None
             for user in users:
                 user.replace_input_with(product, total)
+
+
+def _shorten_calls(graph: Graph) -> None:
+    """A transformer has hundreds of views, which together take as long as its norms."""
+    # Autograd treats a view that a graph returns otherwise than a new tensor.
+    inner = [x for x in graph.nodes if all(reader.op != "output" for reader in _readers(x.users))]
+    for node in inner:
+        if node.target in _RESHAPES and (source := node.args[0]).target in _RESHAPES:
+            node.update_arg(0, source.args[0])
+            if not source.users:
+                graph.erase_node(source)
+    for node in inner:
+        node.target = _DIRECT.get(node.target, node.target)
 
 
 class _Partitioner:
@@ -178,4 +199,5 @@ def partition(module: GraphModule, report: Report) -> GraphModule:
             report.stayed[str(node.target), reason] += 1
         elif node in reasons:
             report.moved[str(node.target)] += 1
+    _shorten_calls(partitioner.graph)
     return GraphModule(module, partitioner.graph)
