@@ -115,9 +115,12 @@ impl Machine<'_> {
         nest: &Nest<N>,
         work: &(dyn Fn(Self, &Nest<N>) + Sync),
     ) {
+        // An operand that is broadcast is small, and only read.
+        let is_whole = |&operand: &usize| nest.axes.iter().all(|axis| axis.strides[operand] != 0);
         let run = |axis: &Axis<N>| {
-            let strides = axis.strides.iter().filter(|&&stride| stride != 0);
-            let least = strides.fold(usize::MAX, |least, stride| least.min(stride.unsigned_abs()));
+            let strides =
+                (0..N).filter(is_whole).map(|operand| axis.strides[operand].unsigned_abs());
+            let least = strides.min().unwrap_or(usize::MAX);
             least.saturating_mul((axis.len / self.tasks).max(1)).min(LEAST_RUN_BYTES)
         };
         let choose = || {
