@@ -23,6 +23,8 @@ pub const LONG_PART_BYTES: usize = 4 << 10;
 const TURN_BYTES: usize = 16 << 10;
 const FAR_TURN_BYTES: usize = 4 << 10;
 const LEAST_ROWS_PER_TURN: usize = 8;
+/// The hardware follows rows this long, and asking for a whole turn of them would stall it.
+const LONG_ROW_BYTES: usize = 512;
 
 /// The bytes of the repeated element that a fill's source points to.
 pub const FILL_BYTES: usize = 256;
@@ -190,8 +192,12 @@ impl Batch {
             .filter(|part| !takes_turns(part))
             .for_each(|part| unsafe { self.run_alone(machine, part) });
         let bytes: usize = self.copies.iter().map(RowCopy::bytes).sum();
-        let turn_bytes = if machine.is_far() { FAR_TURN_BYTES } else { TURN_BYTES };
+        let asks_ahead = machine.is_far() && bytes < LONG_ROW_BYTES;
+        let turn_bytes = if asks_ahead { FAR_TURN_BYTES } else { TURN_BYTES };
         let rows = (turn_bytes / bytes).max(LEAST_ROWS_PER_TURN);
+        // The longest goes first, and brings the lines in as a stream.
+        let longest = all.clone().max_by_key(|&part| self.copies[part].bytes()).unwrap_or(0);
+        let all = (longest..all.end).chain(0..longest);
         self.for_each_step(&mut |ptrs| {
             let (mut parts, mut last) = (SmallVec::<[Turn; MAX_PARTS]>::new(), [None; 2]);
             for part in all.clone().filter(takes_turns) {
@@ -208,7 +214,7 @@ impl Batch {
                     let is_dense = rows.strides[side] <= 2 * bytes as isize
                         && planes.strides[side] <= 2 * rows.reach(side);
                     let is_tensor = side == 0 || fill.is_none();
-                    machine.is_far()
+                    asks_ahead
                         && is_dense
                         && is_tensor
                         && last[side].replace(tensors[side]) != Some(tensors[side])
