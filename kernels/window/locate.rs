@@ -13,7 +13,7 @@ use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use crate::kernels::loops::runs::{Line, Run, is_constant, output_loops};
 use crate::kernels::loops::{Axis, Grid, Machine, inner_extents, starts};
-use crate::kernels::simd::{DetectedTier, Float, Ptr, Simd, Vector, WIDEST, prefetch};
+use crate::kernels::simd::{DetectedTier, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch};
 
 /// The indices that are checked at a time, so that the pieces of their borders find them in the cache.
 const CHECKED: usize = 16 << 10;
@@ -26,26 +26,19 @@ pub struct StrayIndex {
     pub place: SmallVec<[usize; 6]>,
 }
 
-/// The taps of one axis.
-#[derive(Clone, Copy)]
-struct Taps {
-    last: f64,
-    /// What a tap counts for in the saved numbering, its reciprocal, and what it does in the other.
-    pitch: f64,
-    inverse: f64,
-    other_pitch: f64,
-}
+/// One for each bit in the numbers of taps, of which a window has less than 2^64.
+const MOST_JUMPS: usize = 64 + 4;
+
+/// What some taps along one axis count for, in the saved numbering and in the other.
+type Jump = [i64; 2];
 
 /// Windows that are alike. The operands are the indices, the results, and the numbers of each window's
 /// first tap in both numberings.
 pub struct Search {
     grid: Grid<4>,
-    /// From the greatest pitch down.
-    axes: SmallVec<[Taps; 4]>,
-    /// Those with a pitch of 1, which need no division.
-    neighbours: Taps,
-    /// From the first tap to the last, or -1 if there is none.
-    reach: i64,
+    /// From the longest down. Taking each that fits leads from the first tap to any other, and nowhere else.
+    jumps: SmallVec<[Jump; MOST_JUMPS]>,
+    is_empty: bool,
     has_stray: Cell<bool>,
 }
 
@@ -69,7 +62,7 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
         |lane| other.wrapping_mul(lane as i64),
     );
     let (zero, none) = (Vector::splat(simd, 0i64), Vector::splat(simd, -1i64));
-    let (reach, mut strays) = (Vector::splat(simd, search.reach), zero);
+    let (jumps, is_empty, mut strays) = (&search.jumps[..], i64::from(search.is_empty), zero);
     search.grid.for_each_row(
         ptrs,
         #[inline(always)]
@@ -79,29 +72,41 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
                 // SAFETY: the caller lends these lanes of the indices.
                 let indices = unsafe { Vector::<S, i64>::load(simd, from) };
                 prefetch(from.offset(32 * WIDEST as isize));
-                let offsets = indices - saved - first.position() as i64;
-                // Any of these is negative if the index is outside its window.
-                let mut signs = offsets | (reach - offsets);
-                let (mut rest, mut found) = (offsets.small_to_f64(), Vector::splat(simd, 0f64));
-                for taps in &search.axes {
-                    let tap = (rest - (taps.pitch - 1.0) / 2.0) * taps.inverse + f64::ROUNDER
-                        - f64::ROUNDER;
-                    signs = signs | (Vector::splat(simd, taps.last) - tap).cast();
-                    (rest, found) = (rest - tap * taps.pitch, found + tap * taps.other_pitch);
+                let (mut rest, mut found) = (indices - saved - first.position() as i64, other);
+                for &[jump, other_jump] in jumps {
+                    let is_short = zero.exceeds(rest - jump);
+                    rest = is_short.select(rest, rest - jump);
+                    found = is_short.select(found, found + other_jump);
+                    keep_rolled();
                 }
-                signs = signs | (Vector::splat(simd, search.neighbours.last) - rest).cast();
-                found = found + rest * search.neighbours.other_pitch;
                 let is_none = indices.equals(none);
-                strays = strays | is_none.select(zero, signs);
+                strays = strays | is_none.select(zero, rest | is_empty);
                 if TRANSLATES {
-                    let found = found.round_small() + other + other_first.position() as i64;
+                    let found = found + other_first.position() as i64;
                     // SAFETY: the caller lends these lanes of the results.
                     unsafe { (found | is_none.expand()).store(to) };
                 }
             }
         },
     );
-    search.has_stray.set(search.has_stray.get() || zero.exceeds(strays).first().is_some());
+    search
+        .has_stray
+        .set(search.has_stray.get() || zero.exceeds(strays | -strays).first().is_some());
+}
+
+/// Each axis's jumps cover half of its taps, and then half of the rest.
+fn jumps(piece: &[Run], numberings: [&[isize]; 2]) -> SmallVec<[Jump; MOST_JUMPS]> {
+    let mut jumps = SmallVec::<[Jump; MOST_JUMPS]>::new();
+    for (axis, run) in piece.iter().enumerate() {
+        let mut rest = run.taps.saturating_sub(1);
+        while rest > 0 {
+            let jump = numberings
+                .map(|strides| (strides[axis] * run.tap_step) as i64 * rest.div_ceil(2) as i64);
+            jumps.insert(jumps.partition_point(|longer| longer[0] > jump[0]), jump);
+            rest /= 2;
+        }
+    }
+    jumps
 }
 
 /// Visits each choice of one run of windows from every axis from `axis` on, where `piece` has plain ones.
@@ -142,22 +147,6 @@ pub unsafe fn search<const N: usize>(
     ];
     let (mut piece, mut has_stray) = (region.ranges().map(Run::plain), false);
     for_each_piece(&problem.axes, &mut piece, 0, &mut |piece| {
-        let mut axes = SmallVec::<[Taps; 4]>::new();
-        for (axis, run) in piece.iter().enumerate().filter(|(_, run)| run.taps > 1) {
-            let [pitch, other_pitch] =
-                [saved, other].map(|strides| (strides[axis] * run.tap_step) as f64);
-            let taps =
-                Taps { last: (run.taps - 1) as f64, pitch, inverse: pitch.recip(), other_pitch };
-            axes.insert(axes.partition_point(|outer| outer.pitch > pitch), taps);
-        }
-        let reach = if is_constant(piece) {
-            -1
-        } else {
-            axes.iter().map(|taps| (taps.last * taps.pitch) as i64).sum()
-        };
-        let none = Taps { last: 0.0, pitch: 1.0, inverse: 1.0, other_pitch: 0.0 };
-        let has_neighbours = axes.last().is_some_and(|taps| taps.pitch == 1.0);
-        let neighbours = has_neighbours.then(|| axes.pop()).flatten().unwrap_or(none);
         let (mut nest, outputs) = (
             output_loops(piece, [&indices.strides[..], &saved, &other]).select([0, 0, 1, 2]),
             output_loops(piece, [&results.strides[..]]),
@@ -174,7 +163,12 @@ pub unsafe fn search<const N: usize>(
         let grid = Grid::new([nest.pop(), rows, columns]);
         let (entry, search) = (
             entries::locate(tier, translation.is_some()),
-            Search { grid, axes, neighbours, reach, has_stray: Cell::new(false) },
+            Search {
+                grid,
+                jumps: jumps(piece, [&saved, &other]),
+                is_empty: is_constant(piece),
+                has_stray: Cell::new(false),
+            },
         );
         // SAFETY: the piece is a part of the region, and the tier suits its rows.
         nest.for_each(ptrs, |ptrs| unsafe { entry(ptrs, &search) });
