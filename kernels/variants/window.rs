@@ -51,7 +51,6 @@ const ON_EVERY_TIER: &[&str] = &[
     "Across(0, 0)",
     "Across(1, 0)",
     "Unzipped(1, 0)",
-    "Running",
     "Across(2, 2)",
     "Across(3, 3)",
     "Unzipped(2, 2)",
@@ -95,7 +94,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         };
         // On x86-64 the narrowest vectors serve short rows and old CPUs, and few loops are worth their code there. But
         // a scalar loop with constant counts must not be found before a vector loop with any.
-        let is_needed = tiers == ALL
+        let is_needed = (tiers == ALL && own != "Running")
             || ON_EVERY_TIER.contains(&own)
             || matches!(source, "f32" | "u8") && is_hot;
         let tiers: Vec<_> = tiers

@@ -296,7 +296,8 @@ impl<'a, const N: usize> Route<'a, N> {
         let (outputs, count) = (self.problem.outputs(), self.passes.len());
         let channels: usize = outputs[self.problem.pooled.end..].iter().product();
         let size = self.problem.source.ty.size().min(self.problem.folded().size());
-        if channels >= self.tier.lanes(size) || self.passes.iter().any(|pass| pass.is_along) {
+        // Lanes that are over half full gain less from transposing than it costs.
+        if 2 * channels > self.tier.lanes(size) || self.passes.iter().any(|pass| pass.is_along) {
             return;
         }
         let most = count - usize::from(self.passes[0].scans);
