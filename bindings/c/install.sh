@@ -2,13 +2,8 @@
 # Builds the C library, and installs it with its header, pkg-config file and CMake package. Linux only.
 set -euo pipefail
 
-features=()
-if [[ ${1:-} == --core ]]; then
-    features=(--no-default-features)
-    shift
-fi
 if [[ $# -ne 1 || $1 == -* || -z $1 ]]; then
-    echo "usage: [DESTDIR=STAGING] $0 [--core] PREFIX" >&2
+    echo "usage: [DESTDIR=STAGING] $0 PREFIX" >&2
     exit 2
 fi
 here=$(dirname "$(realpath "$0")")
@@ -16,7 +11,7 @@ prefix=$(realpath -ms "$1")
 root=${DESTDIR:-}$prefix
 target=${CARGO_TARGET_DIR:-$here/../../target}
 
-cargo build --release "${features[@]}" --manifest-path "$here/Cargo.toml" --target-dir "$target"
+cargo build --release --manifest-path "$here/Cargo.toml" --target-dir "$target"
 
 install -Dm644 "$here/include/oplane.h" "$root/include/oplane.h"
 install -Dm644 "$target/release/liboplane_c.a" "$root/lib/liboplane.a"
