@@ -109,6 +109,10 @@ impl<W: Lane> Input<W> {
             // The compiler would make a loop for each answer.
             None => Ptr::NULL.offset(self.stride).opaque() == Ptr::NULL,
         } {
+            if is_broadcast.is_none() {
+                // The other way would first fill its registers with the scalar.
+                keep_rolled();
+            }
             return Vector::splat(simd, self.scalar);
         } else {
             self.first.element::<T>(index)
@@ -194,15 +198,29 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Br
     }
 
     #[inline(always)]
+    fn asks_ahead(&self) -> bool {
+        self.ahead[0].1 != 0
+    }
+
+    #[inline(always)]
     fn ask_ahead(&self, index: usize, bytes: usize) {
-        let ([first, second], mut lane) = (self.ahead, 0);
-        while first.1 != 0 && lane < bytes / W::SIZE {
-            prefetch_early(first.0.step(index + lane, first.1));
+        let [first, second] = self.ahead;
+        if first.1 != 0 {
+            prefetch_lanes::<W>(first, index, bytes);
             if second.1 != 0 {
-                prefetch_early(second.0.step(index + lane, second.1));
+                prefetch_lanes::<W>(second, index, bytes);
             }
-            lane += WIDEST / W::SIZE;
         }
+    }
+}
+
+/// Asks for a row's elements from `index` on, as many as there are `W`s in `bytes`.
+#[inline(always)]
+fn prefetch_lanes<W: Lane>((first, stride): (Ptr, isize), index: usize, bytes: usize) {
+    let (mut address, mut lines) = (first.step(index, stride), bytes / WIDEST);
+    while lines > 0 {
+        prefetch_early(address);
+        (address, lines) = (address.step(WIDEST / W::SIZE, stride).opaque(), lines - 1);
     }
 }
 

@@ -4,7 +4,7 @@ use core::{mem::MaybeUninit, ops::Range};
 
 use super::{Axis, Stores};
 use crate::kernels::simd::{
-    Element, Lane, Ptr, Simd, Vector, keep_rolled, opaque, prefetch_targets,
+    Element, Lane, Ptr, Simd, Vector, keep_rolled, opaque, opaque_count, prefetch_targets,
 };
 
 /// The three innermost loops of a nest, which is what one kernel call covers. None is empty.
@@ -71,6 +71,11 @@ pub trait Row<W: Lane> {
     /// What the values from `index` to the vector's end are computed from must be readable.
     unsafe fn at<S: Simd>(&self, simd: S, index: usize) -> Vector<S, W>;
 
+    #[inline(always)]
+    fn asks_ahead(&self) -> bool {
+        false
+    }
+
     /// Asks for what a later kernel will need, in step with so many bytes of the values from `index` on.
     #[inline(always)]
     fn ask_ahead(&self, _index: usize, _bytes: usize) {}
@@ -109,6 +114,7 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element, R: Row<W>>(
         false => Parts { groups: 0..0, streams: false },
     };
     let streams = const { T::ID == W::ID } && streams && stores == Stores::Streamed;
+    let extras = Extras::new(streams, stores, const { S::BYTES >= 32 } && values.asks_ahead());
     let mut spare = MaybeUninit::<Vector<S, W>>::uninit();
     let spare = Ptr::new(spare.as_mut_ptr());
     let (mut held, mut place, mut index) = (Vector::splat(simd, W::zero()), spare, 0);
@@ -121,14 +127,10 @@ pub unsafe fn write_row<S: Simd, W: Lane, T: Element, R: Row<W>>(
                     held.store(core::mem::replace(&mut place, spare));
                 }
                 while index < groups.end {
-                    if const { S::BYTES >= 32 } {
-                        values.ask_ahead(index, group * W::SIZE);
-                    }
-                    let to = to.element::<T>(index);
                     if const { takes_lines::<S, W, R>() } {
-                        write_group::<_, W, T>(values.at(simd.line(), index), to, streams, stores);
+                        write_group::<_, W, T>(simd.line(), to, index, extras, values);
                     } else {
-                        write_group::<_, W, T>(values.at(simd.group(), index), to, streams, stores);
+                        write_group::<_, W, T>(simd.group(), to, index, extras, values);
                     }
                     index += group;
                     keep_rolled();
@@ -176,23 +178,52 @@ impl Parts {
     }
 }
 
+/// What a group does besides a plain store. A loop with none of it tests one register, and steps nothing else.
+#[derive(Clone, Copy)]
+struct Extras(usize);
+
+impl Extras {
+    const STREAMS: usize = 1;
+    const PREFETCHES: usize = 2;
+    const ASKS_AHEAD: usize = 4;
+
+    #[inline(always)]
+    fn new(streams: bool, stores: Stores, asks_ahead: bool) -> Self {
+        let bit = |bit: usize, is_set: bool| bit * usize::from(is_set);
+        Self(opaque_count(
+            bit(Self::STREAMS, streams)
+                | bit(Self::PREFETCHES, stores == Stores::Prefetched)
+                | bit(Self::ASKS_AHEAD, asks_ahead),
+        ))
+    }
+}
+
 /// # Safety
-/// A `T` for each lane must be writable at `to`. If it `streams`, `T` must be `W`, `to` be aligned, and a fence follow.
+/// The vector from `index` on must be computable, and writable in the row at `to`. If it streams, it must be aligned, and
+/// a fence follow.
 #[inline(always)]
 unsafe fn write_group<S: Simd, W: Lane, T: Element>(
-    vector: Vector<S, W>,
+    simd: S,
     to: Ptr,
-    streams: bool,
-    stores: Stores,
+    index: usize,
+    Extras(extras): Extras,
+    values: &impl Row<W>,
 ) {
     // SAFETY: both stores are of those lanes.
     unsafe {
-        if const { T::ID == W::ID } && streams {
-            return vector.stream(to);
+        let vector = values.at(simd, index);
+        if extras != 0 {
+            let index = opaque_count(index);
+            if extras & Extras::ASKS_AHEAD != 0 {
+                values.ask_ahead(index, S::BYTES);
+            }
+            if const { T::ID == W::ID } && extras & Extras::STREAMS != 0 {
+                return vector.stream(to.element::<T>(index));
+            }
+            if extras & Extras::PREFETCHES != 0 {
+                prefetch_targets(to.element::<T>(index), S::lanes::<W>() * T::SIZE);
+            }
         }
-        if stores == Stores::Prefetched {
-            prefetch_targets(to, S::lanes::<W>() * T::SIZE);
-        }
-        vector.store_as::<T>(to);
+        vector.store_as::<T>(to.element::<T>(index));
     }
 }

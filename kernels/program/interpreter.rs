@@ -19,6 +19,14 @@ type Ptrs = [Ptr; OPERANDS];
 /// The room for the totals of the tree's root, and of two or more children that threads share.
 const SHARED_TOTALS_BYTES: usize = 3 * (BLOCK_BYTES + 128);
 
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    core::iter::from_fn(move || {
+        let lowest = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
 impl Schedule {
     /// # Safety
     /// It must be finished, and the operands be valid at `ptrs`. One that is stored must be apart from the others, or
@@ -107,12 +115,14 @@ impl Schedule {
         pass: Option<usize>,
     ) -> impl Iterator<Item = (&'static FoldKernel, usize, usize)> {
         let phases = pass.map_or(Phases::MAX, in_pass);
-        let instructions = self.program.instructions.iter().zip(&self.places).enumerate();
-        instructions.filter_map(move |(value, (instruction, place))| match instruction.opcode {
-            Opcode::Fold(kernel) if place.phases & phases != 0 => {
-                Some((kernel, value, place.offset))
+        set_bits(self.running_folds).filter_map(move |value| {
+            let place = &self.places[value];
+            match self.program.instructions[value].opcode {
+                Opcode::Fold(kernel) if place.phases & phases != 0 => {
+                    Some((kernel, value, place.offset))
+                }
+                _ => None,
             }
-            _ => None,
         })
     }
 
@@ -248,9 +258,21 @@ impl Interpreter<'_> {
 
     /// # Safety
     /// The block must be valid at `ptrs`, the arena be alive, and the earlier phases have run.
-    #[inline]
+    #[inline(always)]
     unsafe fn run_block(&mut self, shape: usize, ptrs: Ptrs, phases: Phases) {
-        self.addresses[..OPERANDS].copy_from_slice(&ptrs);
+        if self.schedule.phases & phases != 0 {
+            // Passed on in memory, they would be read back in pairs, which must wait for their stores.
+            self.addresses[..OPERANDS].copy_from_slice(&ptrs);
+            // SAFETY: those are the caller's block.
+            unsafe { self.run_present_block(shape, phases) }
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::run_block`], for the block at the operands' addresses.
+    #[inline(never)]
+    unsafe fn run_present_block(&mut self, shape: usize, phases: Phases) {
+        let ptrs: Ptrs = core::array::from_fn(|operand| self.addresses[operand]);
         if let Some(next) = &self.next {
             self.addresses[NEXT..][..OPERANDS].copy_from_slice(&next.step(ptrs, 1));
         }

@@ -5,13 +5,16 @@ use core::ops::Range;
 use super::fold::{CHAIN, LONGEST_ACROSS, LONGEST_ALONG};
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode, Program};
 use super::layout::{Layout, Order, ROWS, SPREAD_ELEMENTS};
-use super::places::{Home, Places, find_homes, find_phases, in_pass, trace_readers};
-use crate::kernels::loops::{BLOCK_BYTES, Demand, Nest, PerAxis, RowLayout, SIDES, even_part};
+use super::places::{Home, Phases, Places, find_homes, find_phases, in_pass, trace_readers};
+use crate::kernels::loops::{Demand, Nest, PerAxis, RowLayout, SIDES, even_part};
 use crate::kernels::movement::BlockCopy;
 use crate::kernels::simd::WIDEST;
 
 /// The most that the buffers take, which leaves room in L1 for the tensors' own blocks.
 const BUFFER_BYTES: usize = 24 << 10;
+
+/// Each kernel's start costs as much as a hundred elements do, so even a block that is only mapped is long.
+const MAPPED_BLOCK_BYTES: usize = 8 << 10;
 
 /// A block that is folded starts several small kernels for its rows, and so is as large as L1 allows.
 const FOLDED_BLOCK_BYTES: usize = 16 << 10;
@@ -45,6 +48,10 @@ pub struct Schedule {
     pub(super) blocks: usize,
     pub(super) chain: usize,
     pub(super) passes: usize,
+    /// Those in which any instruction runs.
+    pub(super) phases: Phases,
+    /// A bit for each fold that runs.
+    pub(super) running_folds: u64,
     /// How many times a row's totals are there in a block's, and how many that makes for each fold.
     pub(super) spread: usize,
     pub(super) total_count: usize,
@@ -68,6 +75,8 @@ impl Schedule {
             blocks: 1,
             chain: CHAIN,
             passes: 1,
+            phases: 0,
+            running_folds: 0,
             spread: 1,
             total_count: 1,
             total_bytes: 0,
@@ -110,8 +119,8 @@ impl Schedule {
         let instructions = &self.program.instructions[..];
         assert!(instructions.len() <= MAX_INSTRUCTIONS, "a program is too long");
         trace_readers(instructions, &mut self.places);
-        let (mut sizes, mut widest, mut folds) = ([0; OPERANDS], 1, false);
-        for (instruction, place) in instructions.iter().zip(&self.places) {
+        let (mut sizes, mut widest) = ([0; OPERANDS], 1);
+        for (index, (instruction, place)) in instructions.iter().zip(&self.places).enumerate() {
             match instruction.opcode {
                 Opcode::Store(operand) => sizes[operand] = instruction.dtype.size(),
                 _ if place.readers == 0 => continue,
@@ -124,7 +133,7 @@ impl Schedule {
                 | Opcode::Map(_)
                 | Opcode::Fold(_) => {}
             }
-            folds |= instruction.ends_pass();
+            self.running_folds |= u64::from(instruction.ends_pass()) << index;
             if !instruction.is_per_row {
                 self.passes = self.passes.max(1 + usize::from(instruction.pass));
                 widest =
@@ -135,8 +144,10 @@ impl Schedule {
             self.layout.nest.axes.iter_mut().for_each(|axis| axis.strides[unused] = 0);
         }
         self.layout.arrange(leader, widest, self.passes);
+        let folds = self.running_folds != 0;
         let shared = find_homes(instructions, &self.layout, may_stream && !folds, &mut self.places);
         find_phases(instructions, &mut self.places);
+        self.phases = self.places.iter().fold(0, |phases, place| phases | place.phases);
         let kernels = self.places.iter().filter(|place| place.phases != 0).count();
         let each =
             Demand::of_kernel(SIDES, MOST_BLOCK_AXES).max(BlockCopy::demand(MOST_BLOCK_AXES));
@@ -158,7 +169,9 @@ impl Schedule {
                 true => {
                     self.folding_extents(most, most.min(FOLDED_BLOCK_BYTES / widest), has_buffers)
                 }
-                false => self.layout.nest.block_extents(sizes, most.min(BLOCK_BYTES / widest)),
+                false => {
+                    self.layout.nest.block_extents(sizes, most.min(MAPPED_BLOCK_BYTES / widest))
+                }
             };
             self.extents
                 .iter_mut()
@@ -316,6 +329,6 @@ impl Schedule {
 
     /// Whether some instruction runs on the blocks in this pass.
     pub(super) fn has_pass(&self, pass: usize) -> bool {
-        self.places.iter().any(|place| place.phases & in_pass(pass) != 0)
+        self.phases & in_pass(pass) != 0
     }
 }

@@ -102,9 +102,16 @@ impl<S: Simd, T: Lane> Vector<S, T> {
         if const { S::BYTES == 0 } {
             return self.lane(0);
         }
-        // SAFETY: a vector holds a section, and that a lane.
+        // SAFETY: a vector holds a section, and that a lane. There is no instruction, so the register keeps its value.
         unsafe {
             let section: wide::u8x16 = Ptr::new(&raw const self.register).read();
+            #[cfg(target_arch = "x86_64")]
+            {
+                let mut section: core::arch::x86_64::__m128i = bytemuck::must_cast(section);
+                core::arch::asm!("/* {0} */", inout(xmm_reg) section, options(pure, nomem, nostack, preserves_flags));
+                Ptr::new(&raw const section).read()
+            }
+            #[cfg(not(target_arch = "x86_64"))]
             Ptr::new(&raw const section).opaque().read()
         }
     }

@@ -8,7 +8,7 @@ use crate::kernels::loops::{
 use crate::kernels::movement::chunks::Chunks;
 use crate::kernels::movement::entries;
 use crate::kernels::movement::shuffle::Shuffle;
-use crate::kernels::movement::transpose::Tile;
+use crate::kernels::movement::transpose::{Tile, crowds};
 use crate::kernels::simd::{Ptr, SECTION, WIDEST};
 
 /// The bytes from which a chunk is best copied on its own.
@@ -63,7 +63,10 @@ impl KernelLoop<2> {
             |axis: &Axis<2>| axis.strides[1] == size as isize && axis.len * size >= SECTION;
         let (columns, rows) = (nest.innermost(), nest.axes.iter().position(is_row)?);
         (columns.strides[0] == size as isize && rows + 1 < nest.axes.len()).then_some(())?;
-        let tile = Tile::for_rows(machine.tier, size, [columns.len, nest.axes[rows].len])?;
+        let is_crowded =
+            crowds(columns.strides[1], size) || crowds(nest.axes[rows].strides[0], size);
+        let tile =
+            Tile::for_rows(machine.tier, size, [columns.len, nest.axes[rows].len], is_crowded)?;
         let (mut outer, last) = (nest.clone(), nest.axes.len() - 1);
         outer.axes[rows..last].rotate_left(1);
         Some(Self { call: KernelCall::new(machine, &mut outer, tile.for_grid(), 0), outer })

@@ -36,14 +36,22 @@ pub struct Tile {
 }
 
 impl Tile {
-    /// The fastest for rows of these lengths in the target and the source, if any fits.
-    pub fn for_rows(tier: DetectedTier, size: usize, lens: [usize; 2]) -> Option<Self> {
+    /// The fastest for rows of these lengths in the target and the source, if any fits. `needs_lines` is for rows that
+    /// come from memory, or that would be gone from L1 before a line's next section is used.
+    pub fn for_rows(
+        tier: DetectedTier,
+        size: usize,
+        lens: [usize; 2],
+        needs_lines: bool,
+    ) -> Option<Self> {
         let tier = tier.fitting(lens[0].saturating_mul(size));
         (matches!(size, 1 | 2 | 4 | 8) && tier != DetectedTier::SCALAR).then_some(())?;
-        // The last tile overlaps the one before. Sections take about 1.4 times as long as lines.
+        // Beside lines. A vector of two sections is loaded cheaply, and one of four is not.
+        let sections = if needs_lines || tier.lanes(1) == WIDEST { 1.4 } else { 0.8 };
+        // The last tile overlaps the one before.
         let cost = |tile: Self| {
             let covered = |side: usize| lens[side].next_multiple_of(tile.lens()[side]) as f32;
-            covered(0) * covered(1) * if tile.is_lines { 1.0 } else { 1.4 }
+            covered(0) * covered(1) * if tile.is_lines { 1.0 } else { sections }
         };
         let tiles = [true, false].map(|is_lines| Self { tier, size, is_lines }).into_iter();
         let is_built =
@@ -73,6 +81,7 @@ pub struct Tiles {
     tile: Tile,
     stores: Stores,
     source_ahead: isize,
+    skews: bool,
 }
 
 impl Tiles {
@@ -99,19 +108,38 @@ impl Tiles {
             rows[1 - side].axes.insert(0, Axis { len, strides: [strides[1 - side]] });
             run[side] *= len;
         }
-        let tile = Tile::for_rows(machine.tier, size, run.map(|bytes| bytes / size))?;
         let batch = if run[0].max(run[1]) < LEAST_ALIGNED_BYTES { outer.pop() } else { Axis::UNIT };
-        let source_ahead = if machine.may_miss() { 4 * WIDEST as isize } else { 0 };
-        // A tile's stores are scattered, so they gain from streaming before a row's do: most of all if
-        // they would push one another out of the caches.
-        let is_large = machine.is_far() || (machine.may_miss() && collide(&rows[0]));
+        let strides = rows.each_ref().map(|rows| rows.innermost().strides[0]);
+        // Where a line takes several stores, the hardware's own prefetch does better for a job that L3 can hold, and
+        // needs the target to be written in order.
+        let stores_lines = machine.tier.lanes(1) == WIDEST;
+        // A tile's stores are scattered, so they gain from streaming before a row's do. If they would push one another
+        // out of the caches they gain sooner still, unless each is a part of a line.
+        let is_large = match strides[0] % COLLIDING_BYTES {
+            0 => machine.may_miss() && stores_lines,
+            _ => machine.is_far(),
+        };
         let streams = machine.stream || (is_large && !machine.is_read_again);
+        let needs_lines =
+            streams || machine.may_miss() || strides.iter().any(|&stride| crowds(stride, size));
+        let tile = Tile::for_rows(machine.tier, size, run.map(|bytes| bytes / size), needs_lines)?;
         let stores = match machine.is_far() {
             _ if streams && tile.is_lines && are_lines_apart(&rows[0]) => Stores::Streamed,
             true => Stores::Prefetched,
             false => machine.cached().stores(),
         };
-        Some(Self { outer, batch, rows, tile, stores, source_ahead })
+        let source_ahead = match stores_lines {
+            true if machine.may_miss() => 4 * WIDEST as isize,
+            false if machine.is_far() => {
+                (if crowds(strides[1], size) { 1 } else { 4 }) * WIDEST as isize
+            }
+            _ => 0,
+        };
+        let skews = match strides.map(|stride| stride % PAGE_BYTES == 0) {
+            [true, _] => stores_lines,
+            [false, is_source_paged] => is_source_paged,
+        };
+        Some(Self { outer, batch, rows, tile, stores, source_ahead, skews })
     }
 
     /// # Safety
@@ -119,11 +147,15 @@ impl Tiles {
     #[inline(never)]
     pub unsafe fn run(&self, ptrs: [Ptr; 2]) {
         let Self {
-            batch, tile: tile @ Tile { tier, size, is_lines }, stores, source_ahead, ..
+            batch,
+            tile: tile @ Tile { tier, size, is_lines },
+            stores,
+            source_ahead,
+            skews,
+            ..
         } = *self;
         let (mut targets, mut sources) = (Buffer::UNINIT, Buffer::UNINIT);
         let (mut targets, mut sources) = (RowTable::new(&mut targets), RowTable::new(&mut sources));
-        let skews = self.rows.iter().any(|rows| rows.innermost().strides[0] % PAGE_BYTES == 0);
         let needs_no_table = self.rows.iter().all(|rows| rows.axes.len() == 1)
             && !(is_lines && (skews || source_ahead != 0 || stores == Stores::Streamed));
         self.outer.for_each(ptrs, |[to, from]| {
@@ -183,8 +215,9 @@ impl Tiles {
     }
 }
 
-fn collide(rows: &Nest<1>) -> bool {
-    rows.innermost().strides[0] % COLLIDING_BYTES == 0
+/// Whether more rows of a tile than L1 has ways fall into one of its sets.
+pub(super) fn crowds(stride: isize, size: usize) -> bool {
+    stride % (COLLIDING_BYTES * size as isize) == 0
 }
 
 fn are_lines_apart(rows: &Nest<1>) -> bool {

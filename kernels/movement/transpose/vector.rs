@@ -1,7 +1,7 @@
 //! The in-register transposes, for any element width.
 
 use crate::kernels::loops::{Axis, Buffer, Grid, Stores, starts};
-use crate::kernels::simd::{Lane, Ptr, SECTION, Simd, Vector, WIDEST, prefetch};
+use crate::kernels::simd::{Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, prefetch};
 
 const SECTIONS_PER_LINE: usize = WIDEST / SECTION;
 
@@ -229,37 +229,51 @@ unsafe fn line_tile<S: Simd, T: Lane>(
     }
 }
 
-/// The loads put the sections in their final place, so no shuffle has to cross one.
+/// The loads put the sections in their final place, so no shuffle has to cross one. The source is read along its rows,
+/// and the tiles that share a line of the target follow one another.
 ///
 /// # Safety
 /// As [`transpose_block`], for one matrix.
 #[inline(always)]
 unsafe fn by_sections<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &Block<impl Rows>) {
     let (&Block { target, source, stores, .. }, side) = (block, SECTION / T::SIZE);
-    for left in starts(source.count(), S::lanes::<T>()) {
+    let (lanes, mut first) = (S::lanes::<T>(), 0);
+    while first < source.count() {
+        let last = (first + WIDEST / T::SIZE).min(source.count()) - lanes;
         for top in starts(target.count(), side) {
-            let (target, to) = target.skip(to.element::<T>(left), top);
-            let (source, from) = source.skip(from.element::<T>(top), left);
-            // SAFETY: `starts` keeps the tile inside the block.
-            unsafe {
-                if stores == Stores::Prefetched {
-                    prefetch_rows(target, to, side, TARGET_AHEAD);
+            let mut left = first.min(last);
+            if stores == Stores::Prefetched {
+                let (target, to) = target.skip(to.element::<T>(left), top);
+                // SAFETY: `starts` keeps these rows inside the block.
+                unsafe { prefetch_rows(target, to, side, TARGET_AHEAD) };
+            }
+            loop {
+                let (target, to) = target.skip(to.element::<T>(left), top);
+                let (source, from) = source.skip(from.element::<T>(top), left);
+                // SAFETY: `starts` and `last` keep the tile inside the block.
+                unsafe {
+                    transpose_squares::<S, T>(
+                        simd,
+                        #[inline(always)]
+                        |index| {
+                            Vector::load_sections(
+                                simd,
+                                #[inline(always)]
+                                |section| source.row(from, section * side + index),
+                            )
+                        },
+                        #[inline(always)]
+                        |index, row| row.store(target.row(to, index)),
+                    );
                 }
-                transpose_squares::<S, T>(
-                    simd,
-                    #[inline(always)]
-                    |index| {
-                        Vector::load_sections(
-                            simd,
-                            #[inline(always)]
-                            |section| source.row(from, section * side + index),
-                        )
-                    },
-                    #[inline(always)]
-                    |index, row| row.store(target.row(to, index)),
-                );
+                if const { S::BYTES == WIDEST } || left == last {
+                    break;
+                }
+                left = last.min(left + lanes);
+                keep_rolled();
             }
         }
+        first += WIDEST / T::SIZE;
     }
 }
 
