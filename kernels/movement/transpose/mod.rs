@@ -276,7 +276,14 @@ fn list_offsets(
     let mut index = if steps.start == 0 { 0 } else { steps.start / len };
     while !steps.is_empty() {
         let (start, first) = (index * len, first + index as isize * stride);
-        list_offsets(inner, first, steps.start - start..len.min(steps.end - start), each);
+        let within = steps.start - start..len.min(steps.end - start);
+        match *inner {
+            // Its runs may be too short to repay a call.
+            [Axis { strides: [stride], .. }] => {
+                each(first + within.start as isize * stride, within.len(), stride)
+            }
+            _ => list_offsets(inner, first, within, each),
+        }
         (steps.start, index) = (start + len, index + 1);
     }
 }

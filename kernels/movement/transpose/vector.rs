@@ -1,12 +1,15 @@
 //! The in-register transposes, for any element width.
 
-use crate::kernels::loops::{Axis, Buffer, Grid, Stores, starts};
-use crate::kernels::simd::{Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, prefetch};
+use crate::kernels::loops::{Axis, Buffer, Grid, Stores};
+use crate::kernels::simd::{Lane, Ptr, SECTION, Simd, Vector, WIDEST, prefetch};
 
 const SECTIONS_PER_LINE: usize = WIDEST / SECTION;
 
 /// How far along its row a store asks for a line, if it does.
 const TARGET_AHEAD: isize = 2 * WIDEST as isize;
+
+/// The target's rows whose last lines, which the next tiles finish, stay in L1 meanwhile.
+const BAND_ROWS: usize = 64;
 
 /// One side of a matrix.
 pub trait Rows: Copy {
@@ -230,50 +233,77 @@ unsafe fn line_tile<S: Simd, T: Lane>(
 }
 
 /// The loads put the sections in their final place, so no shuffle has to cross one. The source is read along its rows,
-/// and the tiles that share a line of the target follow one another.
+/// for a band of the target's rows at a time.
 ///
 /// # Safety
 /// As [`transpose_block`], for one matrix.
 #[inline(always)]
 unsafe fn by_sections<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &Block<impl Rows>) {
     let (&Block { target, source, stores, .. }, side) = (block, SECTION / T::SIZE);
-    let (lanes, mut first) = (S::lanes::<T>(), 0);
-    while first < source.count() {
-        let last = (first + WIDEST / T::SIZE).min(source.count()) - lanes;
-        for top in starts(target.count(), side) {
-            let mut left = first.min(last);
-            if stores == Stores::Prefetched {
-                let (target, to) = target.skip(to.element::<T>(left), top);
-                // SAFETY: `starts` keeps these rows inside the block.
-                unsafe { prefetch_rows(target, to, side, TARGET_AHEAD) };
-            }
+    let lanes = S::lanes::<T>();
+    // Tiles that share a line of the target follow one another.
+    let width = if S::BYTES < WIDEST { 2 * lanes } else { lanes };
+    let mut band = 0;
+    while band < target.count() {
+        let (last_top, mut first) = ((band + BAND_ROWS).min(target.count()) - side, 0);
+        while first < source.count() {
+            let left = first.min(source.count() - lanes);
+            let right = (first + width).min(source.count()) - lanes;
+            let (sources, mut top) =
+                ([source.skip(from, left), source.skip(from, right)], band.min(last_top));
             loop {
-                let (target, to) = target.skip(to.element::<T>(left), top);
-                let (source, from) = source.skip(from.element::<T>(top), left);
-                // SAFETY: `starts` and `last` keep the tile inside the block.
-                unsafe {
-                    transpose_squares::<S, T>(
-                        simd,
-                        #[inline(always)]
-                        |index| {
-                            Vector::load_sections(
-                                simd,
-                                #[inline(always)]
-                                |section| source.row(from, section * side + index),
-                            )
-                        },
-                        #[inline(always)]
-                        |index, row| row.store(target.row(to, index)),
-                    );
+                let (target, to) = target.skip(to, top);
+                let tile = core::convert::identity(
+                    // SAFETY: `last_top` and the source's count keep the tile inside the block.
+                    #[inline(always)]
+                    |(source, from), left| unsafe {
+                        let ptrs =
+                            [to.element::<T>(left).opaque(), Ptr::element::<T>(from, top).opaque()];
+                        section_tile::<S, T>(simd, ptrs, [target, source]);
+                    },
+                );
+                if stores == Stores::Prefetched {
+                    // SAFETY: these are the tiles' rows.
+                    unsafe { prefetch_rows(target, to.element::<T>(left), side, TARGET_AHEAD) };
                 }
-                if const { S::BYTES == WIDEST } || left == last {
+                tile(sources[0], left);
+                if const { S::BYTES < WIDEST } && right != left {
+                    tile(sources[1], right);
+                }
+                if top == last_top {
                     break;
                 }
-                left = last.min(left + lanes);
-                keep_rolled();
+                top = last_top.min(top + side);
             }
+            first += width;
         }
-        first += WIDEST / T::SIZE;
+        band += BAND_ROWS;
+    }
+}
+
+/// # Safety
+/// The source must have a section in as many rows as a vector has lanes, and the target room for them.
+#[inline(always)]
+unsafe fn section_tile<S: Simd, T: Lane>(
+    simd: S,
+    [to, from]: [Ptr; 2],
+    [target, source]: [impl Rows; 2],
+) {
+    // SAFETY: those are the rows that are read and written.
+    unsafe {
+        transpose_squares::<S, T>(
+            simd,
+            #[inline(always)]
+            |index| {
+                Vector::load_sections(
+                    simd,
+                    #[inline(always)]
+                    |section| source.row(from, section * (SECTION / T::SIZE) + index),
+                )
+            },
+            #[inline(always)]
+            |index, row| row.store(target.row(to, index)),
+        );
     }
 }
 
