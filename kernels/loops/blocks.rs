@@ -1,13 +1,20 @@
 //! Cutting a nest into blocks that fit the L1 cache.
 
 use super::{Axis, Nest, PerAxis};
-use crate::kernels::simd::{Ptr, prefetch_bytes};
+use crate::kernels::simd::{Ptr, WIDEST, prefetch_bytes};
 
 /// Up to this many elements, a scalar loop is done before blocks could be set up.
 pub const TINY: usize = 128;
 
 /// The contiguous bytes of an operand that make it worth fetching.
 const RUN_BYTES: usize = 128;
+
+/// Starting and ending a shorter row costs more than reading one more operand from L1.
+const SHORT_ROW_BYTES: usize = 384;
+
+/// So many short rows repay a program, and so many bytes with one row a block of its copies.
+const LEAST_SHORT_ROWS: usize = 1 << 10;
+const LEAST_REPEATED_BYTES: usize = 32 << 10;
 
 /// How long a block is on each axis, if it takes the inner ones whole until it has `capacity` elements.
 pub fn inner_extents(lens: &[usize], capacity: usize) -> PerAxis<usize> {
@@ -121,6 +128,23 @@ impl<const N: usize> Nest<N> {
                 &blocks,
                 &self.axes.iter().zip(lens).map(|(&axis, len)| Axis { len, ..axis }).collect(),
             );
+        }
+    }
+
+    /// The elements in a row that is worth a vector loop, for lanes of `size` bytes: a cache line's. If a short row is
+    /// only kept from running on by operands that repeat it many times, it is more, so that those are copied end to end.
+    pub fn least_row(&self, size: usize) -> usize {
+        let repeats = |[outer, inner]: &[Axis<N>; 2]| {
+            let bytes =
+                (0..N).map(|operand| inner.reach(operand).unsigned_abs()).fold(0, usize::max);
+            bytes < SHORT_ROW_BYTES
+                && outer.len.saturating_mul(bytes) >= LEAST_REPEATED_BYTES
+                && self.elements() / inner.len >= LEAST_SHORT_ROWS
+                && (0..N).all(|operand| [0, inner.reach(operand)].contains(&outer.strides[operand]))
+        };
+        match self.axes.last_chunk().filter(|axes| repeats(axes)) {
+            Some([_, inner]) => (inner.len + 1).max(WIDEST / size),
+            None => WIDEST / size,
         }
     }
 

@@ -85,7 +85,8 @@ impl<W: Lane> Input<W> {
     /// If it `may_broadcast`, a `T` must be readable at `first`.
     #[inline(always)]
     unsafe fn read_scalar<T: Element>(&mut self, may_broadcast: bool) {
-        if may_broadcast {
+        // Converting a half float on its own takes longer than a short row does.
+        if may_broadcast && (T::ID == W::ID || self.stride == 0) {
             // SAFETY: that is the one element.
             self.scalar = unsafe { Vector::load_as::<T>(Scalar, self.first) }.lane(0);
         }

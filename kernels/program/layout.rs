@@ -61,7 +61,8 @@ impl Layout {
         nest.follow(leader);
         nest.make_dense(ROWS, 1, true);
         nest.merge();
-        self.least = WIDEST / size;
+        self.least =
+            if nest.axes.iter().any(is_folded) { WIDEST / size } else { nest.least_row(size) };
         self.order = self.choose_order(size, passes);
         let axes = &self.nest.axes;
         self.folded =

@@ -7,7 +7,7 @@ use crate::kernels::loops::formula::AHEAD;
 use crate::kernels::loops::{
     Axis, Entry, Grid, KernelCall, KernelLoop, Machine, Nest, RowLayout, SIDES, TINY, tier_for,
 };
-use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
+use crate::kernels::simd::{DetectedTier, Ptr};
 
 /// A formula's kernel for an input dtype and an output dtype. It may work in others.
 pub type Lookup = fn((DType, DType)) -> Option<&'static MapKernel>;
@@ -35,14 +35,16 @@ impl MapKernel {
     /// Whether its loops serve a nest that follows the output, with no operand copied.
     #[inline]
     pub fn is_direct(&self, nest: &Nest<SIDES>) -> bool {
-        let least = WIDEST / self.output.working().size().max(self.lane_bytes);
+        if nest.elements() <= TINY {
+            return true;
+        }
+        let least = nest.least_row(self.output.working().size().max(self.lane_bytes));
         let layout = |operand: usize, dtype: DType| nest.row_layout(operand, dtype.size(), least);
         let inputs =
             || self.inputs.iter().enumerate().map(|(input, &dtype)| layout(1 + input, dtype));
-        nest.elements() <= TINY
-            || (layout(0, self.output) == RowLayout::Contiguous
-                && inputs().all(|layout| layout != RowLayout::Scattered)
-                && inputs().any(|layout| layout == RowLayout::Contiguous))
+        layout(0, self.output) == RowLayout::Contiguous
+            && inputs().all(|layout| layout != RowLayout::Scattered)
+            && inputs().any(|layout| layout == RowLayout::Contiguous)
     }
 
     /// Whether it may be given [sides to ask for](AHEAD).
