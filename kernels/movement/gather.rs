@@ -51,15 +51,16 @@ impl Gathering<'_> {
                 nest.nth([Ptr::NULL, self.indices.ptr], done),
                 (row.len - done % row.len).min(range.end - done),
             );
-            for [offset, index] in (0..count).map(|step| row.step(first, step)) {
-                // SAFETY: this is one of the indices.
-                visit(offset.position(), unsafe {
-                    if self.indices.dtype == DType::I32 {
-                        index.read::<i32>().into()
-                    } else {
-                        index.read()
-                    }
-                });
+            let places = (0..count).map(|step| row.step(first, step));
+            // SAFETY: each place has one of the indices.
+            unsafe {
+                if self.indices.dtype == DType::I32 {
+                    places.for_each(|[offset, index]| {
+                        visit(offset.position(), index.read::<i32>().into())
+                    });
+                } else {
+                    places.for_each(|[offset, index]| visit(offset.position(), index.read()));
+                }
             }
             done += count;
         }
@@ -76,7 +77,7 @@ impl Gathering<'_> {
         mut visit: impl FnMut(isize, usize),
     ) {
         let len = self.table_shape[self.axis];
-        let place = |index: i64| {
+        let place = move |index: i64| {
             (index.wrapping_add(if index < 0 { len as i64 } else { 0 }) as usize).min(len - 1)
         };
         // SAFETY: the contracts are the same.
@@ -86,15 +87,22 @@ impl Gathering<'_> {
     /// # Safety
     /// The indices must be valid.
     pub unsafe fn check(&self) -> Result<(), WildIndex> {
-        let (len, mut wild, mut number) = (self.table_shape[self.axis] as i64, None, 0);
-        let visit = |_, index| {
+        let (len, mut ends) = (self.table_shape[self.axis] as i64, [0, -1]);
+        let widen = |_, index: i64| ends = [ends[0].min(index), ends[1].max(index)];
+        // SAFETY: the range is all of the indices.
+        unsafe { self.for_each_raw(0..self.count(), widen) };
+        if ends[0] >= -len && ends[1] < len && len > 0 {
+            return Ok(());
+        }
+        let (mut wild, mut number) = (None, 0);
+        let find = |_, index| {
             if !(-len..len).contains(&index) {
                 wild.get_or_insert((index, number));
             }
             number += 1;
         };
-        // SAFETY: the range is all of the indices.
-        unsafe { self.for_each_raw(0..self.count(), visit) };
+        // SAFETY: as above.
+        unsafe { self.for_each_raw(0..self.count(), find) };
         let Some((index, mut number)) = wild else { return Ok(()) };
         let mut place = self.index_shape.to_vec();
         place.iter_mut().rev().for_each(|len| (number, *len) = (number / *len, number % *len));
@@ -145,13 +153,13 @@ impl Gathering<'_> {
     /// # Safety
     /// As [`Self::forward`], for some of the indices, and loops that together are a part of a slice.
     unsafe fn copy(&self, range: Range<usize>, [outer, inner]: [&Nest<2>; 2], chunk: usize) {
-        let mut offsets = [[0; 2]; BATCH];
+        let (mut offsets, stride) = ([[0; 2]; BATCH], self.table.strides[self.axis]);
         for first in range.clone().step_by(BATCH) {
             let mut count = 0;
             // SAFETY: the batch is a part of the range, and each offset leads to a slice of its tensor.
             unsafe {
                 self.for_each_index(first..range.end.min(first + BATCH), |offset, place| {
-                    offsets[count] = [offset, place as isize * self.table.strides[self.axis]];
+                    offsets[count] = [offset, place as isize * stride];
                     count += 1;
                 });
                 outer.for_each([self.picked.ptr, self.table.ptr], |ptrs| {
@@ -178,15 +186,16 @@ unsafe fn copy_slices([to, from]: [Ptr; 2], offsets: &[[isize; 2]], inner: &Nest
     let copy = |[to, from]: [Ptr; 2]| unsafe {
         to.cast::<u8>().copy_from_nonoverlapping(from.cast(), chunk)
     };
+    let axes = &inner.axes[..];
+    if chunk <= 8 && axes.is_empty() {
+        return offsets
+            .iter()
+            .for_each(|&[picked, source]| copy([to.offset(picked), from.offset(source)]));
+    }
     for (number, &[picked, source]) in offsets.iter().enumerate() {
-        if chunk > 8
-            && let Some(later) = offsets.get(number + AHEAD)
-        {
+        if let Some(later) = offsets.get(number + AHEAD) {
             prefetch(from.offset(later[1]));
         }
-        match &inner.axes[..] {
-            [] => copy([to.offset(picked), from.offset(source)]),
-            axes => for_each(axes, [to.offset(picked), from.offset(source)], copy),
-        }
+        for_each(axes, [to.offset(picked), from.offset(source)], copy);
     }
 }
