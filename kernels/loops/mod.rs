@@ -27,6 +27,6 @@ pub(super) use machine::{LEAST_RUN_BYTES, Stores};
 pub(super) use nest::for_each;
 pub use nest::{Axis, Nest, PerAxis};
 #[cfg(feature = "rayon")]
-pub use shared_work::SharedWork;
+pub use shared_work::{SharedWork, wait_until};
 pub(super) use strided::{Boxes, in_order, inner_box, volume};
 pub use strided::{Ranges, Strided};

@@ -57,12 +57,28 @@ struct Recall<'a>(&'a SharedWork);
 impl Drop for Recall<'_> {
     /// It does not sleep, since a helper's last task ends sooner than a thread wakes.
     fn drop(&mut self) {
-        loop {
-            match self.0.work.try_write() {
-                Ok(mut work) => return *work = None,
-                Err(TryLockError::Poisoned(work)) => return *work.into_inner() = None,
-                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+        wait_until(|| {
+            let mut work = match self.0.work.try_write() {
+                Ok(work) => work,
+                Err(TryLockError::Poisoned(work)) => work.into_inner(),
+                Err(TryLockError::WouldBlock) => return false,
+            };
+            *work = None;
+            true
+        });
+    }
+}
+
+/// Waits without sleeping. It spins between yields, since a yield takes as long as a small task does.
+pub fn wait_until(mut is_over: impl FnMut() -> bool) {
+    const SPINS: usize = 128;
+    loop {
+        for _ in 0..SPINS {
+            if is_over() {
+                return;
             }
+            core::hint::spin_loop();
         }
+        std::thread::yield_now();
     }
 }

@@ -12,12 +12,13 @@ use crate::tensor::{Spec, Specs};
 use crate::work::{Call, EachWork, MAX_TASKS, Place, Ready, Task, Work, run_tasks};
 
 /// A smaller job is over before a second thread pays.
-const LEAST_SHARED_BYTES: usize = 1 << 20;
+const LEAST_SHARED_BYTES: usize = 768 << 10;
 const LEAST_TASK_BYTES: usize = 128 << 10;
 
 /// A large job has several tasks for each thread, so that one that starts late does less. Each task
 /// builds its own tables, so a small one has not.
 const TASKS_PER_THREAD: usize = 4;
+const LEAST_SPARE_TASK_BYTES: usize = 1 << 20;
 
 /// The share of the machine that a call gets.
 #[derive(Clone, Copy)]
@@ -129,7 +130,8 @@ impl Job {
         match (self.bytes >= LEAST_SHARED_BYTES).then(threads) {
             None | Some(..2) => 1,
             Some(threads) => {
-                let each = (self.bytes / threads / LEAST_SHARED_BYTES).clamp(1, TASKS_PER_THREAD);
+                let each =
+                    (self.bytes / threads / LEAST_SPARE_TASK_BYTES).clamp(1, TASKS_PER_THREAD);
                 (threads.min(self.bytes / LEAST_TASK_BYTES) * each).min(MAX_TASKS)
             }
         }

@@ -1,14 +1,14 @@
 //! An executor on rayon's threads.
 
+use std::process;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Result, ensure, error};
-use crate::kernels::loops::SharedWork;
+use crate::kernels::loops::{SharedWork, wait_until};
 use crate::work::Executor;
 
 /// More than any machine that this crate can keep busy.
@@ -58,9 +58,7 @@ impl Board {
             let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
             latest.inspect(|shared| shared.help());
             let idle = Instant::now();
-            while self.posts.load(Relaxed) == seen && idle.elapsed() < linger {
-                thread::yield_now();
-            }
+            wait_until(|| self.posts.load(Relaxed) != seen || idle.elapsed() >= linger);
             if idle.elapsed() >= linger {
                 self.helpers.fetch_sub(1, Relaxed);
                 return;

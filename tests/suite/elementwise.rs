@@ -240,6 +240,25 @@ fn quantizing_by_one_scale_rounds_as_a_division_does() {
     }
 }
 
+/// The repeated row is copied end to end, anew for each plane.
+#[test]
+fn many_short_rows_run_as_one() {
+    let (shape, row) = ([3, 1001, 42], [3, 1, 42]);
+    let factor = |index: usize| (index / (1001 * 42) * 42 + index % 42) as f64;
+    let inputs = [
+        Buffer::holding(DType::F32, &shape, (0..3 * 1001 * 42).map(|index| index as f32)),
+        Buffer::holding(DType::F32, &row, (0..3 * 42).map(|index| index as f32)),
+    ];
+    let specs = inputs.each_ref().map(|input| input.view().spec().clone());
+    assert_eq!(Context::new().plan(&Mul, &specs, &specs[..1]).unwrap().kernel(), "program");
+    for context in backends() {
+        let mut outputs = [Buffer::blank(DType::F32, &shape)];
+        run_into(&context, &Mul, &inputs, &mut outputs, RunOptions::new()).unwrap();
+        let expected = (0..3 * 1001 * 42).map(|index| index as f64 * factor(index));
+        assert!(numbers(&outputs[0]).into_iter().eq(expected));
+    }
+}
+
 #[test]
 fn each_family_of_functions_reaches_its_operator() -> Result<()> {
     let (x, keep) = (View::new(&[-2.0f32, 4.0], [2])?, View::new(&[true, false], [2])?);
