@@ -257,7 +257,7 @@ unsafe fn copy_in_turns(machine: Machine<'_>, parts: &[Turn], count: usize) {
                 [planes.len, rows.len] = lens;
                 let ptrs = rows.step(planes.step(ptrs, plane), row);
                 for operand in (0..2).filter(|&operand| prefetches[operand]) {
-                    let span = if lens[0] > 1 { &planes } else { &rows }.reach(operand);
+                    let span = if lens[0] > 1 { *planes } else { *rows }.reach(operand);
                     prefetch_bytes(ptrs[operand].offset(span), span);
                 }
                 // SAFETY: the turn lies within the part, whose stores do not stream.

@@ -110,7 +110,7 @@ impl Sparse {
     pub fn drain(mut self, visit: &mut dyn FnMut(u64, f64)) {
         for &mut Entry { number, rounded, lost } in self.entries() {
             if number != FREE {
-                visit(number, if rounded.is_finite() { rounded + lost } else { rounded });
+                visit(number, if lost.is_finite() { rounded + lost } else { rounded });
             }
         }
     }

@@ -219,6 +219,18 @@ fn long_maxima() {
     }
 }
 
+/// Finding what a rounding lost can overflow where the sum does not.
+#[test]
+fn a_compensated_gradient_near_the_greatest_float_stays_finite() {
+    let terms = [-1.5 * 2f64.powi(971), f64::MAX];
+    let inputs = [
+        Buffer::holding(F64, &[1, 1, 129], terms.into_iter().chain([0.0; 127])),
+        Buffer::holding(F64, &[1, 1, 257], (0..257).map(|index| f64::from(index == 128))),
+    ];
+    let found = run_each_way(&Backward::new(MaxPool::new([129])), &inputs, &[F64], &[1, 1, 257]);
+    assert_eq!(numbers(&found[0])[128], terms[0] + terms[1]);
+}
+
 /// Runs both poolings and their gradients each way, on values whose sums show their order.
 fn check_each_way(mean: AvgPool, max: MaxPool, input: &[usize], is_reversed: bool) {
     let (output, mut random) = (mean.output_shapes(&[input]).unwrap().remove(0), Random(7));
