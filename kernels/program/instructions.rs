@@ -22,6 +22,8 @@ pub struct Value {
     pub dtype: DType,
 }
 
+pub(super) type Inputs = SmallVec<[Value; MAX_ARITY]>;
+
 impl Value {
     pub(super) fn index(self) -> usize {
         self.index.into()
@@ -175,7 +177,7 @@ impl Program {
         value
     }
 
-    fn converted(&mut self, values: &[Value], dtypes: &[DType]) -> SmallVec<[Value; MAX_ARITY]> {
+    fn converted(&mut self, values: &[Value], dtypes: &[DType]) -> Inputs {
         assert_eq!(values.len(), dtypes.len(), "a kernel is given each of its inputs");
         values.iter().zip(dtypes).map(|(&value, &dtype)| self.convert(value, dtype)).collect()
     }

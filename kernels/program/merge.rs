@@ -1,33 +1,66 @@
 //! Pairs of cheap formulas that one kernel computes with the same roundings, which saves a pass over each block.
 
 use super::formulas::{
-    Add, Affine, Mul, RectifiedAffine, RectifiedSum, Relu, ScaledDifference, Sub,
+    Add, Affine, LessProduct, Mul, RectifiedAffine, RectifiedSum, Relu, ScaledDifference, Sub,
+    SumOfProducts,
 };
-use super::instructions::{Instruction, Opcode, Program};
+use super::instructions::{Inputs, Instruction, Opcode, Program};
 use super::{Lookup, MapKernel};
 
-/// `outer(inner(..))` or a commutative `outer(inner(..), c)`, and the places of the inner inputs among those of `both`.
+/// `outer`, of which one input is the result of `inner`.
 struct Pair {
     inner: Lookup,
     outer: Lookup,
+    /// The places that this input may have.
+    sides: &'static [usize],
     both: Lookup,
-    places: &'static [usize],
+    /// The inputs of `both`, as places in the list of the inner inputs and then the other outer ones.
+    order: &'static [usize],
 }
 
-const PAIRS: [Pair; 4] = [
-    Pair { inner: Mul::KERNEL, outer: Add::KERNEL, both: Affine::KERNEL, places: &[0, 1] },
+/// A pair's result may be the outer formula of a later one.
+const PAIRS: [Pair; 6] = [
+    Pair {
+        inner: Mul::KERNEL,
+        outer: Add::KERNEL,
+        sides: &[0, 1],
+        both: Affine::KERNEL,
+        order: &[0, 1, 2],
+    },
+    Pair {
+        inner: Mul::KERNEL,
+        outer: Affine::KERNEL,
+        sides: &[2],
+        both: SumOfProducts::KERNEL,
+        order: &[2, 0, 3, 1],
+    },
+    Pair {
+        inner: Mul::KERNEL,
+        outer: Sub::KERNEL,
+        sides: &[1],
+        both: LessProduct::KERNEL,
+        order: &[2, 0, 1],
+    },
     Pair {
         inner: Sub::KERNEL,
         outer: Mul::KERNEL,
+        sides: &[0, 1],
         both: ScaledDifference::KERNEL,
-        places: &[0, 2],
+        order: &[0, 2, 1],
     },
-    Pair { inner: Add::KERNEL, outer: Relu::KERNEL, both: RectifiedSum::KERNEL, places: &[0, 1] },
+    Pair {
+        inner: Add::KERNEL,
+        outer: Relu::KERNEL,
+        sides: &[0],
+        both: RectifiedSum::KERNEL,
+        order: &[0, 1],
+    },
     Pair {
         inner: Affine::KERNEL,
         outer: Relu::KERNEL,
+        sides: &[0],
         both: RectifiedAffine::KERNEL,
-        places: &[0, 1, 2],
+        order: &[0, 1, 2],
     },
 ];
 
@@ -45,13 +78,14 @@ impl Program {
     /// Merges each pair whose inner result nothing else reads. That instruction then never runs.
     pub fn merge_pairs(&mut self) {
         for index in 0..self.len() {
-            for (pair, side) in PAIRS.iter().flat_map(|pair| [(pair, 0), (pair, 1)]) {
+            for (pair, side) in
+                PAIRS.iter().flat_map(|pair| pair.sides.iter().map(move |&side| (pair, side)))
+            {
                 let outer = self.instructions[index];
-                if side >= outer.inputs().len() || !applies(pair.outer, &outer) {
+                if !applies(pair.outer, &outer) {
                     continue;
                 }
-                let (between, other) =
-                    (outer.inputs()[side], outer.inputs()[outer.inputs().len() - 1 - side]);
+                let between = outer.inputs()[side];
                 let inner = self.instructions[between.index()];
                 let reads = self
                     .instructions
@@ -63,13 +97,11 @@ impl Program {
                 if let Some(kernel) =
                     kernel_for(pair.both, &outer).filter(|_| is_lone && applies(pair.inner, &inner))
                 {
-                    let mut inputs = [other; 3];
-                    pair.places
-                        .iter()
-                        .zip(inner.inputs())
-                        .for_each(|(&place, &input)| inputs[place] = input);
-                    self.instructions[index]
-                        .replace(Opcode::Map(kernel), &inputs[..kernel.inputs.len()]);
+                    let others =
+                        outer.inputs().iter().filter(|input| input.index() != between.index());
+                    let all: Inputs = inner.inputs().iter().chain(others).copied().collect();
+                    let inputs: Inputs = pair.order.iter().map(|&place| all[place]).collect();
+                    self.instructions[index].replace(Opcode::Map(kernel), &inputs);
                 }
             }
         }

@@ -69,6 +69,7 @@ macro_rules! for_each_step {
         $each! {
             Affine(x; weight, bias) for Floats in Float: x * weight + bias
         }
+        $each! { SumOfProducts(x, y; a, b) for Floats in Float: x * a + y * b }
         $each! { RectifiedSum(a, b) for Floats in Float: (a + b).at_least(0.0) }
         $each! { RectifiedAffine(x; weight, bias) for Floats in Float: (x * weight + bias).at_least(0.0) }
         $each! { NormalizedAffine(x, weight, bias; high, low, scale) for Floats in Float: (x - high - low) * scale * weight + bias

@@ -344,7 +344,7 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         ("reduce", &["MatchedShare", "RoundedQuotient"], &["f32", "f64"]),
         ("reduce", &["HighHalf"], &["i64", "u64"]),
         ("reduce", &["WideMean"], &["i64"]),
-        ("elementwise", &["RectifiedSum", "RectifiedAffine"], &["f32"]),
+        ("elementwise", &["RectifiedSum", "RectifiedAffine", "SumOfProducts"], &["f32"]),
         ("normalize", NORMALIZING, &["f32", "f64"]),
         ("normalize", &["Product"], &["f16", "bf16"]),
     ]

@@ -473,3 +473,26 @@ fn every_half_float_converts_both_ways() {
         }
     }
 }
+
+/// Up to four channels share their loads, and the last group of rows overlaps the one before.
+#[test]
+fn the_channels_of_pixels_part_into_planes() {
+    const PIXELS: usize = 1501;
+    for (dtype, channels) in [DType::U8, DType::F16, DType::F32]
+        .into_iter()
+        .flat_map(|dtype| (2..=5).map(move |channels| (dtype, channels)))
+    {
+        let value = |index: usize| (index % 251) as f64;
+        let x = [Buffer::holding(dtype, &[3, PIXELS, channels], (0..).map(value))];
+        let source = |index: usize| {
+            let (plane, pixel) = (index / PIXELS, index % PIXELS);
+            (plane / channels * PIXELS + pixel) * channels + plane % channels
+        };
+        for context in backends() {
+            let mut y = [Buffer::blank(dtype, &[3, channels, PIXELS])];
+            run_into(&context, &Transpose::new([0, 2, 1]), &x, &mut y, RunOptions::new()).unwrap();
+            let expected = (0..3 * channels * PIXELS).map(source).map(value);
+            assert!(numbers(&y[0]).into_iter().eq(expected), "{channels} of {dtype}");
+        }
+    }
+}

@@ -95,12 +95,25 @@ fn assert_planned(graph: &Graph, outputs: &[Value<'_>], stages: &str) -> Plan {
 fn pairs_that_become_one_kernel_round_twice() {
     let (shape, graph) = ([100, 771], Graph::new());
     let [x, y] = [(); 2].map(|()| graph.input(f32_spec(&shape)));
-    let values = [x * y + 0.3, (x - 0.3) * y, (x + y).relu(), (x * 0.7 + 0.3).relu()];
-    let formulas: [fn(f32, f32) -> f32; 4] = [
+    let values = [
+        x * y + 0.3,
+        (x - 0.3) * y,
+        (x + y).relu(),
+        (x * 0.7 + 0.3).relu(),
+        x * 0.7 + y * 0.3,
+        x * y + y * y,
+        x - y * 0.3,
+        y * 0.3 - x,
+    ];
+    let formulas: [fn(f32, f32) -> f32; 8] = [
         |x, y| x * y + 0.3,
         |x, y| (x - 0.3) * y,
         |x, y| (x + y).max(0.0),
         |x, _| (x * 0.7 + 0.3).max(0.0),
+        |x, y| x * 0.7 + y * 0.3,
+        |x, y| x * y + y * y,
+        |x, y| x - y * 0.3,
+        |x, y| y * 0.3 - x,
     ];
     let wave = |pace: f32| (0..shape[0] * shape[1]).map(move |step| (step as f32 * pace).sin());
     let inputs = [1.0, 0.37].map(|pace| Buffer::holding(DType::F32, &shape, wave(pace)));

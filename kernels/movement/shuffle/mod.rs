@@ -91,11 +91,15 @@ impl Shuffle {
             let has_gaps = wiring.has_gaps(1)
                 || (group > 1 && !streams.iter().all(|stream| stream.is_dense(false)));
             let entry = entries::find_shuffle(tier, has_gaps).filter(|_| !wiring.has_gaps(0))?;
-            let mut stores = 0;
+            let (mut stores, mut first_store) = (0, None);
+            let mut shares_loads = table::parts_channels(&streams, widths, group)
+                && copies.iter().all(|copy| copy.fill.is_none());
             let start = size_of_val(&streams[..]).next_multiple_of(WIDEST) as isize;
             let (mut used, mut lookups_left) = (start, lookups_per_row * group);
             table::build(&wiring, widths, group, &mut |(store, vectors)| {
                 let (entry, count) = (first.offset(used), usize::from(store.count));
+                shares_loads &=
+                    !store.continues && store.loads() == first_store.get_or_insert(*store).loads();
                 used += Store::vector_offset(1 + count, widths.vector);
                 (stores, lookups_left) = (stores + 1, lookups_left.checked_sub(count)?);
                 // SAFETY: the entry fits the arena's room, even with a last vector of the widest tier.
@@ -111,8 +115,16 @@ impl Shuffle {
                 first.cast::<Stream>().copy_from_nonoverlapping(streams.as_ptr(), streams.len())
             };
             arena.keep_table(used as usize);
-            let plan =
-                Lookups { table: first.offset(start), stores, planes, rows, group, streams: first };
+            shares_loads &= stores == first_store?.loads().len();
+            let plan = Lookups {
+                table: first.offset(start),
+                stores,
+                shares_loads,
+                planes,
+                rows,
+                group,
+                streams: first,
+            };
             Some(Self { plan, stream_count: streams.len(), entry })
         })
     }

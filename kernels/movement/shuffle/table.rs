@@ -56,6 +56,17 @@ fn span(stream: &Stream, group: usize) -> Range<isize> {
     last.min(0)..last.max(0) + stream.row_bytes() as isize
 }
 
+/// Whether each target takes one vector from the rows of one source. With aligned windows, they may all have the same.
+pub fn parts_channels(streams: &[Stream], widths: Widths, group: usize) -> bool {
+    let takes_vector = |stream: &&Stream| {
+        stream.operand == 0 && stream.stride * group as isize == widths.vector as isize
+    };
+    widths.window < widths.vector
+        && (3..=1 + MOST_LOOKUPS).contains(&streams.len())
+        && streams.iter().filter(takes_vector).count() + 1 == streams.len()
+        && streams.iter().any(|stream| stream.operand == 1)
+}
+
 /// Emits the table's entries, until `emit` has no room.
 pub fn build(
     wiring: &Wiring<'_>,
@@ -64,6 +75,8 @@ pub fn build(
     emit: &mut dyn FnMut(&Entry) -> Option<()>,
 ) -> Option<()> {
     let targets = wiring.streams.iter().enumerate().filter(|(_, stream)| stream.operand == 0);
+    let alignment =
+        if parts_channels(wiring.streams, widths, group) { widths.window as u32 } else { 1 };
     for (target, stream) in targets {
         let (sources, row_bytes) = (wiring.sources(target), stream.row_bytes());
         for start in starts(group * row_bytes, widths.vector) {
@@ -92,7 +105,9 @@ pub fn build(
                 (row, column) =
                     if column + 1 == row_bytes { (row + 1, 0) } else { (row, column + 1) };
             }
-            while let Some((lookup, indices)) = next_lookup(wiring.streams, widths, group, wanted) {
+            while let Some((lookup, indices)) =
+                next_lookup(wiring.streams, widths, group, alignment, wanted)
+            {
                 if usize::from(entry.0.count) == MOST_LOOKUPS {
                     emit(&entry)?;
                     (entry.0.count, entry.0.continues) = (0, true);
@@ -107,11 +122,13 @@ pub fn build(
     Some(())
 }
 
-/// Each window starts at the lowest byte that it still wants from the stream, and takes all it can.
+/// Each window starts at the lowest byte that it still wants from the stream, rounded down to the `alignment`, and
+/// takes all it can.
 fn next_lookup(
     streams: &[Stream],
     widths: Widths,
     group: usize,
+    alignment: u32,
     wanted: &mut [u32],
 ) -> Option<(Lookup, [u8; WIDEST])> {
     let lowest = |wanted: &[u32]| wanted.iter().fold(DONE, |lowest, &byte| lowest.min(byte));
@@ -121,7 +138,7 @@ fn next_lookup(
         (stream << STREAM_SHIFT | (span.len() - widths.window) as u32, [0; 2]);
     let parts = wanted.chunks_mut(widths.window).zip(indices.chunks_mut(widths.window));
     for ((wanted, indices), window) in parts.zip(&mut windows) {
-        let first = lowest(wanted).min(last_start);
+        let first = (lowest(wanted) & !(alignment - 1)).min(last_start);
         *window = (first - (stream << STREAM_SHIFT)) as i32 + span.start as i32;
         for (byte, index) in wanted.iter_mut().zip(indices) {
             if *byte - first < widths.window as u32 {

@@ -3,7 +3,8 @@
 use core::ops::Range;
 
 use super::streams::Stream;
-use crate::kernels::simd::{LookUp, Ptr, Simd, Vector, WIDEST, prefetch};
+use crate::kernels::loops::starts;
+use crate::kernels::simd::{LookUp, Ptr, SECTION, Simd, Vector, WIDEST, prefetch, prefetch_target};
 
 /// The most lookups whose indices and addresses stay in registers.
 pub const MOST_LOOKUPS: usize = 4;
@@ -12,7 +13,7 @@ pub const MOST_LOOKUPS: usize = 4;
 const BLOCK_BYTES: usize = 8 << 10;
 
 /// Picks bytes from one stream. Each window of the vector has an address of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Lookup {
     pub stream: u32,
     pub windows: [i32; 2],
@@ -33,6 +34,10 @@ pub struct Store {
 const _: () = assert!(size_of::<Store>() <= WIDEST);
 
 impl Store {
+    pub fn loads(&self) -> &[Lookup] {
+        &self.lookups[..self.count.into()]
+    }
+
     /// Where the vector with this number is, from the store.
     #[inline(always)]
     pub fn vector_offset(number: usize, vector_bytes: usize) -> isize {
@@ -44,6 +49,9 @@ impl Store {
 pub struct Lookups {
     pub table: Ptr,
     pub stores: usize,
+    /// Whether the stores have the same windows, as many as there are stores, and no constant bytes. There is then
+    /// one source, and the targets have one stride.
+    pub shares_loads: bool,
     pub planes: usize,
     pub rows: usize,
     /// The rows that the table covers.
@@ -76,6 +84,17 @@ struct Block {
 #[inline(always)]
 pub unsafe fn shuffle<L: LookUp, const GAPS: bool>(tier: L, [firsts]: [Ptr; 1], plan: &Lookups) {
     let Lookups { table, stores, planes, rows, group, .. } = *plan;
+    // Only a vector of two windows costs more to load than to look up.
+    if const { L::Simd::BYTES == 2 * SECTION } && plan.shares_loads {
+        // SAFETY: there are that many stores, with that many lookups each.
+        return unsafe {
+            match stores {
+                2 => run_together::<L, 2>(tier, firsts, plan),
+                3 => run_together::<L, 3>(tier, firsts, plan),
+                _ => run_together::<L, MOST_LOOKUPS>(tier, firsts, plan),
+            }
+        };
+    }
     let per_block = (BLOCK_BYTES / L::Simd::BYTES / stores).max(16);
     let (whole_groups, planes_per_block) = (rows / group, (per_block / (rows / group)).max(1));
     for plane in (0..planes).step_by(planes_per_block) {
@@ -102,6 +121,54 @@ pub unsafe fn shuffle<L: LookUp, const GAPS: bool>(tier: L, [firsts]: [Ptr; 1], 
                 }
             }
             done += groups;
+        }
+    }
+}
+
+/// Makes all vectors of a group at once, as parting the channels of pixels allows.
+///
+/// # Safety
+/// As [`shuffle`], for `COUNT` stores that [share their loads](Lookups::shares_loads), with no gaps.
+#[inline(always)]
+unsafe fn run_together<L: LookUp, const COUNT: usize>(tier: L, firsts: Ptr, plan: &Lookups) {
+    let (zero, pitch) =
+        (Vector::splat(tier.simd(), 0u8), Store::vector_offset(1 + COUNT, L::Simd::BYTES));
+    // SAFETY: the table has these entries, and no group reaches past the last row.
+    unsafe {
+        let first_row = |index: u32, plane: usize| {
+            let first = firsts.element::<Ptr>(index as usize).read::<Ptr>();
+            first.step(plane, plan.stream(index as usize).plane_stride)
+        };
+        let (store, mut indices) = (plan.table.read::<Store>(), [[zero; COUNT]; COUNT]);
+        for (number, indices) in indices.iter_mut().enumerate() {
+            for (lookup, indices) in indices.iter_mut().enumerate() {
+                let offset = Store::vector_offset(1 + lookup, L::Simd::BYTES);
+                *indices = Vector::load(tier.simd(), plan.table.step(number, pitch).offset(offset));
+            }
+        }
+        let source = store.lookups[0].stream;
+        let strides = [store.stream, source].map(|index| plan.stream(index as usize).stride);
+        for plane in 0..plan.planes {
+            let (mut targets, from) = ([Ptr::NULL; COUNT], first_row(source, plane));
+            for (number, target) in targets.iter_mut().enumerate() {
+                let Store { stream, offset, .. } = plan.table.step(number, pitch).read();
+                *target = first_row(stream, plane).offset(offset as isize);
+            }
+            for row in starts(plan.rows, plan.group) {
+                let (from, mut results) = (from.step(row, strides[1]).opaque(), [zero; COUNT]);
+                for (number, Lookup { windows: [low, high], .. }) in
+                    store.lookups[..COUNT].iter().enumerate()
+                {
+                    let windows = [from.offset(*low as isize), from.offset(*high as isize)];
+                    for (result, indices) in results.iter_mut().zip(&indices) {
+                        *result = tier.look_up::<false>(windows, indices[number], *result);
+                    }
+                }
+                for (result, target) in results.iter().zip(&targets) {
+                    prefetch_target(target.step(row, strides[0]));
+                    result.store(target.step(row, strides[0]));
+                }
+            }
         }
     }
 }
