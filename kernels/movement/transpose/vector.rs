@@ -241,8 +241,7 @@ unsafe fn line_tile<S: Simd, T: Lane>(
 unsafe fn by_sections<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &Block<impl Rows>) {
     let (&Block { target, source, stores, .. }, side) = (block, SECTION / T::SIZE);
     let lanes = S::lanes::<T>();
-    // Tiles that share a line of the target follow one another.
-    let width = if S::BYTES < WIDEST { 2 * lanes } else { lanes };
+    let width = if const { pairs_tiles::<S, T>() } { 2 * lanes } else { lanes };
     let mut band = 0;
     while band < target.count() {
         let (last_top, mut first) = ((band + BAND_ROWS).min(target.count()) - side, 0);
@@ -267,7 +266,7 @@ unsafe fn by_sections<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &B
                     unsafe { prefetch_rows(target, to.element::<T>(left), side, TARGET_AHEAD) };
                 }
                 tile(sources[0], left);
-                if const { S::BYTES < WIDEST } && right != left {
+                if const { pairs_tiles::<S, T>() } && right != left {
                     tile(sources[1], right);
                 }
                 if top == last_top {
@@ -279,6 +278,11 @@ unsafe fn by_sections<S: Simd, T: Lane>(simd: S, [to, from]: [Ptr; 2], block: &B
         }
         band += BAND_ROWS;
     }
+}
+
+/// Whether two tiles that make a line of the target follow one another. Those of bytes gain nothing by it.
+const fn pairs_tiles<S: Simd, T: Lane>() -> bool {
+    2 * S::BYTES == WIDEST && T::SIZE > 1
 }
 
 /// # Safety
