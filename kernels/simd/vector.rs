@@ -204,6 +204,13 @@ impl<S: Simd, T: Lane> Vector<S, T> {
         other.exceeds(self) | self.equals(other)
     }
 
+    /// Zero where the mask is set.
+    #[inline(always)]
+    pub fn without(self, mask: Mask<S, T>) -> Self {
+        let bits = self.simd.bitwise::<T>(Bitwise::AndNot, self.register, mask.expand().register);
+        Self::new(self.simd, bits)
+    }
+
     /// The least signed integer stays as it is.
     #[inline(always)]
     pub fn abs(self) -> Self {

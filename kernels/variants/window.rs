@@ -88,7 +88,8 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             lane_type(lanes)
         );
         let types = match statistic {
-            "ArgMax" | "WeightedSum" => &[source, lanes][..],
+            "WeightedSum" if own == "Neighbours" => &["fold::Mean", source, lanes][..],
+            "ArgMax" | "WeightedSum" => &[source, lanes],
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
@@ -136,6 +137,9 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
                 &[outer, inner],
             );
         }
+        if is_hot {
+            add("Neighbours", "window::vector::fold_neighbours", VECTORS, &["true"]);
+        }
         return variants;
     }
     let is_mean = fold == "fold::Mean";
@@ -177,7 +181,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         }
     }
     if is_hot {
-        add("Neighbours", "window::vector::fold_neighbours", VECTORS, &[]);
+        add("Neighbours", "window::vector::fold_neighbours", VECTORS, &["false"]);
     }
     for (taps, is_built) in [("0", is_common), ("3", is_common), ("5", is_hot && source == lanes)] {
         if is_built {

@@ -96,9 +96,14 @@ impl Adder<'_> {
             Target::Dense(sums) => {
                 let mut rows = nest.clone();
                 let row = rows.pop();
-                // SAFETY: the row is one of the nest's.
+                let dense = Axis { strides: [8, size_of::<f32>() as isize], ..row };
+                // SAFETY: the row is one of the nest's. Constant strides leave the registers to the numbers.
                 rows.for_each_element(ptrs, |ptrs| unsafe {
-                    add_row::<T, W>(sums, len, row, ptrs, number)
+                    if T::SIZE == size_of::<f32>() && row == dense {
+                        add_row::<T, W>(sums, len, Axis { strides: [8, 4], ..row }, ptrs, number)
+                    } else {
+                        add_row::<T, W>(sums, len, row, ptrs, number)
+                    }
                 });
             }
             Target::Sparse(ref mut table) => {

@@ -102,12 +102,13 @@ impl Windows {
         Self { start: self.start + skip * self.dilation, taps, ..self }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn is_plain(&self) -> bool {
         *self == Self::plain(self.outputs)
     }
 
     /// Whether there is one window, which has every source.
+    #[inline(never)]
     pub fn is_global(&self) -> bool {
         *self == Self::sliding(1, self.sources, self.sources, 1)
     }

@@ -18,6 +18,9 @@ use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
 
+/// The instructions that planning one call takes.
+const PLANNING: f32 = 400.0;
+
 /// A box of indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region<const N: usize> {
@@ -152,6 +155,37 @@ impl<'a, const N: usize> Runner<'a, N> {
         }
     }
 
+    /// Tries a box out. If its buffers and calls have no room, each box would be planned anew, so it tries smaller ones.
+    #[inline(never)]
+    pub fn try_extents(&mut self, largest: [usize; N]) {
+        let (route, bytes) = (self.route, self.program.room());
+        let is_single = self.extents == largest && route.problem.ending != Ending::Keys;
+        let (mut extents, mut least) = (self.extents, f32::MAX);
+        self.program.is_trial = true;
+        while !(is_single || route.has_large_halo) {
+            self.prepare(&Region::whole(extents));
+            let is_kept = self.result.is_some() && self.program.is_whole();
+            if is_kept && least == f32::MAX {
+                self.extents = extents;
+                break;
+            } else if self.result.is_some() {
+                let calls = if is_kept { 0.0 } else { self.program.calls as f32 };
+                let work = route.estimate(extents, bytes, f32::MAX).work
+                    + calls * PLANNING / extents.iter().product::<usize>() as f32;
+                if work < least {
+                    (self.extents, least) = (extents, work);
+                } else if work > 1.25 * least {
+                    break;
+                }
+            }
+            match extents.iter().position(|&len| len > 1) {
+                Some(axis) if !is_kept => extents[axis] = route.halved(axis, extents[axis]),
+                _ => break,
+            }
+        }
+        self.program.is_trial = false;
+    }
+
     /// Computes a region of the outputs, until `sink` breaks.
     ///
     /// # Safety
@@ -206,14 +240,11 @@ impl<'a, const N: usize> Runner<'a, N> {
         self.field[axis] = start;
     }
 
-    /// This runs between the kernels, so it copies no struct: a wide load of narrow stores would wait
-    /// for all of theirs.
-    fn run_box(&mut self, region: &Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
+    /// Moves the program to a box, or plans another. This runs between the kernels, so it copies no struct: a wide
+    /// load of narrow stores would wait for all of theirs.
+    #[inline(never)]
+    fn prepare(&mut self, region: &Region<N>) {
         let problem = self.route.problem;
-        if (0..N).all(|axis| region.lens[axis] == self.too_large[axis]) {
-            let halves = region.halves().expect("the buffers of one output fit the stack");
-            return halves.iter().try_for_each(|half| self.run_box(half, sink));
-        }
         for axis in 0..N {
             let (start, len) = (region.corner[axis], region.lens[axis]);
             if len == self.last.lens[axis] && !problem.pooled.contains(&axis) {
@@ -238,6 +269,14 @@ impl<'a, const N: usize> Runner<'a, N> {
                     .plan()
                     .ok();
         }
+    }
+
+    fn run_box(&mut self, region: &Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
+        if (0..N).all(|axis| region.lens[axis] == self.too_large[axis]) {
+            let halves = region.halves().expect("the buffers of one output fit the stack");
+            return halves.iter().try_for_each(|half| self.run_box(half, sink));
+        }
+        self.prepare(region);
         let Some(result) = &self.result else {
             self.too_large = region.lens;
             return self.run_box(region, sink);
@@ -273,8 +312,9 @@ pub unsafe fn pool<const N: usize>(
     let run = |machine: Machine<'_>, region: Region<N>| {
         // SAFETY: the caller lends the tensors, each task has its own region, and the arena is its alone.
         scratch.with_arena(slot_bytes, &mut |arena, bytes| unsafe {
-            _ = Runner::new(&route, machine, region.lens, arena, bytes)
-                .run(region, &mut |_, _, _| ControlFlow::Continue(()));
+            let mut runner = Runner::new(&route, machine, region.lens, arena, bytes);
+            runner.try_extents(region.lens);
+            _ = runner.run(region, &mut |_, _, _| ControlFlow::Continue(()));
         });
     };
     // With one window, and too few channels to go round, the threads share its parts.

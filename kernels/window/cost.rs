@@ -17,7 +17,7 @@ const CALL: f32 = 70.0;
 const ROW: f32 = 6.0;
 pub const VECTOR: f32 = 4.0;
 /// The instructions that transposing a vector takes.
-const TRANSPOSE: f32 = 14.0;
+const TRANSPOSE: f32 = 12.0;
 /// What it costs to start on another run of neighbouring elements of the source.
 const JUMP: f32 = 120.0;
 
@@ -50,9 +50,9 @@ impl<const N: usize> Route<'_, N> {
     fn row_cost(&self, len: f32, each: f32) -> f32 {
         let size = self.problem.folded().size();
         let lanes = self.tier.fitting((len as usize).saturating_mul(size)).lanes(size);
-        // Scalar loops put a longer axis innermost.
+        // Scalar loops put a longer axis innermost. They count their taps, and an argmax branches on each.
         if lanes == 1 {
-            len * (each + 2.0)
+            len * (each * if self.problem.statistic == Statistic::ArgMax { 4.0 } else { 1.5 } + 1.0)
         } else {
             (len as usize).div_ceil(lanes) as f32 * each + ROW
         }
@@ -79,10 +79,16 @@ impl<const N: usize> Route<'_, N> {
         let each = taps * self.tap_cost() + VECTOR;
         let interior = len * windows.interior().len() as f32 / windows.outputs as f32;
         let borders = (len - interior) * self.row_cost(chunk, each);
+        // Rows that have no borders and skip no source lie end to end, and a short one runs over into the next.
+        let overruns = interior == len
+            && self.overrun_lanes((len * chunk) as usize).is_some()
+            && windows.field(0..windows.outputs).end == windows.sources;
+        let row =
+            |len: f32, each: f32| if overruns { each + 2.0 } else { self.row_cost(len, each) };
         let plain = match windows.spacing {
-            Spacing::Stride(1) => self.row_cost(interior * chunk, each) + borders,
+            Spacing::Stride(1) => row(interior * chunk, each) + borders,
             Spacing::Stride(2) if are_neighbours && has(Loop::Unzipped(1, 0)) => {
-                self.row_cost(interior, each + 2.0 * taps) + borders
+                row(interior, each + 2.0 * taps) + borders
             }
             Spacing::Fraction(2) if are_neighbours && has(Loop::Zipped) => {
                 self.row_cost(interior / 2.0, 2.0 * each + 6.0) + borders

@@ -158,9 +158,11 @@ pub unsafe fn round_wide<S: Simd, O: Lane>(_: S, ptrs: [Ptr; 3], loops: &Loops) 
     loops.grid.for_each_element(ptrs, |[to, from, table]| {
         // SAFETY: the caller lends this element of each operand.
         let (sum, divisor): (i128, i128) = unsafe { (from.read(), table.read()) };
-        let (magnitude, divisor) = (sum.unsigned_abs(), divisor as u64);
+        // No branch depends on the sign, which the CPU could not foresee.
+        let (sign, divisor) = (sum >> 127, divisor as u64);
+        let magnitude = ((sum ^ sign) - sign) as u128;
         let whole = match u64::try_from(magnitude) {
-            Ok(magnitude) if divisor.is_power_of_two() => magnitude >> divisor.ilog2(),
+            _ if divisor.is_power_of_two() => (magnitude >> divisor.trailing_zeros()) as u64,
             Ok(magnitude) => magnitude / divisor,
             Err(_) => (magnitude / u128::from(divisor)) as u64,
         };
@@ -169,10 +171,10 @@ pub unsafe fn round_wide<S: Simd, O: Lane>(_: S, ptrs: [Ptr; 3], loops: &Loops) 
             Rounding::HalfAway => 2 * rest >= divisor,
             Rounding::HalfEven => 2 * rest + whole % 2 > divisor,
             Rounding::TowardZero => false,
-            Rounding::Down => sum < 0 && rest > 0,
+            Rounding::Down => (sum < 0) & (rest > 0),
         };
         let mean = i128::from(whole + u64::from(grows));
         // SAFETY: as for the reads.
-        unsafe { to.write(O::from_word(if sum < 0 { -mean } else { mean })) };
+        unsafe { to.write(O::from_word((mean ^ sign) - sign)) };
     });
 }

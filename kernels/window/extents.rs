@@ -5,7 +5,7 @@ use super::cost::Estimate;
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::MOST_STACK_BYTES;
-use crate::kernels::loops::cache_bytes;
+use crate::kernels::loops::{cache_bytes, inner_extents};
 
 /// How many buffers of a like size a long window's passes may hold at once.
 const BUFFERS: usize = 5;
@@ -34,7 +34,15 @@ impl<const N: usize> Route<'_, N> {
     }
 
     pub fn fit(&self, whole: [usize; N], room: usize, in_order: bool) -> ([usize; N], Estimate) {
-        let held = self.shrink(whole, room, in_order);
+        let (mut held, first) = (self.shrink(whole, room, in_order), self.passes[0]);
+        // A copy of a long halo is best one vector wide, which halving the cheapest axis may miss.
+        if first.slides && !(in_order || self.reads_in_place() || room > MOST_STACK_BYTES) {
+            let (mut narrow, lanes) = (whole, self.tier.lanes(self.problem.folded().size()));
+            narrow[first.axis + 1..]
+                .copy_from_slice(&inner_extents(&whole[first.axis + 1..], lanes));
+            let narrow = self.shrink(narrow, room, false);
+            held = if narrow.1.work < held.1.work { narrow } else { held };
+        }
         let fits = held.1.bytes <= room as f32;
         if fits && !(self.has_large_halo && room <= MOST_STACK_BYTES) {
             return held;
@@ -73,12 +81,13 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// Halves the axis that costs least, until the box suits the caches or more halving would cost too much.
+    #[inline(never)]
     fn shrink(&self, whole: [usize; N], room: usize, in_order: bool) -> ([usize; N], Estimate) {
         let (mut extents, mut now) = (whole, self.estimate(whole, room, f32::MAX));
         let pooled = &self.problem.pooled;
-        // The buffers leave half of L1 to the tensors, and the calls for borders find the field in L2.
+        // The buffers leave a quarter of L1 to the tensors, and the calls for borders find the field in L2.
         let (box_bytes, field_bytes) =
-            ((cache_bytes(1) / 2).min(room) as f32, (cache_bytes(2) / 4) as f32);
+            ((cache_bytes(1) / 4 * 3).min(room) as f32, (cache_bytes(2) / 2) as f32);
         while now.bytes > box_bytes || now.field_bytes > field_bytes {
             let mut best: Option<([usize; N], Estimate)> = None;
             for axis in (0..N).filter(|&axis| extents[axis] > 1) {

@@ -29,6 +29,9 @@ pub struct StrayIndex {
 /// One for each bit in the numbers of taps, of which a window has less than 2^64.
 const MOST_JUMPS: usize = 64 + 4;
 
+/// The jumps that stay in registers. A search has at least so many, of which the last may go nowhere.
+const HELD_JUMPS: usize = 4;
+
 /// What some taps along one axis count for, in the saved numbering and in the other.
 type Jump = [i64; 2];
 
@@ -46,7 +49,7 @@ pub struct Search {
 ///
 /// # Safety
 /// The grid must be valid for the indices, and for the results if there are any. On a vector tier,
-/// their rows must be contiguous and hold a vector.
+/// their rows must be contiguous and hold a vector, and the jumps add up to less than 2^32.
 #[inline(always)]
 pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], search: &Search) {
     let (columns, lanes) = (search.grid.axes[2], S::lanes::<i64>());
@@ -62,7 +65,8 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
         |lane| other.wrapping_mul(lane as i64),
     );
     let (zero, none) = (Vector::splat(simd, 0i64), Vector::splat(simd, -1i64));
-    let (jumps, is_empty, mut strays) = (&search.jumps[..], i64::from(search.is_empty), zero);
+    let (is_empty, mut strays) = (i64::from(search.is_empty), zero);
+    let Some((long, &short)) = search.jumps.split_last_chunk::<HELD_JUMPS>() else { return };
     search.grid.for_each_row(
         ptrs,
         #[inline(always)]
@@ -73,14 +77,15 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
                 let indices = unsafe { Vector::<S, i64>::load(simd, from) };
                 prefetch(from.offset(32 * WIDEST as isize));
                 let (mut rest, mut found) = (indices - saved - first.position() as i64, other);
-                for &[jump, other_jump] in jumps {
-                    let is_short = zero.exceeds(rest - jump);
-                    rest = is_short.select(rest, rest - jump);
-                    found = is_short.select(found, found + other_jump);
+                for &jump in long {
+                    take_jump(&mut rest, &mut found, jump);
                     keep_rolled();
                 }
+                for jump in short {
+                    take_jump(&mut rest, &mut found, jump);
+                }
                 let is_none = indices.equals(none);
-                strays = strays | is_none.select(zero, rest | is_empty);
+                strays = strays | (rest | is_empty).without(is_none);
                 if TRANSLATES {
                     let found = found + other_first.position() as i64;
                     // SAFETY: the caller lends these lanes of the results.
@@ -92,6 +97,18 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
     search
         .has_stray
         .set(search.has_stray.get() || zero.exceeds(strays | -strays).first().is_some());
+}
+
+/// Takes a jump in the lanes that have that far to go. In the others, subtracting wraps around to a greater number.
+#[inline(always)]
+fn take_jump<S: Simd>(rest: &mut Vector<S, i64>, found: &mut Vector<S, i64>, [jump, other]: Jump) {
+    let (before, jump) = (*rest, Vector::splat(rest.simd, jump));
+    // Few tiers have a minimum of 64 bits. No jump changes a high half, which is stray unless it is zero.
+    *rest = match S::BYTES {
+        0 => before.cast::<u64>().min((before - jump).cast()).cast(),
+        _ => before.cast::<u32>().min(before.cast() - jump.cast::<u32>()).cast(),
+    };
+    *found = *found + Vector::splat(rest.simd, other).without(rest.equals(before));
 }
 
 /// Each axis's jumps cover half of its taps, and then half of the rest.
@@ -106,6 +123,7 @@ fn jumps(piece: &[Run], numberings: [&[isize]; 2]) -> SmallVec<[Jump; MOST_JUMPS
             rest /= 2;
         }
     }
+    jumps.resize(jumps.len().max(HELD_JUMPS), [0; 2]);
     jumps
 }
 
@@ -158,17 +176,14 @@ pub unsafe fn search<const N: usize>(
             .for_each(|(axis, own)| axis.strides[1] = own.strides[0]);
         nest.merge();
         let Axis { len, strides: [from, to, ..] } = nest.innermost();
-        let tier = if from == 8 && to <= 8 { tier.fitting(8 * len) } else { DetectedTier::SCALAR };
+        let jumps = jumps(piece, [&saved, &other]);
+        let is_narrow = jumps.iter().map(|jump| jump[0]).sum::<i64>() <= u32::MAX.into();
+        let tier = tier.fitting(if from == 8 && to <= 8 && is_narrow { 8 * len } else { 0 });
         let (columns, rows) = (nest.pop(), nest.pop());
         let grid = Grid::new([nest.pop(), rows, columns]);
         let (entry, search) = (
             entries::locate(tier, translation.is_some()),
-            Search {
-                grid,
-                jumps: jumps(piece, [&saved, &other]),
-                is_empty: is_constant(piece),
-                has_stray: Cell::new(false),
-            },
+            Search { grid, jumps, is_empty: is_constant(piece), has_stray: Cell::new(false) },
         );
         // SAFETY: the piece is a part of the region, and the tier suits its rows.
         nest.for_each(ptrs, |ptrs| unsafe { entry(ptrs, &search) });

@@ -8,6 +8,8 @@
 //! 4. [`plan`] turns a box into a [`program`] of kernel calls, with long windows cut into short ones.
 //! 5. [`boxes`] runs that program on every box that is alike.
 //!
+//! Windows that are long on several axes take those steps for [one axis at a time](in_place).
+//!
 //! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
 //! [`scatter`]. Windows and strides fix the order of each sum, so boxes, tiers, threads and scratch
 //! memory change no bit.
@@ -23,6 +25,7 @@ mod entries;
 mod extents;
 mod finish;
 mod fold;
+mod in_place;
 mod lane_type;
 mod locate;
 mod loops;
@@ -203,6 +206,11 @@ impl<const N: usize> Engine for Axes<N> {
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex> {
         let problem = &mut Problem::<N>::new(pooling, operands);
+        if let Some(leading) = problem.leading_axis() {
+            // SAFETY: the problem names just the elements of the operands, which the caller lends.
+            unsafe { in_place::pool_by_axes(problem, leading, machine, scratch) };
+            return Ok(());
+        }
         let scratch = Scratch::new(scratch, stack_bytes(problem));
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
@@ -223,9 +231,15 @@ impl<const N: usize> Engine for Axes<N> {
         describes: bool,
     ) -> Survey {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        match pooling.kind {
-            Kind::MaxGradient => scatter::survey(problem, tier, describes),
-            _ => boxes::survey(problem, tier, describes),
+        if pooling.kind == Kind::MaxGradient {
+            return scatter::survey(problem, tier, describes);
         }
+        let Some(leading) = problem.leading_axis() else {
+            return boxes::survey(problem, tier, describes);
+        };
+        let mut survey = boxes::survey(&mut problem.only(leading), tier, describes);
+        survey.scratch_bytes = survey.scratch_bytes.max(in_place::USEFUL_BYTES);
+        survey.route += if describes { ", then each other axis in the output" } else { "" };
+        survey
     }
 }

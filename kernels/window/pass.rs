@@ -259,14 +259,15 @@ impl<const N: usize> Leaf<'_, '_, N> {
         let lanes = self.route.tier.lanes(self.folding.lanes.size());
         let len = chunk.min(row.len);
         let fills_vectors = len >= CHAINS * lanes || (len > 0 && len.is_multiple_of(lanes));
-        (fills_vectors && row.len.is_multiple_of(len) && row.strides[..2] == sizes).then_some(())?;
+        (fills_vectors && row.len.is_multiple_of(len) && row.strides == [sizes[0], sizes[1], 0])
+            .then_some(())?;
         // Windows whose chunks lie end to end have been merged with them.
         let mut groups = nest.clone();
         groups.pop();
         groups.push(row.len / len, row.strides.map(|stride| stride * len as isize));
         groups.push(len, row.strides);
         let is_windows =
-            |axis: &Axis<3>| axis.strides[1] == inner.strides[0] && axis.len >= NEIGHBOURS;
+            |axis: &Axis<3>| axis.strides[1..] == inner.strides && axis.len >= NEIGHBOURS;
         let axis = groups.axes.iter().position(is_windows)?;
         let Axis { len, strides } = groups.axes[axis];
         let rest = len % NEIGHBOURS;
@@ -283,21 +284,31 @@ impl<const N: usize> Leaf<'_, '_, N> {
         Some(rest)
     }
 
-    /// Folds chunks that leave a vector part empty, such as a pixel's three channels, with a whole one
+    /// Folds chunks that leave a vector part empty, such as a pixel's three channels or a short row, with a whole one
     /// each. It runs over into the next chunks, which are written later. The last few stay in `nest`.
     fn call_overrunning(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<()> {
-        let (&[.., rows, chunk], taps) = (&nest.axes[..], loops.taps[1]) else { return None };
-        let lanes = self.route.overrun_lanes(chunk.len)?;
+        let &[.., rows, chunk] = &nest.axes[..] else { return None };
+        let lanes = self.route.overrun_lanes(chunk.len).filter(|_| !self.is_along)?;
         // Each source up to the last window's is some window's tap, so it may be read.
+        let [outer, inner] = loops.taps.map(|taps| (taps.strides[0], taps.len));
+        let mut steps = [(chunk.strides[1], chunk.len), inner, outer];
+        // A stride of 2 leaves gaps between the windows, which their taps fill.
+        if steps[1].0 < steps[0].0 {
+            steps.swap(0, 1);
+        }
+        let covered = steps.into_iter().try_fold(
+            self.folding.source.size() as isize,
+            |covered, (stride, len)| match len {
+                1 => Some(covered),
+                _ => (len > 0 && (0..=covered).contains(&stride))
+                    .then(|| covered + stride * (len - 1) as isize),
+            },
+        )?;
         let has_no_gaps = rows.strides[0] == chunk.reach(0)
-            && taps.strides[0] == chunk.reach(1)
-            && (chunk.reach(1)..=taps.reach(0)).contains(&rows.strides[1]);
+            && (chunk.reach(1)..=covered).contains(&rows.strides[1]);
         let (columns, axis) = (Axis { len: lanes, ..chunk }, nest.axes.len() - 2);
         let early = rows.len.saturating_sub((lanes - 1) / chunk.len);
-        (has_no_gaps
-            && early > 1
-            && loops.taps[0].len > 0
-            && self.folding.statistic != Statistic::WeightedSum)
+        (has_no_gaps && early > 1 && self.folding.statistic != Statistic::WeightedSum)
             .then_some(())?;
         let kernel = self.folding.across(self.route.tier, columns, loops)?;
         let mut wide = nest.narrowed(axis, 0..early);

@@ -12,6 +12,9 @@ use crate::kernels::loops::Strided;
 use crate::kernels::movement::converts;
 use crate::kernels::simd::Ptr;
 
+/// The sources of one window, from which halos keep a box out of L1.
+const LARGE_HALO: i64 = 1024;
+
 /// What becomes of the folds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -37,6 +40,8 @@ pub struct Problem<'a, const N: usize> {
     pub lanes: LaneType,
     pub ending: Ending,
     pub adds: bool,
+    /// The passes of the same pooling that are [other problems](super::in_place).
+    pub passes_elsewhere: usize,
     pub source: Block<N>,
     /// The sources' numbers, as addresses that count elements.
     pub numbers: Block<N>,
@@ -96,6 +101,7 @@ impl<'a, const N: usize> Problem<'a, N> {
             lanes: pooling.variant.lanes[0],
             ending: Ending::Output,
             adds: operands.adds,
+            passes_elsewhere: 0,
             source: block(Base::Source, &operands.source),
             numbers: Block {
                 first: Address { base: Base::Numbers, offset: 0 },
@@ -136,6 +142,14 @@ impl<'a, const N: usize> Problem<'a, N> {
         self.axes.map(|axis| axis.outputs)
     }
 
+    #[inline(never)]
+    pub fn has_large_halo(&self) -> bool {
+        let spans = self.axes.iter().map(|axis| axis.span().min(axis.sources));
+        spans.fold(1, i64::saturating_mul) > LARGE_HALO
+            && self.axes[self.pooled.clone()].iter().any(|axis| axis.outputs > 1)
+    }
+
+    #[inline(never)]
     pub fn greatest_divisor(&self) -> u64 {
         self.counted.iter().map(|axis| axis.most_taps().max(1) as u64).product()
     }

@@ -148,6 +148,10 @@ pub struct Program<'a> {
     /// The least that its start has been.
     deepest: usize,
     is_recording: bool,
+    /// Whether calls that have no room are dropped, and not run.
+    pub is_trial: bool,
+    /// How many calls have been added since it was cleared.
+    pub calls: usize,
     /// The buffers in use, in order.
     buffers: SmallVec<[Buffer; MOST_BUFFERS]>,
     taken: usize,
@@ -179,6 +183,8 @@ impl<'a> Program<'a> {
             script: end..end,
             deepest: end,
             is_recording: true,
+            is_trial: false,
+            calls: 0,
             buffers,
             taken: 0,
             used: 0,
@@ -187,6 +193,7 @@ impl<'a> Program<'a> {
 
     pub fn clear(&mut self) {
         self.buffers.clear();
+        self.calls = 0;
         (self.is_recording, self.used, self.script.start) = (true, 0, self.script.end);
     }
 
@@ -238,13 +245,16 @@ impl<'a> Program<'a> {
     }
 
     fn stop_recording(&mut self) {
-        self.run();
+        if !self.is_trial {
+            self.run();
+        }
         (self.is_recording, self.script.start) = (false, self.script.end);
     }
 
     /// Adds a call to the script with `table_bytes` after it, or else runs it.
     #[inline(always)]
     fn record(&mut self, call: Call, table_bytes: usize) {
+        self.calls += 1;
         if self.is_recording && self.script.start - self.used < size_of::<Call>() + table_bytes {
             self.stop_recording();
         }
@@ -253,7 +263,7 @@ impl<'a> Program<'a> {
             unsafe { self.arena(self.script.start - size_of::<Call>()).write(call) };
             self.script.start -= size_of::<Call>() + table_bytes;
             self.deepest = self.deepest.min(self.script.start);
-        } else {
+        } else if !self.is_trial {
             self.execute(&call);
         }
     }

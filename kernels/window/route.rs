@@ -9,7 +9,7 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::along::{LOGICAL_BYTES, LONGEST_CHAIN};
-use super::cost::{VECTOR, volume};
+use super::cost::VECTOR;
 use super::divisor::is_reciprocal_exact;
 use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
@@ -21,9 +21,6 @@ use super::scan::GROUP;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
 use crate::kernels::simd::{DetectedTier, SECTION};
-
-/// The sources of one window, from which halos keep a box out of L1.
-const LARGE_HALO: f32 = 1024.0;
 
 /// The taps of a sliding window's smallest part. Folding more takes as long as another pass.
 pub const SLIDING_LEAF: i64 = 9;
@@ -115,9 +112,7 @@ impl<'a, const N: usize> Route<'a, N> {
             divisor: 1,
             tables: 0,
             may_weigh: false,
-            has_large_halo: volume(&problem.axes.map(|axis| axis.span().min(axis.sources) as f32))
-                > LARGE_HALO
-                && problem.outputs()[problem.pooled.clone()].iter().any(|&len| len > 1),
+            has_large_halo: problem.has_large_halo(),
             stages_source: !conforms(&problem.source, sources),
             output_conforms: conforms(&problem.output, problem.outputs()),
         };
@@ -134,7 +129,7 @@ impl<'a, const N: usize> Route<'a, N> {
         let mut moving: SmallVec<[usize; 4]> =
             pooled.clone().filter(|&axis| !axes[axis].is_plain()).collect();
         let (chain, grows) = (
-            CHAIN / moving.len().max(1) as i64,
+            CHAIN / (moving.len() + self.problem.passes_elsewhere).max(1) as i64,
             self.problem.is_backward() && axes.iter().any(|axis| axis.pace() < 1.0),
         );
         let divides_first = self.problem.is_backward()

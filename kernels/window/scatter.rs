@@ -351,6 +351,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
                 // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
                 unsafe { Runner::new(route, machine, scatter.windows(), rest, room) }
             });
+            runner.iter_mut().for_each(|runner| runner.try_extents(scatter.windows()));
             // A slab of whole boxes needs no second program for the rest.
             let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);
             let cut = |(axis, len): (usize, usize)| match axis < merged.pooled.start

@@ -9,6 +9,7 @@ use super::problem::Problem;
 use crate::kernels::loops::with_stack;
 use crate::kernels::simd::{Ptr, WIDEST};
 
+pub const LEAST_STACK_BYTES: usize = 24 << 10;
 pub const MOST_STACK_BYTES: usize = 48 << 10;
 
 /// No task asks for more scratch than this. Windows that need more share only their shorter parts.
@@ -16,6 +17,7 @@ pub const MOST_SCRATCH_BYTES: usize = 64 << 20;
 
 /// What the frames leave of 96 KiB, by their measured sizes in KiB. The planner recurses for each pass,
 /// and for each level of parts.
+#[inline(never)]
 pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
     let drivers = if problem.pooling.kind == Kind::MaxGradient { 45 } else { 36 };
     let drivers = drivers + if problem.pooling.is_tile { 11 } else { 0 };
@@ -24,7 +26,7 @@ pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
     // Even if no axis moves, there is a pass.
     let frames = levels.map(|levels| 5 + levels + 2 * levels.min(2)).sum::<u32>().max(5);
     (((96u32.saturating_sub(drivers + frames) / 8 * 8) as usize) << 10)
-        .clamp(24 << 10, MOST_STACK_BYTES)
+        .clamp(LEAST_STACK_BYTES, MOST_STACK_BYTES)
 }
 
 /// Memory that the caller lends, which the tasks take turns with.

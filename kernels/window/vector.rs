@@ -13,7 +13,7 @@ use super::fold::{Fold, Mean};
 use super::scan::Scan;
 use crate::kernels::loops::{Axis, Grid};
 use crate::kernels::simd::{
-    Element, Float, Lane, Ptr, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
+    Element, Float, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
     prefetch_target,
 };
 
@@ -174,7 +174,7 @@ pub unsafe fn fold_across<
             if is_empty {
                 return empty.store(to);
             }
-            if const { S::BYTES > 0 } {
+            if const { S::BYTES > SECTION } {
                 prefetch_target(to);
             }
             let total = fold_taps::<S, F, W, INNER>(
@@ -206,12 +206,12 @@ unsafe fn fold_column<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usiz
 }
 
 /// As [`fold_across`], for [`NEIGHBOURS`] windows of 3 by 3 taps that start an inner tap apart. They share
-/// the folds of their columns.
+/// the folds of their columns. If it `WEIGHS`, it is [`fold_weighted`] with broadcast weights.
 ///
 /// # Safety
 /// As [`fold_across`], on a vector tier, for each of those windows. Their outputs are `pitch` apart.
 #[inline(always)]
-pub unsafe fn fold_neighbours<S: Simd, F: Fold<W>, T: Element, W: Lane>(
+pub unsafe fn fold_neighbours<S: Simd, F: Fold<W>, T: Element, W: Lane, const WEIGHS: bool>(
     simd: S,
     ptrs: [Ptr; 3],
     loops: &Loops,
@@ -221,19 +221,27 @@ pub unsafe fn fold_neighbours<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     for_each_vector::<S, W>(
         &grid,
         ptrs,
-        (W::SIZE, T::SIZE, None),
+        (W::SIZE, T::SIZE, Some(0)),
         // SAFETY: the caller lends these lanes of each output, and the columns are those of their windows.
         #[inline(always)]
-        |[to, from, _]| unsafe {
+        |[to, from, weights]| unsafe {
             let mut columns = [factor; NEIGHBOURS + 2];
             for tap in 0..NEIGHBOURS + 2 {
-                columns[tap] =
-                    fold_column::<S, F, T, W, 3>(simd, from.step(tap, inner.strides[0]), outer);
+                columns[tap] = fold_taps::<S, F, W, 3>(
+                    3,
+                    #[inline(always)]
+                    |row| {
+                        let [from, weight] = outer.step(inner.step([from, weights], tap), row);
+                        let values = Vector::load_as::<T>(simd, from);
+                        if WEIGHS { values * weight.read::<W>() } else { values }
+                    },
+                );
             }
             for first in 0..NEIGHBOURS {
                 let total = F::three(columns[first], columns[first + 1], columns[first + 2]);
                 prefetch_target(to.step(first, pitch));
-                F::scale(total, factor, false).store(to.step(first, pitch));
+                let total = if WEIGHS { total } else { F::scale(total, factor, false) };
+                total.store(to.step(first, pitch));
             }
         },
     );

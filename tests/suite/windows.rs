@@ -175,6 +175,18 @@ fn long_means() {
     }
 }
 
+#[test]
+fn windows_that_are_long_on_several_axes_are_folded_in_an_output_that_has_room() {
+    let folds_in_output = |long: &Long, dtype| {
+        let (op, shapes): (AvgPool, _) = (long.op(), long.shapes());
+        let [x, y] = shapes.map(|shape| [oplane::Spec::new(dtype, shape).unwrap()]);
+        Context::new().plan(&op, &x, &y).unwrap().to_string().contains("in the output")
+    };
+    let found = LONG.each_ref().map(|long| folds_in_output(long, F32));
+    assert_eq!(found, [false, false, true, false, false, true, true, true]);
+    assert!(!folds_in_output(&LONG[2], F16) && !folds_in_output(&LONG[2], I32));
+}
+
 /// The widest keys, the most passes and the least arena, all at once.
 #[test]
 fn one_output_of_long_windows_on_four_axes_fits_the_stack() {

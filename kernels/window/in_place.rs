@@ -1,0 +1,133 @@
+//! Windows that are long on several axes, folded one axis at a time with the output between the passes.
+//!
+//! A box of such windows needs more sources than the caches or the stack hold. One axis needs only its own
+//! lines, so the cost follows the sum of the lengths with no scratch memory.
+
+use core::array::from_fn;
+use core::mem::MaybeUninit;
+use core::ops::ControlFlow;
+
+use super::Windows;
+use super::boxes::{Cuts, Region, Runner, pool};
+use super::fold::Statistic;
+use super::plan::copy_loop;
+use super::problem::Problem;
+use super::program::{Base, Block, dense_strides};
+use super::route::Route;
+use super::scratch::{LEAST_STACK_BYTES, Scratch, stack_bytes};
+use crate::kernels::loops::{Machine, Prepared, inner_extents};
+
+/// Scratch memory for a strip, its buffers, and the calls for the borders of long windows.
+pub const USEFUL_BYTES: usize = 128 << 10;
+
+impl<const N: usize> Problem<'_, N> {
+    fn moving_axes(&self) -> impl Iterator<Item = usize> {
+        self.pooled.clone().filter(|&axis| !self.axes[axis].is_plain())
+    }
+
+    /// The axis that is folded from the source, if the others can then be folded in place.
+    #[inline(never)]
+    pub fn leading_axis(&self) -> Option<usize> {
+        let holds_folds = self.output.ty == self.lanes
+            && (self.statistic == Statistic::Max || self.lanes.is_float())
+            && self.indices.is_none()
+            && self.gradient.is_none()
+            && !self.adds;
+        (holds_folds && self.has_large_halo() && self.moving_axes().count() > 1).then_some(())?;
+        let mut others = self.moving_axes().filter(|&axis| {
+            let Windows { outputs, sources, .. } = self.axes[axis];
+            outputs as i64 != sources || outputs > self.only(axis).strip_len()
+        });
+        let leading = others.next().or(self.moving_axes().next());
+        leading.filter(|_| others.next().is_none())
+    }
+
+    /// The pooling along one axis, where the others have their outputs' lengths.
+    #[inline(never)]
+    pub fn only(&self, axis: usize) -> Self {
+        let mut only = self.clone();
+        for other in self.moving_axes().filter(|&other| other != axis) {
+            only.axes[other] = Windows::plain(self.axes[other].outputs);
+            only.passes_elsewhere += 1;
+        }
+        for other in self.pooled.clone().filter(|&other| other != axis) {
+            only.counted[other] = only.axes[other];
+        }
+        only
+    }
+
+    /// The elements that the stack holds beside the least arena. A strip's strides have a part in the order of its sums,
+    /// so scratch memory makes it no longer.
+    fn strip_len(&self) -> usize {
+        (stack_bytes(self) - LEAST_STACK_BYTES) / self.lanes.size()
+    }
+}
+
+/// Computes all outputs, starting along the [leading](Problem::leading_axis) axis.
+///
+/// # Safety
+/// As [`pool`].
+#[inline(never)]
+pub unsafe fn pool_by_axes<const N: usize>(
+    problem: &Problem<'_, N>,
+    leading: usize,
+    machine: Machine<'_>,
+    scratch: &mut [MaybeUninit<u8>],
+) {
+    let only = &mut problem.only(leading);
+    // SAFETY: no other axis changes its length, so each step stays inside the tensors. The first writes every output.
+    unsafe {
+        pool(only, machine, &Scratch::new(scratch, stack_bytes(only)));
+        for axis in problem.moving_axes().filter(|&axis| axis != leading) {
+            *only = problem.only(axis);
+            pool_in_place(only, axis, machine, &Scratch::new(scratch, stack_bytes(only)));
+        }
+    }
+}
+
+/// Copies each strip of whole lines from the output to a buffer, and pools it from there.
+///
+/// # Safety
+/// The output must be initialised and writable, and hold the lanes' type. Only `axis` may move, and it must keep its
+/// length, which fits a strip.
+#[inline(never)]
+unsafe fn pool_in_place<const N: usize>(
+    problem: &mut Problem<'_, N>,
+    axis: usize,
+    machine: Machine<'_>,
+    scratch: &Scratch<'_>,
+) {
+    let (output, len, most) = (problem.output, problem.axes[axis].outputs, problem.strip_len());
+    let mut lines = Region::whole(problem.outputs());
+    lines.lens[axis] = 1;
+    let cuts: Cuts = inner_extents(&lines.lens, most / len).into_iter().enumerate().collect();
+    for &(other, len) in cuts.iter().filter(|cut| cut.0 != axis) {
+        (problem.axes[other], problem.counted[other]) = (Windows::plain(len), Windows::plain(len));
+    }
+    let largest = problem.outputs();
+    let strides = dense_strides(largest, 0, output.ty.size());
+    problem.source = Block { ty: output.ty, strides, ..problem.source };
+    let route = Route::new(problem, machine.tier, LEAST_STACK_BYTES);
+    let (slot_bytes, strip_bytes) = (scratch.slot_bytes(|| USEFUL_BYTES), most * output.ty.size());
+    machine.share_box(&lines.ranges(), &|machine, ranges| {
+        scratch.with_arena(slot_bytes, &mut |strip, bytes| {
+            let arena = strip.element::<u8>(strip_bytes);
+            // SAFETY: the arena starts where the strip ends, which is at a whole KiB.
+            let mut runner =
+                unsafe { Runner::new(&route, machine, largest, arena, bytes - strip_bytes) };
+            runner.try_extents(largest);
+            _ = Region::<N>::of(ranges).cut(&cuts, &mut |part| {
+                let lens = from_fn(|own| if own == axis { len } else { part.lens[own] });
+                let first = output.from(part.corner).first.at(&route.problem.bases);
+                runner.bases[Base::Source as usize] = strip;
+                runner.bases[Base::Output as usize] = first;
+                // SAFETY: each task has its own lines, and the strip has room for these.
+                unsafe {
+                    copy_loop(machine.tier, &route.problem.source, &output, lens)
+                        .run([strip, first]);
+                    runner.run(Region::whole(lens), &mut |_, _, _| ControlFlow::Continue(()))
+                }
+            });
+        });
+    });
+}
