@@ -221,7 +221,7 @@ impl ProgramKernels {
                     "({}, {}) => &{},",
                     dtype(pair.0),
                     dtype(pair.1),
-                    kernels.map(formula, pair)
+                    kernels.map(formula, formula.kernel(pair))
                 )
             });
             lookup(&(snake_case(formula.name) + "_kernel"), "(DType, DType)", "MapKernel", &arms)
@@ -254,17 +254,20 @@ impl ProgramKernels {
         format!("[{}]", entries.collect::<Vec<_>>().join(", "))
     }
 
-    fn map(&mut self, formula: Formula, pair: Pair) -> String {
-        let Map { output, inputs, lanes, variant, for_one_divisor, summed } = formula.kernel(pair);
+    fn map(&mut self, formula: Formula, map: Map) -> String {
+        let Map { output, inputs, lanes, variant, for_one_divisor, summed, of_bytes } = map;
         let name =
             format!("{}_{}_{output}", snake_case(formula.name), inputs.join("_")).to_uppercase();
         let divisor = for_one_divisor.map_or("None".into(), |faster| {
             format!("Some({})", self.entries(&[&faster, &variant]))
         });
         let summed = summed.map_or("None".into(), |fold| format!("Some(&{})", self.fold(fold)));
+        let of_bytes = of_bytes
+            .filter(|_| has_feature("integers"))
+            .map_or("None".into(), |map| format!("Some(&{})", self.map(formula, *map)));
         let text = format!(
             "static {name}: MapKernel = MapKernel {{ entries: {}, lane_bytes: {}, output: {}, inputs: &[{}],
-                for_one_divisor: {divisor}, summed: {summed}, is_costly: {} }};",
+                for_one_divisor: {divisor}, summed: {summed}, of_bytes: {of_bytes}, is_costly: {} }};",
             self.entries(&[&variant]),
             bits(lanes) / 8,
             dtype(output),
@@ -290,7 +293,7 @@ impl ProgramKernels {
             self.entries(&[&along]),
             self.entries(&[&across]),
             lines(inputs, |input| dtype(input) + ","),
-            self.map(formula, (totals, totals))
+            self.map(formula, formula.kernel((totals, totals)))
         );
         self.items.insert(name.clone(), text);
         name

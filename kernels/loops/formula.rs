@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use super::{Grid, Row, write_row};
 use crate::kernels::simd::{
-    Element, Lane, Ptr, Scalar, Simd, Vector, WIDEST, keep_rolled, prefetch_early,
+    Element, Lane, Ptr, Scalar, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch_early,
 };
 
 /// The most inputs of a formula.
@@ -108,7 +108,7 @@ impl<W: Lane> Input<W> {
         } else if match is_broadcast {
             Some(is_broadcast) => is_broadcast,
             // The compiler would make a loop for each answer.
-            None => Ptr::NULL.offset(self.stride).opaque() == Ptr::NULL,
+            None => opaque_count(self.stride as usize) == 0,
         } {
             if is_broadcast.is_none() {
                 // The other way would first fill its registers with the scalar.
@@ -206,7 +206,7 @@ impl<F: Formula<W>, W: Lane, A: Element, B: Element, C: Element, const KNOWN: Br
     #[inline(always)]
     fn ask_ahead(&self, index: usize, bytes: usize) {
         let [first, second] = self.ahead;
-        if first.1 != 0 {
+        if const { F::ARITY < AHEAD[0] && W::ID == <f32 as Element>::ID } {
             prefetch_lanes::<W>(first, index, bytes);
             if second.1 != 0 {
                 prefetch_lanes::<W>(second, index, bytes);

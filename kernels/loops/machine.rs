@@ -9,6 +9,9 @@ use crate::kernels::simd::{self, DetectedTier};
 /// A task's slice of an axis should span this much of each operand, or tasks would share cache lines.
 pub const LEAST_RUN_BYTES: usize = 512;
 
+/// A row this long gains more from stores that start at cache lines than one more vector or tile costs.
+pub const LEAST_ALIGNED_BYTES: usize = 8 * simd::WIDEST;
+
 /// How a kernel writes long rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stores {

@@ -23,7 +23,7 @@ pub use call::{KernelCall, KernelLoop, Prepared};
 pub use formula::SIDES;
 pub(super) use grid::{Grid, Row, write_row};
 pub use machine::Machine;
-pub(super) use machine::{LEAST_RUN_BYTES, Stores};
+pub(super) use machine::{LEAST_ALIGNED_BYTES, LEAST_RUN_BYTES, Stores};
 pub(super) use nest::for_each;
 pub use nest::{Axis, Nest, PerAxis};
 #[cfg(feature = "rayon")]

@@ -3,11 +3,13 @@
 use smallvec::SmallVec;
 
 use super::chunks::Chunks;
+use super::copy::vector::{self, Bordered, MOST_BORDERS};
 use super::copy::{chunk_kernel, copy};
+use super::entries;
 use super::shuffle::{RowCopy, Shuffle};
 use crate::kernels::DType;
 use crate::kernels::loops::{Arena, Axis, Demand, Grid, Machine, Nest};
-use crate::kernels::simd::{Ptr, prefetch_bytes};
+use crate::kernels::simd::{Ptr, WIDEST, prefetch_bytes};
 
 /// The most parts that are run together.
 pub const MAX_PARTS: usize = 27;
@@ -128,6 +130,7 @@ impl Batch {
                 0 => {}
                 1 => self.run_alone(machine, 0),
                 _ if self.shuffle(machine) => {}
+                _ if self.copy_bordered(machine).is_some() => {}
                 _ => self.take_turns(machine),
             }
         }
@@ -175,6 +178,44 @@ impl Batch {
             });
         }
         has_run
+    }
+
+    /// Runs parts of one target, if all but one long chunk are a few short ones of one length and source.
+    ///
+    /// # Safety
+    /// As [`assemble`].
+    #[inline(never)]
+    unsafe fn copy_bordered(&self, machine: Machine<'_>) -> Option<()> {
+        let entry = entries::find_copy_bordered(machine.tier, ())?;
+        let long = self.copies.iter().position(|copy| copy.chunk >= WIDEST && copy.count() == 1)?;
+        let short = usize::from(long == 0);
+        let (interior, first) = (&self.copies[long], &self.copies[short]);
+        // Rows that start inside a word are faster through the kernel that aligns its stores.
+        (first.chunk.is_multiple_of(4) && first.chunk <= vector::SHORT_CHUNK_BYTES).then_some(())?;
+        let mut borders = SmallVec::new();
+        for (_, border) in self.copies.iter().enumerate().filter(|&(part, _)| part != long) {
+            let fits = border.tensors == [interior.tensors[0], first.tensors[1]]
+                && border.chunk == first.chunk
+                && border.count() <= MOST_BORDERS - borders.len();
+            fits.then_some(())?;
+            border.for_each_chunk(|[to, from]| borders.push([to - interior.origin[0], from]));
+        }
+        let [planes, rows] = [0, 1].map(|axis| {
+            let Axis { len, strides: [to, from] } = interior.rows[axis];
+            Axis { len, strides: [to, from, first.rows[axis].strides[1]] }
+        });
+        let (chunk, stores) = (interior.chunk, machine.cached().stores());
+        let rows = Bordered {
+            grid: Grid { axes: [planes, rows, Axis::UNIT], chunk, stores },
+            borders,
+            border_bytes: first.chunk,
+        };
+        self.for_each_step(&mut |ptrs| {
+            let [to, from] = Axis { len: 1, strides: interior.origin }.step(ptrs(long), 1);
+            // SAFETY: parts that name one tensor have one pointer and one stride for it, so these are the parts' chunks.
+            unsafe { entry([to, from, ptrs(short)[1]], &rows) };
+        });
+        Some(())
     }
 
     /// # Safety

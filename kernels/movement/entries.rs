@@ -6,6 +6,7 @@
 use half::{bf16, f16};
 
 use super::convert;
+use super::copy::vector::Bordered;
 use super::shuffle::vector::Lookups;
 use super::transpose::vector::Block;
 use crate::kernels::DType;

@@ -183,9 +183,7 @@ unsafe fn copy_slices([to, from]: [Ptr; 2], offsets: &[[isize; 2]], inner: &Nest
     /// The hardware cannot foresee where a slice starts.
     const AHEAD: usize = 2;
     // SAFETY: the caller lends each chunk.
-    let copy = |[to, from]: [Ptr; 2]| unsafe {
-        to.cast::<u8>().copy_from_nonoverlapping(from.cast(), chunk)
-    };
+    let copy = |[to, from]: [Ptr; 2]| unsafe { to.copy_from(from, chunk) };
     let axes = &inner.axes[..];
     if chunk <= 8 && axes.is_empty() {
         return offsets

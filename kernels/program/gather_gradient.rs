@@ -1,7 +1,7 @@
 //! Summing a gather's gradient.
 //!
 //! The indices are sorted by the slice that they name. Each slice of the table is then one sum, which is rounded once
-//! and whose order no thread changes.
+//! and whose order no thread changes. Slices with no rows to speak of are instead added where they fall, in `f64`.
 
 use core::slice;
 
@@ -19,9 +19,15 @@ const COLUMNS: usize = 128;
 /// The most children of a node in a long sum's tree.
 const CHILDREN: usize = 16;
 
-/// The words of scratch memory for a table's axis of `len`, and `count` indices.
-pub fn gather_gradient_words(len: usize, count: usize) -> usize {
-    len.saturating_add(count).saturating_add(2)
+/// A shorter row of a slice does not repay sorting the indices.
+const LEAST_SORTED_COLUMNS: usize = 8;
+
+/// Fewer places and indices together do not repay a loop over them.
+const LEAST_SCATTERED: usize = 64;
+
+/// The scratch memory for a table's axis of `len`, and `count` indices.
+pub fn gather_gradient_bytes(len: usize, count: usize) -> usize {
+    len.saturating_add(count).saturating_add(2).saturating_mul(size_of::<f64>())
 }
 
 impl Gathering<'_> {
@@ -30,9 +36,32 @@ impl Gathering<'_> {
     ///
     /// # Safety
     /// The tensors must be valid. The table must not be empty, be apart from the others, and be initialised if it is added
-    /// to. `scratch` must be aligned and initialised, and hold [`gather_gradient_words`].
+    /// to. `scratch` must be aligned and initialised, and hold [`gather_gradient_bytes`].
     pub unsafe fn backward(&self, machine: Machine<'_>, scratch: Ptr, adds: bool) {
         let (len, count) = (self.table_shape[self.axis], self.count());
+        let (mut outer, stride) = (self.slice(), self.table.strides[self.axis]);
+        outer.follow(1);
+        let columns = outer.innermost();
+        let has_rows = columns.strides[1].unsigned_abs() < stride.unsigned_abs();
+        let is_sorted = if has_rows {
+            columns.len >= LEAST_SORTED_COLUMNS
+        } else {
+            len + count < LEAST_SCATTERED
+        };
+        if self.table.dtype != DType::F64 && !is_sorted {
+            let scatter = match self.table.dtype {
+                DType::F16 => Self::scatter::<f16>,
+                DType::BF16 => Self::scatter::<bf16>,
+                _ => Self::scatter::<f32>,
+            };
+            // SAFETY: the scratch memory has an `f64` for each place, and each step is one element of every slice.
+            return unsafe {
+                let sums = slice::from_raw_parts_mut(scratch.cast(), len);
+                outer.for_each([self.picked.ptr, self.table.ptr], |ptrs| {
+                    scatter(self, ptrs, sums, adds)
+                })
+            };
+        }
         // SAFETY: the two lists are the scratch memory, and the range is all of the indices.
         let (starts, members) = unsafe {
             let starts = slice::from_raw_parts_mut(scratch.cast::<usize>(), len + 2);
@@ -49,9 +78,7 @@ impl Gathering<'_> {
             });
             (&*starts, &*members)
         };
-        let mut outer = self.slice();
-        outer.follow(1);
-        let (columns, stride) = (outer.pop(), self.table.strides[self.axis]);
+        outer.pop();
         let sum = match self.table.dtype {
             DType::F16 => sum_slice::<f16, f32>,
             DType::BF16 => sum_slice::<bf16, f32>,
@@ -59,11 +86,7 @@ impl Gathering<'_> {
             _ => sum_slice::<f64, f64>,
         };
         // If the slices lie side by side, a few columns of all of them stay in the cache.
-        let at_once = if columns.strides[1].unsigned_abs() < stride.unsigned_abs() {
-            columns.len
-        } else {
-            COLUMNS / 8
-        };
+        let at_once = if has_rows { columns.len } else { COLUMNS / 8 };
         machine.share(len, &|_, places| {
             outer.for_each([self.picked.ptr, self.table.ptr], |ptrs| {
                 for first in (0..columns.len).step_by(at_once) {
@@ -85,6 +108,26 @@ impl Gathering<'_> {
                 }
             });
         });
+    }
+
+    /// Sums one element of every slice. In `f64`, no count of `f32`s needs a tree to stay within the bound for sums.
+    ///
+    /// # Safety
+    /// As [`Self::backward`], for the elements that start at these addresses. There must be a sum for each place.
+    unsafe fn scatter<T: Element>(&self, [picked, table]: [Ptr; 2], sums: &mut [f64], adds: bool) {
+        // SAFETY: each offset is that of an index, and each place one of the table's.
+        unsafe {
+            let load = |element: Ptr| Vector::<_, f32>::load_as::<T>(Scalar, element).lane(0);
+            sums.fill(0.0);
+            self.for_each_index(0..self.count(), |offset, place| {
+                sums[place] += f64::from(load(picked.offset(offset)))
+            });
+            for (place, &sum) in sums.iter().enumerate() {
+                let element = table.step(place, self.table.strides[self.axis]);
+                let sum = if adds { sum + f64::from(load(element)) } else { sum };
+                Vector::splat(Scalar, sum as f32).store_as::<T>(element);
+            }
+        }
     }
 }
 

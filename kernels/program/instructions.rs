@@ -241,6 +241,11 @@ impl Program {
         self.push(Opcode::Store(operand), &[value], dtype, true);
     }
 
+    /// Stores a row's value in each of its elements.
+    pub fn store_along_row(&mut self, operand: usize, value: Value) {
+        self.push(Opcode::Store(operand), &[value], value.dtype, false);
+    }
+
     /// Adds a float to an operand's value, and rounds once.
     pub fn accumulate(&mut self, operand: usize, dtype: DType, value: Value) {
         let source = self.instructions[value.index()];

@@ -27,6 +27,8 @@ pub struct MapKernel {
     pub(super) for_one_divisor: Option<Entries>,
     /// The fold that sums its results without storing them.
     pub(super) summed: Option<&'static FoldKernel>,
+    /// The same formula, with a first input of `u8`s, as images have.
+    pub(super) of_bytes: Option<&'static Self>,
     /// Whether it takes longer than moving its operands does.
     pub(super) is_costly: bool,
 }

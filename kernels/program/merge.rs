@@ -1,11 +1,12 @@
 //! Pairs of cheap formulas that one kernel computes with the same roundings, which saves a pass over each block.
 
 use super::formulas::{
-    Add, Affine, LessProduct, Mul, RectifiedAffine, RectifiedSum, Relu, ScaledDifference, Sub,
-    SumOfProducts,
+    Add, Affine, Div, LessProduct, LessQuotient, Mul, RectifiedAffine, RectifiedSum, Relu,
+    ScaledDifference, Sub, SumOfProducts,
 };
-use super::instructions::{Inputs, Instruction, Opcode, Program};
+use super::instructions::{Inputs, Instruction, Opcode, Program, Value};
 use super::{Lookup, MapKernel};
+use crate::kernels::DType;
 
 /// `outer`, of which one input is the result of `inner`.
 struct Pair {
@@ -19,7 +20,7 @@ struct Pair {
 }
 
 /// A pair's result may be the outer formula of a later one.
-const PAIRS: [Pair; 6] = [
+const PAIRS: [Pair; 7] = [
     Pair {
         inner: Mul::KERNEL,
         outer: Add::KERNEL,
@@ -39,6 +40,13 @@ const PAIRS: [Pair; 6] = [
         outer: Sub::KERNEL,
         sides: &[1],
         both: LessProduct::KERNEL,
+        order: &[2, 0, 1],
+    },
+    Pair {
+        inner: Div::KERNEL,
+        outer: Sub::KERNEL,
+        sides: &[1],
+        both: LessQuotient::KERNEL,
         order: &[2, 0, 1],
     },
     Pair {
@@ -87,12 +95,7 @@ impl Program {
                 }
                 let between = outer.inputs()[side];
                 let inner = self.instructions[between.index()];
-                let reads = self
-                    .instructions
-                    .iter()
-                    .flat_map(Instruction::inputs)
-                    .filter(|input| input.index() == between.index());
-                let is_lone = reads.count() == 1
+                let is_lone = self.reads_of(between) == 1
                     && (inner.is_per_row, inner.pass) == (outer.is_per_row, outer.pass);
                 if let Some(kernel) =
                     kernel_for(pair.both, &outer).filter(|_| is_lone && applies(pair.inner, &inner))
@@ -105,5 +108,26 @@ impl Program {
                 }
             }
         }
+        (0..self.len()).for_each(|index| _ = self.merge_conversion(index));
+    }
+
+    fn reads_of(&self, value: Value) -> usize {
+        let inputs = self.instructions.iter().flat_map(Instruction::inputs);
+        inputs.filter(|input| input.index() == value.index()).count()
+    }
+
+    /// Has a formula read the bytes that its first input is converted from, if it has such a kernel.
+    fn merge_conversion(&mut self, index: usize) -> Option<()> {
+        let outer = self.instructions[index];
+        let Opcode::Map(&MapKernel { of_bytes: Some(kernel), .. }) = outer.opcode else {
+            return None;
+        };
+        let mut inputs = Inputs::from_slice(outer.inputs());
+        let inner = self.instructions[inputs[0].index()];
+        let is_conversion = matches!(inner.opcode, Opcode::Convert) && !inner.is_per_row;
+        inputs[0] =
+            *inner.inputs().first().filter(|bytes| is_conversion && bytes.dtype == DType::U8)?;
+        self.instructions[index].replace(Opcode::Map(kernel), &inputs);
+        Some(())
     }
 }

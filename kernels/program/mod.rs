@@ -37,7 +37,7 @@ mod search;
 
 pub use accumulate::{add, copy_or_add, needs_program};
 use fold::FoldKernel;
-pub use gather_gradient::gather_gradient_words;
+pub use gather_gradient::gather_gradient_bytes;
 pub use instructions::{MAX_INSTRUCTIONS, OPERANDS, Program, Value};
 pub use map::{Lookup, MapKernel, sides};
 pub use schedule::Schedule;

@@ -80,6 +80,7 @@ macro_rules! for_each_step {
         $each! {
             LessProduct(x, first, second) for Floats in Float: x - first * second
         }
+        $each! { LessQuotient(x, dividend, divisor) for Floats in Float: x - dividend / divisor }
         $each! {
             Product(x, weight; scale) for Scaled in Float: x * scale * weight
         }

@@ -136,6 +136,12 @@ pub fn kernels() -> Vec<Kernel> {
                 chunks("true", "movement::copy::vector::copy_long_chunks", ALL),
             ],
         ),
+        kernel(
+            "copy_bordered",
+            (3, "Bordered"),
+            "()",
+            vec![chunks("()", "movement::copy::vector::copy_bordered", VECTORS)],
+        ),
         kernel("fill", (2, "Grid<2>"), "usize", WIDTHS.map(fill).into()),
         kernel("convert", (2, "Grid<2>"), "(DType, DType)", conversions()),
         kernel(

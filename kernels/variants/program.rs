@@ -112,6 +112,7 @@ pub struct Map {
     pub variant: Variant,
     pub for_one_divisor: Option<Variant>,
     pub summed: Option<Fold>,
+    pub of_bytes: Option<Box<Self>>,
 }
 
 fn unsigned(dtype: &'static str) -> &'static str {
@@ -175,7 +176,7 @@ impl Formula {
         };
         let [o, a, b, c] =
             [output, inputs[0], inputs[1.min(arity - 1)], inputs[arity - 1]].map(stored);
-        let map = |formula: &str, tiers| {
+        let map_from = |a, formula: &str, tiers| {
             variant(
                 String::new(),
                 "loops::formula::map",
@@ -184,6 +185,17 @@ impl Formula {
                 &[formula, lanes, o, a, b, c, "SIDES"],
             )
         };
+        let map = |formula: &str, tiers| map_from(a, formula, tiers);
+        let scales = matches!(name, "Sub" | "Mul" | "Div" | "Affine" | "ScaledDifference");
+        let of_bytes = (scales && work == "f32").then(|| Map {
+            variant: map_from("u8", &formula, WIDE),
+            inputs: [&["u8"], &inputs[1..]].concat(),
+            for_one_divisor: None,
+            summed: None,
+            of_bytes: None,
+            output,
+            lanes,
+        });
         let for_one_divisor = match dtypes {
             Division if is_integer => Some(variant(
                 String::new(),
@@ -203,6 +215,7 @@ impl Formula {
         Map {
             variant: map(&formula, tiers),
             for_one_divisor,
+            of_bytes: of_bytes.map(Box::new),
             summed: is_summed.then(|| fold("Sum", &formula, vec![work; arity], ("Add", "-0.0"))),
             output,
             inputs,
@@ -344,7 +357,11 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         ("reduce", &["MatchedShare", "RoundedQuotient"], &["f32", "f64"]),
         ("reduce", &["HighHalf"], &["i64", "u64"]),
         ("reduce", &["WideMean"], &["i64"]),
-        ("elementwise", &["RectifiedSum", "RectifiedAffine", "SumOfProducts"], &["f32"]),
+        (
+            "elementwise",
+            &["RectifiedSum", "RectifiedAffine", "SumOfProducts", "LessQuotient"],
+            &["f32"],
+        ),
         ("normalize", NORMALIZING, &["f32", "f64"]),
         ("normalize", &["Product"], &["f16", "bf16"]),
     ]

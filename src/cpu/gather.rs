@@ -4,7 +4,7 @@ use super::strided;
 use crate::error::Result;
 use crate::kernels::loops::Machine;
 use crate::kernels::movement::{Gathering, WildIndex};
-use crate::kernels::program::gather_gradient_words;
+use crate::kernels::program::gather_gradient_bytes;
 use crate::ops::{Gather, wild_index};
 use crate::work::{Builtin, Call, EachWork, Task, Work};
 
@@ -18,15 +18,11 @@ struct GatherWork {
 impl Builtin for Gather {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
         let (axis, table) = (self.axis(task.input_shape().len())?, task.outputs.get(0));
-        let words = match task.is_backward && !table.is_empty() {
-            true => gather_gradient_words(table.shape()[axis], task.inputs.get(2).len()),
+        let scratch_bytes = match task.is_backward && !table.is_empty() {
+            true => gather_gradient_bytes(table.shape()[axis], task.inputs.get(2).len()),
             false => 0,
         };
-        each(&GatherWork {
-            axis,
-            is_backward: task.is_backward,
-            scratch_bytes: words.saturating_mul(size_of::<usize>()),
-        })
+        each(&GatherWork { axis, is_backward: task.is_backward, scratch_bytes })
     }
 
     fn checks_values(&self, _: &Task<'_>) -> bool {

@@ -1,5 +1,6 @@
 //! The built-in backend: it lowers a validated call to [`Work`](crate::work::Work) for the kernels' engines.
 
+mod by_channel;
 mod elementwise;
 mod fused;
 mod gather;

@@ -3,7 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::program::{Builder, Fill, schedule};
-use super::rows::{RowFormula, Rows, Statistics};
+use super::rows::{RowFormula, Rows, STATISTICS, Statistics};
 use crate::error::Result;
 use crate::kernels::program::formulas::{
     Add, Affine, Deviation, Div, InverseRoot, LessProduct, MeanHigh, MeanLow, Mul, NormGradient,
@@ -14,7 +14,7 @@ use crate::ops::{GroupNorm, LayerNorm, RmsNorm, Scaling};
 use crate::work::{Builtin, Domain, EachWork, Fusable, Site, Task, Values};
 
 /// Its statistics are a scale, and then the mean in two parts if it is centred.
-struct Norm {
+pub(super) struct Norm {
     is_centred: bool,
     scaling: Scaling,
 }
@@ -57,8 +57,10 @@ impl Norm {
                 builder.write(&rows.output(output), gradient);
             }
         };
-        if of_x.or(of_weight).is_some() {
-            rows.fold(&rows.input(1), &along_rows, each)?;
+        match rows.channels {
+            _ if of_x.or(of_weight).is_none() => {}
+            Some(_) => self.backward_by_channel(rows, of_x, each)?,
+            None => rows.fold(&rows.input(1), &along_rows, each)?,
         }
         let summed_axes = |output: usize| rows.output(output).still_axes(&rows.shape);
         let mut pending: SmallVec<[usize; 2]> =
@@ -68,9 +70,8 @@ impl Norm {
                 for &output in pending.iter().filter(|&&output| summed_axes(output) == folded) {
                     let mut terms = builder.read(&rows.input(0));
                     if Some(output) == of_weight {
-                        let statistics: Statistics = (0..if self.is_centred { 3 } else { 1 })
-                            .map(|number| builder.read(&rows.statistic(number)))
-                            .collect();
+                        let count = if self.is_centred { STATISTICS } else { 1 };
+                        let statistics = rows.read_statistics(builder, count);
                         let x = builder.read(&rows.input(1));
                         let normal = Self::normalized(&site, builder, x, &statistics);
                         terms = builder.apply(Mul::KERNEL, site.work, &[terms, normal]);
@@ -85,7 +86,22 @@ impl Norm {
         Ok(())
     }
 
-    /// The inputs are the gradient, and then the forward ones.
+    /// The weighted gradient, the normalised row, and their product. The inputs are the gradient, and then the forward ones.
+    pub(super) fn gradient_terms(
+        &self,
+        site: &Site,
+        program: &mut Program,
+        inputs: &[Value],
+        statistics: &[Value],
+    ) -> [Value; 3] {
+        let mut grad = inputs[0];
+        if let Some(weight) = self.scaling.weight() {
+            grad = program.apply(Mul::KERNEL, site.work, &[grad, inputs[1 + weight]]);
+        }
+        let normal = Self::normalized(site, program, inputs[1], statistics);
+        [grad, normal, program.apply(Mul::KERNEL, site.work, &[grad, normal])]
+    }
+
     fn gradient_of_x(
         &self,
         site: &Site,
@@ -93,39 +109,67 @@ impl Norm {
         inputs: &[Value],
         statistics: &[Value],
     ) -> Value {
-        let (mut grad, work) = (inputs[0], site.work);
-        if let Some(weight) = self.scaling.weight() {
-            grad = program.apply(Mul::KERNEL, work, &[grad, inputs[1 + weight]]);
-        }
-        let normal = Self::normalized(site, program, inputs[1], statistics);
-        let count = program.constant(work, site.count as f64);
-        let mean_of = |program: &mut Program, terms: Value| {
-            let sum = program.sum(terms);
-            program.apply(Div::KERNEL, work, &[sum, count])
+        let [grad, normal, products] = self.gradient_terms(site, program, inputs, statistics);
+        let along = mean(site, program, products);
+        let constant = if self.is_centred {
+            mean(site, program, grad)
+        } else {
+            program.constant(site.work, 0.0)
         };
-        let products = program.apply(Mul::KERNEL, work, &[grad, normal]);
-        let along = mean_of(program, products);
-        let mean =
-            if self.is_centred { mean_of(program, grad) } else { program.constant(work, 0.0) };
-        let rest = program.apply(NormGradient::KERNEL, work, &[grad, normal, mean, along]);
-        program.apply(Mul::KERNEL, work, &[rest, statistics[0]])
+        scaled_rest(site, program, [grad, normal, constant, along], statistics[0])
     }
+
+    pub(super) fn inverse_root(
+        &self,
+        site: &Site,
+        program: &mut Program,
+        sum: Value,
+        low: Value,
+    ) -> Value {
+        let [count, epsilon] = [site.count as f64, self.scaling.epsilon]
+            .map(|value| program.constant(site.work, value));
+        program.apply(InverseRoot::KERNEL, site.work, &[sum, count, low, epsilon])
+    }
+}
+
+/// The sum of some terms, over the count of a row's elements.
+pub(super) fn mean(site: &Site, program: &mut Program, terms: Value) -> Value {
+    let (sum, count) = (program.sum(terms), program.constant(site.work, site.count as f64));
+    program.apply(Div::KERNEL, site.work, &[sum, count])
+}
+
+/// A row's mean and what rounding took from it, from its deviations from its `first` element.
+pub(super) fn mean_in_parts(
+    site: &Site,
+    program: &mut Program,
+    first: Value,
+    deviations: Value,
+) -> Statistics {
+    let (sum, count) = (program.sum(deviations), program.constant(site.work, site.count as f64));
+    let parts = [MeanHigh::KERNEL, MeanLow::KERNEL].into_iter();
+    parts.map(|part| program.apply(part, site.work, &[first, sum, count])).collect()
+}
+
+/// The gradient of `x`, from the inputs of [`NormGradient`].
+pub(super) fn scaled_rest(
+    site: &Site,
+    program: &mut Program,
+    inputs: [Value; 4],
+    scale: Value,
+) -> Value {
+    let rest = program.apply(NormGradient::KERNEL, site.work, &inputs);
+    program.apply(Mul::KERNEL, site.work, &[rest, scale])
 }
 
 impl RowFormula for Norm {
     fn statistics(&self, site: &Site, program: &mut Program, x: Value) -> Statistics {
         let work = site.work;
-        let [count, epsilon] =
-            [site.count as f64, self.scaling.epsilon].map(|value| program.constant(work, value));
         let mut statistics: Statistics = smallvec![];
         let sum = if self.is_centred {
             let x = program.convert(x, work);
             let first = program.first(x);
             let deviations = program.apply(Deviation::KERNEL, work, &[x, first]);
-            let sum = program.sum(deviations);
-            for part in [MeanHigh::KERNEL, MeanLow::KERNEL] {
-                statistics.push(program.apply(part, work, &[first, sum, count]));
-            }
+            statistics = mean_in_parts(site, program, first, deviations);
             let squares = program.apply(SquaredDeviation::KERNEL, work, &[x, statistics[0]]);
             program.sum(squares)
         } else {
@@ -133,7 +177,7 @@ impl RowFormula for Norm {
             program.sum_of_squares(x)
         };
         let low = statistics.get(1).copied().unwrap_or_else(|| program.constant(work, 0.0));
-        statistics.insert(0, program.apply(InverseRoot::KERNEL, work, &[sum, count, low, epsilon]));
+        statistics.insert(0, self.inverse_root(site, program, sum, low));
         statistics
     }
 
@@ -192,7 +236,11 @@ macro_rules! norms {
         impl Builtin for $op {
             fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
                 let (norm, rows) = (self.norm(), self.rows(task)?);
-                if task.is_backward { norm.backward(&rows, each) } else { rows.forward(&norm, each) }
+                match rows.channels {
+                    _ if task.is_backward => norm.backward(&rows, each),
+                    Some(_) => norm.forward_by_channel(&rows, each),
+                    None => rows.forward(&norm, each),
+                }
             }
 
             fn as_fusable(&self) -> Option<&dyn Fusable> {
@@ -202,7 +250,7 @@ macro_rules! norms {
 
         impl Fusable for $op {
             fn domain(&self, task: &Task<'_>) -> Option<Domain> {
-                self.rows(task).ok().filter(|_| !task.is_backward).map(|rows| rows.domain())
+                self.rows(task).ok().filter(|_| !task.is_backward)?.domain()
             }
 
             fn emit(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Values {

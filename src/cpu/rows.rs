@@ -17,8 +17,15 @@ use crate::work::{Domain, EachWork, Site, Task, Values};
 const LONG_ROW: usize = 32;
 const MANY: usize = 64;
 
+/// The fewest positions of a group that repay summing each channel apart, and the channels that fill the lanes anyway.
+const LEAST_POSITIONS: usize = 32;
+const LONG_GROUP: usize = 64;
+
 /// The most statistics of a row.
-const STATISTICS: usize = 3;
+pub(super) const STATISTICS: usize = 3;
+
+/// The most sums that are taken [by channel](super::by_channel) at once.
+pub(super) const SUMS: usize = 2;
 
 pub(super) type Statistics = SmallVec<[Value; STATISTICS]>;
 
@@ -30,6 +37,8 @@ pub(super) struct Rows<'a> {
     pub(super) folded: AxisSet,
     /// The channels' axis, if it is split into the groups and the channels of one.
     groups: Option<usize>,
+    /// The axis of a group's channels, if they are few and lie side by side with those of the other groups.
+    pub(super) channels: Option<usize>,
 }
 
 /// An operator on rows.
@@ -53,7 +62,13 @@ pub(super) trait RowFormula {
 impl<'a> Rows<'a> {
     /// The first input has the shape, in either pass.
     pub(super) fn new(task: &'a Task<'a>, folded: AxisSet) -> Self {
-        Self { task, shape: task.inputs.get(0).shape().into(), folded, groups: None }
+        Self {
+            task,
+            shape: task.inputs.get(0).shape().into(),
+            folded,
+            groups: None,
+            channels: None,
+        }
     }
 
     /// A row is the positions of `channels` neighbouring channels of one sample.
@@ -61,6 +76,11 @@ impl<'a> Rows<'a> {
         let mut rows = Self { groups: Some(axis), ..Self::new(task, AxisSet(!1 & !(1 << axis))) };
         rows.shape[axis] = rows.shape[axis].checked_div(channels).unwrap_or(0);
         rows.shape.insert(axis + 1, channels);
+        let is_interleaved = task.inputs.get(0).strides()[axis].unsigned_abs() == 1
+            && (2..LONG_GROUP).contains(&channels)
+            && rows.shape[axis] > 1
+            && rows.folded.count(&rows.shape) / channels >= LEAST_POSITIONS;
+        rows.channels = (is_interleaved && task.place.is_none()).then_some(axis + 1);
         rows
     }
 
@@ -84,9 +104,11 @@ impl<'a> Rows<'a> {
         }
     }
 
-    pub(super) fn domain(&self) -> Domain {
+    /// `None` if they take several programs.
+    pub(super) fn domain(&self) -> Option<Domain> {
         let inputs = (0..self.task.inputs.len()).map(|input| self.input(input));
-        domain((&self.shape, self.folded.0), &mut inputs.chain([self.output(0)]), self.site())
+        let operands = &mut inputs.chain([self.output(0)]);
+        self.channels.is_none().then(|| domain((&self.shape, self.folded.0), operands, self.site()))
     }
 
     /// Every input, from an index on.
@@ -139,22 +161,36 @@ impl<'a> Rows<'a> {
         )
     }
 
-    /// One value for each row, in scratch memory.
+    /// The folded axes, less that of any [channels](Self::channels).
+    pub(super) fn positions(&self) -> AxisSet {
+        AxisSet(self.folded.0 & !self.channels.map_or(0, |axis| 1 << axis))
+    }
+
+    /// One value for each row, or for each of its [channels](Self::channels), in scratch memory.
     pub(super) fn statistic(&self, number: usize) -> Operand {
-        let work = Site::new(self.task).work;
+        let (work, positions) = (Site::new(self.task).work, self.positions());
         let (mut strides, mut stride) =
             (PerAxis::from_elem(0, self.shape.len()), work.size() as isize);
-        for axis in (0..self.shape.len()).rev().filter(|&axis| !self.folded.has(axis)) {
+        for axis in (0..self.shape.len()).rev().filter(|&axis| !positions.has(axis)) {
             (strides[axis], stride) = (stride, stride.wrapping_mul(self.shape[axis] as isize));
         }
+        let tables = STATISTICS + if self.channels.is_some() { 2 * SUMS } else { 0 };
         Operand {
             base: Base::Scratch(
-                AxisSet(!self.folded.0).count(&self.shape).saturating_mul(STATISTICS * work.size()),
+                AxisSet(!positions.0).count(&self.shape).saturating_mul(tables * work.size()),
             ),
             dtype: work,
             offset: stride.wrapping_mul(number as isize),
             strides,
         }
+    }
+
+    pub(super) fn read_statistics(
+        &self,
+        builder: &mut Builder<'_>,
+        count: usize,
+    ) -> SmallVec<[Value; STATISTICS + SUMS]> {
+        (0..count).map(|number| builder.read(&self.statistic(number))).collect()
     }
 
     fn is_cut(&self) -> bool {

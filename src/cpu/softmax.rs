@@ -102,7 +102,7 @@ macro_rules! softmaxes {
 
         impl Fusable for $op {
             fn domain(&self, task: &Task<'_>) -> Option<Domain> {
-                Some(self.rows(task).ok()?.domain())
+                self.rows(task).ok()?.domain()
             }
 
             fn emit(&self, site: &Site, program: &mut Program, inputs: &[Value]) -> Values {

@@ -12,7 +12,7 @@ use proptest::strategy::Strategy;
 use crate::allocation::allocated_by;
 use crate::cases::{Buffer, GraphCase, Reversed, Verdict};
 use crate::property::{for_all, is_full_run, small};
-use crate::support::{assert_refused, f32_spec, numbers};
+use crate::support::{assert_refused, f32_spec, numbers, tiers};
 
 /// Checks generated graphs. Each of the `words` must be in some of their printed plans.
 fn for_graphs(
@@ -104,8 +104,9 @@ fn pairs_that_become_one_kernel_round_twice() {
         x * y + y * y,
         x - y * 0.3,
         y * 0.3 - x,
+        x - y / 0.3,
     ];
-    let formulas: [fn(f32, f32) -> f32; 8] = [
+    let formulas: [fn(f32, f32) -> f32; 9] = [
         |x, y| x * y + 0.3,
         |x, y| (x - 0.3) * y,
         |x, y| (x + y).max(0.0),
@@ -114,6 +115,7 @@ fn pairs_that_become_one_kernel_round_twice() {
         |x, y| x * y + y * y,
         |x, y| x - y * 0.3,
         |x, y| y * 0.3 - x,
+        |x, y| x - y / 0.3,
     ];
     let wave = |pace: f32| (0..shape[0] * shape[1]).map(move |step| (step as f32 * pace).sin());
     let inputs = [1.0, 0.37].map(|pace| Buffer::holding(DType::F32, &shape, wave(pace)));
@@ -125,6 +127,33 @@ fn pairs_that_become_one_kernel_round_twice() {
         plan.run(&inputs.each_ref().map(Buffer::view), &mut [output.view_mut()]).unwrap();
         let expected = wave(1.0).zip(wave(0.37)).map(|(x, y)| f64::from(formula(x, y)));
         assert!(numbers(&output).into_iter().eq(expected), "{plan}");
+    }
+}
+
+#[test]
+fn formulas_that_read_bytes_give_what_a_cast_would() {
+    let (shape, graph) = ([100, 771], Graph::new());
+    let x = graph.input(Spec::new(DType::U8, shape).unwrap()).cast(DType::F32);
+    let values = [x - 0.3, x * 0.3, x / 255.0, x * 0.7 + 0.3, (x - 0.3) * 0.7, x * x];
+    let formulas: [fn(f32) -> f32; 6] = [
+        |x| x - 0.3,
+        |x| x * 0.3,
+        |x| x / 255.0,
+        |x| x * 0.7 + 0.3,
+        |x| (x - 0.3) * 0.7,
+        |x| x * x,
+    ];
+    let bytes = || (0..=u8::MAX).cycle().take(shape[0] * shape[1]);
+    let input = Buffer::holding(DType::U8, &shape, bytes());
+    for (value, formula) in values.into_iter().zip(formulas) {
+        let expected = Vec::from_iter(bytes().map(|x| f64::from(formula(x.into()))));
+        for context in tiers() {
+            let mut output = Buffer::blank(DType::F32, &shape);
+            let plan = graph.plan(&context, &[(-(-value), f32_spec(&shape))]).unwrap();
+            assert_eq!(plan.kernel(), "fused-steps");
+            plan.run(&[input.view()], &mut [output.view_mut()]).unwrap();
+            assert!(numbers(&output) == expected, "{plan}");
+        }
     }
 }
 

@@ -153,6 +153,38 @@ fn norms_neither_cancel_nor_overflow() {
 }
 
 #[test]
+fn groups_of_interleaved_channels_match_the_reference_far_from_zero() {
+    for (shape, groups, centre) in
+        [([2, 40, 12], 4, 0.0), ([1, 33, 70], 7, 30000.0), ([3, 700, 64], 2, -500.0)]
+    {
+        let wave = |shape: &[usize], centre: f64, pace: f64| {
+            Buffer::holding(DType::F32, shape, (0..).map(|at| centre + (at as f64 * pace).sin()))
+        };
+        let op = GroupNorm::new(groups).channels_last(true).affine(true, true);
+        let inputs = [
+            wave(&shape, 0.0, 0.61),
+            wave(&shape, centre, 1.0),
+            wave(&shape[2..], 1.0, 0.37),
+            wave(&shape[2..], 0.0, 2.0),
+        ];
+        let mut results = backends().map(|context| {
+            let mut outputs = [&shape[..], &shape, &shape[2..], &shape[2..]]
+                .map(|shape| Buffer::blank(DType::F32, shape));
+            let (y, gradients) = outputs.split_at_mut(1);
+            run_into(&context, &op, &inputs[1..], y, RunOptions::new()).unwrap();
+            run_into(&context, &Backward::new(op.clone()), &inputs, gradients, RunOptions::new())
+                .unwrap();
+            outputs.each_ref().map(numbers)
+        });
+        let first = results.next().unwrap();
+        for (first, found) in results.flat_map(|found| first.iter().zip(found)) {
+            let bound = 1e-5 * first.iter().fold(0.0, |most, x| x.abs().max(most));
+            assert!(first.iter().zip(found).all(|(a, b)| (a - b).abs() <= bound), "{shape:?}");
+        }
+    }
+}
+
+#[test]
 fn an_index_out_of_range_is_named_and_nothing_is_written() {
     let table = || Buffer::holding(DType::F32, &[3], [1.0, 2.0, 3.0]);
     for (context, wild) in backends().flat_map(|context| repeat(context).zip([3, -4, i64::MIN])) {

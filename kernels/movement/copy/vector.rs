@@ -1,7 +1,9 @@
 //! The loops that copy chunks, and fill rows.
 
+use smallvec::SmallVec;
+
 use crate::kernels::loops::formula::{Applied, Identity, NO_INPUT};
-use crate::kernels::loops::{Grid, Row, Stores, write_row};
+use crate::kernels::loops::{Grid, LEAST_ALIGNED_BYTES, Row, Stores, write_row};
 use crate::kernels::simd::{
     Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, prefetch_target,
 };
@@ -12,8 +14,6 @@ const LONG_CHUNK_BYTES: usize = 8 << 10;
 
 /// Up to this length, a chunk is two moves that every tier has.
 pub const SHORT_CHUNK_BYTES: usize = 2 * SECTION;
-/// Below this length, finding aligned stores costs more than they save.
-const LEAST_ALIGNED_BYTES: usize = 8 * WIDEST;
 
 /// Copies a chunk of `grid.chunk` bytes at each place in the grid.
 ///
@@ -63,24 +63,7 @@ pub unsafe fn copy_long_chunks<S: Simd>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>)
             _ if chunk < LEAST_ALIGNED_BYTES => grid.for_each_element(
                 ptrs,
                 #[inline(always)]
-                |[to, from]| {
-                    let copy_line = core::convert::identity(
-                        #[inline(always)]
-                        |start: usize| {
-                            if stores == Stores::Prefetched {
-                                prefetch_target(to.element::<u8>(start));
-                            }
-                            to.element::<u8>(start).copy_from(from.element::<u8>(start), WIDEST);
-                        },
-                    );
-                    let mut start = 0;
-                    while start < chunk - WIDEST {
-                        copy_line(start);
-                        start += WIDEST;
-                        keep_rolled();
-                    }
-                    copy_line(chunk - WIDEST);
-                },
+                |ptrs| copy_lines(ptrs, chunk, stores),
             ),
             _ => grid.for_each_element(
                 ptrs,
@@ -95,6 +78,89 @@ pub unsafe fn copy_long_chunks<S: Simd>(simd: S, ptrs: [Ptr; 2], grid: &Grid<2>)
             ),
         }
     }
+}
+
+/// # Safety
+/// `len` bytes, which are at least a cache line, must be valid on both sides, and apart.
+#[inline(always)]
+unsafe fn copy_lines([to, from]: [Ptr; 2], len: usize, stores: Stores) {
+    let copy_line = core::convert::identity(
+        #[inline(always)]
+        |start: usize| {
+            if stores == Stores::Prefetched {
+                prefetch_target(to.element::<u8>(start));
+            }
+            // SAFETY: no line starts after the last one does.
+            unsafe { to.element::<u8>(start).copy_from(from.element::<u8>(start), WIDEST) };
+        },
+    );
+    let mut start = 0;
+    while start < len - WIDEST {
+        copy_line(start);
+        start += WIDEST;
+        keep_rolled();
+    }
+    copy_line(len - WIDEST);
+}
+
+/// The most short chunks that are copied along with a long one.
+pub const MOST_BORDERS: usize = 8;
+
+/// Rows of one long chunk, and a few short ones. The operands are the target, and the source of each kind.
+pub struct Bordered {
+    /// Its chunk is the long one, and it has no columns.
+    pub grid: Grid<3>,
+    /// Where each short one is from operands 0 and 2.
+    pub borders: SmallVec<[[isize; 2]; MOST_BORDERS]>,
+    pub border_bytes: usize,
+}
+
+/// Writes each row whole, while its lines are on their way to the cache.
+///
+/// # Safety
+/// All chunks must be valid, with the targets apart from the sources. The long one must be at least a cache line, and
+/// the others from 4 bytes to [`SHORT_CHUNK_BYTES`].
+#[inline(always)]
+pub unsafe fn copy_bordered<S: Simd>(_: S, ptrs: [Ptr; 3], rows: &Bordered) {
+    // SAFETY: no move is longer than a border.
+    unsafe {
+        match rows.border_bytes {
+            ..8 => copy_rows::<4>(ptrs, rows),
+            8..16 => copy_rows::<8>(ptrs, rows),
+            16.. => copy_rows::<16>(ptrs, rows),
+        }
+    }
+}
+
+/// # Safety
+/// As [`copy_bordered`], for borders of `BYTES` to twice as many.
+#[inline(always)]
+unsafe fn copy_rows<const BYTES: usize>(ptrs: [Ptr; 3], rows: &Bordered) {
+    let &Bordered { ref grid, ref borders, border_bytes } = rows;
+    let (Grid { chunk, stores, .. }, Some(&first)) = (*grid, borders.first()) else { return };
+    let (last, between) =
+        (borders[borders.len() - 1], borders.get(1..borders.len() - 1).unwrap_or(&[]));
+    grid.for_each_row(
+        ptrs,
+        // SAFETY: these are one row's chunks.
+        #[inline(always)]
+        |[to, from, beside]| unsafe {
+            let copy_border = |[target, source]: [isize; 2]| {
+                let (to, from) = (to.offset(target), beside.offset(source));
+                match border_bytes == BYTES {
+                    true => to.copy_ends::<BYTES, false>(from, BYTES),
+                    false => to.copy_ends::<BYTES, true>(from, border_bytes),
+                }
+            };
+            copy_border(first);
+            copy_lines([to, from], chunk, stores);
+            for &border in between {
+                copy_border(border);
+                keep_rolled();
+            }
+            copy_border(last);
+        },
+    );
 }
 
 /// Copies the first `BYTES` of each chunk, and the last too if `BOTH`.

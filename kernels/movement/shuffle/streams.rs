@@ -48,7 +48,7 @@ impl RowCopy {
     }
 
     /// Visits where each chunk starts on both sides.
-    fn for_each_chunk(&self, mut visit: impl FnMut([isize; 2])) {
+    pub fn for_each_chunk(&self, mut visit: impl FnMut([isize; 2])) {
         let units = self.chunks.iter().take_while(|axis| axis.len == 1).count();
         let first = self.origin.map(|start| Ptr::NULL.offset(start));
         for_each(&self.chunks[units..], first, |ptrs| visit(ptrs.map(Ptr::position)));

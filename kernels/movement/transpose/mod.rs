@@ -10,7 +10,9 @@ use core::ops::Range;
 
 use super::chunks::Chunks;
 use super::entries;
-use crate::kernels::loops::{Axis, Buffer, Entry, Grid, Machine, Nest, Stores};
+use crate::kernels::loops::{
+    Axis, Buffer, Entry, Grid, LEAST_ALIGNED_BYTES, Machine, Nest, Stores,
+};
 use crate::kernels::simd::{DetectedTier, Ptr, SECTION, WIDEST, fence};
 use vector::{Block, Listed, Rows};
 
@@ -23,9 +25,6 @@ const LISTED_ROWS: usize = LEAST_ALIGNED_BYTES;
 /// Rows that are a multiple of these apart compete for a few sets of L1, or for just one.
 const COLLIDING_BYTES: isize = 1 << 10;
 const PAGE_BYTES: isize = 4 << 10;
-
-/// A row this long gains more from starting its tiles at cache lines than one more tile costs.
-const LEAST_ALIGNED_BYTES: usize = 8 * WIDEST;
 
 /// The piece of a matrix that is transposed in registers.
 #[derive(Clone, Copy)]
