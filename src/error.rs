@@ -108,10 +108,17 @@ impl fmt::Display for Error {
 
 impl core::error::Error for Error {}
 
+/// Keeps the formatting out of each function that may fail.
+#[cold]
+#[inline(never)]
+pub(crate) fn message(text: fmt::Arguments<'_>) -> String {
+    alloc::fmt::format(text)
+}
+
 /// Builds an [`Error`] of the given variant from a format string.
 macro_rules! error {
     ($variant:ident, $($message:tt)+) => {
-        $crate::error::Error::$variant { message: alloc::format!($($message)+) }
+        $crate::error::Error::$variant { message: $crate::error::message(format_args!($($message)+)) }
     };
 }
 

@@ -33,10 +33,15 @@ pub(crate) fn try_push<T>(vec: &mut Vec<T>, item: T) -> Result<()> {
 
 /// The items, or the first error.
 pub(crate) fn try_collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    let mut items = items.into_iter();
-    let mut vec = try_vec(items.size_hint().0)?;
-    items.try_for_each(|item| try_push(&mut vec, item?))?;
-    Ok(vec)
+    #[inline(never)]
+    fn collect<T>(items: &mut dyn Iterator<Item = Result<T>>) -> Result<Vec<T>> {
+        let mut vec = try_vec(items.size_hint().0)?;
+        for item in items {
+            try_push(&mut vec, item?)?;
+        }
+        Ok(vec)
+    }
+    collect(&mut items.into_iter())
 }
 
 pub(crate) fn try_copy<T: Copy>(items: &[T]) -> Result<Vec<T>> {
@@ -45,7 +50,12 @@ pub(crate) fn try_copy<T: Copy>(items: &[T]) -> Result<Vec<T>> {
     Ok(vec)
 }
 
-#[cold]
+#[inline]
 pub(crate) fn exhausted<T>(len: usize) -> Error {
-    Error::memory(format_args!("cannot allocate {len} elements of {} bytes", size_of::<T>()))
+    #[cold]
+    #[inline(never)]
+    fn of_size(len: usize, size: usize) -> Error {
+        Error::memory(format_args!("cannot allocate {len} elements of {size} bytes"))
+    }
+    of_size(len, size_of::<T>())
 }

@@ -82,6 +82,17 @@ impl<const N: usize> Nest<N> {
         Self { origin: [0; N], axes: PerAxis::new() }
     }
 
+    /// The loops over a box, in the order of operand 0's memory.
+    #[inline(never)]
+    pub fn over(lens: &[usize], strides: [&[isize]; N]) -> Self {
+        let mut nest = Self::new();
+        for (axis, &len) in lens.iter().enumerate() {
+            nest.push(len, strides.map(|strides| strides[axis]));
+        }
+        nest.follow(0);
+        nest
+    }
+
     /// Adds an innermost loop, unless it has one step.
     #[inline]
     pub fn push(&mut self, len: usize, strides: [isize; N]) {

@@ -121,7 +121,8 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     let is_common = is_hot || source == lanes || (lanes == "i128" && bits(source) == 64);
     if statistic == "ArgMax" {
         add("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"]);
-        add("Along", "window::argmax::argmax_along", UP_TO_AVX2, &[]);
+        // Keys are the same in any order, so scalar code needs no loop of this kind.
+        add("Along", "window::argmax::argmax_along", &UP_TO_AVX2[1..], &[]);
         for taps in ["2", "3"].into_iter().filter(|_| is_hot) {
             add(&format!("Across(1, {taps})"), "window::argmax::argmax_across", VECTORS, &[taps]);
         }

@@ -51,6 +51,7 @@ impl<const N: usize> Region<N> {
     }
 
     /// The two halves along the outermost axis that has two, which keeps the row-major order.
+    #[inline(never)]
     pub fn halves(self) -> Option<[Self; 2]> {
         let axis = self.lens.iter().position(|&len| len > 1)?;
         let (mut first, mut second) = (self, self);

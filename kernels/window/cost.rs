@@ -118,6 +118,7 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// The instructions for moving a block between the two orders of its axes.
+    #[inline(never)]
     fn transposition_cost(&self, lens: &[f32; N], size: usize) -> f32 {
         let (rows, columns) = lens.split_at(self.transposed_axis);
         let (rows, columns) = (volume(rows), volume(columns));

@@ -25,10 +25,7 @@ type EachRun<'a> = &'a mut dyn FnMut(usize, usize, usize, u64);
 
 /// The loops over a box of several blocks, in the first one's order.
 pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize; N]) -> Nest<M> {
-    let mut nest = Nest::new();
-    (0..N).for_each(|axis| nest.push(lens[axis], blocks.map(|block| block.strides[axis])));
-    nest.follow(0);
-    nest
+    Nest::over(&lens, blocks.map(|block| &block.strides[..]))
 }
 
 impl<const N: usize> Planner<'_, '_, N> {
@@ -50,9 +47,10 @@ impl<const N: usize> Planner<'_, '_, N> {
     }
 
     /// Calls an elementwise kernel whose widest lanes have `size` bytes. It frees operand 1.
+    #[inline(never)]
     fn map(
         &mut self,
-        entry: impl Fn(DetectedTier) -> Entry<3, Loops>,
+        entry: &dyn Fn(DetectedTier) -> Entry<3, Loops>,
         blocks: [Block<N>; 3],
         lens: [usize; N],
         size: usize,
@@ -99,7 +97,7 @@ impl<const N: usize> Planner<'_, '_, N> {
                 Block { strides: [0; N], ..block },
             );
             self.map(
-                |tier| entries::round_bytes(tier, ty),
+                &|tier| entries::round_bytes(tier, ty),
                 [target, block, nothing],
                 region.lens,
                 2,
@@ -116,7 +114,7 @@ impl<const N: usize> Planner<'_, '_, N> {
             divides,
         )?;
         let entry = |tier| entries::divide(tier, (block.ty, ty, divides));
-        self.map(entry, [target, block, table], region.lens, table.ty.size(), loops);
+        self.map(&entry, [target, block, table], region.lens, table.ty.size(), loops);
         Ok(target)
     }
 
@@ -249,7 +247,7 @@ impl<const N: usize> Planner<'_, '_, N> {
             has_values && output.ty == lanes && conforms(&output, lens) == conforms(&indices, lens);
         let values = if is_direct { output } else { self.buffer(lanes, lens, 0)? };
         self.map(
-            |tier| entries::unpack(tier, lanes),
+            &|tier| entries::unpack(tier, lanes),
             [values, keys, indices],
             lens,
             lanes.size(),

@@ -42,6 +42,7 @@ impl LaneType {
     }
 
     /// The loops that copy a block, converting it if the types differ. The nest must follow its output.
+    #[inline(never)]
     pub fn copy_from(self, source: Self, machine: Machine<'_>, nest: Nest<2>) -> KernelLoop<2> {
         match [self, source] {
             [Self::Of(to), Self::Of(from)] => KernelLoop::block(machine, nest, [to, from]),

@@ -35,7 +35,7 @@ pub struct Leaf<'a, 'm, const N: usize> {
 }
 
 impl<'m, const N: usize> Planner<'_, 'm, N> {
-    #[inline]
+    #[inline(never)]
     pub fn leaf(
         &mut self,
         pass: usize,
@@ -158,7 +158,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
 
 impl<const N: usize> Leaf<'_, '_, N> {
     /// Sets `nest` to the loops over the outputs of some runs, and over all of each other axis.
-    #[inline]
+    #[inline(never)]
     pub fn list_loops(&self, runs: &[(usize, &Run)], nest: &mut Nest<3>) {
         nest.clear();
         for axis in (self.outermost..N).chain(0..self.outermost) {

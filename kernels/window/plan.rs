@@ -118,14 +118,12 @@ pub fn copy_loop<const N: usize>(
     from: &Block<N>,
     lens: [usize; N],
 ) -> KernelLoop<2> {
-    let (mut nest, machine) = (Nest::new(), Machine::new(tier, 0));
-    (0..N).for_each(|axis| nest.push(lens[axis], [to.strides[axis], from.strides[axis]]));
-    nest.follow(0);
-    to.ty.copy_from(from.ty, machine, nest)
+    to.ty.copy_from(from.ty, Machine::new(tier, 0), Nest::over(&lens, [&to.strides, &from.strides]))
 }
 
 impl<const N: usize> Planner<'_, '_, N> {
     /// A new buffer, with its axes in the order that the pass with this number has them.
+    #[inline(never)]
     pub fn buffer(
         &mut self,
         ty: LaneType,
@@ -137,6 +135,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     }
 
     /// Copies a block, and frees it.
+    #[inline(never)]
     pub fn copy(&mut self, to: Block<N>, from: Block<N>, lens: [usize; N]) -> Block<N> {
         self.program.copy(&copy_loop(self.route.tier, &to, &from, lens), [to.first, from.first]);
         self.program.free(from.first);

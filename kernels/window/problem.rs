@@ -7,7 +7,7 @@ use super::divisor::holds_exact_mean;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::program::{Address, Base, Bases, Block, dense_strides};
-use super::{Kind, Operands, Pooling, Windows};
+use super::{Kind, Operands, PooledAxis, Pooling, Windows};
 use crate::kernels::loops::Strided;
 use crate::kernels::movement::converts;
 use crate::kernels::simd::Ptr;
@@ -59,44 +59,81 @@ impl<const N: usize> Clone for Problem<'_, N> {
     }
 }
 
+impl Pooling {
+    fn pooled_axis(&self, axis: usize) -> Option<&PooledAxis> {
+        self.axes.get(axis.wrapping_sub(self.first_axis))
+    }
+}
+
+/// Lists the tensors' axes in a problem's order, and returns how many come before the pooled ones.
+#[inline(never)]
+fn order_axes(pooling: &Pooling, operands: &Operands, order: &mut [usize]) -> usize {
+    let (&Pooling { kind, first_axis, .. }, rank) = (pooling, pooling.axes.len());
+    // A gradient follows its output, which is the larger tensor.
+    let follows_output =
+        kind == Kind::MeanGradient || (kind == Kind::MaxGradient && operands.indices.is_some());
+    let leader = if follows_output { &operands.output } else { &operands.source };
+    let len = |own: usize| {
+        pooling
+            .pooled_axis(own)
+            .map_or(pooling.plain[own.min(1)] as i64, |axis| axis.windows.sources)
+    };
+    let pitch = |own: usize| match leader.strides[own].unsigned_abs() {
+        pitch if pitch > 0 && len(own) > 1 => pitch,
+        _ => usize::MAX,
+    };
+    let finest = (first_axis..first_axis + rank).map(pitch).min().unwrap_or(usize::MAX);
+    let [a, b] = [0, if first_axis == 1 { rank + 1 } else { 1 }];
+    let plain_axes = if pitch(a) >= pitch(b) { [a, b] } else { [b, a] };
+    let outer = plain_axes.iter().filter(|&&own| pitch(own) >= finest).count();
+    for (place, own) in order.iter_mut().enumerate() {
+        *own = match place {
+            _ if place < outer => plain_axes[place],
+            _ if place < outer + rank => first_axis + place - outer,
+            _ => plain_axes[place - rank],
+        };
+    }
+    outer
+}
+
+#[inline(never)]
+fn list_windows(pooling: &Pooling, order: &[usize], axes: &mut [Windows], counted: &mut [Windows]) {
+    for ((&own, windows), counted) in order.iter().zip(axes).zip(counted) {
+        let axis = pooling.pooled_axis(own);
+        *windows =
+            axis.map_or(Windows::plain(pooling.plain[own.min(1)]), |axis| axis.windows.trimmed());
+        *counted = match (pooling.kind, axis) {
+            (Kind::Mean | Kind::MeanGradient, Some(axis)) => axis.counted,
+            _ => Windows::plain(windows.outputs),
+        };
+        if pooling.kind == Kind::MeanGradient {
+            *windows = windows.transposed();
+        }
+    }
+}
+
+#[inline(never)]
+fn pick(strides: &[isize], order: &[usize], picked: &mut [isize]) {
+    picked.iter_mut().zip(order).for_each(|(stride, &own)| *stride = strides[own]);
+}
+
 impl<'a, const N: usize> Problem<'a, N> {
     pub fn new(pooling: &'a Pooling, operands: &Operands) -> Self {
-        let Pooling { kind, first_axis, .. } = *pooling;
-        let plain_axes = [0, if first_axis == 1 { N - 1 } else { 1 }];
-        let axis = |axis: usize| pooling.axes.get(axis.wrapping_sub(first_axis));
-        let plain = |axis: usize| Windows::plain(pooling.plain[axis.min(1)]);
-        let forward: [_; N] = from_fn(|own| axis(own).map_or(plain(own), |a| a.windows.trimmed()));
-        // A gradient follows its output, which is the larger tensor.
-        let follows_output =
-            kind == Kind::MeanGradient || (kind == Kind::MaxGradient && operands.indices.is_some());
-        let leader = if follows_output { &operands.output } else { &operands.source };
-        let pitch = |own: usize| match leader.strides[own].unsigned_abs() {
-            pitch if pitch > 0 && forward[own].sources > 1 => pitch,
-            _ => usize::MAX,
-        };
-        let finest = (first_axis..first_axis + N - 2).map(pitch).min().unwrap_or(usize::MAX);
-        let [a, b] = plain_axes;
-        let plain_axes = if pitch(a) >= pitch(b) { [a, b] } else { [b, a] };
-        let outer = plain_axes.iter().filter(|&&own| pitch(own) >= finest).count();
-        let order = from_fn(|place| match place {
-            _ if place < outer => plain_axes[place],
-            _ if place < outer + N - 2 => first_axis + place - outer,
-            _ => plain_axes[place + 2 - N],
-        });
-        let block = |base, tensor: &Strided| Block {
-            first: Address { base, offset: 0 },
-            ty: LaneType::Of(tensor.dtype),
-            strides: order.map(|own| tensor.strides[own]),
+        let (kind, mut order) = (pooling.kind, [0; N]);
+        let outer = order_axes(pooling, operands, &mut order);
+        let block = |base, tensor: &Strided| {
+            let mut strides = [0; N];
+            pick(&tensor.strides, &order, &mut strides);
+            Block { first: Address { base, offset: 0 }, ty: LaneType::Of(tensor.dtype), strides }
         };
         let is_mean = matches!(kind, Kind::Mean | Kind::MeanGradient);
-        let counted = |own| axis(own).filter(|_| is_mean).map(|axis| axis.counted);
         let indices = operands.indices.as_ref();
         let mut problem = Self {
             pooling,
             order,
             pooled: outer..outer + N - 2,
-            axes: order.map(|own| forward[own]),
-            counted: order.map(|own| counted(own).unwrap_or(Windows::plain(forward[own].outputs))),
+            axes: [Windows::plain(1); N],
+            counted: [Windows::plain(1); N],
             statistic: if is_mean { Statistic::Sum } else { Statistic::Max },
             lanes: pooling.variant.lanes[0],
             ending: Ending::Output,
@@ -122,9 +159,8 @@ impl<'a, const N: usize> Problem<'a, N> {
                 Ptr::NULL,
             ],
         };
-        if kind == Kind::MeanGradient {
-            problem.axes = problem.axes.map(Windows::transposed);
-        } else if kind == Kind::Mean && !problem.output.ty.is_float() {
+        list_windows(pooling, &order, &mut problem.axes, &mut problem.counted);
+        if kind == Kind::Mean && !problem.output.ty.is_float() {
             let is_exact = |&lanes: &LaneType| {
                 holds_exact_mean(lanes, problem.source.ty, problem.greatest_divisor())
             };
@@ -164,6 +200,7 @@ impl<'a, const N: usize> Problem<'a, N> {
     }
 
     /// What each axis's index counts for in the caller's numbers, if the pooled ones are in order.
+    #[inline(never)]
     pub fn numbering(&self, is_column_major: bool) -> [isize; N] {
         let Some(numbering) = &self.pooling.numbering else { return [0; N] };
         let (first, mut axes): (_, [usize; N]) = (self.pooling.first_axis, from_fn(|axis| axis));

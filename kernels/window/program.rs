@@ -85,6 +85,7 @@ impl<const N: usize> Block<N> {
 }
 
 /// The strides of a dense block whose axis `outermost` comes first, with the others in turn after it.
+#[inline(never)]
 pub fn dense_strides<const N: usize>(
     lens: [usize; N],
     outermost: usize,

@@ -88,6 +88,7 @@ pub struct Route<'a, const N: usize> {
 }
 
 /// Whether a block is contiguous along its innermost axes, for as long as a vector needs.
+#[inline(never)]
 pub fn conforms<const N: usize>(block: &Block<N>, lens: [usize; N]) -> bool {
     let (mut run, mut axes) = (block.ty.size(), (0..N).rev().filter(|&axis| lens[axis] > 1));
     let mut continues = |axis: usize| {
@@ -219,6 +220,7 @@ impl<'a, const N: usize> Route<'a, N> {
     }
 
     /// The fold that reads the source, or else a buffer.
+    #[inline(never)]
     pub fn folding(&self, reads_source: bool) -> Folding {
         let Problem { statistic, source, lanes, .. } = *self.problem;
         let folded = self.problem.folded();
@@ -344,6 +346,7 @@ impl<'a, const N: usize> Route<'a, N> {
     }
 
     /// Whether the last pass can write the output itself.
+    #[inline(never)]
     pub fn writes_output(&self) -> bool {
         let problem = self.problem;
         let is_rounded = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();

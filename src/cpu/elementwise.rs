@@ -171,6 +171,7 @@ pub(super) fn broadcast_domain(task: &Task<'_>) -> Option<Domain> {
     Some(domain((shape, folded), &mut inputs.chain(outputs), site))
 }
 
+#[inline(never)]
 fn emit_forward(
     site: &Site,
     lookup: Lookup,
@@ -183,6 +184,7 @@ fn emit_forward(
     Values::from_slice(&[formula.value(program, inputs)])
 }
 
+#[inline(never)]
 fn emit_backward(
     site: &Site,
     gradients: &[Gradient],
@@ -201,6 +203,7 @@ fn emit_backward(
     values
 }
 
+#[inline(never)]
 fn forward(
     task: &Task<'_>,
     lookup: Lookup,

@@ -63,7 +63,8 @@ impl Taps {
     }
 
     /// Visits the index of each input element in the window, in row-major order.
-    fn visit(&self, mut visit: impl FnMut(&[usize]) -> Result<()>) -> Result<()> {
+    #[inline(never)]
+    fn visit(&self, visit: &mut dyn FnMut(&[usize]) -> Result<()>) -> Result<()> {
         try_each_index(&self.inside.iter().map(|indices| indices.count).collect::<Dims>(), |tap| {
             visit(
                 &tap.iter()
@@ -77,7 +78,7 @@ impl Taps {
     /// The first maximum and its index, if the window meets the input.
     fn maximum(&self, read: impl Fn(&[usize]) -> Result<Scalar>) -> Result<Option<(Scalar, Dims)>> {
         let mut best: Option<(Scalar, Dims)> = None;
-        self.visit(|index| {
+        self.visit(&mut |index| {
             let value = read(index)?;
             if best.as_ref().is_none_or(|&(best, _)| beats(value, best)) {
                 best = Some((value, index.into()));
@@ -136,7 +137,7 @@ fn mean(values: &mut Values<'_>, (_, window): Windows<'_>, rounding: Rounding) -
     values.define(0, |inputs, index| {
         let taps = window(index);
         let (mut float_sum, mut integer_sum) = (Sum::default(), 0);
-        taps.visit(|tap| {
+        taps.visit(&mut |tap| {
             let value = inputs.read(0, tap)?;
             if dtype.is_float() {
                 float_sum.add(working(value, dtype));
@@ -156,7 +157,7 @@ fn mean(values: &mut Values<'_>, (_, window): Windows<'_>, rounding: Rounding) -
 fn mean_gradient(gradients: &mut Gradients<'_>, (_, window): Windows<'_>) -> Result<()> {
     gradients.for_each(0, |_, sums, index, grad| {
         let taps = window(index);
-        taps.visit(|tap| {
+        taps.visit(&mut |tap| {
             sums.add(0, tap, grad / taps.divisor as f64);
             Ok(())
         })
@@ -209,7 +210,7 @@ fn max_gradient(
         } else if let saved = inputs[1].scalar(index)?.to_integer() as i64
             && saved != -1
         {
-            window(index).visit(|tap| {
+            window(index).visit(&mut |tap| {
                 winner = winner.take().or_else(|| {
                     (number(tap, &shape, first_axis, order) == saved).then(|| tap.into())
                 });

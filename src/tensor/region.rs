@@ -98,8 +98,12 @@ impl Region {
 /// Collects one range per axis.
 impl FromIterator<Range<usize>> for Region {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
-        let (first, size) =
-            ranges.into_iter().take(MAX_RANK + 1).map(|range| (range.start, range.len())).unzip();
-        Self { first, size }
+        #[inline(never)]
+        fn collect(ranges: &mut dyn Iterator<Item = Range<usize>>) -> Region {
+            let (first, size) =
+                ranges.take(MAX_RANK + 1).map(|range| (range.start, range.len())).unzip();
+            Region { first, size }
+        }
+        collect(&mut ranges.into_iter())
     }
 }

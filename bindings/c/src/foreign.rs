@@ -23,9 +23,16 @@ pub(crate) fn with_room<T>(count: usize) -> Result<Few<T>> {
 }
 
 pub(crate) fn check_pointer<T>(pointer: *const T, name: &str) -> Result<()> {
-    ensure!(!pointer.is_null(), OPLANE_ERROR_ARGUMENT, "{name} is a null pointer");
-    ensure!(pointer.is_aligned(), OPLANE_ERROR_ARGUMENT, "{name} is a misaligned pointer");
-    Ok(())
+    #[cold]
+    #[inline(never)]
+    fn refuse(name: &str, fault: &str) -> Result<()> {
+        Err(Failure::new(crate::OPLANE_ERROR_ARGUMENT, format_args!("{name} is a {fault} pointer")))
+    }
+    match pointer {
+        _ if pointer.is_null() => refuse(name, "null"),
+        _ if !pointer.is_aligned() => refuse(name, "misaligned"),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn check_count(found: usize, expected: usize, name: &str) -> Result<()> {

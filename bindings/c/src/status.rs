@@ -94,7 +94,16 @@ thread_local! {
 
 /// Runs the body of an exported function, and turns a failure or a panic into a status.
 pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> OplaneStatus {
-    let failure = match catch_unwind(AssertUnwindSafe(body)) {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => OPLANE_OK,
+        outcome => report(outcome),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report(outcome: std::thread::Result<Result<()>>) -> OplaneStatus {
+    let failure = match outcome {
         Ok(Ok(())) => return OPLANE_OK,
         Ok(Err(failure)) => failure,
         Err(panic) => {

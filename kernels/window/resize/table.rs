@@ -32,6 +32,7 @@ pub struct Pass {
 
 impl Pass {
     /// A length that what so many targets read never exceeds.
+    #[inline(never)]
     pub fn longest_field(&self, targets: usize) -> usize {
         if self.is_backward {
             self.filter.longest_reach(targets)
