@@ -10,10 +10,14 @@ use crate::cpu;
 use crate::error::Result;
 use crate::kernels::simd::Tier;
 use crate::memory::{try_collect, try_push, try_vec};
-use crate::ops::{Cast, Erase};
+use crate::ops::{Cast, Erase, Gather, Pass};
 use crate::plan::Context;
-use crate::tensor::Spec;
+use crate::tensor::{DType, Dims, MAX_RANK, Spec};
 use crate::work::Task;
+
+/// Checking an index takes as long as copying so many bytes, and starting a check as long as so many indices.
+const BYTES_PER_INDEX: usize = 16;
+const CHECK_INDICES: usize = 256;
 
 /// A node, and which of its views.
 pub(super) type Use = (usize, usize);
@@ -53,8 +57,21 @@ impl Draft {
         for Tensor { home, spec } in &record.tensors {
             draft.add_tensor(*home, spec.try_clone()?)?;
         }
-        for node in needed_nodes(record, outputs)? {
-            if node.op.rules().checks_values(&draft.task(node)) {
+        let needed = needed_nodes(record, outputs)?;
+        let mut is_checked = try_vec(needed.len())?;
+        let mut is_result = try_vec(record.tensors.len())?;
+        is_result.resize(record.tensors.len(), false);
+        outputs.iter().for_each(|(value, _)| is_result[value.tensor] = true);
+        let mut waiting_bytes = 0usize;
+        for node in &needed {
+            is_checked.push(draft.check_early(node, waiting_bytes)?);
+            let results = node.tensors[node.inputs..].iter().filter(|&&tensor| is_result[tensor]);
+            let bytes = results.map(|&tensor| record.tensors[tensor].spec.bytes());
+            waiting_bytes = bytes.fold(waiting_bytes, usize::saturating_add);
+        }
+        let checks = draft.nodes.len();
+        for (node, is_checked) in needed.into_iter().zip(is_checked) {
+            if !is_checked && node.op.rules().checks_values(&draft.task(node)) {
                 draft.last_refusal = node.number;
             }
             draft.intermediate_bytes = node.specs()[1]
@@ -72,9 +89,39 @@ impl Draft {
         // A plug-in must be asked about the tensors that it will get.
         (steps..draft.nodes.len()).for_each(|copy| draft.skip_copy(copy, true));
         for index in 0..draft.nodes.len() {
-            draft.choose_backend(index, if index < steps { context } else { &BUILT_IN })?;
+            draft.choose_backend(
+                index,
+                if (checks..steps).contains(&index) { context } else { &BUILT_IN },
+            )?;
         }
         Ok(draft)
+    }
+
+    /// Results that are made before a Gather must wait in scratch memory, since it may refuse an index. If they are
+    /// large and the indices are an input, a first step checks those by gathering nothing. Returns whether it added one.
+    fn check_early(&mut self, node: &Node, waiting_bytes: usize) -> Result<bool> {
+        let Some(gather) = node.is::<Gather>().filter(|_| node.op.id().pass != Pass::Tile) else {
+            return Ok(false);
+        };
+        let (table, indices) =
+            (node.views[node.inputs - 2].spec.shape(), node.access(node.inputs - 1));
+        if !matches!(self.tensors[indices.tensor].home, Home::Input(_))
+            || indices.spec().rank() == MAX_RANK
+            || indices.spec().len().saturating_add(CHECK_INDICES) > waiting_bytes / BYTES_PER_INDEX
+        {
+            return Ok(false);
+        }
+        let table = Spec::new(DType::F32, [0, table[gather.axis(table.len())?]]);
+        let picked: Dims = [0].iter().chain(indices.spec().shape()).copied().collect();
+        let (Ok(table), Ok(picked)) = (table, Spec::new(DType::F32, picked)) else {
+            return Ok(false);
+        };
+        let mut check = Node::new(Gather::new(1).erase(), 0, [2, 1])?;
+        check.names[0].name = "IndexCheck";
+        check.push(self.add_tensor(Home::Constant(0f32.into()), table)?);
+        check.push(indices);
+        check.push(self.add_tensor(Home::Scratch, picked)?);
+        self.add_node(check).map(|()| true)
     }
 
     /// Adds a step that copies a value to an output.

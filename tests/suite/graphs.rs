@@ -311,21 +311,27 @@ fn steps_past_the_limit_are_refused() {
 
 #[test]
 fn a_wild_index_leaves_every_output_as_it_was() -> Result<()> {
-    let (graph, table, indices) =
-        (Graph::new(), View::new(&[1f32, 2.0], [2])?, View::new(&[0i64, 2], [2])?);
-    let x = graph.input(table.spec());
-    let plan =
-        plan(&graph, &[x + 1.0, graph.apply(Gather::new(0), &[x, graph.input(indices.spec())])])?;
-    let (mut first, mut second, mut scratch) =
-        (Tensor::<f32>::zeros([2])?, Tensor::<f32>::zeros([2])?, [0; 256]);
-    let outputs = &mut [first.view_mut().into(), second.view_mut().into()];
-    let outcome = plan.run_with(
-        &[table.into(), indices.into()],
-        outputs,
-        RunOptions::new().scratch(&mut scratch),
-    );
-    assert_refused(outcome, "Argument", &["out of range"]);
-    assert_eq!([first.as_slice(), second.as_slice()], [[0.0; 2]; 2]);
+    for (len, way) in [(2, "Copy"), (5000, "IndexCheck")] {
+        let (graph, table, wild) = (Graph::new(), vec![1f32; len], [0, len as i64]);
+        let (table, indices) = (View::new(&table, [len])?, View::new(&wild, [2])?);
+        let x = graph.input(table.spec());
+        let plan = plan(
+            &graph,
+            &[x + 1.0, graph.apply(Gather::new(0), &[x, graph.input(indices.spec())])],
+        )?;
+        let ways = ["Copy", "IndexCheck"].into_iter().filter(|way| plan.to_string().contains(way));
+        assert!(ways.eq([way]), "{plan}");
+        let (mut first, mut second, mut scratch) =
+            (Tensor::<f32>::zeros([len])?, Tensor::<f32>::zeros([2])?, [0; 256]);
+        let outputs = &mut [first.view_mut().into(), second.view_mut().into()];
+        let outcome = plan.run_with(
+            &[table.into(), indices.into()],
+            outputs,
+            RunOptions::new().scratch(&mut scratch),
+        );
+        assert_refused(outcome, "Argument", &["Gather", "out of range"]);
+        assert!(first.as_slice().iter().chain(second.as_slice()).all(|&value| value == 0.0));
+    }
     Ok(())
 }
 
