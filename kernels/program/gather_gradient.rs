@@ -118,7 +118,7 @@ impl Gathering<'_> {
         // SAFETY: each offset is that of an index, and each place one of the table's.
         unsafe {
             let load = |element: Ptr| Vector::<_, f32>::load_as::<T>(Scalar, element).lane(0);
-            sums.fill(0.0);
+            sums.fill(if adds { -0.0 } else { 0.0 });
             self.for_each_index(0..self.count(), |offset, place| {
                 sums[place] += f64::from(load(picked.offset(offset)))
             });

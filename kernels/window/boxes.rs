@@ -160,10 +160,13 @@ impl<'a, const N: usize> Runner<'a, N> {
     #[inline(never)]
     pub fn try_extents(&mut self, largest: [usize; N]) {
         let (route, bytes) = (self.route, self.program.room());
-        let is_single = self.extents == largest && route.problem.ending != Ending::Keys;
+        if route.has_large_halo || (self.extents == largest && route.problem.ending != Ending::Keys)
+        {
+            return;
+        }
         let (mut extents, mut least) = (self.extents, f32::MAX);
         self.program.is_trial = true;
-        while !(is_single || route.has_large_halo) {
+        loop {
             self.prepare(&Region::whole(extents));
             let is_kept = self.result.is_some() && self.program.is_whole();
             if is_kept && least == f32::MAX {

@@ -42,16 +42,15 @@ impl<const N: usize> Problem<'_, N> {
         leading.filter(|_| others.next().is_none())
     }
 
-    /// The pooling along one axis, where the others have their outputs' lengths.
+    /// The pooling along one axis, where the others have their outputs' lengths. Those that do not move keep any
+    /// padding that they count in a divisor.
     #[inline(never)]
     pub fn only(&self, axis: usize) -> Self {
         let mut only = self.clone();
         for other in self.moving_axes().filter(|&other| other != axis) {
             only.axes[other] = Windows::plain(self.axes[other].outputs);
-            only.passes_elsewhere += 1;
-        }
-        for other in self.pooled.clone().filter(|&other| other != axis) {
             only.counted[other] = only.axes[other];
+            only.passes_elsewhere += 1;
         }
         only
     }

@@ -14,6 +14,9 @@ use crate::kernels::program::formulas::{Deviation, ShiftedAffine, SquaredDeviati
 use crate::tensor::Dims;
 use crate::work::{EachWork, Site};
 
+/// Makes a row's statistics from its channels' sums.
+type Finish<'a> = &'a dyn Fn(&mut Builder<'_>, &[Value]) -> Statistics;
+
 impl Rows<'_> {
     /// The input at each row's first position, for each of its channels.
     fn at_first_position(&self, mut operand: Operand) -> Operand {
@@ -27,7 +30,7 @@ impl Rows<'_> {
     fn sum_by_channel(
         &self,
         terms: &dyn Fn(&mut Builder<'_>) -> Statistics,
-        (first, finish): (usize, &dyn Fn(&mut Builder<'_>, &[Value]) -> Statistics),
+        (first, finish): (usize, Finish<'_>),
         each: EachWork<'_>,
     ) -> Result<()> {
         let (positions, count) = (self.positions(), core::cell::Cell::new(0));

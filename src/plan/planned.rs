@@ -149,7 +149,7 @@ impl Plan {
     /// How much memory a run must [lend](RunOptions::scratch).
     ///
     /// In the built-in backend, many graphs and [`Resize`](crate::Resize) need some. So do the gradients of
-    /// [`Gather`](crate::Gather) and of a norm's weight, and a tile that cuts the rows of a softmax or a norm.
+    /// [`Gather`](crate::Gather) and of a norm's weight, a channels-last group norm, and a tile that cuts the rows of a softmax or a norm.
     pub fn scratch_bytes(&self) -> usize {
         self.0.scratch_bytes
     }

@@ -4,7 +4,7 @@ use std::iter::repeat;
 use std::thread::{Builder, scope};
 
 use oplane::{
-    Backward, Cast, Chain, Context, DType, Div, Executor, MaxPool, Pad, PadMode, Result,
+    AvgPool, Backward, Cast, Chain, Context, DType, Div, Executor, MaxPool, Pad, PadMode, Result,
     RunOptions, Spec, Step,
 };
 
@@ -150,6 +150,23 @@ fn many_padded_axes_fit() {
     let y = on_small_stack(|| run(&Context::new(), &pad, &x, &[[2; 18]]));
     let dx = on_small_stack(|| run(&Context::new(), &Backward::new(pad), &y, &[[1; 18]]));
     assert_eq!(numbers(&dx[0]), [f64::from(1 << 18)]);
+}
+
+#[test]
+fn windows_that_are_folded_in_the_output_fit() {
+    let cases: [(&[usize], usize); 3] = [(&[330, 330], 301), (&[60, 50, 40], 11), (&[18; 4], 7)];
+    for (lens, taps) in cases {
+        let (rank, shape) = (lens.len(), [&[1, 1], lens].concat());
+        let op = AvgPool::new(vec![taps; rank]).pads(vec![(taps / 2, taps / 2); rank]);
+        let x = [ones(DType::F32, &shape, true)];
+        let y = on_small_stack(|| run(&threaded(), &op, &x, &[&shape]));
+        assert!(numbers(&y[0]).into_iter().all(|mean| (mean - 1.0).abs() < 1e-5));
+        let dx = on_small_stack(|| run(&threaded(), &Backward::new(op), &x, &[&shape]));
+        assert!(
+            (numbers(&dx[0]).iter().sum::<f64>() / x[0].layout.spec.len() as f64 - 1.0).abs()
+                < 1e-5
+        );
+    }
 }
 
 /// Planning a box recurses for each long axis, under a chain's frames.

@@ -187,6 +187,17 @@ fn windows_that_are_long_on_several_axes_are_folded_in_an_output_that_has_room()
     assert!(!folds_in_output(&LONG[2], F16) && !folds_in_output(&LONG[2], I32));
 }
 
+#[test]
+fn long_means_count_the_padding_of_an_axis_that_does_not_move() {
+    let op = AvgPool::new([3, 33, 33]).pads([(1, 1), (16, 16), (16, 16)]).count_include_pad(true);
+    let (shape, centre) = ([1, 1, 1, 64, 64], 32 * 64 + 32);
+    let threes = [Buffer::holding(F32, &shape, std::iter::repeat(3.0))];
+    for op in [&op as &dyn Plannable, &Backward::new(op.clone())] {
+        let found = numbers(&run_each_way(op, &threes, &[F32], &shape)[0])[centre];
+        assert!((found - 1.0).abs() < 1e-6, "{op:?} gave {found}");
+    }
+}
+
 /// The widest keys, the most passes and the least arena, all at once.
 #[test]
 fn one_output_of_long_windows_on_four_axes_fits_the_stack() {
