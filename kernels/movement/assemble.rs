@@ -8,7 +8,7 @@ use super::copy::{chunk_kernel, copy};
 use super::entries;
 use super::shuffle::{RowCopy, Shuffle};
 use crate::kernels::DType;
-use crate::kernels::loops::{Arena, Axis, Demand, Grid, Machine, Nest};
+use crate::kernels::loops::{Arena, Axis, Demand, Grid, LEAST_ALIGNED_BYTES, Machine, Nest};
 use crate::kernels::simd::{Ptr, WIDEST, prefetch_bytes};
 
 /// The most parts that are run together.
@@ -190,8 +190,10 @@ impl Batch {
         let long = self.copies.iter().position(|copy| copy.chunk >= WIDEST && copy.count() == 1)?;
         let short = usize::from(long == 0);
         let (interior, first) = (&self.copies[long], &self.copies[short]);
-        // Rows that start inside a word are faster through the kernel that aligns its stores.
-        (first.chunk.is_multiple_of(4) && first.chunk <= vector::SHORT_CHUNK_BYTES).then_some(())?;
+        // Turns align the stores of long rows, and ask ahead for those that come from memory.
+        let is_near = interior.chunk < LEAST_ALIGNED_BYTES && !machine.is_far();
+        let are_words = first.chunk.is_multiple_of(4) && first.chunk <= vector::SHORT_CHUNK_BYTES;
+        (is_near && are_words).then_some(())?;
         let mut borders = SmallVec::new();
         for (_, border) in self.copies.iter().enumerate().filter(|&(part, _)| part != long) {
             let fits = border.tensors == [interior.tensors[0], first.tensors[1]]

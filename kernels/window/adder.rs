@@ -96,11 +96,13 @@ impl Adder<'_> {
             Target::Dense(sums) => {
                 let mut rows = nest.clone();
                 let row = rows.pop();
-                let dense = Axis { strides: [8, size_of::<f32>() as isize], ..row };
-                // SAFETY: the row is one of the nest's. Constant strides leave the registers to the numbers.
+                // SAFETY: the row is one of the nest's.
                 rows.for_each_element(ptrs, |ptrs| unsafe {
-                    if T::SIZE == size_of::<f32>() && row == dense {
-                        add_row::<T, W>(sums, len, Axis { strides: [8, 4], ..row }, ptrs, number)
+                    // Constant strides leave the registers to the numbers.
+                    let dense =
+                        Axis { strides: [size_of::<i64>() as isize, T::SIZE as isize], ..row };
+                    if T::ID == f32::ID && row == dense {
+                        add_row::<T, W>(sums, len, dense, ptrs, number)
                     } else {
                         add_row::<T, W>(sums, len, row, ptrs, number)
                     }
