@@ -10,12 +10,18 @@ use crate::kernels::loops::{Machine, cache_bytes, prefetches_stores};
 /// For each instruction, the operands that its kernel asks for. [`ROWS`] stands for none.
 pub type Asked = [[u8; 2]; MAX_INSTRUCTIONS];
 
+/// A program with less time to spare has no arithmetic to hide its misses behind, and only pays for asking.
+const LEAST_WORK: usize = 8;
+
 impl Schedule {
-    /// Gives each tensor that lies beyond L2 to the kernel that has most time to spare. On AMD's CPUs that gains nothing.
+    /// Gives each tensor that is slow to come to the kernel that has most time to spare.
     pub(super) fn share_out_prefetches(&self, machine: Machine<'_>) -> Option<Asked> {
-        let is_worth_it = prefetches_stores()
-            && machine.bytes > 2 * cache_bytes(2)
-            && self.layout.order == Order::Memory;
+        // AMD's CPUs keep up with L3 unasked, and have so many misses under way that any kernel can add some.
+        let (is_slow, least_spare, least_work) = match prefetches_stores() {
+            true => (machine.bytes > 2 * cache_bytes(2), 0, 0),
+            false => (machine.may_miss(), 1, LEAST_WORK),
+        };
+        let is_worth_it = is_slow && self.layout.order == Order::Memory;
         is_worth_it.then_some(())?;
         let (instructions, all) =
             (&self.program.instructions, (1 << self.layout.nest.axes.len()) - 1);
@@ -55,11 +61,19 @@ impl Schedule {
                 Opcode::Map(kernel)
                     if place.phases != 0 && place.axes == all && kernel.asks_ahead() =>
                 {
-                    if kernel.is_costly { 16 } else { 4 * u8::from(!waits) }
+                    if kernel.is_costly {
+                        16
+                    } else if waits {
+                        least_spare
+                    } else {
+                        4
+                    }
                 }
                 _ => 0,
             };
         }
+        (spare.iter().map(|&spare| usize::from(spare)).sum::<usize>() >= least_work)
+            .then_some(())?;
         let mut asked = [[ROWS as u8; 2]; MAX_INSTRUCTIONS];
         for operand in (0..ROWS).filter(|&operand| is_wanted(operand)) {
             let Some(index) = (0..instructions.len())

@@ -1,6 +1,6 @@
 //! A program with its blocks chosen and its buffers laid out.
 
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 
 use super::fold::{CHAIN, LONGEST_ACROSS, LONGEST_ALONG};
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode, Program};
@@ -19,8 +19,9 @@ const MAPPED_BLOCK_BYTES: usize = 8 << 10;
 /// A block that is folded starts several small kernels for its rows, and so is as large as L1 allows.
 const FOLDED_BLOCK_BYTES: usize = 16 << 10;
 
-/// The most elements in a block, which it has if it needs no buffer.
-const MOST_ELEMENTS: usize = 16 << 10;
+/// The most elements in a block, which it has if it needs no buffer: a larger job's, while threads have enough to share.
+const MOST_ELEMENTS: RangeInclusive<usize> = 16 << 10..=64 << 10;
+const LEAST_BLOCKS: usize = 8;
 
 /// The most rows in a block, and the fewest that keep the lanes full if they run across them.
 const MOST_ROWS: usize = 1024;
@@ -163,15 +164,17 @@ impl Schedule {
                 *size = usize::MAX;
             }
         }
-        let mut most = MOST_ELEMENTS;
+        let mut most =
+            (elements / LEAST_BLOCKS).clamp(*MOST_ELEMENTS.start(), *MOST_ELEMENTS.end());
         loop {
             self.extents = match folds {
                 true => {
                     self.folding_extents(most, most.min(FOLDED_BLOCK_BYTES / widest), has_buffers)
                 }
-                false => {
-                    self.layout.nest.block_extents(sizes, most.min(MAPPED_BLOCK_BYTES / widest))
-                }
+                false => self.layout.nest.block_extents(
+                    sizes,
+                    most.min(MAPPED_BLOCK_BYTES / self.widest_kept().max(widest / 4)),
+                ),
             };
             self.extents
                 .iter_mut()
@@ -186,6 +189,17 @@ impl Schedule {
             }
             most = Layout::volume(u64::MAX, self.extents.iter().copied()).min(most) / 2;
         }
+    }
+
+    /// The size of the widest value that must stay in L1. A tensor that is passed once need not.
+    fn widest_kept(&self) -> usize {
+        let values = self.program.instructions.iter().zip(&self.places);
+        let kept = values.filter(|(_, place)| match place.home {
+            Home::Nowhere => false,
+            Home::Operand(_) => place.readers > 1,
+            Home::Shared(_) | Home::Own | Home::Cached | Home::Total => true,
+        });
+        kept.map(|(instruction, _)| instruction.dtype.size()).fold(1, usize::max)
     }
 
     /// Blocks of up to `most` elements, or the `usual` number unless that would cut rows that are read again.
