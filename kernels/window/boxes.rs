@@ -51,14 +51,17 @@ impl<const N: usize> Region<N> {
     }
 
     /// The two halves along the outermost axis that has two, which keeps the row-major order.
-    #[inline(never)]
     pub fn halves(self) -> Option<[Self; 2]> {
-        let axis = self.lens.iter().position(|&len| len > 1)?;
+        self.lens.iter().position(|&len| len > 1).map(|axis| self.halves_along(axis))
+    }
+
+    #[inline(never)]
+    pub fn halves_along(self, axis: usize) -> [Self; 2] {
         let (mut first, mut second) = (self, self);
         first.lens[axis] /= 2;
         second.corner[axis] += first.lens[axis];
         second.lens[axis] -= first.lens[axis];
-        Some([first, second])
+        [first, second]
     }
 
     /// Cuts an axis into parts of some length, then each of those by the next cut, and so on.

@@ -1,5 +1,6 @@
 //! Estimates of the instructions and the memory that a box takes. They never show in a result.
 
+use super::divisor::is_reciprocal_exact;
 use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
@@ -65,7 +66,7 @@ impl<const N: usize> Route<'_, N> {
         (chunk > 1 && chunk < lanes && lanes <= self.tier.lanes(size)).then_some(lanes)
     }
 
-    /// The instructions for `len` outputs of `chunk` elements each, and whether masks make them fewer.
+    /// The instructions for `len` outputs of `chunk` elements each: in runs, and with masks.
     pub fn line_cost(
         &self,
         folding: Folding,
@@ -73,7 +74,7 @@ impl<const N: usize> Route<'_, N> {
         taps: f32,
         len: f32,
         chunk: f32,
-    ) -> (f32, bool) {
+    ) -> [f32; 2] {
         let has = |own: Loop| folding.find(self.tier, own).is_some();
         let are_neighbours = chunk == 1.0 && windows.dilation == 1 && windows.taps > 1;
         let each = taps * self.tap_cost() + VECTOR;
@@ -110,11 +111,7 @@ impl<const N: usize> Route<'_, N> {
             && lanes > 1.0
             && len == windows.outputs as f32
             && windows.taps <= SLIDING_LEAF;
-        if masks && masked < plain && has(Loop::Masked(0)) {
-            (masked, true)
-        } else {
-            (plain, false)
-        }
+        [plain, if masks && has(Loop::Masked(0)) { masked } else { f32::MAX }]
     }
 
     /// The instructions for moving a block between the two orders of its axes.
@@ -228,10 +225,19 @@ impl<const N: usize> Route<'_, N> {
             let abut =
                 runs == 1.0 && pass.fused.is_none() && extent * line.pace() == line.sources as f32;
             let folding = self.folding(index == 0 && !self.divides_before(0));
+            // Masks cannot bring a true division with them.
+            let counts = if self.divisions[pass.axis] == Division::InPass { taps } else { 1.0 };
+            let may_mask = index + 1 < self.passes.len()
+                || self.has_table(self.main_pass())
+                || is_reciprocal_exact((self.divisor as f32 * counts).into());
+            let line_cost = |windows: &Windows, taps: f32, len: f32| {
+                let [plain, masked] = self.line_cost(folding, windows, taps, len, chunk);
+                if may_mask { plain.min(masked) } else { plain }
+            };
             let leaf = |taps: f32| match pass.is_along {
                 true => lines * extent * (taps / lanes * self.tap_cost() + 20.0),
-                false if abut => self.line_cost(folding, &line, taps, lines * extent, chunk).0,
-                false => lines * self.line_cost(folding, windows, taps, extent, chunk).0,
+                false if abut => line_cost(&line, taps, lines * extent),
+                false => lines * line_cost(windows, taps, extent),
             };
             let mut cost = match parts > 1.0 {
                 false => (leaf(taps) + runs * CALL, 0.0),

@@ -23,12 +23,10 @@ impl<const N: usize> Leaf<'_, '_, N> {
         let overhangs = windows.spacing == Spacing::Stride(1)
             && (1..=len).contains(&before.max(after))
             && len > 1;
-        (overhangs
-            && self
-                .route
-                .line_cost(self.folding, windows, taps as f32, len as f32, chunk as f32)
-                .1)
-            .then_some(())?;
+        overhangs.then_some(())?;
+        let [plain, masked] =
+            self.route.line_cost(self.folding, windows, taps as f32, len as f32, chunk as f32);
+        (masked < plain).then_some(())?;
         let (mut outer, sizes) = (Nest::new(), [size as isize, input.ty.size() as isize, 0]);
         self.list_loops(&[], &mut outer);
         let (all, row) = (outer.pop(), len * chunk);

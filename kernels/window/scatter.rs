@@ -30,6 +30,12 @@ const LONGEST_CHAIN: i64 = 128;
 /// The saved indices that are translated at a time.
 const TRANSLATED: usize = 1 << 10;
 
+/// Of a window's elements, seldom more than this many are the maximum of some window.
+const WINNERS: usize = 8;
+
+/// To halve so many channels costs as much as to halve one window's span.
+const LEAST_CHANNELS: f32 = 4.0;
+
 /// Where the sums are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Sums {
@@ -89,6 +95,12 @@ impl<'a, const N: usize> Scatter<'a, N> {
         }
         let extents = inner_extents(&slab, capacity);
         slab.copy_from_slice(&extents);
+        let usual_elements =
+            Sparse::most_sums(room).saturating_mul(most(&problem.axes) as usize / WINNERS + 1);
+        while sums == Sums::Sparse && slab.iter().product::<usize>() > usual_elements {
+            let axis = cheapest_cut(problem, slab);
+            slab[axis] = slab[axis].div_ceil(2);
+        }
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
             Sums::InPlace => output.strides.map(|stride| stride / size as isize),
@@ -127,6 +139,11 @@ impl<'a, const N: usize> Scatter<'a, N> {
         self.problem.numbers.distance(index)
     }
 
+    /// Where a slab starts, as its numbers count.
+    fn numbered_corner(&self, slab: &Region<N>) -> [usize; N] {
+        from_fn(|axis| if self.problem.pooled.contains(&axis) { slab.corner[axis] } else { 0 })
+    }
+
     /// Hands `add` the number, counted from the slab's first, and the gradient of each window that reaches it.
     ///
     /// # Safety
@@ -146,10 +163,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
         else {
             return ControlFlow::Continue(());
         };
-        let plain =
-            from_fn(|axis| if problem.pooled.contains(&axis) { 0 } else { slab.corner[axis] });
-        let (zero, first) =
-            (Ptr::NULL.offset(-self.number(plain)), self.number(slab.corner) - self.number(plain));
+        let first = self.number(self.numbered_corner(&slab));
+        let zero = Ptr::NULL.offset(first - self.number(slab.corner));
         let mut send = |region: Region<N>, numbers: Ptr, strides: [isize; N], code: Code| {
             let mut nest = Nest::new();
             // Neighbouring windows often name one element, and then each sum waits for the last.
@@ -220,8 +235,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
     }
 
     /// # Safety
-    /// The tensors must be valid. The slab must be this thread's, no larger than `self.slab`, and have
-    /// every element whose number is between its first and its last. `memory` must hold the sums, and
+    /// The tensors must be valid. The slab must be this thread's, no larger than `self.slab`, and for dense
+    /// sums have every element whose number is between its first and its last. `memory` must hold the sums, and
     /// then [`TRANSLATED`] indices if there is no runner.
     unsafe fn run_slab(
         &self,
@@ -286,21 +301,39 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 )
                 .is_break()
             {
-                let halves = slab.halves().into_iter().flatten();
+                let halves = slab.halves_along(cheapest_cut(&self.problem, slab.lens)).into_iter();
                 return halves
                     .for_each(|half| self.run_slab(tier, half, runner.as_deref_mut(), memory));
             }
-            table.drain(&mut |mut number, sum| {
-                let index = from_fn(|axis| {
+            // Numbers between the slab's first and its last may be those of its neighbours.
+            let corner = self.numbered_corner(&slab);
+            table.drain(&mut |number, sum| {
+                let mut number = number + self.number(corner) as u64;
+                let index: [usize; N] = from_fn(|axis| {
                     let pitch = self.numbering[axis] as u64;
                     let place = number / pitch;
                     number %= pitch;
                     place as usize
                 });
-                add_to_element(target.offset(output.distance(index)), output.ty, sum);
+                let index: [usize; N] = from_fn(|axis| index[axis].wrapping_sub(corner[axis]));
+                if (0..N).all(|axis| index[axis] < slab.lens[axis]) {
+                    add_to_element(target.offset(output.distance(index)), output.ty, sum);
+                }
             });
         }
     }
+}
+
+/// The axis on which halving a slab has the fewest windows found twice, and leaves the fewest lanes empty.
+#[inline(never)]
+fn cheapest_cut<const N: usize>(problem: &Problem<'_, N>, slab: [usize; N]) -> usize {
+    let depth = |axis: usize| match slab[axis] {
+        1 => 0.0,
+        _ if axis < problem.pooled.start => f32::MAX,
+        len if axis < problem.pooled.end => len as f32 / problem.axes[axis].span() as f32,
+        len => len as f32 / LEAST_CHANNELS,
+    };
+    (0..N).fold(0, |best, axis| if depth(axis) > depth(best) { axis } else { best })
 }
 
 /// # Safety

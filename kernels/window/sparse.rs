@@ -2,8 +2,8 @@
 
 use crate::kernels::simd::Ptr;
 
-/// A table starts with this many entries, so that clearing it costs little if few are used.
-const FIRST_CAPACITY: usize = 256;
+/// A table starts with this many entries, which the least arena has room for. Clearing them costs little.
+const FIRST_CAPACITY: usize = 512;
 
 const FREE: u64 = u64::MAX;
 
@@ -28,7 +28,12 @@ pub struct Sparse {
 impl Sparse {
     /// The memory in which a table can grow to `len` sums.
     pub fn bytes_for(len: usize) -> usize {
-        len.max(FIRST_CAPACITY).saturating_mul(8 * size_of::<Entry>())
+        len.max(FIRST_CAPACITY / 2).saturating_mul(8 * size_of::<Entry>())
+    }
+
+    /// About how many sums a table in `bytes` can hold.
+    pub fn most_sums(bytes: usize) -> usize {
+        (bytes / (8 * size_of::<Entry>())).max(FIRST_CAPACITY / 2)
     }
 
     /// # Safety

@@ -254,6 +254,26 @@ fn a_compensated_gradient_near_the_greatest_float_stays_finite() {
     assert_eq!(numbers(&found[0])[128], terms[0] + terms[1]);
 }
 
+#[test]
+fn long_windows_that_each_have_their_own_maximum_outgrow_any_table() {
+    for (shape, is_last) in [([1, 3, 50, 70], false), ([1, 30, 34, 20], true)] {
+        let op = MaxPool::new([12, 13]).channels_last(is_last);
+        let output = op.output_shapes(&[&shape]).unwrap().remove(0);
+        let ramp = |shape: &[usize]| Buffer::holding(F32, shape, (1..).map(f64::from));
+        let found =
+            run_each_way(&Backward::new(op), &[ramp(&output), ramp(&shape)], &[F32], &shape);
+        // A window's maximum is its last element, so the gradients keep their order.
+        let mut gradients = (1..).map(f64::from);
+        for (number, found) in numbers(&found[0]).into_iter().enumerate() {
+            let [rows, columns, channels] =
+                if is_last { [shape[1], shape[2], shape[3]] } else { [shape[2], shape[3], 1] };
+            let pixel = number / channels;
+            let ends_window = pixel / columns % rows >= 11 && pixel % columns >= 12;
+            assert_eq!(found, if ends_window { gradients.next().unwrap() } else { 0.0 });
+        }
+    }
+}
+
 /// Runs both poolings and their gradients each way, on values whose sums show their order.
 fn check_each_way(mean: AvgPool, max: MaxPool, input: &[usize], is_reversed: bool) {
     let (output, mut random) = (mean.output_shapes(&[input]).unwrap().remove(0), Random(7));
