@@ -11,13 +11,16 @@ use super::fold::CHAIN;
 use crate::kernels::DType;
 use crate::kernels::loops::{Axis, Machine};
 use crate::kernels::movement::Gathering;
-use crate::kernels::simd::{Element, Float, Ptr, Scalar, Vector};
+use crate::kernels::simd::{Element, Float, Portable, Ptr, Scalar, Simd, Vector, prefetch};
 
 /// The elements of a slice that are summed at a time.
 const COLUMNS: usize = 128;
 
 /// The most children of a node in a long sum's tree.
 const CHILDREN: usize = 16;
+
+/// How many members ahead a row is asked for. They lie anywhere, and a branch between them hides the next from the CPU.
+const AHEAD: usize = 16;
 
 /// A shorter row of a slice does not repay sorting the indices.
 const LEAST_SORTED_COLUMNS: usize = 8;
@@ -95,12 +98,16 @@ impl Gathering<'_> {
                         Axis { len: at_once.min(columns.len - first), ..columns },
                     );
                     for place in places.clone() {
+                        let own = starts[place]..starts[place + 1];
+                        let later =
+                            members.iter().skip(own.start + AHEAD).take(own.len().min(AHEAD));
+                        later.for_each(|&offset| prefetch(picked.offset(offset)));
                         // SAFETY: these are columns of the slices, and only this task has this one of the table's.
                         unsafe {
                             sum(
                                 [picked, table.step(place, stride)],
                                 some,
-                                members.get(starts[place]..starts[place + 1]).unwrap_or(&[]),
+                                members.get(own).unwrap_or(&[]),
                                 adds,
                             )
                         };
@@ -196,8 +203,19 @@ unsafe fn add_members<T: Element, W: Float>(
     // SAFETY: the caller lends each member's row.
     unsafe {
         if members.len() <= CHAIN {
-            for &offset in members {
-                along::<T, W>(first.offset(offset), stride, totals, |element, total| {
+            // The compiler does not vectorise the conversion of an `f16`.
+            let (lanes, len) = (Portable::lanes::<W>(), totals.len());
+            let is_packed = T::ID == f16::ID && stride == T::SIZE as isize;
+            let (vectors, rest) =
+                totals.split_at_mut(if is_packed { len - len % lanes } else { 0 });
+            for row in members.iter().map(|&offset| first.offset(offset)) {
+                for (index, sums) in vectors.chunks_exact_mut(lanes).enumerate() {
+                    let (sums, from) =
+                        (Ptr::new(sums.as_mut_ptr()), row.element::<T>(index * lanes));
+                    (Vector::<_, W>::load(Portable, sums) + Vector::load_as::<T>(Portable, from))
+                        .store(sums);
+                }
+                along::<T, W>(row.element::<T>(vectors.len()), stride, rest, |element, total| {
                     *total = *total + Vector::<_, W>::load_as::<T>(Scalar, element).lane(0)
                 });
             }
