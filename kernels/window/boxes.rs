@@ -96,6 +96,12 @@ impl<const N: usize> Region<N> {
     }
 }
 
+/// Out of line, since each use would unroll it for each rank.
+#[inline(never)]
+pub fn elements(lens: &[usize]) -> usize {
+    lens.iter().product()
+}
+
 /// Axes, and the length of the parts that each is cut into.
 pub type Cuts = SmallVec<[(usize, usize); 8]>;
 
@@ -326,7 +332,7 @@ pub unsafe fn pool<const N: usize>(
     };
     // With one window, and too few channels to go round, the threads share its parts.
     let (windows, channels) = whole.lens.split_at(problem.pooled.end);
-    let channel_bytes = channels.iter().product::<usize>() * problem.source.ty.size();
+    let channel_bytes = elements(channels) * problem.source.ty.size();
     if windows.iter().all(|&len| len == 1) && channel_bytes < 2 * LEAST_RUN_BYTES {
         run(machine, whole);
     } else {

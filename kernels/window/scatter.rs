@@ -6,12 +6,12 @@
 
 use alloc::format;
 use core::array::from_fn;
-use core::ops::ControlFlow;
+use core::ops::{ControlFlow, Range};
 
 use half::{bf16, f16};
 
 use super::adder::{Adder, Code, Target};
-use super::boxes::{Cuts, Region, Runner, wanted_bytes};
+use super::boxes::{Cuts, Region, Runner, elements, wanted_bytes};
 use super::lane_type::LaneType;
 use super::locate::{StrayIndex, check, search};
 use super::plan::copy_loop;
@@ -64,18 +64,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let mut reach = 0;
-        let is_in_order = (0..N).rev().filter(|&axis| lens[axis] > 1).all(|axis| {
-            let follows = output.strides[axis] > reach;
-            reach += output.strides[axis].max(0) * (lens[axis] - 1) as isize;
-            follows
-        });
-        let most =
-            |axes: &[Windows]| axes.iter().map(Windows::most_taps).fold(1, i64::saturating_mul);
-        let sums = match most(&reaching) {
-            ..=LONGEST_CHAIN if is_in_order && output.ty.size() == size => Sums::InPlace,
+        let taps = most_taps(&problem.axes);
+        let sums = match most_taps(&reaching) {
+            ..=LONGEST_CHAIN if is_in_order(&lens, &output.strides) && output.ty.size() == size => {
+                Sums::InPlace
+            }
             // A buffer that holds only a part of a window would have it searched many times.
-            ..=LONGEST_CHAIN if most(&problem.axes) <= LONGEST_CHAIN => Sums::Buffered,
+            ..=LONGEST_CHAIN if taps <= LONGEST_CHAIN => Sums::Buffered,
             _ => Sums::Sparse,
         };
         // The windows across a cut are found on both sides of it, so a slab should be several of them deep.
@@ -84,8 +79,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
             .unwrap_or(usize::MAX)
             .saturating_mul(16)
             .min(lens[deep]);
-        let plane = depth * lens[deep + 1..pooled.end].iter().product::<usize>();
-        let channels: usize = lens[pooled.end..].iter().product();
+        let plane = depth * elements(&lens[deep + 1..pooled.end]);
+        let channels = elements(&lens[pooled.end..]);
         // A slab should stay in L2 from when it is cleared until its last window.
         let (mut slab, mut capacity) = (lens, (plane * channels).max(cache_bytes(2) / 4 / size));
         if sums == Sums::Buffered {
@@ -95,10 +90,10 @@ impl<'a, const N: usize> Scatter<'a, N> {
         }
         let extents = inner_extents(&slab, capacity);
         slab.copy_from_slice(&extents);
-        let usual_elements =
-            Sparse::most_sums(room).saturating_mul(most(&problem.axes) as usize / WINNERS + 1);
-        while sums == Sums::Sparse && slab.iter().product::<usize>() > usual_elements {
-            let axis = cheapest_cut(problem, slab);
+        let usual_elements = Sparse::most_sums(room)
+            .saturating_mul(usize::try_from(taps).unwrap_or(usize::MAX) / WINNERS + 1);
+        while sums == Sums::Sparse && elements(&slab) > usual_elements {
+            let axis = cheapest_cut(&problem.axes, &pooled, &slab);
             slab[axis] = slab[axis].div_ceil(2);
         }
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
@@ -108,8 +103,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
         };
         let sums_bytes = match sums {
             Sums::InPlace => 0,
-            Sums::Buffered => slab.iter().product::<usize>() * size,
-            Sums::Sparse => Sparse::bytes_for(slab.iter().product()).min(room),
+            Sums::Buffered => elements(&slab) * size,
+            Sums::Sparse => Sparse::bytes_for(elements(&slab)).min(room),
         };
         let end = Block { strides: numbering, ..output }.distance(numbered.map(|len| len - 1));
         let sums_bytes = sums_bytes.next_multiple_of(WIDEST);
@@ -265,10 +260,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let len = self.number(slab.lens.map(|len| len - 1)) as u64 + 1;
         // SAFETY: the slab is this thread's, and its numbers are the elements of `sums`.
         unsafe {
-            if !adds
-                && self.sums != Sums::Sparse
-                && len == slab.lens.iter().product::<usize>() as u64
-            {
+            if !adds && self.sums != Sums::Sparse && len == elements(&slab.lens) as u64 {
                 // The platform's `memset` may write whole cache lines without reading them first.
                 first.cast::<u8>().write_bytes(0, len as usize * ty.size());
             } else if !adds {
@@ -301,7 +293,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 )
                 .is_break()
             {
-                let halves = slab.halves_along(cheapest_cut(&self.problem, slab.lens)).into_iter();
+                let halves = slab
+                    .halves_along(cheapest_cut(
+                        &self.problem.axes,
+                        &self.problem.pooled,
+                        &slab.lens,
+                    ))
+                    .into_iter();
                 return halves
                     .for_each(|half| self.run_slab(tier, half, runner.as_deref_mut(), memory));
             }
@@ -326,14 +324,30 @@ impl<'a, const N: usize> Scatter<'a, N> {
 
 /// The axis on which halving a slab has the fewest windows found twice, and leaves the fewest lanes empty.
 #[inline(never)]
-fn cheapest_cut<const N: usize>(problem: &Problem<'_, N>, slab: [usize; N]) -> usize {
+fn cheapest_cut(axes: &[Windows], pooled: &Range<usize>, slab: &[usize]) -> usize {
     let depth = |axis: usize| match slab[axis] {
         1 => 0.0,
-        _ if axis < problem.pooled.start => f32::MAX,
-        len if axis < problem.pooled.end => len as f32 / problem.axes[axis].span() as f32,
+        _ if axis < pooled.start => f32::MAX,
+        len if axis < pooled.end => len as f32 / axes[axis].span() as f32,
         len => len as f32 / LEAST_CHANNELS,
     };
-    (0..N).fold(0, |best, axis| if depth(axis) > depth(best) { axis } else { best })
+    (0..slab.len()).fold(0, |best, axis| if depth(axis) > depth(best) { axis } else { best })
+}
+
+/// Whether each axis steps over all those inside it.
+#[inline(never)]
+fn is_in_order(lens: &[usize], strides: &[isize]) -> bool {
+    let mut reach = 0;
+    lens.iter().zip(strides).rev().filter(|(len, _)| **len > 1).all(|(len, &stride)| {
+        let follows = stride > reach;
+        reach += stride.max(0) * (len - 1) as isize;
+        follows
+    })
+}
+
+#[inline(never)]
+fn most_taps(axes: &[Windows]) -> i64 {
+    axes.iter().map(Windows::most_taps).fold(1, i64::saturating_mul)
 }
 
 /// # Safety
