@@ -11,7 +11,7 @@ use core::ops::Range;
 use super::chunks::Chunks;
 use super::entries;
 use crate::kernels::loops::{
-    Axis, Buffer, Entry, Grid, LEAST_ALIGNED_BYTES, Machine, Nest, Stores,
+    Axis, Buffer, Entry, Grid, LEAST_ALIGNED_BYTES, Machine, Nest, Stores, lengthen_rows,
 };
 use crate::kernels::simd::{DetectedTier, Ptr, SECTION, WIDEST, fence};
 use vector::{Block, Listed, Rows};
@@ -107,7 +107,15 @@ impl Tiles {
             rows[1 - side].axes.insert(0, Axis { len, strides: [strides[1 - side]] });
             run[side] *= len;
         }
-        let batch = if run[0].max(run[1]) < LEAST_ALIGNED_BYTES { outer.pop() } else { Axis::UNIT };
+        // A batch shares each block's call and tables. It does not share its alignment, which streaming needs.
+        let is_near = !(machine.stream || machine.may_miss());
+        let lists_again = |rows: &Nest<1>| rows.axes.len() > 1 && rows.elements() > LISTED_ROWS;
+        let is_batched =
+            run[0].max(run[1]) < LEAST_ALIGNED_BYTES || (is_near && rows.iter().any(lists_again));
+        if is_batched && is_near {
+            lengthen_rows(&mut outer);
+        }
+        let batch = if is_batched { outer.pop() } else { Axis::UNIT };
         let strides = rows.each_ref().map(|rows| rows.innermost().strides[0]);
         // Where a line takes several stores, the hardware's own prefetch does better for a job that L3 can hold, and
         // needs the target to be written in order.
