@@ -33,15 +33,17 @@ pub(crate) fn try_push<T>(vec: &mut Vec<T>, item: T) -> Result<()> {
 
 /// The items, or the first error.
 pub(crate) fn try_collect<T>(items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    // A `dyn Iterator` would bring the code of all its methods.
     #[inline(never)]
-    fn collect<T>(items: &mut dyn Iterator<Item = Result<T>>) -> Result<Vec<T>> {
-        let mut vec = try_vec(items.size_hint().0)?;
-        for item in items {
+    fn collect<T>(len: usize, next: &mut dyn FnMut() -> Option<Result<T>>) -> Result<Vec<T>> {
+        let mut vec = try_vec(len)?;
+        while let Some(item) = next() {
             try_push(&mut vec, item?)?;
         }
         Ok(vec)
     }
-    collect(&mut items.into_iter())
+    let mut items = items.into_iter();
+    collect(items.size_hint().0, &mut || items.next())
 }
 
 pub(crate) fn try_copy<T: Copy>(items: &[T]) -> Result<Vec<T>> {

@@ -39,14 +39,17 @@ pub struct FoldKernel {
 impl FoldKernel {
     /// The folded axes are those on which the totals stand still.
     pub(super) fn calls(&self, machine: Machine<'_>, mut nest: Nest<SIDES>) -> KernelLoop<SIDES> {
-        let (columns, size) = (nest.innermost(), self.inputs[0].working().size());
+        let (mut columns, size) = (nest.pop(), self.inputs[0].working().size());
         let is_along = columns.len > 1 && columns.strides[0] == 0;
-        if !is_along {
-            nest.pop();
+        if is_along {
+            columns = first_part(&mut nest, columns, LONGEST_ALONG);
+        } else {
             let rows = nest.axes.iter().rposition(|axis| axis.strides[0] == 0);
             let rows = rows.map_or(Axis::UNIT, |rows| nest.axes.remove(rows));
-            nest.axes.extend([rows, columns]);
+            let rows = first_part(&mut nest, rows, LONGEST_ACROSS);
+            nest.axes.push(rows);
         }
+        nest.axes.push(columns);
         let suit = suits_vectors(self.inputs, &columns.strides)
             && if is_along {
                 columns.len * size >= WIDEST
@@ -58,6 +61,18 @@ impl FoldKernel {
         let entry = if is_along { self.along } else { self.across }[tier.get() as usize];
         KernelLoop { call: KernelCall::new(machine, &mut nest, entry, 0), outer: nest }
     }
+}
+
+/// Axes of a block may have merged into one that is too long to fold. The loop over its equal parts then joins the nest.
+#[inline(never)]
+fn first_part(nest: &mut Nest<SIDES>, axis: Axis<SIDES>, longest: usize) -> Axis<SIDES> {
+    let mut parts = axis.len.div_ceil(longest);
+    while parts > 1 && !axis.len.is_multiple_of(parts) {
+        parts += 1;
+    }
+    let len = axis.len / parts;
+    nest.push(parts, axis.strides.map(|stride| stride.wrapping_mul(len as isize)));
+    Axis { len, ..axis }
 }
 
 /// Folds each row of the grid into its total. The first input holds `T`s.
@@ -210,7 +225,7 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane, T: Element, const KNOWN: Broadcast> Row
         let (mut ptrs, mut left) = (self.ptrs, self.rows.len);
         // SAFETY: the caller lends these columns of the totals, and of every row.
         unsafe {
-            let mut total = Vector::load(simd, ptrs[0].step(index, self.strides[0]));
+            let mut total = Vector::splat(simd, R::identity());
             while left > 0 {
                 let (mut chain, stop) =
                     (Vector::splat(simd, R::identity()), left.saturating_sub(CHAIN));
@@ -225,7 +240,8 @@ impl<R: Fold<W>, F: Formula<W>, W: Lane, T: Element, const KNOWN: Broadcast> Row
                 }
                 total = R::two(chain, total);
             }
-            total
+            // The earlier blocks' total comes last, so that each block rounds it once.
+            R::two(total, Vector::load(simd, self.ptrs[0].step(index, self.strides[0])))
         }
     }
 }

@@ -227,11 +227,15 @@ impl<const N: usize> Planner<'_, '_, N> {
     ) -> Result<Block<N>, Full> {
         let (own, outermost) = (self.route.passes[pass], self.route.outermost(pass));
         let (folded, mut order) = (self.route.problem.folded(), (outermost..N).chain(0..outermost));
-        let bytes = |axes: &mut dyn Iterator<Item = usize>| {
-            axes.fold(folded.size(), |bytes, axis| bytes.saturating_mul(region.lens[axis]))
-        };
-        let row_bytes = bytes(&mut order.clone().skip_while(|&axis| axis != own.axis).skip(1));
-        let line_bytes = bytes(&mut order.clone().filter(|&axis| axis != own.axis));
+        let (mut row_bytes, mut line_bytes) = (folded.size(), folded.size());
+        for axis in order.clone() {
+            if axis == own.axis {
+                row_bytes = folded.size();
+            } else {
+                row_bytes = row_bytes.saturating_mul(region.lens[axis]);
+                line_bytes = line_bytes.saturating_mul(region.lens[axis]);
+            }
+        }
         let is_large = line_bytes.saturating_mul(windows.sources as usize)
             > STRIP_BYTES.min(self.program.room() / 3);
         let cuts = own.slides

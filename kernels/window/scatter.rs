@@ -1,6 +1,6 @@
 //! A maximum's gradient: each window adds its own to the element that its key or its saved index names.
 //!
-//! The input's gradient is cut into slabs, each of which is a range of numbers. A slab takes what falls
+//! The input's gradient is cut into slabs: ranges of numbers, or any boxes if the sums are sparse. A slab takes what falls
 //! inside it from all the windows that reach it, in row-major order, so neither slabs nor threads
 //! change a sum.
 
@@ -258,7 +258,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
             Sums::InPlace | Sums::Sparse => (output, target),
         };
         let len = self.number(slab.lens.map(|len| len - 1)) as u64 + 1;
-        // SAFETY: the slab is this thread's, and its numbers are the elements of `sums`.
+        // SAFETY: the slab is this thread's. Dense sums have an element for each of its numbers, and sparse ones are
+        // written only where they lie inside it.
         unsafe {
             if !adds && self.sums != Sums::Sparse && len == elements(&slab.lens) as u64 {
                 // The platform's `memset` may write whole cache lines without reading them first.
@@ -293,15 +294,11 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 )
                 .is_break()
             {
-                let halves = slab
-                    .halves_along(cheapest_cut(
-                        &self.problem.axes,
-                        &self.problem.pooled,
-                        &slab.lens,
-                    ))
-                    .into_iter();
-                return halves
-                    .for_each(|half| self.run_slab(tier, half, runner.as_deref_mut(), memory));
+                let axis = cheapest_cut(&self.problem.axes, &self.problem.pooled, &slab.lens);
+                for half in slab.halves_along(axis) {
+                    self.run_slab(tier, half, runner.as_deref_mut(), memory);
+                }
+                return;
             }
             // Numbers between the slab's first and its last may be those of its neighbours.
             let corner = self.numbered_corner(&slab);

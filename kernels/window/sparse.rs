@@ -1,8 +1,9 @@
 //! Compensated sums for the few elements of a large slab that get any terms.
 
+use super::scratch::LEAST_STACK_BYTES;
 use crate::kernels::simd::Ptr;
 
-/// A table starts with this many entries, which the least arena has room for. Clearing them costs little.
+/// A table starts with this many entries, which half of the least arena has room for. Clearing them costs little.
 const FIRST_CAPACITY: usize = 512;
 
 const FREE: u64 = u64::MAX;
@@ -14,6 +15,8 @@ struct Entry {
     /// What the roundings have lost (Neumaier's compensation).
     lost: f64,
 }
+
+const _: () = assert!(FIRST_CAPACITY * size_of::<Entry>() <= LEAST_STACK_BYTES / 2);
 
 /// A hash table in borrowed memory. It grows by moving to just behind itself.
 pub struct Sparse {

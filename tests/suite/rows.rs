@@ -341,3 +341,23 @@ fn a_chain_of_them_gives_the_results_of_its_steps() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn small_terms_after_a_large_one_are_not_lost() {
+    for (shape, axis) in [([32768, 16], 0), ([8192, 64], 0), ([2, 1 << 18], 1)] {
+        // So many terms together are just too small to change a sum of one.
+        for lost in [1, 32, 1024] {
+            let small = f64::from(0.48 * f32::EPSILON / lost as f32);
+            let is_first = |index: usize| [index / shape[1], index % shape[1]][axis] == 0;
+            let terms = (0..).map(|index| if is_first(index) { 1.0 } else { small });
+            let (op, x) =
+                (ReduceSum::new([axis as isize]), [Buffer::holding(DType::F32, &shape, terms)]);
+            let sum = 1.0 + small * (shape[axis] - 1) as f64;
+            for context in tiers() {
+                for found in numbers(&run(&context, &op, &x, &[&[shape[1 - axis]]])[0]) {
+                    assert!((found / sum - 1.0).abs() <= 1e-5, "{shape:?}: {found} for {sum}");
+                }
+            }
+        }
+    }
+}
