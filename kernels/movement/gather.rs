@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::Chunks;
 use crate::kernels::DType;
 use crate::kernels::loops::{Machine, Nest, Strided, for_each};
-use crate::kernels::simd::{Ptr, prefetch};
+use crate::kernels::simd::{Ptr, keep_rolled, prefetch};
 
 /// How many indices are turned into offsets at a time, for all the slices that they name.
 const BATCH: usize = 256;
@@ -87,21 +87,14 @@ impl Gathering<'_> {
     /// # Safety
     /// The indices must be valid.
     pub unsafe fn check(&self) -> Result<(), WildIndex> {
-        let (len, mut ends) = (self.table_shape[self.axis] as i64, [0, -1]);
-        let widen = |_, index: i64| ends = [ends[0].min(index), ends[1].max(index)];
-        // SAFETY: the range is all of the indices.
-        unsafe { self.for_each_raw(0..self.count(), widen) };
-        if ends[0] >= -len && ends[1] < len && len > 0 {
-            return Ok(());
-        }
-        let (mut wild, mut number) = (None, 0);
-        let find = |_, index| {
-            if !(-len..len).contains(&index) {
+        let (len, mut wild, mut number) = (self.table_shape[self.axis] as u64, None, 0);
+        let find = |_, index: i64| {
+            if len.wrapping_add_signed(index) >= 2 * len {
                 wild.get_or_insert((index, number));
             }
             number += 1;
         };
-        // SAFETY: as above.
+        // SAFETY: the range is all of the indices.
         unsafe { self.for_each_raw(0..self.count(), find) };
         let Some((index, mut number)) = wild else { return Ok(()) };
         let mut place = self.index_shape.to_vec();
@@ -163,16 +156,45 @@ impl Gathering<'_> {
                     count += 1;
                 });
                 outer.for_each([self.picked.ptr, self.table.ptr], |ptrs| {
-                    match (chunk, &offsets[..count]) {
-                        (1, offsets) => copy_slices(ptrs, offsets, inner, 1),
-                        (2, offsets) => copy_slices(ptrs, offsets, inner, 2),
-                        (4, offsets) => copy_slices(ptrs, offsets, inner, 4),
-                        (8, offsets) => copy_slices(ptrs, offsets, inner, 8),
-                        (_, offsets) => copy_slices(ptrs, offsets, inner, chunk),
+                    let (offsets, is_strided) = (&offsets[..count], !inner.axes.is_empty());
+                    match chunk {
+                        1 if is_strided => copy_slices(ptrs, offsets, inner, 1),
+                        2 if is_strided => copy_slices(ptrs, offsets, inner, 2),
+                        4 if is_strided => copy_slices(ptrs, offsets, inner, 4),
+                        8 if is_strided => copy_slices(ptrs, offsets, inner, 8),
+                        _ if is_strided => copy_slices(ptrs, offsets, inner, chunk),
+                        1 => copy_chunks::<1, false>(ptrs, offsets, chunk),
+                        2 => copy_chunks::<2, false>(ptrs, offsets, chunk),
+                        3 => copy_chunks::<2, true>(ptrs, offsets, chunk),
+                        4 => copy_chunks::<4, false>(ptrs, offsets, chunk),
+                        5..8 => copy_chunks::<4, true>(ptrs, offsets, chunk),
+                        8 => copy_chunks::<8, false>(ptrs, offsets, chunk),
+                        9..=16 => copy_chunks::<8, true>(ptrs, offsets, chunk),
+                        17..=32 => copy_chunks::<16, true>(ptrs, offsets, chunk),
+                        33..=64 => copy_chunks::<32, true>(ptrs, offsets, chunk),
+                        65..=128 => copy_chunks::<64, true>(ptrs, offsets, chunk),
+                        _ => copy_slices(ptrs, offsets, inner, chunk),
                     }
                 });
             }
         }
+    }
+}
+
+/// Slices that are one chunk each, of `BYTES`, or of up to twice as many if `BOTH`.
+///
+/// # Safety
+/// At each pair of offsets such a chunk must be valid, with the two sides apart.
+#[inline(always)]
+unsafe fn copy_chunks<const BYTES: usize, const BOTH: bool>(
+    [to, from]: [Ptr; 2],
+    offsets: &[[isize; 2]],
+    chunk: usize,
+) {
+    for &[picked, source] in offsets {
+        // SAFETY: the caller lends each chunk.
+        unsafe { to.offset(picked).copy_ends::<BYTES, BOTH>(from.offset(source), chunk) };
+        keep_rolled();
     }
 }
 
@@ -185,11 +207,6 @@ unsafe fn copy_slices([to, from]: [Ptr; 2], offsets: &[[isize; 2]], inner: &Nest
     // SAFETY: the caller lends each chunk.
     let copy = |[to, from]: [Ptr; 2]| unsafe { to.copy_from(from, chunk) };
     let axes = &inner.axes[..];
-    if chunk <= 8 && axes.is_empty() {
-        return offsets
-            .iter()
-            .for_each(|&[picked, source]| copy([to.offset(picked), from.offset(source)]));
-    }
     for (number, &[picked, source]) in offsets.iter().enumerate() {
         if let Some(later) = offsets.get(number + AHEAD) {
             prefetch(from.offset(later[1]));
