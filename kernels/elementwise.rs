@@ -77,12 +77,12 @@ macro_rules! for_each_elementwise {
         $each! {
             /// `a` to the power `b`.
             ///
-            /// Floats have IEEE 754's special cases, and an error of at most 1 ULP. Integers wrap, and with a negative exponent
-            /// truncate, as a division does.
+            /// Floats have IEEE 754's special cases, and an error of at most 4 ULP, which only exponents in the hundreds come near.
+            /// Integers wrap, and with a negative exponent truncate, as a division does.
             Pow as pow(a: Data, b: Data) -> Data
-            { for Powers in Lane: power::<T, S, W>(a, b) }
-            { a: BaseGradient(grad, a, b) = b.is_zero().select(b.constant(0.0), grad * power_base_slope::<T, S, W>(a, b));
-              b: ExponentGradient(grad, a, b) = grad * power_exponent_slope::<T, S, W>(a, b); }
+            { for Powers in Lane: power(a, b) }
+            { a: BaseGradient(grad, a, b) = b.is_zero().select(b.constant(0.0), grad * power_base_slope(a, b));
+              b: ExponentGradient(grad, a, b) = grad * power_exponent_slope(a, b); }
         }
         $each! {
             /// The square root, correctly rounded.

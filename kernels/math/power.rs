@@ -1,69 +1,103 @@
-//! Powers. Those of `f32`s are found in `f64` lanes, since the exponent multiplies the logarithm's error.
+//! Powers. The exponent multiplies the logarithm's error, so for `f32`s each step keeps what its rounding lost.
+//!
+//! Where a rare argument takes a branch, the other lanes get the bits that they would without it.
 
-use core::f64::consts::{FRAC_1_SQRT_2, LN_2};
+use core::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
+use super::single::{Floats, polynomial, splat};
 use crate::kernels::simd::{Direction, Element, Float, Lane, Simd, Vector};
 
-type Doubles<S> = Vector<S, f64>;
+/// So short that its product with any exponent of an `f32` is exact.
+const LN_2_HIGH: f32 = f32::from_bits(0x3f31_7200);
+const LN_2_LOW: f32 = (core::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 
-/// The sum of `x` to each power times its coefficient.
+/// A sum, and what it lacks. `large` must be zero, or at least as large as `small`.
 #[inline(always)]
-fn series<S: Simd, const N: usize>(x: Doubles<S>, coefficients: [f64; N]) -> Doubles<S> {
-    let (mut sum, mut power) = (x.constant(coefficients[N - 1]), N - 1);
-    while power > 0 {
-        power -= 1;
-        sum = sum * x + coefficients[power];
-    }
-    sum
+fn exact_sum<S: Simd>(large: Floats<S>, small: Floats<S>) -> [Floats<S>; 2] {
+    let sum = large + small;
+    [sum, small - (sum - large)]
 }
 
-/// To ten digits, for the size of an `f32` that is finite and not zero.
+/// The logarithm of a positive number, and what it lacks. The exponent in the `bits` may be negative.
 #[inline(always)]
-fn ln<S: Simd>(size: Doubles<S>) -> Doubles<S> {
-    let (bits, one) = (size.cast::<u64>(), 1f64.to_bits());
-    let biased = (bits + (one - FRAC_1_SQRT_2.to_bits())) >> 52;
-    let near_one = (bits + one - (biased << 52)).cast::<f64>();
-    let ratio = (near_one - 1.0) / (near_one + 1.0);
-    let of_mantissa = ratio
-        * series(ratio * ratio, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0]);
-    (biased.cast::<i64>().small_to_f64() - 1023.0) * LN_2 + of_mantissa
+fn log_in_parts<S: Simd>(bits: Vector<S, i32>) -> [Floats<S>; 2] {
+    let exponent = (bits - FRAC_1_SQRT_2.to_bits() as i32) >> 23;
+    let (rest, exponent) = ((bits - (exponent << 23)).cast::<f32>() - 1.0, exponent.to_f32());
+    // log(1 + rest) = 2 atanh(ratio / 2)
+    let less_half = rest * -0.5;
+    let ratio = rest / (splat(rest, 1.0) - less_half);
+    let (remainder, square) = (ratio.mul_add(less_half, rest - ratio), ratio * ratio);
+    let small = remainder.mul_add(polynomial(ratio, [1.0, -0.5, 0.25]), exponent * LN_2_LOW);
+    let series = [1.0 / 12.0, 1.0 / 80.0, 1.0 / 448.0, 1.0 / 2304.0, 1.0 / 11264.0];
+    let tail = (ratio * square).mul_add(polynomial(square, series), small);
+    let [head, lost] = exact_sum(exponent * LN_2_HIGH, ratio);
+    exact_sum(head, lost + tail)
 }
 
-/// To eight digits, until it is zero or infinite.
+/// The exponential of a sum. Before the last rounding it errs by under half an ULP, so that exact powers stay exact.
 #[inline(always)]
-fn exp<S: Simd>(x: Doubles<S>) -> Doubles<S> {
-    const ROUNDER: f64 = f64::ROUNDER + 1023.0;
-    let x = x.at_least(-709.0).at_most(710.0);
-    let biased = x * (1.0 / LN_2) + ROUNDER;
-    let factorials =
-        [1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
-    series(x - (biased - ROUNDER) * LN_2, factorials) * (biased.cast::<u64>() << 52).cast()
+fn exp_of_parts<S: Simd>(high: Floats<S>, low: Floats<S>) -> Floats<S> {
+    let (high, low) = (high.at_least(-110.0).at_most(90.0), high.abs().is_below(110.0).then(low));
+    let power = high.mul_add(splat(high, LOG2_E), splat(high, f32::ROUNDER)) - f32::ROUNDER;
+    let high = power.mul_add(splat(high, -LN_2_HIGH), high);
+    let low = power.mul_add(splat(high, -LN_2_LOW), low);
+    let series = [1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
+    let rest = high + low;
+    ((rest * rest).mul_add(polynomial(rest, series), low) + high + 1.0).scale(power)
 }
 
-/// With IEEE 754's special cases, for values of `f32`s.
+/// With IEEE 754's special cases.
 #[cfg_attr(optimised, inline(always))]
-fn single_power<S: Simd>(base: Doubles<S>, exponent: Doubles<S>) -> Doubles<S> {
-    let is_square = exponent.equals(base.constant(2.0));
-    if is_square.expand().is_zero().first().is_none() {
-        return base * base;
+fn any_power<S: Simd>(base: Floats<S>, exponent: Floats<S>) -> Floats<S> {
+    let is_unusual = base.is_below(f32::MIN_POSITIVE.into());
+    let is_ordinary = (base + exponent.abs()).is_below(f64::INFINITY).unless(is_unusual).all();
+    let (size, mut bits) = (base.abs(), base.cast::<i32>());
+    if !is_ordinary {
+        let raised = (size * (1 << 23) as f32).cast::<i32>() - (23 << 23);
+        bits = size.is_below(f32::MIN_POSITIVE.into()).select(raised, size.cast());
     }
-    let is_ordinary =
-        base.is_above(0.0).then((base + exponent.abs()).is_below(f64::INFINITY).expand());
-    if is_ordinary.cast::<u64>().is_zero().first().is_none() {
-        return is_square.select(base * base, exp(ln(base) * exponent));
+    let [mut high, low] = log_in_parts(bits);
+    if !is_ordinary {
+        high = size.is_zero().select(splat(size, f32::NEG_INFINITY), high);
+        high = size.is_below(f64::INFINITY).select(high, size);
+    }
+    let product = exponent * high;
+    let magnitude = exp_of_parts(product, exponent.mul_add(low, exponent.mul_add(high, -product)));
+    if is_ordinary {
+        return magnitude;
     }
     // An infinite exponent acts as a large, even one.
-    let (size, exponent) = (base.abs(), exponent.at_least(-1e39).at_most(1e39));
-    let is_extreme = size.is_zero() | size.equals(size.constant(f64::INFINITY));
-    let logarithm = is_extreme.select(size.constant(1e200) | (size - 1.0).sign(), ln(size))
-        | size.is_nan().expand();
-    let is_one = base.equals(base.constant(1.0)) | exponent.is_zero();
-    let magnitude = is_one.select(base.constant(1.0), exp(logarithm * exponent));
-    let half = exponent * 0.5;
-    let fraction = (half - half.round(Direction::TowardZero)).abs();
-    let is_odd = fraction.equals(half.constant(0.5));
-    let is_undefined = base.is_below(0.0).unless(is_extreme | is_odd | fraction.is_zero());
-    is_square.select(base * base, magnitude | is_odd.then(base.sign()) | is_undefined.expand())
+    let (half, one) = (exponent.abs().at_most(1e30) * 0.5, splat(size, 1.0));
+    let fraction = half - half.round(Direction::TowardZero);
+    let (is_odd, is_integer) =
+        (fraction.equals(one * 0.5), exponent.equals(exponent.round(Direction::TowardZero)));
+    let is_undefined = base.is_below(0.0).unless(size.is_above(f32::MAX.into()) | is_integer);
+    let magnitude = (size.equals(one) | exponent.is_zero()).select(one, magnitude);
+    magnitude | is_odd.then(base.sign()) | is_undefined.expand()
+}
+
+/// The exponents that formulas usually have, and their gradients, need no logarithm.
+#[cfg_attr(optimised, inline(always))]
+fn single_power<S: Simd>(base: Floats<S>, exponent: Floats<S>) -> Floats<S> {
+    let is_root = exponent.equals(splat(base, 0.5));
+    let (is_square, is_cube) =
+        (exponent.equals(splat(base, 2.0)), exponent.equals(splat(base, 3.0)));
+    let is_short = is_root | exponent.equals(splat(base, 1.0)) | is_square | is_cube;
+    let mut power = base;
+    if !is_short.all() {
+        power = any_power(base, exponent);
+        if is_short.first().is_none() {
+            return power;
+        }
+    }
+    power = is_square.select(base * base, is_short.select(base, power));
+    power = is_cube.select(base * base * base, power);
+    if is_root.first().is_some() {
+        // Unlike a square root, it is positive at -0 and at -infinity.
+        let root = base.is_below(f32::MIN.into()).select(-base, base).sqrt().abs();
+        power = is_root.select(root, power);
+    }
+    power
 }
 
 /// It wraps, and a negative exponent truncates as a division does.
@@ -80,43 +114,30 @@ fn integer_power<W: Lane>(mut base: W, exponent: W) -> W {
     result
 }
 
-/// The lanes stand for `T`s.
 #[inline(always)]
-pub fn power<T: Element, S: Simd, W: Lane>(
-    base: Vector<S, W>,
-    exponent: Vector<S, W>,
-) -> Vector<S, W> {
-    if const { T::ID == f32::ID } {
+pub fn power<S: Simd, W: Lane>(base: Vector<S, W>, exponent: Vector<S, W>) -> Vector<S, W> {
+    if const { W::ID == f32::ID } {
         return single_power(base.cast(), exponent.cast()).cast();
     }
     Vector::lane_by_lane(base.simd, |lane| match (base.lane(lane), exponent.lane(lane)) {
-        (base, exponent) if T::IS_FLOAT => W::from_f64(libm::pow(base.as_(), exponent.as_())),
+        (base, exponent) if W::IS_FLOAT => W::from_f64(libm::pow(base.as_(), exponent.as_())),
         (base, exponent) => integer_power(base, exponent),
     })
 }
 
 #[inline(always)]
-pub fn power_base_slope<T: Element, S: Simd, W: Float>(
+pub fn power_base_slope<S: Simd, W: Float>(
     base: Vector<S, W>,
     exponent: Vector<S, W>,
 ) -> Vector<S, W> {
-    exponent
-        .is_zero()
-        .select(base.constant(0.0), exponent * power::<T, S, W>(base, exponent - W::one()))
+    exponent.is_zero().select(base.constant(0.0), exponent * power(base, exponent - W::one()))
 }
 
 #[inline(always)]
-pub fn power_exponent_slope<T: Element, S: Simd, W: Float>(
+pub fn power_exponent_slope<S: Simd, W: Float>(
     base: Vector<S, W>,
     exponent: Vector<S, W>,
 ) -> Vector<S, W> {
-    let logarithm = if const { T::ID == f32::ID } {
-        let logarithm =
-            base.is_zero().select(base.constant(f64::NEG_INFINITY), ln(base.cast()).cast());
-        base.is_below(f64::INFINITY).select(logarithm, base) | base.is_below(0.0).expand()
-    } else {
-        super::log(base)
-    };
     let is_flat = base.is_zero().unless(exponent.is_below(0.0) | exponent.is_nan());
-    is_flat.select(base.constant(0.0), power::<T, S, W>(base, exponent) * logarithm)
+    is_flat.select(base.constant(0.0), power(base, exponent) * super::log(base))
 }

@@ -8,15 +8,18 @@ use core::f64::consts as exact;
 use super::coefficients::*;
 use crate::kernels::simd::{Float, Simd, Vector};
 
-type Floats<S> = Vector<S, f32>;
+pub(super) type Floats<S> = Vector<S, f32>;
 
 #[inline(always)]
-fn splat<S: Simd>(like: Floats<S>, value: f32) -> Floats<S> {
+pub(super) fn splat<S: Simd>(like: Floats<S>, value: f32) -> Floats<S> {
     Vector::splat(like.simd, value)
 }
 
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: Floats<S>, coefficients: [f32; N]) -> Floats<S> {
+pub(super) fn polynomial<S: Simd, const N: usize>(
+    x: Floats<S>,
+    coefficients: [f32; N],
+) -> Floats<S> {
     let (mut sum, mut power) = (splat(x, coefficients[N - 1]), N - 1);
     while power > 0 {
         power -= 1;

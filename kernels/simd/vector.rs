@@ -360,6 +360,12 @@ impl<S: Simd, T: Lane> Mask<S, T> {
         self.simd.first::<T>(self.predicate)
     }
 
+    #[inline(always)]
+    pub fn all(self) -> bool {
+        let zero = Vector::splat(self.simd, T::zero());
+        zero.equals(zero).unless(self).first().is_none()
+    }
+
     /// All ones where the mask is set, and zeros elsewhere.
     #[inline(always)]
     pub fn expand(self) -> Vector<S, T> {

@@ -14,7 +14,7 @@ pub enum Dtypes {
     Ordered,
     /// The same, with `bool` results.
     Compared,
-    /// Numbers. `f32`s are held in `f64` lanes, and the rest have only scalar kernels.
+    /// Numbers, of which all but `f32` have only scalar kernels.
     Powers,
     Floats,
     /// Floats, of which `f64` has only a scalar kernel.
@@ -150,7 +150,6 @@ impl Formula {
         };
         let lanes = match dtypes {
             Division if is_integer && bits(work) <= 16 => "f32",
-            Powers if work == "f32" => "f64",
             Dequantized if from == "i32" => "f64",
             _ => working(stored(work)),
         };
@@ -165,6 +164,7 @@ impl Formula {
             Division if is_integer && bits(work) == 64 => SCALAR,
             Powers | Functions if work != "f32" => SCALAR,
             Powers if is_gradient => ONE_VECTOR_TIER,
+            Powers => WIDE,
             _ if is_gradient && work == "f32" => WIDE,
             Arithmetic | Division => ALL,
             Scaled if work == "f64" => ONE_VECTOR_TIER,

@@ -122,3 +122,39 @@ fn a_sample_of_inputs_is_within_the_stated_error() {
 fn every_input_is_within_the_stated_error() {
     check(1);
 }
+
+fn powers(pairs: &[[f32; 2]]) -> Vec<f32> {
+    let [bases, exponents] = [0, 1].map(|side| Vec::from_iter(pairs.iter().map(|pair| pair[side])));
+    let view = |values| View::new(values, [pairs.len()]).unwrap();
+    pow(view(&bases), view(&exponents)).unwrap().into_vec()
+}
+
+#[test]
+fn powers_are_within_the_stated_error_from_underflow_to_overflow() {
+    // The logarithm's series is at its worst near the square roots of 2 and of a half.
+    let worst = (0..1000).flat_map(|step| [1.4 + step as f32 * 3e-5, 0.7 + step as f32 * 3e-5]);
+    let bases = (1..f32::MAX.to_bits()).step_by(1_000_003).map(f32::from_bits).chain(worst);
+    let pairs = Vec::from_iter(bases.flat_map(|base| {
+        let spread = (-15..13).map(move |step| (step as f32 * 7.3 + 0.9) / base.ln());
+        let exponents = spread.chain([0.5, 1.0, 2.0, 3.0]);
+        exponents.flat_map(move |exponent| [[base, exponent], [-base, exponent.round()]])
+    }));
+    for (&[base, exponent], found) in pairs.iter().zip(powers(&pairs)) {
+        let exact = f64::from(base).powf(exponent.into());
+        assert!(
+            error(base, found, exact, Unit::Ulp) <= 4.0,
+            "{base:e} ^ {exponent:e} is {found:e}"
+        );
+    }
+}
+
+#[test]
+fn integer_powers_that_a_float_can_hold_are_exact() {
+    let exact = |[base, exponent]: [f32; 2]| f64::from(base).powi(exponent as i32);
+    let all = (-800..=800)
+        .flat_map(|eighths| (-40..=40).map(move |power| [eighths as f32 / 8.0, power as f32]));
+    let pairs = Vec::from_iter(all.filter(|&pair| f64::from(exact(pair) as f32) == exact(pair)));
+    for (&pair, found) in pairs.iter().zip(powers(&pairs)) {
+        assert_eq!(found, exact(pair) as f32, "{pair:?}");
+    }
+}
