@@ -10,15 +10,20 @@ use crate::kernels::simd::{Ptr, keep_rolled, prefetch};
 /// How many indices are turned into offsets at a time, for all the slices that they name.
 const BATCH: usize = 256;
 
+/// Up to here, a call of `memcpy` takes longer than the copy.
+const SHORT_SLICE_BYTES: usize = 128;
+
 pub struct Gathering<'a> {
-    pub table: Strided,
+    pub(in crate::kernels) table: Strided,
     /// It has the table's axes, with those of the indices in place of `axis`.
-    pub picked: Strided,
+    pub(in crate::kernels) picked: Strided,
     /// `i32` or `i64`.
-    pub indices: Strided,
-    pub table_shape: &'a [usize],
-    pub index_shape: &'a [usize],
-    pub axis: usize,
+    indices: Strided,
+    pub(in crate::kernels) table_shape: &'a [usize],
+    index_shape: &'a [usize],
+    pub(in crate::kernels) axis: usize,
+    /// Over the picked tensor and the indices.
+    index_loops: Nest<2>,
 }
 
 /// An index that is out of range, and where it is among the indices.
@@ -27,9 +32,31 @@ pub struct WildIndex {
     pub place: alloc::vec::Vec<usize>,
 }
 
-impl Gathering<'_> {
+impl<'a> Gathering<'a> {
+    pub fn new(
+        [table, picked, indices]: [Strided; 3],
+        [table_shape, index_shape]: [&'a [usize]; 2],
+        axis: usize,
+    ) -> Self {
+        let mut index_loops = Nest::new();
+        for (own, &len) in index_shape.iter().enumerate().filter(|_| !index_shape.contains(&0)) {
+            index_loops.push_merging(len, [picked.strides[axis + own], indices.strides[own]]);
+        }
+        Self { table, picked, indices, table_shape, index_shape, axis, index_loops }
+    }
+
     pub(in crate::kernels) fn count(&self) -> usize {
         self.index_shape.iter().product()
+    }
+
+    /// Where the first of some indices lies, as [`Self::for_each_raw`] has it, and how many of them are in its row.
+    #[inline(never)]
+    fn row_from(&self, range: Range<usize>) -> ([Ptr; 2], usize) {
+        let len = self.index_loops.innermost().len;
+        (
+            self.index_loops.nth([Ptr::NULL, self.indices.ptr], range.start),
+            (len - range.start % len).min(range.len()),
+        )
     }
 
     /// Visits some of the indices, in row-major order: each one's offset in the picked tensor, and its value.
@@ -38,19 +65,9 @@ impl Gathering<'_> {
     /// The indices must be valid, and the range lie within their count.
     #[inline(always)]
     unsafe fn for_each_raw(&self, range: Range<usize>, mut visit: impl FnMut(isize, i64)) {
-        let mut nest = Nest::new();
-        for (axis, &len) in self.index_shape.iter().enumerate().filter(|_| !range.is_empty()) {
-            nest.push_merging(
-                len,
-                [self.picked.strides[self.axis + axis], self.indices.strides[axis]],
-            );
-        }
-        let (row, mut done) = (nest.innermost(), range.start);
+        let (row, mut done) = (self.index_loops.innermost(), range.start);
         while done < range.end {
-            let (first, count) = (
-                nest.nth([Ptr::NULL, self.indices.ptr], done),
-                (row.len - done % row.len).min(range.end - done),
-            );
+            let (first, count) = self.row_from(done..range.end);
             let places = (0..count).map(|step| row.step(first, step));
             // SAFETY: each place has one of the indices.
             unsafe {
@@ -87,15 +104,17 @@ impl Gathering<'_> {
     /// # Safety
     /// The indices must be valid.
     pub unsafe fn check(&self) -> Result<(), WildIndex> {
-        let (len, mut wild, mut number) = (self.table_shape[self.axis] as u64, None, 0);
-        let find = |_, index: i64| {
-            if len.wrapping_add_signed(index) >= 2 * len {
-                wild.get_or_insert((index, number));
-            }
-            number += 1;
-        };
+        let len = self.table_shape[self.axis] as u64;
+        let is_wild = |index: i64| len.wrapping_add_signed(index) >= 2 * len;
+        let (mut has_wild, mut wild, mut number) = (false, None, 0);
         // SAFETY: the range is all of the indices.
-        unsafe { self.for_each_raw(0..self.count(), find) };
+        unsafe {
+            self.for_each_raw(0..self.count(), |_, index| has_wild |= is_wild(index));
+            self.for_each_raw(0..if has_wild { self.count() } else { 0 }, |_, index| {
+                wild = wild.or(is_wild(index).then_some((index, number)));
+                number += 1;
+            });
+        }
         let Some((index, mut number)) = wild else { return Ok(()) };
         let mut place = self.index_shape.to_vec();
         place.iter_mut().rev().for_each(|len| (number, *len) = (number / *len, number % *len));
@@ -147,6 +166,11 @@ impl Gathering<'_> {
     /// As [`Self::forward`], for some of the indices, and loops that together are a part of a slice.
     unsafe fn copy(&self, range: Range<usize>, [outer, inner]: [&Nest<2>; 2], chunk: usize) {
         let (mut offsets, stride) = ([[0; 2]; BATCH], self.table.strides[self.axis]);
+        let (ptrs, is_strided) = ([self.picked.ptr, self.table.ptr], !inner.axes.is_empty());
+        if outer.elements() == 1 && !is_strided && chunk <= SHORT_SLICE_BYTES {
+            // SAFETY: the caller lends those indices, and the one chunk that each names.
+            return unsafe { self.copy_short(Slices::Named(range), outer.start(ptrs), chunk) };
+        }
         for first in range.clone().step_by(BATCH) {
             let mut count = 0;
             // SAFETY: the batch is a part of the range, and each offset leads to a slice of its tensor.
@@ -155,47 +179,73 @@ impl Gathering<'_> {
                     offsets[count] = [offset, place as isize * stride];
                     count += 1;
                 });
-                outer.for_each([self.picked.ptr, self.table.ptr], |ptrs| {
-                    let (offsets, is_strided) = (&offsets[..count], !inner.axes.is_empty());
-                    match chunk {
-                        1 if is_strided => copy_slices(ptrs, offsets, inner, 1),
-                        2 if is_strided => copy_slices(ptrs, offsets, inner, 2),
-                        4 if is_strided => copy_slices(ptrs, offsets, inner, 4),
-                        8 if is_strided => copy_slices(ptrs, offsets, inner, 8),
-                        _ if is_strided => copy_slices(ptrs, offsets, inner, chunk),
-                        1 => copy_chunks::<1, false>(ptrs, offsets, chunk),
-                        2 => copy_chunks::<2, false>(ptrs, offsets, chunk),
-                        3 => copy_chunks::<2, true>(ptrs, offsets, chunk),
-                        4 => copy_chunks::<4, false>(ptrs, offsets, chunk),
-                        5..8 => copy_chunks::<4, true>(ptrs, offsets, chunk),
-                        8 => copy_chunks::<8, false>(ptrs, offsets, chunk),
-                        9..=16 => copy_chunks::<8, true>(ptrs, offsets, chunk),
-                        17..=32 => copy_chunks::<16, true>(ptrs, offsets, chunk),
-                        33..=64 => copy_chunks::<32, true>(ptrs, offsets, chunk),
-                        65..=128 => copy_chunks::<64, true>(ptrs, offsets, chunk),
-                        _ => copy_slices(ptrs, offsets, inner, chunk),
+                outer.for_each(ptrs, |ptrs| match (chunk, &offsets[..count]) {
+                    (..=SHORT_SLICE_BYTES, offsets) if !is_strided => {
+                        self.copy_short(Slices::Listed(offsets), ptrs, chunk)
                     }
+                    (1, offsets) => copy_slices(ptrs, offsets, inner, 1),
+                    (2, offsets) => copy_slices(ptrs, offsets, inner, 2),
+                    (4, offsets) => copy_slices(ptrs, offsets, inner, 4),
+                    (8, offsets) => copy_slices(ptrs, offsets, inner, 8),
+                    (_, offsets) => copy_slices(ptrs, offsets, inner, chunk),
                 });
+            }
+        }
+    }
+
+    /// Copies slices that are one chunk each, of at most [`SHORT_SLICE_BYTES`].
+    ///
+    /// # Safety
+    /// Any indices must be valid. Each slice must be valid from `ptrs` on, with the two sides apart.
+    #[inline(never)]
+    unsafe fn copy_short(&self, slices: Slices<'_>, ptrs: [Ptr; 2], chunk: usize) {
+        let copy = match chunk {
+            1 => Self::copy_ends::<1, false>,
+            2 => Self::copy_ends::<2, false>,
+            3 => Self::copy_ends::<2, true>,
+            4 => Self::copy_ends::<4, false>,
+            5..8 => Self::copy_ends::<4, true>,
+            8 => Self::copy_ends::<8, false>,
+            9..=16 => Self::copy_ends::<8, true>,
+            17..=32 => Self::copy_ends::<16, true>,
+            33..=64 => Self::copy_ends::<32, true>,
+            _ => Self::copy_ends::<64, true>,
+        };
+        // SAFETY: the chunk is neither shorter than its ends, nor longer than both.
+        unsafe { copy(self, slices, ptrs, chunk) }
+    }
+
+    /// Copies the first `BYTES` of each chunk, and the last too if `BOTH`.
+    ///
+    /// # Safety
+    /// As [`Self::copy_short`], for chunks of at least `BYTES`.
+    unsafe fn copy_ends<const BYTES: usize, const BOTH: bool>(
+        &self,
+        slices: Slices<'_>,
+        [to, from]: [Ptr; 2],
+        chunk: usize,
+    ) {
+        let stride = self.table.strides[self.axis];
+        // SAFETY: the caller lends the indices and each chunk.
+        unsafe {
+            let copy = |[picked, source]: [isize; 2]| {
+                to.offset(picked).copy_ends::<BYTES, BOTH>(from.offset(source), chunk);
+                keep_rolled();
+            };
+            match slices {
+                Slices::Named(range) => self
+                    .for_each_index(range, |offset, place| copy([offset, place as isize * stride])),
+                Slices::Listed(offsets) => offsets.iter().copied().for_each(copy),
             }
         }
     }
 }
 
-/// Slices that are one chunk each, of `BYTES`, or of up to twice as many if `BOTH`.
-///
-/// # Safety
-/// At each pair of offsets such a chunk must be valid, with the two sides apart.
-#[inline(always)]
-unsafe fn copy_chunks<const BYTES: usize, const BOTH: bool>(
-    [to, from]: [Ptr; 2],
-    offsets: &[[isize; 2]],
-    chunk: usize,
-) {
-    for &[picked, source] in offsets {
-        // SAFETY: the caller lends each chunk.
-        unsafe { to.offset(picked).copy_ends::<BYTES, BOTH>(from.offset(source), chunk) };
-        keep_rolled();
-    }
+enum Slices<'a> {
+    /// By some of the indices.
+    Named(Range<usize>),
+    /// By their offsets in the picked tensor and in the table, which is faster if outer loops use those again.
+    Listed(&'a [[isize; 2]]),
 }
 
 /// # Safety

@@ -35,14 +35,11 @@ impl Work for GatherWork {
         let (input, output, indices) =
             (&call.inputs[0], &call.outputs[0], &call.inputs[call.inputs.len() - 1]);
         let (table, picked) = if self.is_backward { (output, input) } else { (input, output) };
-        let gathering = Gathering {
-            table: strided(table, &[]),
-            picked: strided(picked, &[]),
-            indices: strided(indices, &[]),
-            table_shape: table.spec.shape(),
-            index_shape: indices.spec.shape(),
-            axis: self.axis,
-        };
+        let gathering = Gathering::new(
+            [strided(table, &[]), strided(picked, &[]), strided(indices, &[])],
+            [table.spec.shape(), indices.spec.shape()],
+            self.axis,
+        );
         // SAFETY: the tensors are a call's views, whose output is apart from the rest. If the picked one has elements and the
         // indices are in range, so has the table.
         unsafe {
