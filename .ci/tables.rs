@@ -84,7 +84,7 @@ fn manual(row: &Row) -> String {
     let parameters: Vec<_> =
         row.operands.iter().map(|&operand| operand.into()).chain(attributes).collect();
     let dtypes = match row.dtypes {
-        "Arithmetic" | "Division" | "Signless" | "Ordered" | "Powers" => "numbers",
+        "Arithmetic" | "Division" | "Signless" | "Ordered" | "Rectified" | "Powers" => "numbers",
         "Floats" | "Functions" => "floats",
         "Compared" => "numbers, to bool",
         "Logical" => "bool",

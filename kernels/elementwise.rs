@@ -108,7 +108,7 @@ macro_rules! for_each_elementwise {
         $each! {
             /// 0 where `x` is negative, and otherwise `x`.
             Relu as relu(x: Data) -> Data
-            { for Ordered in Lane: x.at_least(0.0) }
+            { for Rectified in Lane: x.at_least(0.0) }
             { x: ReluGradient(grad, x) = x.is_at_most(x.constant(0.0)).select(x.constant(0.0), grad); }
         }
         $each! {

@@ -117,7 +117,10 @@ impl<T: Element> Formula<f32> for QuantizeByInverse<T> {
 pub struct OnBf16<F>(PhantomData<F>);
 
 impl<F: Formula<f32>> Formula<u16> for OnBf16<F> {
-    const ARITY: usize = 2;
+    const ARITY: usize = {
+        assert!(F::ARITY <= 2);
+        F::ARITY
+    };
 
     #[inline(always)]
     fn apply<S: Simd>([a, b, ..]: [Vector<S, u16>; MAX_ARITY]) -> Vector<S, u16> {

@@ -14,6 +14,8 @@ pub enum Dtypes {
     Ordered,
     /// The same, with `bool` results.
     Compared,
+    /// As `Ordered`, but half floats have kernels of their own.
+    Rectified,
     /// Numbers, of which all but `f32` have only scalar kernels.
     Powers,
     Floats,
@@ -35,7 +37,7 @@ impl Dtypes {
     pub fn pairs(self) -> Vec<Pair> {
         let (all, narrow) = ([FLOATS, INTEGERS].concat(), &INTEGERS[..4]);
         match self {
-            Arithmetic | Division | Signless | Ordered | Powers => numbers(),
+            Arithmetic | Division | Signless | Ordered | Rectified | Powers => numbers(),
             Compared => product(&all, &["bool"]),
             Floats | Functions | Scaled => floats(),
             Logical => same(&["bool"]),
@@ -127,7 +129,7 @@ impl Formula {
     pub fn kernel(self, (from, to): Pair) -> Map {
         let Self { name, arity, dtypes, is_gradient } = self;
         let work = match dtypes {
-            Arithmetic | Division | Scaled | Logical | Moved if from == to => from,
+            Arithmetic | Division | Rectified | Scaled | Logical | Moved if from == to => from,
             Compared | Quantized => working(from),
             Dequantized => working(to),
             _ if from == "f64" => from,
@@ -169,6 +171,7 @@ impl Formula {
             Arithmetic | Division => ALL,
             Scaled if work == "f64" => ONE_VECTOR_TIER,
             Scaled => WIDE,
+            Rectified if working(work) != work => WIDE,
             Quantized | Dequantized if work == "f64" => SCALAR,
             Quantized | Dequantized if bits(from).min(bits(to)) > 8 => ONE_VECTOR_TIER,
             _ if work == "f32" || (dtypes == Moved && bits(work) == 32) => ALL,
