@@ -102,7 +102,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             .iter()
             .filter_map(|&tier| match tier {
                 "Portable" if !is_needed => Some("Portable elsewhere"),
-                "Avx512" if is_rare => None,
+                "Avx512" if is_rare && !(own == "Wide" && bits(source) == 8) => None,
                 _ => Some(tier),
             })
             .collect();
