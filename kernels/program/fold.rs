@@ -24,6 +24,9 @@ pub const CHAIN: usize = 32;
 pub const LONGEST_ALONG: usize = 4096;
 pub const LONGEST_ACROSS: usize = CHAIN * CHAIN;
 
+/// Along a row, so many `f32`s are added to the total with one rounding.
+pub const TERMS_PER_STEP: usize = 4 * WIDEST / size_of::<f32>();
+
 /// A fold of a formula, on certain dtypes. Its nests have the totals, and then room for the inputs.
 #[derive(Debug)]
 pub struct FoldKernel {

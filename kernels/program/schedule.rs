@@ -2,7 +2,7 @@
 
 use core::ops::{Range, RangeInclusive};
 
-use super::fold::{CHAIN, LONGEST_ACROSS, LONGEST_ALONG};
+use super::fold::{CHAIN, LONGEST_ACROSS, LONGEST_ALONG, TERMS_PER_STEP};
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode, Program};
 use super::layout::{Layout, Order, ROWS, SPREAD_ELEMENTS};
 use super::places::{Home, Phases, Places, find_homes, find_phases, in_pass, trace_readers};
@@ -238,10 +238,15 @@ impl Schedule {
             let kind = (folded >> index & 1) as usize;
             *extent = even_part(axis.len, room.min(rooms[kind]).max(1));
             room /= *extent;
+            // A short row leaves some of a long one's chain unused.
+            let spare_roundings = match order {
+                Order::Memory if is_along => LONGEST_ALONG.saturating_sub(*extent) / TERMS_PER_STEP,
+                _ => 0,
+            };
             rooms[kind] = match *extent < axis.len {
                 true => 1,
                 // Each step along the other folded axes is added to the totals in turn.
-                false if kind == 1 && is_first_folded => CHAIN,
+                false if kind == 1 && is_first_folded => CHAIN + spare_roundings,
                 false => rooms[kind] / axis.len,
             };
             is_first_folded &= kind == 0;

@@ -361,3 +361,19 @@ fn small_terms_after_a_large_one_are_not_lost() {
         }
     }
 }
+
+#[test]
+fn small_terms_are_not_lost_across_many_short_rows() {
+    let (shape, count) = ([4000, 2, 64], 4000 * 64);
+    for lost in [1, 64, 6400] {
+        let small = f64::from(0.48 * f32::EPSILON / lost as f32);
+        let terms = (0..).map(|index| if index == 0 || index == 64 { 1.0 } else { small });
+        let (op, x) = (ReduceSum::new([0, 2]), [Buffer::holding(DType::F32, &shape, terms)]);
+        let sum = 1.0 + small * (count - 1) as f64;
+        for context in tiers() {
+            for found in numbers(&run(&context, &op, &x, &[&[2]])[0]) {
+                assert!((found / sum - 1.0).abs() <= 1e-5, "{found} for {sum}");
+            }
+        }
+    }
+}
