@@ -57,6 +57,7 @@ impl Strided {
     }
 }
 
+#[inline(never)]
 pub fn volume(ranges: &[Range<usize>]) -> usize {
     ranges.iter().fold(1, |volume, range| volume.saturating_mul(range.len()))
 }

@@ -82,6 +82,7 @@ pub(crate) fn made(kernel: &dyn Kernel) -> bool {
 }
 
 /// A view whose first element has the index `corner`, or zeros if that is empty.
+#[inline(never)]
 fn strided(view: &RawView, corner: &[usize]) -> Strided {
     let mut whole = strided_at(Ptr::new(view.ptr), &view.spec);
     whole.ptr = corner

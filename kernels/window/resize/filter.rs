@@ -71,6 +71,7 @@ impl Filter {
     }
 
     /// Whether each output is the source with its number.
+    #[inline(never)]
     pub fn is_identity(&self) -> bool {
         self.sources == self.outputs
             && self.stretch == 1.0
@@ -107,6 +108,7 @@ impl Filter {
     }
 
     /// A length that no field of so many outputs exceeds.
+    #[inline(never)]
     pub fn longest_field(&self, outputs: usize) -> usize {
         (ceil((outputs - 1) as f64 * self.step() + 2.0 * self.radius()) as usize)
             .saturating_add(1)
@@ -131,6 +133,12 @@ impl Filter {
     /// Visits each source of an output once, in order, with its weight.
     pub(super) fn for_each_tap(&self, output: usize, mut visit: impl FnMut(usize, f64)) {
         let (below, fraction) = self.position(output);
+        let is_between = fraction > 0.0 && (0..self.sources as i64 - 1).contains(&below);
+        // The rest takes several divisions to find these two.
+        if is_between && self.weights == Weights::Linear && self.stretch == 1.0 {
+            visit(below as usize, 1.0 - fraction);
+            return visit(below as usize + 1, fraction);
+        }
         let [mut first, mut last] = self.ends((below, fraction));
         if first == last || (fraction == 0.0 && self.stretch == 1.0) {
             return visit(self.clamp(if first == last { first } else { below }), 1.0);

@@ -44,6 +44,7 @@ impl RowShape {
     }
 
     /// A count of sources that no section's field exceeds.
+    #[inline(never)]
     fn longest_field(&self, pass: &Pass) -> usize {
         pass.longest_field((SECTION / self.lanes.size() - 1).div_ceil(self.channels) + 1)
     }
@@ -67,6 +68,7 @@ impl RowShape {
     }
 
     /// The room for a table's vectors, and for its windows. Both are whole cache lines.
+    #[inline(never)]
     pub fn table_bytes(&self, pass: &Pass) -> [usize; 2] {
         let vectors = (pass.targets.len() * self.channels).div_ceil(self.vector_lanes());
         let (taps, windows) = (pass.longest_field(1), self.windows(self.longest_field(pass)));

@@ -65,6 +65,7 @@ impl Route {
 }
 
 /// Whether a tensor has these axes, from the outermost in, with no gaps.
+#[inline(never)]
 fn is_dense_on(tensor: &Strided, ranges: &[Range<usize>], axes: &[usize]) -> bool {
     let dense = Strided::dense(Ptr::NULL, tensor.dtype, ranges, axes);
     axes.iter().all(|&axis| tensor.strides[axis] == dense.strides[axis])

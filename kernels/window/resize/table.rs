@@ -42,6 +42,7 @@ impl Pass {
     }
 
     /// The sources that all of its targets may read.
+    #[inline(never)]
     pub fn whole_field(&self) -> Range<usize> {
         if self.is_backward {
             0..self.filter.outputs
@@ -64,6 +65,7 @@ impl Pass {
     }
 
     /// It is a multiple of a tap's size.
+    #[inline(never)]
     pub fn table_bytes(&self) -> usize {
         self.most_taps().saturating_add(self.targets.len() + 2).min(usize::MAX / size_of::<Tap>())
             * size_of::<Tap>()
