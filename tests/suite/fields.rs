@@ -2,8 +2,8 @@
 
 use oplane::access::ReadWrite;
 use oplane::{
-    AvgPool, Cast, Concat, Context, DType, Forward, Mul, Pad, PadMode, Region, RunOptions, Tile,
-    Transpose, ViewMut,
+    AvgPool, Cast, Concat, Context, DType, Forward, Mul, Pad, PadMode, Region, Resize, RunOptions,
+    Tensor, Tile, Transpose, View, ViewMut,
 };
 
 use crate::cases::{Buffer, Choices, Plannable, Problem, tile};
@@ -159,4 +159,19 @@ fn bad_boxes_name_the_axis() {
     let tile = Tile::new(Cast, &[&[4]], 0, region(&[1], &[2])).unwrap();
     let whole_input = Context::new().plan(&tile, &[f32_spec(&[4])], &[f32_spec(&[2])]);
     assert_refused(whole_input, "Shape", &["Cast tile", "input 0", "[4]", "[2]"]);
+}
+
+#[test]
+fn a_resized_tile_barely_past_a_source_reads_only_its_field() -> oplane::Result<()> {
+    for (scale, columns) in [(0.3 / 0.1, 0..2), (1.0 - f64::EPSILON, 0..1)] {
+        let region = Region::from_iter([0..1, 0..1, columns.clone()]);
+        let tile = Tile::new(Resize::by([scale]), &[&[1, 1, 4]], 0, region)?;
+        let field = &tile.fields()[0];
+        let x = [0, 1, 2, 3].map(|index| if index < field.size()[2] { 5.0 } else { f32::NAN });
+        let x = View::new(&x, [1, 1, 4])?.region(field)?;
+        let mut y = Tensor::<f32>::zeros([1, 1, columns.len()])?;
+        Context::new().run(&tile, &[x.into()], &mut [y.view_mut().into()])?;
+        assert_eq!(y.as_slice(), vec![5.0; columns.len()]);
+    }
+    Ok(())
 }

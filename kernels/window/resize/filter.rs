@@ -133,13 +133,14 @@ impl Filter {
     /// Visits each source of an output once, in order, with its weight.
     pub(super) fn for_each_tap(&self, output: usize, mut visit: impl FnMut(usize, f64)) {
         let (below, fraction) = self.position(output);
-        let is_between = fraction > 0.0 && (0..self.sources as i64 - 1).contains(&below);
+        let [mut first, mut last] = self.ends((below, fraction));
+        let is_between =
+            [first, last] == [below, below + 1] && first >= 0 && last < self.sources as i64;
         // The rest takes several divisions to find these two.
         if is_between && self.weights == Weights::Linear && self.stretch == 1.0 {
-            visit(below as usize, 1.0 - fraction);
-            return visit(below as usize + 1, fraction);
+            visit(first as usize, 1.0 - fraction);
+            return visit(last as usize, fraction);
         }
-        let [mut first, mut last] = self.ends((below, fraction));
         if first == last || (fraction == 0.0 && self.stretch == 1.0) {
             return visit(self.clamp(if first == last { first } else { below }), 1.0);
         }
