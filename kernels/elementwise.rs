@@ -78,7 +78,8 @@ macro_rules! for_each_elementwise {
             /// `a` to the power `b`.
             ///
             /// Floats have IEEE 754's special cases, and an error of at most 4 ULP, which only exponents in the hundreds come near.
-            /// Integers wrap, and with a negative exponent truncate, as a division does.
+            /// Integers wrap, and with a negative exponent truncate, as a division does. The gradients are
+            /// `grad * (b * pow(a, b - 1))` and `grad * (pow(a, b) * log(a))`, of which each step rounds and may overflow.
             Pow as pow(a: Data, b: Data) -> Data
             { for Powers in Lane: power(a, b) }
             { a: BaseGradient(grad, a, b) = b.is_zero().select(b.constant(0.0), grad * power_base_slope(a, b));
