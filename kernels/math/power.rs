@@ -5,7 +5,7 @@
 use core::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 use super::single::{Floats, polynomial, splat};
-use crate::kernels::simd::{Direction, Element, Float, Lane, Simd, Vector};
+use crate::kernels::simd::{Direction, Element, Float, Lane, Mask, Simd, Vector};
 
 /// So short that its product with any exponent of an `f32` is exact.
 const LN_2_HIGH: f32 = f32::from_bits(0x3f31_7200);
@@ -46,6 +46,13 @@ fn exp_of_parts<S: Simd>(high: Floats<S>, low: Floats<S>) -> Floats<S> {
     ((rest * rest).mul_add(polynomial(rest, series), low) + high + 1.0).scale(power)
 }
 
+/// Where the base is finite and negative, and the exponent no integer.
+#[inline(always)]
+fn is_undefined<S: Simd, W: Float>(base: Vector<S, W>, exponent: Vector<S, W>) -> Mask<S, W> {
+    let is_integer = exponent.equals(exponent.round(Direction::TowardZero));
+    base.is_below(0.0).unless(base.equals(base.constant(f64::NEG_INFINITY)) | is_integer)
+}
+
 /// With IEEE 754's special cases.
 #[cfg_attr(optimised, inline(always))]
 fn any_power<S: Simd>(base: Floats<S>, exponent: Floats<S>) -> Floats<S> {
@@ -68,12 +75,9 @@ fn any_power<S: Simd>(base: Floats<S>, exponent: Floats<S>) -> Floats<S> {
     }
     // An infinite exponent acts as a large, even one.
     let (half, one) = (exponent.abs().at_most(1e30) * 0.5, splat(size, 1.0));
-    let fraction = half - half.round(Direction::TowardZero);
-    let (is_odd, is_integer) =
-        (fraction.equals(one * 0.5), exponent.equals(exponent.round(Direction::TowardZero)));
-    let is_undefined = base.is_below(0.0).unless(size.is_above(f32::MAX.into()) | is_integer);
+    let is_odd = (half - half.round(Direction::TowardZero)).equals(one * 0.5);
     let magnitude = (size.equals(one) | exponent.is_zero()).select(one, magnitude);
-    magnitude | is_odd.then(base.sign()) | is_undefined.expand()
+    magnitude | is_odd.then(base.sign()) | is_undefined(base, exponent).expand()
 }
 
 /// The exponents that formulas usually have, and their gradients, need no logarithm.
@@ -130,7 +134,14 @@ pub fn power_base_slope<S: Simd, W: Float>(
     base: Vector<S, W>,
     exponent: Vector<S, W>,
 ) -> Vector<S, W> {
-    exponent.is_zero().select(base.constant(0.0), exponent * power(base, exponent - W::one()))
+    // Taking 1 may round a fraction to an integer, or leave a large integer even.
+    let stays_even = exponent
+        .abs()
+        .is_below(f64::INFINITY)
+        .unless((exponent.abs() * W::epsilon()).is_below(2.0));
+    let lowered = power(base, exponent - W::one()) | stays_even.then(base.sign());
+    let slope = (exponent * lowered) | is_undefined(base, exponent).expand();
+    exponent.is_zero().select(base.constant(0.0), slope)
 }
 
 #[inline(always)]

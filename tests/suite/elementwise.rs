@@ -151,6 +151,17 @@ fn powers_have_their_special_cases() {
 }
 
 #[test]
+fn a_negative_bases_slope_follows_the_exponent_before_one_is_taken() {
+    let (large, barely) = (2f64.powi(25), 1.0 + f64::from(f32::EPSILON));
+    check(
+        Backward::new(Pow).only(Operand::Left),
+        &[&[1.0], &[-2.0, -2.0, -1.0, -1.0, -2.0], &[1e-10, -barely, large, -large, 3.0]],
+        &[NAN, NAN, -large, large, 12.0],
+        0.0,
+    );
+}
+
+#[test]
 fn a_kink_has_pytorchs_gradient() {
     check(Backward::new(Abs), &[&[5.0], &[-1.0, 0.0, 1.0]], &[-5.0, 0.0, 5.0], 0.0);
     check(
