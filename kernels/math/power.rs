@@ -129,6 +129,7 @@ pub fn power<S: Simd, W: Lane>(base: Vector<S, W>, exponent: Vector<S, W>) -> Ve
     })
 }
 
+/// For an exponent that is not zero.
 #[inline(always)]
 pub fn power_base_slope<S: Simd, W: Float>(
     base: Vector<S, W>,
@@ -140,8 +141,7 @@ pub fn power_base_slope<S: Simd, W: Float>(
         .is_below(f64::INFINITY)
         .unless((exponent.abs() * W::epsilon()).is_below(2.0));
     let lowered = power(base, exponent - W::one()) | stays_even.then(base.sign());
-    let slope = (exponent * lowered) | is_undefined(base, exponent).expand();
-    exponent.is_zero().select(base.constant(0.0), slope)
+    (exponent * lowered) | is_undefined(base, exponent).expand()
 }
 
 #[inline(always)]

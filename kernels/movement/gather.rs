@@ -106,11 +106,16 @@ impl<'a> Gathering<'a> {
     pub unsafe fn check(&self) -> Result<(), WildIndex> {
         let len = self.table_shape[self.axis] as u64;
         let is_wild = |index: i64| len.wrapping_add_signed(index) >= 2 * len;
-        let (mut has_wild, mut wild, mut number) = (false, None, 0);
+        let mut has_wild = false;
         // SAFETY: the range is all of the indices.
+        unsafe { self.for_each_raw(0..self.count(), |_, index| has_wild |= is_wild(index)) };
+        if !has_wild {
+            return Ok(());
+        }
+        let (mut wild, mut number) = (None, 0);
+        // SAFETY: as above.
         unsafe {
-            self.for_each_raw(0..self.count(), |_, index| has_wild |= is_wild(index));
-            self.for_each_raw(0..if has_wild { self.count() } else { 0 }, |_, index| {
+            self.for_each_raw(0..self.count(), |_, index| {
                 wild = wild.or(is_wild(index).then_some((index, number)));
                 number += 1;
             });
