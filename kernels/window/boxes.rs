@@ -6,12 +6,15 @@ use core::ops::{ControlFlow, Range};
 use smallvec::SmallVec;
 
 use super::Survey;
+use super::outline::padded;
 use super::plan::{Local, Planner};
 use super::problem::{Ending, Problem};
-use super::program::{Base, Bases, Block, Program};
+use super::program::{Block, Program};
+use super::recording::Recorder;
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES, Scratch};
+use super::script::{Base, Bases};
 use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
 use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
@@ -111,7 +114,8 @@ pub type Sink<'a, const N: usize> =
 
 /// One thread's means of computing boxes.
 pub struct Runner<'a, const N: usize> {
-    route: &'a Route<'a, N>,
+    problem: &'a Problem<'a, N>,
+    route: &'a Route<'a>,
     pub bases: Bases,
     program: Program<'a>,
     /// The box that the program is for, its windows, and where its sources start.
@@ -124,35 +128,35 @@ pub struct Runner<'a, const N: usize> {
     pub extents: [usize; N],
     /// The last size whose buffers had no room, though the estimate said so.
     too_large: [usize; N],
+    recorder: Option<&'a mut Recorder<N>>,
 }
 
 impl<'a, const N: usize> Runner<'a, N> {
     /// For regions of at most `largest`.
     ///
     /// # Safety
-    /// The problem's tensors must be valid, and `bytes` at `arena` be this runner's alone while it lives.
+    /// Unless it [records](Self::record), the problem's tensors must be valid, and `bytes` at `arena` be this runner's
+    /// alone while it lives.
     #[inline(always)]
     pub unsafe fn new(
-        route: &'a Route<'a, N>,
+        problem: &'a Problem<'a, N>,
+        route: &'a Route<'a>,
         machine: Machine<'a>,
         largest: [usize; N],
         arena: Ptr,
         bytes: usize,
     ) -> Self {
-        let problem = route.problem;
-        let is_ordered = problem.ending == Ending::Keys;
         // A box that suits scratch memory cannot be found by starting from what fits it.
-        let roomy = (bytes > MOST_STACK_BYTES)
-            .then(|| route.extents(largest, MOST_SCRATCH_BYTES, is_ordered));
+        let roomy = (bytes > MOST_STACK_BYTES).then(|| route.extents(&largest, MOST_SCRATCH_BYTES));
         let roomy = roomy.filter(|&(_, needed)| needed <= bytes);
-        let (extents, _) =
-            roomy.unwrap_or_else(|| route.extents(largest, bytes / 4 * 3, is_ordered));
+        let (extents, _) = roomy.unwrap_or_else(|| route.extents(&largest, bytes / 4 * 3));
         let mut bases = problem.bases;
         bases[Base::Arena as usize] = arena;
         let local = Local { axes: problem.axes, counted: problem.counted, phase: 0 };
         // SAFETY: the caller lends the arena, and the planner adds only calls within a box and its buffers.
         let program = unsafe { Program::new(machine, arena, bytes) };
         Self {
+            problem,
             route,
             bases,
             program,
@@ -160,16 +164,29 @@ impl<'a, const N: usize> Runner<'a, N> {
             local,
             field: [0; N],
             result: None,
-            extents,
+            extents: core::array::from_fn(|axis| extents[axis]),
             too_large: [0; N],
+            recorder: None,
         }
+    }
+
+    /// Makes it give each box to `recorder` in place of running it. It then breaks if that has no room.
+    ///
+    /// # Safety
+    /// As [`Program::move_script`].
+    pub unsafe fn record(&mut self, recorder: &'a mut Recorder<N>, (memory, bytes): (Ptr, usize)) {
+        // SAFETY: the contracts are the same.
+        unsafe { self.program.move_script(memory, bytes) };
+        self.try_extents(self.problem.outputs());
+        (self.recorder, self.program.is_trial) = (Some(recorder), true);
     }
 
     /// Tries a box out. If its buffers and calls have no room, each box would be planned anew, so it tries smaller ones.
     #[inline(never)]
     pub fn try_extents(&mut self, largest: [usize; N]) {
         let (route, bytes) = (self.route, self.program.room());
-        if route.has_large_halo || (self.extents == largest && route.problem.ending != Ending::Keys)
+        if route.problem.has_large_halo
+            || (self.extents == largest && self.problem.ending != Ending::Keys)
         {
             return;
         }
@@ -183,7 +200,7 @@ impl<'a, const N: usize> Runner<'a, N> {
                 break;
             } else if self.result.is_some() {
                 let calls = if is_kept { 0.0 } else { self.program.calls as f32 };
-                let work = route.estimate(extents, bytes, f32::MAX).work
+                let work = route.estimate(&padded(&extents), bytes, f32::MAX).work
                     + calls * PLANNING / extents.iter().product::<usize>() as f32;
                 if work < least {
                     (self.extents, least) = (extents, work);
@@ -204,15 +221,14 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// # Safety
     /// The region must be inside the outputs, and no other thread may use it.
     pub unsafe fn run(&mut self, region: Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
-        let (extents, pooled) = (self.extents, self.route.problem.pooled.clone());
+        let (extents, pooled) = (self.extents, self.problem.pooled.clone());
         let cuts = |axes: Range<usize>| {
             axes.filter(|&axis| extents[axis] < region.lens[axis]).map(|axis| (axis, extents[axis]))
         };
         let (mut planes, mut inner): (Cuts, Cuts) =
             (cuts(0..pooled.start).collect(), cuts(pooled.start..N).collect());
         // A sink needs the windows in order.
-        let kinds =
-            if self.route.problem.ending == Ending::Keys { 0 } else { cuts(pooled).count() };
+        let kinds = if self.problem.ending == Ending::Keys { 0 } else { cuts(pooled).count() };
         if let Some(last) = planes.last_mut().filter(|_| !inner.is_empty()) {
             inner.push(*last);
             last.1 *= PLANES_IN_A_ROW;
@@ -227,7 +243,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// Follows an axis to another range of outputs. If its windows differ, so does the program.
     #[inline(never)]
     fn move_to(&mut self, axis: usize, outputs: Range<usize>) {
-        let (problem, whole) = (self.route.problem, &self.route.problem.axes[axis]);
+        let (problem, whole) = (self.problem, &self.problem.axes[axis]);
         let (mut windows, mut start) = whole.local(outputs.clone());
         // A few sources too many cost less than rows that do not lie end to end.
         let is_nearly_whole = windows.outputs == whole.outputs
@@ -257,7 +273,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// load of narrow stores would wait for all of theirs.
     #[inline(never)]
     fn prepare(&mut self, region: &Region<N>) {
-        let problem = self.route.problem;
+        let problem = self.problem;
         for axis in 0..N {
             let (start, len) = (region.corner[axis], region.lens[axis]);
             if len == self.last.lens[axis] && !problem.pooled.contains(&axis) {
@@ -277,10 +293,14 @@ impl<'a, const N: usize> Runner<'a, N> {
         problem.indices.iter().for_each(|indices| place(indices, &region.corner));
         if self.result.is_none() || !self.program.is_whole() {
             self.program.clear();
-            self.result =
-                Planner { route: self.route, local: &self.local, program: &mut self.program }
-                    .plan()
-                    .ok();
+            self.result = Planner {
+                problem,
+                route: self.route,
+                local: &self.local,
+                program: &mut self.program,
+            }
+            .plan()
+            .ok();
         }
     }
 
@@ -290,19 +310,25 @@ impl<'a, const N: usize> Runner<'a, N> {
             return halves.iter().try_for_each(|half| self.run_box(half, sink));
         }
         self.prepare(region);
+        if self.recorder.is_some() && !self.program.is_whole() {
+            return ControlFlow::Break(());
+        }
         let Some(result) = &self.result else {
             self.too_large = region.lens;
             return self.run_box(region, sink);
         };
+        if let Some(recorder) = &mut self.recorder {
+            let added = recorder.add(&self.local, &mut self.program);
+            return added.map_or(ControlFlow::Break(()), ControlFlow::Continue);
+        }
         self.program.run();
         sink(region, result.first.at(&self.bases), result)
     }
 }
 
 /// The memory that a task would gain from, for regions of at most `largest`.
-pub fn wanted_bytes<const N: usize>(route: &Route<'_, N>, largest: [usize; N]) -> usize {
-    let (_, bytes) =
-        route.extents(largest, MOST_SCRATCH_BYTES, route.problem.ending == Ending::Keys);
+pub fn wanted_bytes(route: &Route<'_>, largest: &[usize]) -> usize {
+    let (_, bytes) = route.extents(largest, MOST_SCRATCH_BYTES);
     // The estimate leaves out gaps between buffers, and small tables.
     (bytes + bytes / 2).next_multiple_of(WIDEST)
 }
@@ -321,11 +347,11 @@ pub unsafe fn pool<const N: usize>(
     let problem = &*problem;
     let (route, whole) =
         (Route::new(problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
-    let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, whole.lens));
+    let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, &whole.lens));
     let run = |machine: Machine<'_>, region: Region<N>| {
         // SAFETY: the caller lends the tensors, each task has its own region, and the arena is its alone.
         scratch.with_arena(slot_bytes, &mut |arena, bytes| unsafe {
-            let mut runner = Runner::new(&route, machine, region.lens, arena, bytes);
+            let mut runner = Runner::new(problem, &route, machine, region.lens, arena, bytes);
             runner.try_extents(region.lens);
             _ = runner.run(region, &mut |_, _, _| ControlFlow::Continue(()));
         });
@@ -351,7 +377,7 @@ pub fn survey<const N: usize>(
     let route = Route::new(problem, tier, MOST_SCRATCH_BYTES);
     Survey::new(
         problem,
-        wanted_bytes(&route, problem.outputs()),
+        wanted_bytes(&route, &problem.outputs()),
         describes.then(|| route.to_string()),
     )
 }

@@ -5,8 +5,8 @@ use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
+use super::outline::{Lens, MOST_AXES, Outline};
 use super::plan::{STRIP_BYTES, STRIP_ROW_BYTES};
-use super::problem::Problem;
 use super::route::{Division, Route, SLIDING_LEAF};
 use super::scan::GROUP;
 use super::{Spacing, Windows};
@@ -35,7 +35,7 @@ pub fn volume(lens: &[f32]) -> f32 {
     lens.iter().product()
 }
 
-impl<const N: usize> Route<'_, N> {
+impl Route<'_> {
     /// The instructions for each tap of a vector.
     pub fn tap_cost(&self) -> f32 {
         match self.problem.statistic {
@@ -49,7 +49,7 @@ impl<const N: usize> Route<'_, N> {
     /// The instructions for a contiguous row, at `each` for a vector.
     #[inline(never)]
     fn row_cost(&self, len: f32, each: f32) -> f32 {
-        let size = self.problem.folded().size();
+        let size = self.problem.folded.size();
         let lanes = self.tier.fitting((len as usize).saturating_mul(size)).lanes(size);
         // Scalar loops put a longer axis innermost. They count their taps, and an argmax branches on each.
         if lanes == 1 {
@@ -105,7 +105,7 @@ impl<const N: usize> Route<'_, N> {
         };
         let keeps_len =
             windows.spacing == Spacing::Stride(1) && windows.outputs as i64 == windows.sources;
-        let lanes = self.tier.lanes(self.problem.folded().size()) as f32;
+        let lanes = self.tier.lanes(self.problem.folded.size()) as f32;
         let masked = len * chunk / lanes * (each + taps + 1.0);
         let masks = keeps_len
             && lanes > 1.0
@@ -116,7 +116,7 @@ impl<const N: usize> Route<'_, N> {
 
     /// The instructions for moving a block between the two orders of its axes.
     #[inline(never)]
-    fn transposition_cost(&self, lens: &[f32; N], size: usize) -> f32 {
+    fn transposition_cost(&self, lens: &[f32; MOST_AXES], size: usize) -> f32 {
         let (rows, columns) = lens.split_at(self.transposed_axis);
         let (rows, columns) = (volume(rows), volume(columns));
         let vectors = |len: f32, lanes: usize| (len as usize).div_ceil(lanes) as f32 * lanes as f32;
@@ -136,10 +136,10 @@ impl<const N: usize> Route<'_, N> {
 
     /// What a box takes, with `room` bytes for its buffers. Where a halo would give one of them more
     /// than `most` elements, the earlier passes are run for one part of a window at a time.
-    pub fn estimate(&self, extents: [usize; N], room: usize, most: f32) -> Estimate {
-        let Problem { axes, source, output, .. } = self.problem;
-        let (size, room) = (self.problem.folded().size() as f32, room as f32);
-        let (mut lens, mut repeats) = (extents.map(|len| len as f32), [1.0; N]);
+    pub fn estimate(&self, extents: &Lens, room: usize, most: f32) -> Estimate {
+        let Outline { axes, source, output, .. } = self.problem;
+        let (size, room) = (self.problem.folded.size() as f32, room as f32);
+        let (mut lens, mut repeats) = (extents.map(|len| len as f32), [1.0; MOST_AXES]);
         for (index, pass) in self.passes.iter().enumerate().rev() {
             for axis in [pass.axis].into_iter().chain(pass.fused) {
                 let (pace, sources) = (axes[axis].pace(), axes[axis].sources.max(1) as f32);
@@ -152,29 +152,37 @@ impl<const N: usize> Route<'_, N> {
                 repeats[axis] = (span / held).min(axes[axis].taps as f32);
             }
         }
-        let cut = (0..N).rposition(|axis| extents[axis] < axes[axis].outputs).unwrap_or(0);
-        let field_bytes = volume(&lens) * source.ty.size() as f32;
+        let cut = (0..self.problem.axes.len())
+            .rposition(|axis| extents[axis] < axes[axis].outputs)
+            .unwrap_or(0);
+        let field_bytes = volume(&lens) * source.size() as f32;
         let (mut work, mut held, mut bytes) = (volume(&lens[..cut]) * JUMP + 2.0 * CALL, 0.0, 0f32);
         let mut step = |instructions: f32, made: f32, temporary: f32| {
             // A buffer that leaves L2 costs about an instruction for each byte.
-            let misses =
-                if self.has_large_halo && 2.0 * made >= cache_bytes(2) as f32 { made } else { 0.0 };
+            let misses = if self.problem.has_large_halo && 2.0 * made >= cache_bytes(2) as f32 {
+                made
+            } else {
+                0.0
+            };
             (work, bytes, held) =
                 (work + instructions + misses, bytes.max(held + made + temporary), made);
         };
         let lanes = self.tier.lanes(size as usize) as f32;
-        let elementwise = |lens: &[f32; N]| volume(lens) / lanes * (VECTOR + 2.0) + CALL;
+        let elementwise = |lens: &[f32; MOST_AXES]| volume(lens) / lanes * (VECTOR + 2.0) + CALL;
         let (mut outermost, mut times) = (0, volume(&repeats));
-        if self.stages_source && self.outermost(0) == 0 {
+        if self.problem.stages_source && self.outermost(0) == 0 {
             step(times * (volume(&lens) + CALL), field_bytes, 0.0);
         }
         for (index, pass) in self.passes.iter().enumerate() {
-            let (has_table, is_backward) = (self.has_table(index), self.problem.is_backward());
-            let table = |lens: &[f32; N]| {
+            let (has_table, is_backward) = (self.has_table(index), self.problem.is_backward);
+            let table = |lens: &[f32; MOST_AXES]| {
                 let is_counted = |&axis: &usize| self.divisions[axis] == Division::Table(index);
                 let channels = Some(volume(&lens[self.problem.pooled.end..]))
                     .filter(|&len| len < BROADCAST_ROW as f32);
-                (0..N).filter(is_counted).map(|axis| lens[axis]).product::<f32>()
+                (0..self.problem.axes.len())
+                    .filter(is_counted)
+                    .map(|axis| lens[axis])
+                    .product::<f32>()
                     * channels.unwrap_or(1.0)
                     * size
             };
@@ -183,7 +191,7 @@ impl<const N: usize> Route<'_, N> {
                 step(times * elementwise(&lens), volume(&lens) * size, table(&lens));
             }
             if core::mem::replace(&mut outermost, self.outermost(index)) != outermost {
-                let size = if index == 0 { source.ty.size() } else { size as usize };
+                let size = if index == 0 { source.size() } else { size as usize };
                 step(
                     times * self.transposition_cost(&lens, size),
                     volume(&lens) * size as f32,
@@ -274,7 +282,7 @@ impl<const N: usize> Route<'_, N> {
             }
         }
         if outermost != 0 {
-            let size = output.ty.size().min(size as usize);
+            let size = output.size().min(size as usize);
             step(self.transposition_cost(&lens, size), 0.0, 0.0);
         }
         if !self.writes_output() {

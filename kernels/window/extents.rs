@@ -2,6 +2,8 @@
 
 use super::Spacing;
 use super::cost::Estimate;
+use super::outline::{Lens, MOST_AXES, padded};
+use super::problem::Ending;
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::MOST_STACK_BYTES;
@@ -10,7 +12,7 @@ use crate::kernels::loops::{cache_bytes, inner_extents};
 /// How many buffers of a like size a long window's passes may hold at once.
 const BUFFERS: usize = 5;
 
-impl<const N: usize> Route<'_, N> {
+impl Route<'_> {
     /// About half of `len` outputs along an axis: whole vectors or periods, if there are several.
     pub fn halved(&self, axis: usize, len: usize) -> usize {
         let is_last = self.problem.axes[axis + 1..].iter().all(|axis| axis.outputs == 1);
@@ -19,45 +21,46 @@ impl<const N: usize> Route<'_, N> {
             Spacing::Fraction(period) => period as usize,
             _ if self.scans(axis) => GROUP as usize,
             _ if !has_lanes => 1,
-            _ => self.tier.lanes(self.problem.source.ty.size().min(self.problem.folded().size())),
+            _ => self.tier.lanes(self.problem.source.size().min(self.problem.folded.size())),
         };
         Some(len.div_ceil(2))
             .filter(|&half| half <= grain)
             .unwrap_or(len.div_ceil(2).next_multiple_of(grain))
     }
 
-    /// The size of a box of at most `whole`, whose buffers fit `room`, and the bytes that they take. If
-    /// the windows are `in_order`, a pooled axis is cut only after the ones outside it.
-    pub fn extents(&self, whole: [usize; N], room: usize, in_order: bool) -> ([usize; N], usize) {
-        let (extents, estimate) = self.fit(whole, room, in_order);
+    /// The size of a box of at most `whole`, whose buffers fit `room`, and the bytes that they take.
+    pub fn extents(&self, whole: &[usize], room: usize) -> (Lens, usize) {
+        let (extents, estimate) =
+            self.fit(padded(whole), room, self.problem.ending == Ending::Keys);
         (extents, estimate.bytes as usize)
     }
 
-    pub fn fit(&self, whole: [usize; N], room: usize, in_order: bool) -> ([usize; N], Estimate) {
+    /// If the windows are `in_order`, a pooled axis is cut only after the ones outside it.
+    pub fn fit(&self, whole: Lens, room: usize, in_order: bool) -> (Lens, Estimate) {
         let (mut held, first) = (self.shrink(whole, room, in_order), self.passes[0]);
         // A copy of a long halo is best one vector wide, which halving the cheapest axis may miss.
         if first.slides && !(in_order || self.reads_in_place() || room > MOST_STACK_BYTES) {
-            let (mut narrow, lanes) = (whole, self.tier.lanes(self.problem.folded().size()));
+            let (mut narrow, lanes) = (whole, self.tier.lanes(self.problem.folded.size()));
             narrow[first.axis + 1..]
                 .copy_from_slice(&inner_extents(&whole[first.axis + 1..], lanes));
             let narrow = self.shrink(narrow, room, false);
             held = if narrow.1.work < held.1.work { narrow } else { held };
         }
         let fits = held.1.bytes <= room as f32;
-        if fits && !(self.has_large_halo && room <= MOST_STACK_BYTES) {
+        if fits && !(self.problem.has_large_halo && room <= MOST_STACK_BYTES) {
             return held;
         }
-        let most = room / BUFFERS / self.problem.folded().size();
+        let most = room / BUFFERS / self.problem.folded.size();
         let extents = self.whole_rows(whole, most);
-        let parted = self.estimate(extents, room, most as f32);
+        let parted = self.estimate(&extents, room, most as f32);
         if fits && held.1.work <= parted.work { held } else { (extents, parted) }
     }
 
     /// A box for when the halos may have no room: as much of the inner axes as `most` sources give.
     /// Their windows then cost their sum, and only those of the axes outside are folded part by part.
-    fn whole_rows(&self, whole: [usize; N], mut most: usize) -> [usize; N] {
-        let mut extents = [1; N];
-        for axis in (0..N).rev() {
+    fn whole_rows(&self, whole: Lens, mut most: usize) -> Lens {
+        let mut extents = [1; MOST_AXES];
+        for axis in (0..self.problem.axes.len()).rev() {
             let windows = &self.problem.axes[axis];
             let field =
                 |len: usize| (len as f32 - 1.0) * windows.pace() + windows.reach_in_sources();
@@ -66,7 +69,7 @@ impl<const N: usize> Route<'_, N> {
             // Long windows need the room more than the channels do.
             if axis >= self.problem.pooled.end {
                 extents[axis] =
-                    whole[axis].min(self.tier.lanes(self.problem.folded().size())).min(most);
+                    whole[axis].min(self.tier.lanes(self.problem.folded.size())).min(most);
                 most /= extents[axis];
             } else if sources <= most {
                 (extents[axis], most) = (whole[axis], most / sources);
@@ -82,15 +85,15 @@ impl<const N: usize> Route<'_, N> {
 
     /// Halves the axis that costs least, until the box suits the caches or more halving would cost too much.
     #[inline(never)]
-    fn shrink(&self, whole: [usize; N], room: usize, in_order: bool) -> ([usize; N], Estimate) {
-        let (mut extents, mut now) = (whole, self.estimate(whole, room, f32::MAX));
+    fn shrink(&self, whole: Lens, room: usize, in_order: bool) -> (Lens, Estimate) {
+        let (mut extents, mut now) = (whole, self.estimate(&whole, room, f32::MAX));
         let pooled = &self.problem.pooled;
         // The buffers leave a quarter of L1 to the tensors, and the calls for borders find the field in L2.
         let (box_bytes, field_bytes) =
             ((cache_bytes(1) / 4 * 3).min(room) as f32, (cache_bytes(2) / 2) as f32);
         while now.bytes > box_bytes || now.field_bytes > field_bytes {
-            let mut best: Option<([usize; N], Estimate)> = None;
-            for axis in (0..N).filter(|&axis| extents[axis] > 1) {
+            let mut best: Option<(Lens, Estimate)> = None;
+            for axis in (0..self.problem.axes.len()).filter(|&axis| extents[axis] > 1) {
                 // Planes that are cut in order stay one run.
                 let waits_from = match axis {
                     _ if axis < pooled.start => 0,
@@ -107,7 +110,7 @@ impl<const N: usize> Route<'_, N> {
                 let steps =
                     if axis < pooled.start { excess.min(extents[axis] / 128).max(1) } else { 1 };
                 halved[axis] = self.halved(axis, extents[axis] / steps);
-                let then = self.estimate(halved, room, f32::MAX);
+                let then = self.estimate(&halved, room, f32::MAX);
                 if best.is_none_or(|(_, best)| then.work < 0.98 * best.work) {
                     best = Some((halved, then));
                 }

@@ -6,11 +6,13 @@ use super::boxes::{Region, pool};
 use super::divisor::{Rounding, is_reciprocal_exact};
 use super::entries;
 use super::lane_type::LaneType;
+use super::outline::conforms;
 use super::plan::{Planner, copy_loop};
 use super::problem::{Ending, Problem};
-use super::program::{Base, Block, Full, dense_strides};
-use super::route::{Division, conforms};
+use super::program::{Block, Full, dense_strides};
+use super::route::Division;
 use super::scratch::Scratch;
+use super::script::Base;
 use super::vector::Loops;
 use crate::kernels::loops::runs::Line;
 use crate::kernels::loops::{Entry, Machine, Nest, Prepared, lengthen_rows};
@@ -32,7 +34,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     /// Plans the whole box. Returns where its keys are, if they stay in the arena.
     pub fn plan(&mut self) -> Result<Block<N>, Full> {
         let (route, problem, lens) =
-            (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
+            (self.route, self.problem, self.local.axes.map(|axis| axis.outputs));
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
         let block = self.pass(last, region, route.writes_output().then_some(problem.output))?;
         let outermost = route.outermost(last);
@@ -58,7 +60,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     ) {
         let mut nest = nest(blocks.each_ref(), lens);
         let (columns, sizes) = (nest.innermost(), blocks.map(|block| block.ty.size() as isize));
-        let is_table = blocks[2].first.base == Base::Arena;
+        let is_table = matches!(blocks[2].first.base, Base::Arena | Base::Script);
         let suits = size < SECTION
             && (columns.strides == sizes
                 || (is_table && columns.strides == [sizes[0], sizes[1], 0]));
@@ -81,7 +83,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         region: Region<N>,
         outermost: usize,
     ) -> Result<Block<N>, Full> {
-        let problem = self.route.problem;
+        let problem = self.problem;
         let (divisor, lanes) = (problem.greatest_divisor() as f64, problem.lanes);
         let ty = if problem.output.ty.is_float() { lanes } else { problem.output.ty };
         let target = target.map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
@@ -199,9 +201,9 @@ impl<const N: usize> Planner<'_, '_, N> {
         lens: [usize; N],
         outermost: usize,
     ) -> Result<(), Full> {
-        let output = self.route.problem.output;
+        let output = self.problem.output;
         // One loop can convert or rearrange at full speed, but not both.
-        if block.ty != output.ty && (outermost != 0 || !self.route.output_conforms) {
+        if block.ty != output.ty && (outermost != 0 || !self.route.problem.output_conforms) {
             let converted = self.buffer(output.ty, lens, outermost)?;
             block = self.copy(converted, block, lens);
         }
@@ -209,14 +211,15 @@ impl<const N: usize> Planner<'_, '_, N> {
         Ok(())
     }
 
+    // Its nests would lie on the stack under all the passes.
+    #[inline(never)]
     fn add_to_output(
         &mut self,
         block: Block<N>,
         lens: [usize; N],
         outermost: usize,
     ) -> Result<(), Full> {
-        let (output, block) =
-            (self.route.problem.output, self.untransposed(block, lens, outermost)?);
+        let (output, block) = (self.problem.output, self.untransposed(block, lens, outermost)?);
         let is_direct = output.ty == block.ty;
         let total = if is_direct {
             output
@@ -240,7 +243,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         outermost: usize,
         has_values: bool,
     ) -> Result<(), Full> {
-        let Problem { lanes, output, indices, .. } = *self.route.problem;
+        let Problem { lanes, output, indices, .. } = *self.problem;
         let (keys, indices) =
             (self.untransposed(keys, lens, outermost)?, indices.unwrap_or(output));
         let is_direct =
@@ -288,8 +291,7 @@ pub unsafe fn maxima<const N: usize>(
 /// # Safety
 /// Any indices must be initialised and writable.
 unsafe fn renumber<const N: usize>(problem: &Problem<'_, N>) {
-    let is_column_major = problem.pooling.numbering.as_ref().is_some_and(|own| own.is_column_major);
-    let (rows, columns) = (problem.numbering(false), problem.numbering(is_column_major));
+    let (rows, columns) = (problem.numbering(false), problem.numbering(problem.is_column_major()));
     let (Some(indices), Some(numbering)) =
         (problem.indices.filter(|_| rows != columns), &problem.pooling.numbering)
     else {
@@ -316,7 +318,7 @@ unsafe fn renumber<const N: usize>(problem: &Problem<'_, N>) {
 /// The output must be writable.
 unsafe fn fill_empty<const N: usize>(problem: &Problem<'_, N>, tier: DetectedTier) {
     let Problem { source, output, .. } = *problem;
-    if source.ty.is_float() || source.ty == output.ty {
+    if !problem.converts_integers() {
         return;
     }
     let least = source.ty.dtype().integer_range().0 as f64;

@@ -12,9 +12,10 @@ use super::boxes::{Cuts, Region, Runner, pool};
 use super::fold::Statistic;
 use super::plan::copy_loop;
 use super::problem::Problem;
-use super::program::{Base, Block, dense_strides};
+use super::program::{Block, dense_strides};
 use super::route::Route;
 use super::scratch::{LEAST_STACK_BYTES, Scratch, stack_bytes};
+use super::script::Base;
 use crate::kernels::loops::{Machine, Prepared, inner_extents};
 
 /// Scratch memory for a strip, its buffers, and the calls for the borders of long windows.
@@ -106,24 +107,25 @@ unsafe fn pool_in_place<const N: usize>(
     let largest = problem.outputs();
     let strides = dense_strides(largest, 0, output.ty.size());
     problem.source = Block { ty: output.ty, strides, ..problem.source };
+    let problem = &*problem;
     let route = Route::new(problem, machine.tier, LEAST_STACK_BYTES);
     let (slot_bytes, strip_bytes) = (scratch.slot_bytes(|| USEFUL_BYTES), most * output.ty.size());
     machine.share_box(&lines.ranges(), &|machine, ranges| {
         scratch.with_arena(slot_bytes, &mut |strip, bytes| {
             let arena = strip.element::<u8>(strip_bytes);
             // SAFETY: the arena starts where the strip ends, which is at a whole KiB.
-            let mut runner =
-                unsafe { Runner::new(&route, machine, largest, arena, bytes - strip_bytes) };
+            let mut runner = unsafe {
+                Runner::new(problem, &route, machine, largest, arena, bytes - strip_bytes)
+            };
             runner.try_extents(largest);
             _ = Region::<N>::of(ranges).cut(&cuts, &mut |part| {
                 let lens = from_fn(|own| if own == axis { len } else { part.lens[own] });
-                let first = output.from(part.corner).first.at(&route.problem.bases);
+                let first = output.from(part.corner).first.at(&problem.bases);
                 runner.bases[Base::Source as usize] = strip;
                 runner.bases[Base::Output as usize] = first;
                 // SAFETY: each task has its own lines, and the strip has room for these.
                 unsafe {
-                    copy_loop(machine.tier, &route.problem.source, &output, lens)
-                        .run([strip, first]);
+                    copy_loop(machine.tier, &problem.source, &output, lens).run([strip, first]);
                     runner.run(Region::whole(lens), &mut |_, _, _| ControlFlow::Continue(()))
                 }
             });

@@ -163,11 +163,31 @@ pub unsafe fn search<const N: usize>(
         Ptr::NULL,
         zero,
     ];
-    let (mut piece, mut has_stray) = (region.ranges().map(Run::plain), false);
-    for_each_piece(&problem.axes, &mut piece, 0, &mut |piece| {
+    let (piece, strides) = (
+        &mut region.ranges().map(Run::plain),
+        [&indices.strides[..], &results.strides, &saved, &other],
+    );
+    // SAFETY: the piece is the region, and the results stand still unless there is a buffer.
+    unsafe { search_pieces(&problem.axes, piece, tier, (ptrs, strides), translation.is_some()) }
+}
+
+/// The operands are those of a [`Search`].
+///
+/// # Safety
+/// The indices of the plain runs in `whole` must be readable, and their results writable if it `translates`.
+#[inline(never)]
+unsafe fn search_pieces(
+    axes: &[Windows],
+    whole: &mut [Run],
+    tier: DetectedTier,
+    (ptrs, [indices, results, saved, other]): ([Ptr; 4], [&[isize]; 4]),
+    translates: bool,
+) -> bool {
+    let mut has_stray = false;
+    for_each_piece(axes, whole, 0, &mut |piece| {
         let (mut nest, outputs) = (
-            output_loops(piece, [&indices.strides[..], &saved, &other]).select([0, 0, 1, 2]),
-            output_loops(piece, [&results.strides[..]]),
+            output_loops(piece, [indices, saved, other]).select([0, 0, 1, 2]),
+            output_loops(piece, [results]),
         );
         nest.origin[1] = outputs.origin[0];
         nest.axes
@@ -176,13 +196,13 @@ pub unsafe fn search<const N: usize>(
             .for_each(|(axis, own)| axis.strides[1] = own.strides[0]);
         nest.merge();
         let Axis { len, strides: [from, to, ..] } = nest.innermost();
-        let jumps = jumps(piece, [&saved, &other]);
+        let jumps = jumps(piece, [saved, other]);
         let is_narrow = jumps.iter().map(|jump| jump[0]).sum::<i64>() <= u32::MAX.into();
         let tier = tier.fitting(if from == 8 && to <= 8 && is_narrow { 8 * len } else { 0 });
         let (columns, rows) = (nest.pop(), nest.pop());
         let grid = Grid::new([nest.pop(), rows, columns]);
         let (entry, search) = (
-            entries::locate(tier, translation.is_some()),
+            entries::locate(tier, translates),
             Search { grid, jumps, is_empty: is_constant(piece), has_stray: Cell::new(false) },
         );
         // SAFETY: the piece is a part of the region, and the tier suits its rows.

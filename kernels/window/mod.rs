@@ -8,6 +8,8 @@
 //! 4. [`plan`] turns a box into a [`program`] of kernel calls, with long windows cut into short ones.
 //! 5. [`boxes`] runs that program on every box that is alike.
 //!
+//! A plan keeps a [`recording`] of the programs, and its runs skip the first four steps.
+//!
 //! Windows that are long on several axes take those steps for [one axis at a time](in_place).
 //!
 //! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
@@ -19,6 +21,7 @@ mod along;
 mod argmax;
 mod axis;
 mod boxes;
+mod caller;
 mod cost;
 mod divisor;
 mod entries;
@@ -30,18 +33,23 @@ mod lane_type;
 mod locate;
 mod loops;
 mod masks;
+mod outline;
 mod pass;
 mod plan;
 mod problem;
 mod program;
+mod recording;
 pub mod resize;
 mod route;
 mod scan;
 mod scatter;
 mod scratch;
+mod script;
+mod slabs;
 mod sparse;
 mod vector;
 
+use alloc::sync::Arc;
 use core::mem::MaybeUninit;
 
 use smallvec::SmallVec;
@@ -49,12 +57,13 @@ use smallvec::SmallVec;
 pub use axis::{Spacing, Windows};
 pub use divisor::Rounding;
 pub use locate::StrayIndex;
+pub use recording::Recording;
 
 use self::lane_type::LaneType;
 use crate::kernels::DType;
 use crate::kernels::loops::{Machine, Strided};
 use crate::kernels::simd::DetectedTier;
-use problem::Problem;
+use problem::{Ending, Problem};
 use scratch::{Scratch, stack_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +108,8 @@ pub struct Pooling {
     /// Whether a chain's frames may be on the stack too.
     pub is_tile: bool,
     pub variant: &'static Variant,
+    /// See [`Self::record`].
+    pub recording: Option<Arc<Recording>>,
 }
 
 /// The tensors of a call.
@@ -149,6 +160,14 @@ pub(super) trait Engine: core::fmt::Debug + Sync {
         tier: DetectedTier,
         describes: bool,
     ) -> Survey;
+
+    fn record(
+        &self,
+        pooling: &Pooling,
+        operands: &Operands,
+        machine: Machine<'_>,
+        wants_scratch: bool,
+    ) -> Option<Recording>;
 }
 
 /// What a run would do.
@@ -180,7 +199,8 @@ impl Pooling {
     ///
     /// # Safety
     /// The operands must be valid for the shapes that the axes give, and have the variant's types. The
-    /// outputs must be apart from everything else, and initialised if they are added to.
+    /// outputs must be apart from everything else, and initialised if they are added to. But for their addresses, the
+    /// operands must be those of any [recording](Self::record).
     pub unsafe fn run(
         &self,
         operands: &Operands,
@@ -188,7 +208,22 @@ impl Pooling {
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex> {
         // SAFETY: the contracts are the same.
-        unsafe { self.variant.engine.run(self, operands, machine, scratch) }
+        unsafe {
+            match self.recording_for(machine) {
+                Some(recording) if recording.replay(operands.bases(), machine, scratch) => Ok(()),
+                _ => self.variant.engine.run(self, operands, machine, scratch),
+            }
+        }
+    }
+
+    /// Plans every box now, where that pays. The operands must be at address zero, and the machine have one task.
+    pub fn record(&mut self, operands: &Operands, machine: Machine<'_>, wants_scratch: bool) {
+        let recording = self.variant.engine.record(self, operands, machine, wants_scratch);
+        self.recording = recording.map(Arc::new);
+    }
+
+    pub fn recording_for(&self, machine: Machine<'_>) -> Option<&Recording> {
+        self.recording.as_deref().filter(|recording| recording.suits(machine))
     }
 
     /// The operands' addresses are not looked at.
@@ -241,5 +276,21 @@ impl<const N: usize> Engine for Axes<N> {
         survey.scratch_bytes = survey.scratch_bytes.max(in_place::USEFUL_BYTES);
         survey.route += if describes { ", then each other axis in the output" } else { "" };
         survey
+    }
+
+    fn record(
+        &self,
+        pooling: &Pooling,
+        operands: &Operands,
+        machine: Machine<'_>,
+        wants_scratch: bool,
+    ) -> Option<Recording> {
+        let problem = &mut Problem::<N>::new(pooling, operands);
+        (pooling.kind != Kind::MaxGradient && problem.leading_axis().is_none()).then_some(())?;
+        problem.find_indices();
+        let has_more_steps = problem.ending == Ending::Indices(false)
+            || problem.is_column_major()
+            || (pooling.kind == Kind::Max && problem.converts_integers());
+        (!has_more_steps).then(|| recording::record(problem, machine, wants_scratch))?
     }
 }

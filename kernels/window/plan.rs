@@ -9,6 +9,7 @@ use super::axis::bezout;
 use super::boxes::Region;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
+use super::problem::Problem;
 use super::program::{Block, Full, Program, dense_strides};
 use super::route::{Pass, Route};
 use super::{Spacing, Windows};
@@ -62,7 +63,8 @@ impl<const N: usize> Input<N> {
 }
 
 pub struct Planner<'a, 'm, const N: usize> {
-    pub route: &'a Route<'a, N>,
+    pub problem: &'a Problem<'a, N>,
+    pub route: &'a Route<'a>,
     pub local: &'a Local<N>,
     pub program: &'a mut Program<'m>,
 }
@@ -152,7 +154,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     }
 
     fn has_room_for(&self, buffers: usize, lens: [usize; N]) -> bool {
-        let size = self.route.problem.folded().size();
+        let size = self.problem.folded().size();
         lens.into_iter().fold(buffers * size, usize::saturating_mul) <= self.program.room()
     }
 
@@ -165,7 +167,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         target: Option<Block<N>>,
     ) -> Result<Block<N>, Full> {
         let route = self.route;
-        let divides = route.has_table(pass) && !route.problem.is_backward();
+        let divides = route.has_table(pass) && !self.problem.is_backward();
         let is_last = pass + 1 == route.passes.len() && !route.has_table(route.main_pass());
         let end = End {
             target: target.filter(|_| !divides),
@@ -186,9 +188,9 @@ impl<const N: usize> Planner<'_, '_, N> {
         let divides = route.divides_before(pass);
         let (mut block, mut order) = match pass.checked_sub(1) {
             Some(previous) => (self.pass(previous, region, None)?, route.outermost(previous)),
-            None => (route.problem.source.from(region.corner), 0),
+            None => (self.problem.source.from(region.corner), 0),
         };
-        if pass == 0 && route.stages_source {
+        if pass == 0 && route.problem.stages_source {
             order = if divides { 0 } else { outermost };
             block = self.staged(block, region.lens, order)?;
         }
@@ -226,7 +228,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         end: End<N>,
     ) -> Result<Block<N>, Full> {
         let (own, outermost) = (self.route.passes[pass], self.route.outermost(pass));
-        let (folded, mut order) = (self.route.problem.folded(), (outermost..N).chain(0..outermost));
+        let (folded, mut order) = (self.problem.folded(), (outermost..N).chain(0..outermost));
         let (mut row_bytes, mut line_bytes) = (folded.size(), folded.size());
         for axis in order.clone() {
             if axis == own.axis {
@@ -329,7 +331,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         end: End<N>,
     ) -> Result<Block<N>, Full> {
         let own @ Pass { unit, .. } = self.route.passes[pass];
-        let may_overlap = self.route.problem.statistic != Statistic::Sum;
+        let may_overlap = self.problem.statistic != Statistic::Sum;
         let parts @ Parts { count, taps, step, rest } = match windows.taps {
             taps if taps > own.leaf && own.slides && taps / 2 >= unit => {
                 Parts::shared(taps, own.leaf, unit, may_overlap)

@@ -6,7 +6,8 @@ use core::ops::Range;
 use super::divisor::holds_exact_mean;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
-use super::program::{Address, Base, Bases, Block, dense_strides};
+use super::program::{Block, dense_strides};
+use super::script::{Address, Base, Bases};
 use super::{Kind, Operands, PooledAxis, Pooling, Windows};
 use crate::kernels::loops::Strided;
 use crate::kernels::movement::converts;
@@ -56,6 +57,13 @@ impl<const N: usize> Clone for Problem<'_, N> {
     #[inline(never)]
     fn clone(&self) -> Self {
         Self { pooled: self.pooled.clone(), ..*self }
+    }
+}
+
+impl Operands {
+    pub(super) fn bases(&self) -> Bases {
+        let indices = self.indices.as_ref().map_or(Ptr::NULL, |indices| indices.ptr);
+        [self.source.ptr, Ptr::NULL, self.output.ptr, indices, Ptr::NULL, Ptr::NULL]
     }
 }
 
@@ -151,13 +159,7 @@ impl<'a, const N: usize> Problem<'a, N> {
                 .gradient
                 .as_ref()
                 .map(|given| (given.ptr, block(Base::Source, given))),
-            bases: [
-                operands.source.ptr,
-                Ptr::NULL,
-                operands.output.ptr,
-                indices.map_or(Ptr::NULL, |indices| indices.ptr),
-                Ptr::NULL,
-            ],
+            bases: operands.bases(),
         };
         list_windows(pooling, &order, &mut problem.axes, &mut problem.counted);
         if kind == Kind::Mean && !problem.output.ty.is_float() {
@@ -172,6 +174,15 @@ impl<'a, const N: usize> Problem<'a, N> {
 
     pub fn is_backward(&self) -> bool {
         self.pooling.kind == Kind::MeanGradient
+    }
+
+    /// Whether the caller's indices count the pooled axes in reverse order.
+    pub fn is_column_major(&self) -> bool {
+        self.pooling.numbering.as_ref().is_some_and(|numbering| numbering.is_column_major)
+    }
+
+    pub fn converts_integers(&self) -> bool {
+        !self.source.ty.is_float() && self.source.ty != self.output.ty
     }
 
     pub fn outputs(&self) -> [usize; N] {

@@ -7,9 +7,9 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::lane_type::LaneType;
+use super::script::{self, Address, Base, Bases, Call, Kernel};
 use super::vector::Loops;
-use crate::kernels::loops::{Entry, Grid, KernelCall, KernelLoop, Machine, Nest, Prepared, SIDES};
-use crate::kernels::program::sides;
+use crate::kernels::loops::{Entry, Grid, KernelLoop, Machine, Nest, SIDES};
 use crate::kernels::simd::{Ptr, WIDEST};
 
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
@@ -17,39 +17,6 @@ const MOST_BUFFERS: usize = 80;
 
 /// A call that folds fewer taps is over before another thread has joined it.
 const LEAST_SHARED_TAPS: usize = 1 << 17;
-
-/// What an address counts from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Base {
-    Source,
-    /// The number of the first source, for an argmax.
-    Numbers,
-    Output,
-    Indices,
-    Arena,
-}
-
-/// The address of each [`Base`].
-pub type Bases = [Ptr; 5];
-
-#[derive(Clone, Copy, Debug)]
-pub struct Address {
-    pub base: Base,
-    pub offset: isize,
-}
-
-impl Address {
-    pub const NONE: Self = Self { base: Base::Arena, offset: 0 };
-
-    #[inline]
-    pub fn at(self, bases: &Bases) -> Ptr {
-        bases[self.base as usize].offset(self.offset)
-    }
-
-    fn moved(self, by: Ptr) -> Self {
-        Self { offset: self.offset.wrapping_add(by.position()), ..self }
-    }
-}
 
 /// Where the elements of a box are.
 #[derive(Clone, Copy, Debug)]
@@ -115,25 +82,6 @@ fn take_grid(nest: &mut Nest<3>) -> Grid<3> {
 #[derive(Clone, Copy, Debug)]
 pub struct Full;
 
-#[derive(Clone, Copy)]
-enum Kernel {
-    Copy(KernelCall<2>),
-    /// Adds the second operand to the first.
-    Add(KernelCall<SIDES>),
-    Window(Entry<3, Loops>, Loops),
-    /// The same, with an axis of its grid shared between threads.
-    Shared(Entry<3, Loops>, Loops, usize),
-    /// Does nothing. A table of this many bytes comes between it and the next call.
-    Table(usize),
-}
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Call {
-    kernel: Kernel,
-    operands: [Address; 3],
-}
-
 struct Buffer {
     bytes: Range<usize>,
     /// How many were taken before it.
@@ -145,10 +93,13 @@ struct Buffer {
 pub struct Program<'a> {
     pub bases: Bases,
     machine: Machine<'a>,
+    /// What the buffers may take.
+    room: usize,
     script: Range<usize>,
-    /// The least that its start has been.
+    /// The least that its start may be, and the least that it has been.
+    floor: usize,
     deepest: usize,
-    is_recording: bool,
+    is_whole: bool,
     /// Whether calls that have no room are dropped, and not run.
     pub is_trial: bool,
     /// How many calls have been added since it was cleared.
@@ -163,9 +114,9 @@ pub struct Program<'a> {
 /// A call's padding is uninitialised, and the arena may be a caller's `[u8]`.
 impl Drop for Program<'_> {
     fn drop(&mut self) {
-        // SAFETY: these bytes are in the arena, which is still the program's.
+        // SAFETY: these bytes are in the script's memory, which is still the program's.
         unsafe {
-            self.arena(self.deepest).cast::<u8>().write_bytes(0, self.script.end - self.deepest)
+            self.in_script(self.deepest).cast::<u8>().write_bytes(0, self.script.end - self.deepest)
         };
     }
 }
@@ -179,11 +130,13 @@ impl<'a> Program<'a> {
     pub unsafe fn new(machine: Machine<'a>, arena: Ptr, bytes: usize) -> Self {
         let (end, buffers) = (bytes / WIDEST * WIDEST, SmallVec::new());
         Self {
-            bases: [arena; 5],
+            bases: [arena; 6],
             machine,
+            room: end,
+            floor: 0,
             script: end..end,
             deepest: end,
-            is_recording: true,
+            is_whole: true,
             is_trial: false,
             calls: 0,
             buffers,
@@ -195,77 +148,67 @@ impl<'a> Program<'a> {
     pub fn clear(&mut self) {
         self.buffers.clear();
         self.calls = 0;
-        (self.is_recording, self.used, self.script.start) = (true, 0, self.script.end);
+        (self.is_whole, self.used, self.script.start) = (true, 0, self.script.end);
     }
 
     /// Whether running it again computes another box that is alike.
     pub fn is_whole(&self) -> bool {
-        self.is_recording
+        self.is_whole
     }
 
-    fn arena(&self, offset: usize) -> Ptr {
-        self.bases[Base::Arena as usize].element::<u8>(offset)
+    fn in_script(&self, offset: usize) -> Ptr {
+        self.bases[Base::Script as usize].element::<u8>(offset)
     }
 
     pub fn run(&self) {
-        let mut place = self.script.end;
-        while place > self.script.start {
-            place -= size_of::<Call>();
-            // SAFETY: `record` wrote a call here, and nothing else writes the script's calls.
-            place -= self.execute(unsafe { &*self.arena(place).cast::<Call>() });
-        }
+        // SAFETY: `append` wrote the script, and the contract of `new` makes each call valid.
+        unsafe { script::run(&self.machine, &self.bases, self.script.clone()) }
     }
 
-    /// Returns the bytes of the table that follows the call.
-    #[inline(always)]
-    fn execute(&self, Call { kernel, operands }: &Call) -> usize {
-        let ptrs = operands.map(|operand| operand.at(&self.bases));
-        // SAFETY: the contract of `new` makes each call valid.
-        unsafe {
-            match kernel {
-                Kernel::Copy(call) => call.run([ptrs[0], ptrs[1]]),
-                Kernel::Add(call) => call.run(sides([ptrs[0], ptrs[0], ptrs[1]])),
-                Kernel::Window(entry, loops) => entry(ptrs, loops),
-                Kernel::Shared(entry, loops, axis) => self.share(*entry, ptrs, loops, *axis),
-                Kernel::Table(bytes) => return *bytes,
-            }
-        }
-        0
-    }
-
+    /// Moves the script to memory of its own, where there is room to [keep](Self::keep) several. It counts as if that
+    /// followed the arena.
+    ///
     /// # Safety
-    /// The call must be valid, and write apart at each step of the axis.
-    #[inline(never)]
-    unsafe fn share(&self, entry: Entry<3, Loops>, ptrs: [Ptr; 3], loops: &Loops, axis: usize) {
-        self.machine.share(loops.grid.axes[axis].len, &|_, steps| {
-            let mut part = *loops;
-            part.grid.axes[axis].len = steps.len();
-            // SAFETY: this is a part of the call, and no other task has it.
-            unsafe { entry(loops.grid.axes[axis].step(ptrs, steps.start), &part) }
-        });
+    /// `bytes` at `memory` must be whole cache lines, and the program's alone. No call may have been added.
+    pub unsafe fn move_script(&mut self, memory: Ptr, bytes: usize) {
+        let end = self.room + bytes;
+        self.bases[Base::Script as usize] = memory.step(self.room, -1);
+        (self.script, self.deepest, self.floor) = (end..end, end, self.room);
     }
 
-    fn stop_recording(&mut self) {
+    /// Sets the script aside, and returns where it is. Later ones come before it.
+    pub fn keep(&mut self) -> Range<usize> {
+        let start = self.script.start;
+        core::mem::replace(&mut self.script, start..start)
+    }
+
+    pub fn buffer_bytes(&self) -> usize {
+        self.used
+    }
+
+    fn flush(&mut self) {
         if !self.is_trial {
             self.run();
         }
-        (self.is_recording, self.script.start) = (false, self.script.end);
+        (self.is_whole, self.script.start) = (false, self.script.end);
     }
 
     /// Adds a call to the script with `table_bytes` after it, or else runs it.
     #[inline(always)]
-    fn record(&mut self, call: Call, table_bytes: usize) {
+    fn append(&mut self, call: Call, table_bytes: usize) {
         self.calls += 1;
-        if self.is_recording && self.script.start - self.used < size_of::<Call>() + table_bytes {
-            self.stop_recording();
+        let floor = self.used.max(self.floor);
+        if self.is_whole && self.script.start - floor < size_of::<Call>() + table_bytes {
+            self.flush();
         }
-        if self.is_recording {
-            // SAFETY: no buffer and no table has this part of the arena.
-            unsafe { self.arena(self.script.start - size_of::<Call>()).write(call) };
+        if self.is_whole {
+            // SAFETY: no buffer and no table has these bytes.
+            unsafe { self.in_script(self.script.start - size_of::<Call>()).write(call) };
             self.script.start -= size_of::<Call>() + table_bytes;
             self.deepest = self.deepest.min(self.script.start);
         } else if !self.is_trial {
-            self.execute(&call);
+            // SAFETY: the contract of `new` makes each call valid.
+            unsafe { call.run(&self.machine, &self.bases) };
         }
     }
 
@@ -274,7 +217,7 @@ impl<'a> Program<'a> {
         for step in 0..outer.elements() {
             let (mut moved, offsets) = ([Address::NONE; 3], outer.nth([Ptr::NULL; M], step));
             (0..M).for_each(|index| moved[index] = operands[index].moved(offsets[index]));
-            self.record(Call { kernel, operands: moved }, 0);
+            self.append(Call { kernel, operands: moved }, 0);
         }
     }
 
@@ -322,7 +265,7 @@ impl<'a> Program<'a> {
     /// The bytes that no buffer has.
     #[inline(never)]
     pub fn room(&self) -> usize {
-        self.script.end - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
+        self.room - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
     }
 
     /// The first gap that has room for a buffer.
@@ -332,10 +275,10 @@ impl<'a> Program<'a> {
         while self.buffers.get(place).is_some_and(|next| next.bytes.start - start < bytes) {
             (place, start) = (place + 1, self.buffers[place].bytes.end);
         }
-        if bytes > self.script.end - start || self.buffers.len() == MOST_BUFFERS {
+        if bytes > self.room - start || self.buffers.len() == MOST_BUFFERS {
             return Err(Full);
         } else if start + bytes > self.script.start {
-            self.stop_recording();
+            self.flush();
         }
         self.buffers.insert(place, Buffer { bytes: start..start + bytes, number: self.taken });
         (self.taken, self.used) = (self.taken + 1, self.used.max(start + bytes));
@@ -357,9 +300,10 @@ impl<'a> Program<'a> {
         if bytes > self.script.end - self.buffers.last().map_or(0, |last| last.bytes.end) {
             return Err(Full);
         }
-        self.record(Call { kernel: Kernel::Table(bytes), operands: [Address::NONE; 3] }, bytes);
-        let start = if self.is_recording { self.script.start } else { self.script.end - bytes };
-        Ok((Address { base: Base::Arena, offset: start as isize }, self.arena(start)))
+        self.append(Call { kernel: Kernel::Table(bytes), operands: [Address::NONE; 3] }, bytes);
+        let start = if self.is_whole { self.script.start } else { self.script.end - bytes };
+        let table = Address { base: Base::Script, offset: start as isize };
+        (start >= self.floor).then_some((table, self.in_script(start))).ok_or(Full)
     }
 
     /// What [`Self::undo`] goes back to.

@@ -15,12 +15,12 @@ use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
+use super::outline::{MOST_AXES, Outline};
 use super::problem::{Ending, Problem};
-use super::program::Block;
 use super::scan::GROUP;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
-use crate::kernels::simd::{DetectedTier, SECTION};
+use crate::kernels::simd::DetectedTier;
 
 /// The taps of a sliding window's smallest part. Folding more takes as long as another pass.
 pub const SLIDING_LEAF: i64 = 9;
@@ -66,56 +66,44 @@ pub enum Division {
     Table(usize),
 }
 
-pub struct Route<'a, const N: usize> {
-    pub problem: &'a Problem<'a, N>,
+pub struct Route<'a> {
+    pub problem: Outline<'a>,
     pub tier: DetectedTier,
     pub passes: SmallVec<[Pass; 4]>,
     /// The passes that run on a transposed copy, with the lanes across the axes outside theirs.
     pub transposed: Range<usize>,
     /// The axis that comes first in that copy, or 0.
     pub transposed_axis: usize,
-    pub divisions: [Division; N],
+    pub divisions: [Division; MOST_AXES],
     pub divisor: u64,
     /// A bit for each pass that has a table of divisors.
     tables: u8,
-    pub has_large_halo: bool,
     /// See [`Self::weighs`].
     may_weigh: bool,
-    /// Whether the source must be copied, to be contiguous.
-    pub stages_source: bool,
-    /// Whether the output is contiguous where the buffers are.
-    pub output_conforms: bool,
 }
 
-/// Whether a block is contiguous along its innermost axes, for as long as a vector needs.
-#[inline(never)]
-pub fn conforms<const N: usize>(block: &Block<N>, lens: [usize; N]) -> bool {
-    let (mut run, mut axes) = (block.ty.size(), (0..N).rev().filter(|&axis| lens[axis] > 1));
-    let mut continues = |axis: usize| {
-        let is_next = block.strides[axis] == run as isize;
-        run = run.saturating_mul(lens[axis]);
-        is_next || run / lens[axis] >= 2 * SECTION
-    };
-    axes.by_ref().take(2).all(&mut continues)
-}
-
-impl<'a, const N: usize> Route<'a, N> {
+impl<'a> Route<'a> {
     /// For tasks that have `room` bytes, which never shows in a result.
-    pub fn new(problem: &'a Problem<'a, N>, tier: DetectedTier, room: usize) -> Self {
-        let sources = problem.axes.map(|axis| axis.sources as usize);
+    pub fn new<const N: usize>(
+        problem: &'a Problem<'_, N>,
+        tier: DetectedTier,
+        room: usize,
+    ) -> Self {
+        Self::choose(problem.outline(), tier, room)
+    }
+
+    #[inline(never)]
+    fn choose(problem: Outline<'a>, tier: DetectedTier, room: usize) -> Self {
         let mut route = Self {
-            problem,
             tier: if problem.lanes == LaneType::I128 { DetectedTier::SCALAR } else { tier },
+            problem,
             passes: SmallVec::new(),
             transposed: 0..0,
             transposed_axis: 0,
-            divisions: [Division::Constant; N],
+            divisions: [Division::Constant; MOST_AXES],
             divisor: 1,
             tables: 0,
             may_weigh: false,
-            has_large_halo: problem.has_large_halo(),
-            stages_source: !conforms(&problem.source, sources),
-            output_conforms: conforms(&problem.output, problem.outputs()),
         };
         route.choose_passes();
         route.choose_divisions();
@@ -126,14 +114,14 @@ impl<'a, const N: usize> Route<'a, N> {
     /// Outer axes go first, since their rows are the easy ones and a stride leaves less for the rest.
     /// A gradient's strides make more, so there they go last.
     fn choose_passes(&mut self) {
-        let Problem { axes, ref pooled, .. } = *self.problem;
+        let Outline { axes, ref pooled, .. } = self.problem;
         let mut moving: SmallVec<[usize; 4]> =
             pooled.clone().filter(|&axis| !axes[axis].is_plain()).collect();
         let (chain, grows) = (
             CHAIN / (moving.len() + self.problem.passes_elsewhere).max(1) as i64,
-            self.problem.is_backward() && axes.iter().any(|axis| axis.pace() < 1.0),
+            self.problem.is_backward && axes.iter().any(|axis| axis.pace() < 1.0),
         );
-        let divides_first = self.problem.is_backward()
+        let divides_first = self.problem.is_backward
             && self.problem.counted.iter().any(|axis| axis.uniform_taps().is_none());
         if moving.is_empty() {
             moving.push(pooled.end - 1);
@@ -153,17 +141,17 @@ impl<'a, const N: usize> Route<'a, N> {
                 && chunk >= 16
                 && self.problem.statistic != Statistic::ArgMax
                 && moving.is_empty()
-                && !(grows || self.stages_source || divides_first);
+                && !(grows || self.problem.stages_source || divides_first);
             let (unit, size) =
                 (if scans { GROUP } else { windows.unit() }, self.problem.lanes.size());
             let is_along = chunk == 1
                 && windows.dilation == 1
-                && !self.problem.is_backward()
+                && !self.problem.is_backward
                 && (if slides { unit } else { windows.taps })
                     >= (3 * LOGICAL_BYTES / 2 / size).max(12) as i64;
             let leaf = match is_along {
                 // These taps are read where they lie, so no buffer has to hold them.
-                true if moving.is_empty() && !self.stages_source => {
+                true if moving.is_empty() && !self.problem.stages_source => {
                     (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES
                         / self.problem.lanes.size()) as i64
                 }
@@ -171,7 +159,7 @@ impl<'a, const N: usize> Route<'a, N> {
                 // output. That must fit the least arena.
                 true => {
                     let bytes = if moving.is_empty() { 2 << 10 } else { 512 };
-                    bytes / size.max(self.problem.folded().size()) as i64
+                    bytes / size.max(self.problem.folded.size()) as i64
                 }
                 false if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 => {
                     slots.saturating_mul(STREAMS)
@@ -222,13 +210,13 @@ impl<'a, const N: usize> Route<'a, N> {
     /// The fold that reads the source, or else a buffer.
     #[inline(never)]
     pub fn folding(&self, reads_source: bool) -> Folding {
-        let Problem { statistic, source, lanes, .. } = *self.problem;
-        let folded = self.problem.folded();
+        let Outline { statistic, source, lanes, .. } = self.problem;
+        let folded = self.problem.folded;
         match statistic {
             _ if reads_source && self.weighs() => {
-                Folding { statistic: Statistic::WeightedSum, source: source.ty, lanes }
+                Folding { statistic: Statistic::WeightedSum, source: source, lanes }
             }
-            _ if reads_source => Folding { statistic, source: source.ty, lanes },
+            _ if reads_source => Folding { statistic, source: source, lanes },
             Statistic::ArgMax => {
                 Folding { statistic: Statistic::Max, source: folded, lanes: folded }
             }
@@ -237,8 +225,8 @@ impl<'a, const N: usize> Route<'a, N> {
     }
 
     fn choose_divisions(&mut self) {
-        let problem = self.problem;
-        let is_exact = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();
+        let problem = &self.problem;
+        let is_exact = problem.statistic == Statistic::Sum && !problem.output.is_float();
         // One table for all axes would be as large as a long window, and be made for each of its parts.
         let has_long = self.passes.iter().any(|pass| problem.axes[pass.axis].taps > pass.leaf);
         for (axis, counted) in problem.counted.iter().enumerate() {
@@ -249,7 +237,7 @@ impl<'a, const N: usize> Route<'a, N> {
                     self.divisor *= taps.max(1) as u64;
                     Division::Constant
                 }
-                (None, Some(own)) if !problem.is_backward() && !self.passes[own].slides => {
+                (None, Some(own)) if !problem.is_backward && !self.passes[own].slides => {
                     Division::InPass
                 }
                 (None, own) => {
@@ -262,18 +250,18 @@ impl<'a, const N: usize> Route<'a, N> {
             }
         }
         // A gradient that spreads far is best divided while it is small.
-        let spreads = problem.is_backward()
-            && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125;
+        let spreads =
+            problem.is_backward && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125;
         self.tables |= u8::from(is_exact || spreads) << self.main_pass();
-        let (Pass { axis, leaf, .. }, outputs) = (self.passes[0], problem.outputs());
-        self.may_weigh = problem.is_backward()
+        let (Pass { axis, leaf, .. }, outputs) = (self.passes[0], problem.outputs);
+        self.may_weigh = problem.is_backward
             && self.has_table(0)
-            && !self.stages_source
+            && !self.problem.stages_source
             && problem.axes.iter().all(|axis| axis.spacing == Spacing::Stride(1))
             && problem.axes[axis].taps <= leaf.min(SLIDING_LEAF)
             && outputs[axis + 1..].iter().product::<usize>() >= 16
             && !(2..BROADCAST_ROW).contains(&outputs[problem.pooled.end..].iter().product())
-            && is_reciprocal_exact(problem.greatest_divisor() as f64);
+            && is_reciprocal_exact(problem.greatest_divisor as f64);
     }
 
     pub fn scans(&self, axis: usize) -> bool {
@@ -286,13 +274,13 @@ impl<'a, const N: usize> Route<'a, N> {
 
     /// The pass next to the means. If it has a table, that holds [`Self::divisor`] too.
     pub fn main_pass(&self) -> usize {
-        if self.problem.is_backward() { 0 } else { self.passes.len() - 1 }
+        if self.problem.is_backward { 0 } else { self.passes.len() - 1 }
     }
 
     fn choose_transposition(&mut self, room: usize) {
-        let (outputs, count) = (self.problem.outputs(), self.passes.len());
+        let (outputs, count) = (self.problem.outputs, self.passes.len());
         let channels: usize = outputs[self.problem.pooled.end..].iter().product();
-        let size = self.problem.source.ty.size().min(self.problem.folded().size());
+        let size = self.problem.source.size().min(self.problem.folded.size());
         // Lanes that are over half full gain less from transposing than it costs.
         if 2 * channels > self.tier.lanes(size) || self.passes.iter().any(|pass| pass.is_along) {
             return;
@@ -305,8 +293,8 @@ impl<'a, const N: usize> Route<'a, N> {
         let mut choices = SmallVec::<[(f32, bool); 5]>::new();
         for inner in 0..=most {
             self.transpose(innermost(inner));
-            let work = self.estimate(outputs, usize::MAX, f32::MAX).work;
-            choices.push((work, inner == 0 && !self.has_large_halo));
+            let work = self.estimate(&outputs, usize::MAX, f32::MAX).work;
+            choices.push((work, inner == 0 && !self.problem.has_large_halo));
         }
         loop {
             let ahead =
@@ -332,12 +320,12 @@ impl<'a, const N: usize> Route<'a, N> {
 
     /// Whether the first pass reads the source itself.
     pub fn reads_in_place(&self) -> bool {
-        !self.stages_source && self.outermost(0) == 0 && !self.divides_before(0)
+        !self.problem.stages_source && self.outermost(0) == 0 && !self.divides_before(0)
     }
 
     /// Whether a gradient is divided by a table into a buffer, which this pass then reads.
     pub fn divides_before(&self, pass: usize) -> bool {
-        self.has_table(pass) && self.problem.is_backward() && !(pass == 0 && self.weighs())
+        self.has_table(pass) && self.problem.is_backward && !(pass == 0 && self.weighs())
     }
 
     /// Whether the first pass of a gradient applies the table itself, as it reads the source.
@@ -348,20 +336,20 @@ impl<'a, const N: usize> Route<'a, N> {
     /// Whether the last pass can write the output itself.
     #[inline(never)]
     pub fn writes_output(&self) -> bool {
-        let problem = self.problem;
-        let is_rounded = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();
+        let problem = &self.problem;
+        let is_rounded = problem.statistic == Statistic::Sum && !problem.output.is_float();
         problem.ending == Ending::Output
-            && (problem.output.ty == problem.folded() || is_rounded)
-            && self.output_conforms
+            && (problem.output == problem.folded || is_rounded)
+            && self.problem.output_conforms
             && !problem.adds
             && self.outermost(self.passes.len() - 1) == 0
     }
 }
 
 /// The passes in order, by the tensors' axes.
-impl<const N: usize> fmt::Display for Route<'_, N> {
+impl fmt::Display for Route<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.stages_source { "staged, " } else { "" })?;
+        f.write_str(if self.problem.stages_source { "staged, " } else { "" })?;
         for (index, pass) in self.passes.iter().enumerate() {
             f.write_str(if index > 0 { ", then " } else { "" })?;
             match pass.fused {

@@ -101,7 +101,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         input: Input<N>,
         end: End<N>,
     ) -> Result<Block<N>, Full> {
-        let (axis, folded) = (self.route.passes[pass].axis, self.route.problem.folded());
+        let (axis, folded) = (self.route.passes[pass].axis, self.problem.folded());
         let skipped = self.local.phase;
         let (start, outputs) = (windows.start - skipped, skipped + windows.outputs as i64);
         let (groups, taps) = ((outputs + GROUP - 1) / GROUP, windows.taps / GROUP * GROUP - GROUP);

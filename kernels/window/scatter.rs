@@ -6,7 +6,7 @@
 
 use alloc::format;
 use core::array::from_fn;
-use core::ops::{ControlFlow, Range};
+use core::ops::ControlFlow;
 
 use half::{bf16, f16};
 
@@ -16,35 +16,18 @@ use super::lane_type::LaneType;
 use super::locate::{StrayIndex, check, search};
 use super::plan::copy_loop;
 use super::problem::{Ending, Problem};
-use super::program::{Base, Block, dense_strides};
+use super::program::{Block, dense_strides};
 use super::route::Route;
 use super::scratch::{MOST_SCRATCH_BYTES, Scratch};
+use super::script::Base;
+use super::slabs::{Sums, cheapest_cut, choose_slabs};
 use super::sparse::Sparse;
 use super::{Survey, Windows};
-use crate::kernels::loops::{Boxes, Machine, Nest, Prepared, cache_bytes, inner_extents, volume};
+use crate::kernels::loops::{Boxes, Machine, Nest, Prepared, inner_extents, volume};
 use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
-
-/// The most gradients that are added to one element in turn, within the bound on a sum's error.
-const LONGEST_CHAIN: i64 = 128;
 
 /// The saved indices that are translated at a time.
 const TRANSLATED: usize = 1 << 10;
-
-/// Of a window's elements, seldom more than this many are the maximum of some window.
-const WINNERS: usize = 8;
-
-/// To halve so many channels costs as much as to halve one window's span.
-const LEAST_CHANNELS: f32 = 4.0;
-
-/// Where the sums are kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Sums {
-    /// In the output, which has the type for them and its axes in order.
-    InPlace,
-    Buffered,
-    /// The windows are so large that few elements get anything, and those may need compensated sums.
-    Sparse,
-}
 
 struct Scatter<'a, const N: usize> {
     problem: Problem<'a, N>,
@@ -64,38 +47,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let taps = most_taps(&problem.axes);
-        let sums = match most_taps(&reaching) {
-            ..=LONGEST_CHAIN if is_in_order(&lens, &output.strides) && output.ty.size() == size => {
-                Sums::InPlace
-            }
-            // A buffer that holds only a part of a window would have it searched many times.
-            ..=LONGEST_CHAIN if taps <= LONGEST_CHAIN => Sums::Buffered,
-            _ => Sums::Sparse,
-        };
-        // The windows across a cut are found on both sides of it, so a slab should be several of them deep.
-        let deep = pooled.clone().find(|&axis| lens[axis] > 1).unwrap_or(pooled.start);
-        let depth = usize::try_from(problem.axes[deep].span())
-            .unwrap_or(usize::MAX)
-            .saturating_mul(16)
-            .min(lens[deep]);
-        let plane = depth * elements(&lens[deep + 1..pooled.end]);
-        let channels = elements(&lens[pooled.end..]);
-        // A slab should stay in L2 from when it is cleared until its last window.
-        let (mut slab, mut capacity) = (lens, (plane * channels).max(cache_bytes(2) / 4 / size));
-        if sums == Sums::Buffered {
-            capacity = capacity.min(room / size);
-            let most = (capacity / plane).max(WIDEST / size);
-            slab[pooled.end..].copy_from_slice(&inner_extents(&lens[pooled.end..], most));
-        }
-        let extents = inner_extents(&slab, capacity);
-        slab.copy_from_slice(&extents);
-        let usual_elements = Sparse::most_sums(room)
-            .saturating_mul(usize::try_from(taps).unwrap_or(usize::MAX) / WINNERS + 1);
-        while sums == Sums::Sparse && elements(&slab) > usual_elements {
-            let axis = cheapest_cut(&problem.axes, &pooled, &slab);
-            slab[axis] = slab[axis].div_ceil(2);
-        }
+        let (sums, slab) = choose_slabs(&problem.outline(), &reaching, &output.strides, room);
+        let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
             Sums::InPlace => output.strides.map(|stride| stride / size as isize),
@@ -223,9 +176,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
     }
 
     fn is_numbered_as_saved(&self) -> bool {
-        let is_column_major =
-            self.problem.pooling.numbering.as_ref().is_some_and(|saved| saved.is_column_major);
-        let saved = self.problem.numbering(is_column_major);
+        let saved = self.problem.numbering(self.problem.is_column_major());
         (0..N).all(|axis| self.reaching[axis].outputs == 1 || saved[axis] == self.numbering[axis])
     }
 
@@ -319,34 +270,6 @@ impl<'a, const N: usize> Scatter<'a, N> {
     }
 }
 
-/// The axis on which halving a slab has the fewest windows found twice, and leaves the fewest lanes empty.
-#[inline(never)]
-fn cheapest_cut(axes: &[Windows], pooled: &Range<usize>, slab: &[usize]) -> usize {
-    let depth = |axis: usize| match slab[axis] {
-        1 => 0.0,
-        _ if axis < pooled.start => f32::MAX,
-        len if axis < pooled.end => len as f32 / axes[axis].span() as f32,
-        len => len as f32 / LEAST_CHANNELS,
-    };
-    (0..slab.len()).fold(0, |best, axis| if depth(axis) > depth(best) { axis } else { best })
-}
-
-/// Whether each axis steps over all those inside it.
-#[inline(never)]
-fn is_in_order(lens: &[usize], strides: &[isize]) -> bool {
-    let mut reach = 0;
-    lens.iter().zip(strides).rev().filter(|(len, _)| **len > 1).all(|(len, &stride)| {
-        let follows = stride > reach;
-        reach += stride.max(0) * (len - 1) as isize;
-        follows
-    })
-}
-
-#[inline(never)]
-fn most_taps(axes: &[Windows]) -> i64 {
-    axes.iter().map(Windows::most_taps).fold(1, i64::saturating_mul)
-}
-
 /// # Safety
 /// An initialised float of type `ty` must be writable at `to`.
 unsafe fn add_to_element(to: Ptr, ty: LaneType, term: f64) {
@@ -393,7 +316,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
             let route = (!is_saved).then(|| Route::new(&merged, tier, room));
             let mut runner = route.as_ref().map(|route| {
                 // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
-                unsafe { Runner::new(route, machine, scatter.windows(), rest, room) }
+                unsafe { Runner::new(&merged, route, machine, scatter.windows(), rest, room) }
             });
             runner.iter_mut().for_each(|runner| runner.try_extents(scatter.windows()));
             // A slab of whole boxes needs no second program for the rest.
@@ -432,7 +355,7 @@ pub fn survey<const N: usize>(
     let route =
         scatter.problem.indices.is_none().then(|| Route::new(&merged, tier, MOST_SCRATCH_BYTES));
     let keys =
-        route.as_ref().map_or(8 * TRANSLATED, |route| wanted_bytes(route, scatter.windows()));
+        route.as_ref().map_or(8 * TRANSLATED, |route| wanted_bytes(route, &scatter.windows()));
     let sums = ["in place", "in a buffer", "in a sparse table"][scatter.sums as usize];
     let describe = || match &route {
         Some(route) => format!("{route}, summed {sums}"),

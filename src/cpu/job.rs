@@ -188,8 +188,9 @@ impl Planned {
         for (accumulates, works) in
             [false, true].into_iter().zip(&mut works).take(1 + usize::from(task.is_backward))
         {
-            lower(op, &Task { accumulates, ..task }, &mut |work| {
-                works.push(work.boxed());
+            let task = &Task { accumulates, ..task };
+            lower(op, task, &mut |work| {
+                works.push(work.kept(task));
                 Ok(())
             })?;
         }

@@ -1,6 +1,6 @@
 //! The poolings, as windows along each axis.
 
-use alloc::{string::String, vec::Vec};
+use alloc::{boxed::Box, string::String, vec::Vec};
 
 use super::strided_at;
 use crate::error::{Error, Result};
@@ -55,6 +55,8 @@ pub(super) fn kernel_rounding(rounding: Rounding) -> window::Rounding {
     }
 }
 
+// Its copies of the pooling would stay on the stack for the whole run.
+#[inline(never)]
 fn mean(task: &Task<'_>, axes: Axes, rounding: Rounding) -> Result<Pooling> {
     let kind = if task.is_backward { Kind::MeanGradient } else { Kind::Mean };
     Ok(Pooling { rounding: kernel_rounding(rounding), ..pooling(task, kind, axes)? })
@@ -88,6 +90,7 @@ fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Result<
             .map(|axis| output.shape()[axis]),
         rounding: window::Rounding::HalfEven,
         numbering: None,
+        recording: None,
         is_tile: task.place.is_some(),
         variant: window::variant(kind, [input.dtype(), output.dtype()], axes.len())
             .ok_or_else(|| Error::backend("an unlisted variant"))?,
@@ -167,10 +170,17 @@ fn scratch_bytes(pooling: &Pooling, operands: &Operands, tier: DetectedTier) -> 
 
 /// The operands of a task, at no address.
 fn planned_operands(pooling: &Pooling, task: &Task<'_>) -> Operands {
-    operands(pooling, [task.inputs, task.outputs], [[Ptr::NULL; 2]; 2], false)
+    operands(pooling, [task.inputs, task.outputs], [[Ptr::NULL; 2]; 2], task.accumulates)
 }
 
 impl Work for Pooling {
+    fn kept(&self, task: &Task<'_>) -> Box<dyn Work> {
+        let (mut kept, wants_scratch) =
+            (Box::new(self.clone()), self.useful_scratch_bytes(task) > 0);
+        kept.record(&planned_operands(self, task), task.machine, wants_scratch);
+        kept
+    }
+
     fn name(&self, _: Machine<'_>) -> &'static str {
         self.variant.name
     }
@@ -194,7 +204,9 @@ impl Work for Pooling {
         let mut allocated = Vec::<u8>::new();
         if call.allocates_scratch {
             let threads = machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
-            let wanted = scratch_bytes(self, &operands, machine.tier).saturating_mul(threads);
+            let each = self.recording_for(machine).map(window::Recording::scratch_bytes);
+            let each = each.unwrap_or_else(|| scratch_bytes(self, &operands, machine.tier));
+            let wanted = each.saturating_mul(threads);
             // Without it the run is only slower.
             _ = allocated.try_reserve_exact(if wanted > lent.len() { wanted } else { 0 });
         }

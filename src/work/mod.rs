@@ -62,6 +62,11 @@ pub(crate) trait Work: BoxedWork + Send + Sync {
     /// the machine streams, a fence must follow.
     unsafe fn run(&self, machine: Machine<'_>, call: &mut Call<'_>) -> Result<()>;
 
+    /// The work as a plan keeps it, with whatever is worth preparing for many runs.
+    fn kept(&self, _task: &Task<'_>) -> Box<dyn Work> {
+        self.boxed()
+    }
+
     /// The kernel's name, for people to read.
     fn name(&self, machine: Machine<'_>) -> &'static str;
 

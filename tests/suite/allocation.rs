@@ -152,6 +152,25 @@ fn a_plan_does_not_grow_with_its_tensors() {
 }
 
 #[test]
+fn a_poolings_plan_has_a_bound_at_every_size_and_does_without_memory() -> Result<()> {
+    let op = AvgPool::new([5, 5]).pads([(2, 2); 2]);
+    for len in [4, 30, 200, 700, 3000] {
+        let x = [f32_spec(&[1, 4, len, len])];
+        let bytes = allocated_by(|| Context::new().plan(&op, &x, &x));
+        assert!(bytes < 400 << 10, "{bytes} bytes at {len}");
+    }
+    let x = Tensor::<f32>::new((0..900u16).map(f32::from).collect(), [1, 1, 30, 30])?;
+    let (specs, mut y) = ([f32_spec(x.shape())], Tensor::<f32>::zeros(x.shape())?);
+    CAP.set(4 << 10);
+    let plan = Context::new().plan(&op, &specs, &specs);
+    CAP.set(usize::MAX);
+    plan?.run(&[x.view().into()], &mut [y.view_mut().into()])?;
+    let unplanned: Tensor<f32> = oplane::avg_pool(&x, &op)?;
+    assert_eq!(y.as_slice(), unplanned.as_slice());
+    Ok(())
+}
+
+#[test]
 fn an_impossible_size_is_an_error() -> Result<()> {
     const LONG: usize = 1 << 14;
     let one = View::new(&[1f32], [1, 1, 1])?;

@@ -11,6 +11,7 @@ use crate::array::{Array, array, arrays, check_writable, empty, empty_in_order};
 use crate::dlpack;
 use crate::dtype::{Descr, descr_for, dtype_of, native};
 use crate::error::{raise, wrong_type, wrong_value};
+use crate::remembered::Remembered;
 use crate::run::{Run, Runnable, Unplanned};
 use crate::trace::Tracer;
 
@@ -91,6 +92,26 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     pub fn forward(&self, op: &impl Forward, inputs: &[Array<'py>]) -> Returned<'py> {
+        let runs_in_place = op.signature().runs_in_place();
+        self.forward_by(op, &Unplanned { op, runs_in_place }, inputs)
+    }
+
+    /// As [`Self::forward`], for an operator that is worth [a plan](Remembered).
+    pub fn forward_planned(
+        &self,
+        op: &(impl Forward + Eq),
+        inputs: &[Array<'py>],
+    ) -> Returned<'py> {
+        self.forward_by(op, &Remembered(op), inputs)
+    }
+
+    #[inline]
+    fn forward_by(
+        &self,
+        op: &impl Forward,
+        run: &dyn Runnable,
+        inputs: &[Array<'py>],
+    ) -> Returned<'py> {
         let (signature, traced) = (op.signature(), self.tracer(inputs)?);
         let outputs = match self.given_outputs()? {
             Some(outputs) => outputs,
@@ -103,13 +124,23 @@ impl<'a, 'py> Call<'a, 'py> {
                 self.new_outputs(default, &shapes, inputs)?
             }
         };
-        self.finish(&Unplanned { op, runs_in_place: signature.runs_in_place() }, inputs, outputs)
+        self.finish(run, inputs, outputs)
     }
 
     /// `shapes` are those of the gradients to compute.
     pub fn backward(
         &self,
         op: &Backward<impl Forward>,
+        inputs: &[Array<'py>],
+        shapes: &[List<usize>],
+    ) -> Returned<'py> {
+        self.backward_by(op, &Unplanned { op, runs_in_place: false }, inputs, shapes)
+    }
+
+    pub fn backward_by(
+        &self,
+        op: &Backward<impl Forward>,
+        run: &dyn Runnable,
         inputs: &[Array<'py>],
         shapes: &[List<usize>],
     ) -> Returned<'py> {
@@ -120,7 +151,7 @@ impl<'a, 'py> Call<'a, 'py> {
             Some(outputs) => check_shapes(&outputs, shapes).map(|()| outputs)?,
             None => self.new_outputs(native(inputs[0].dtype())?, shapes, inputs)?,
         };
-        self.finish(&Unplanned { op, runs_in_place: false }, inputs, outputs)
+        self.finish(run, inputs, outputs)
     }
 
     /// The tracer of a fused function, if an input is one of its values.

@@ -11,6 +11,7 @@ mod fuse;
 mod openmp;
 mod operands;
 mod ops;
+mod remembered;
 mod run;
 mod threads;
 mod trace;

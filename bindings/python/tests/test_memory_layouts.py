@@ -161,3 +161,29 @@ def test_strided_and_in_place_calls_copy_no_array():
 def test_the_highest_rank():
     x = np.arange(6, dtype="f4").reshape((2, *[1] * 62, 3))
     assert_same(oplane.transpose(x, out=unaligned(x.T)), x.T)
+
+
+def test_a_pooling_that_is_repeated_follows_each_calls_own_arrays_and_arguments(rng):
+    whole = rng.normal(size=(2, 6, 40, 41)).astype("f4")
+    calls = [
+        (x, kernel, counts)
+        for x in (whole[..., 1:], whole[..., :-1], whole[..., :0:-1], whole[..., 1:].astype("f8"))
+        for kernel in range(2, 11)
+        for counts in (False, True)
+    ]
+
+    def pool(x, kernel, counts):
+        y = oplane.avg_pool(x, kernel, pads=1, count_include_pad=counts)
+        dx = np.ones(x.shape, x.dtype)
+        options = {"pads": 1, "count_include_pad": counts, "accumulate": counts}
+        return y, oplane.avg_pool_backward(y, x.shape, kernel, out=dx, **options)
+
+    for call in calls:
+        first = pool(*call)
+        for _ in range(2):
+            for found, expected in zip(pool(*call), first, strict=True):
+                assert_same(found, expected)
+        x, kernel, counts = call
+        padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0 if counts else np.nan)
+        corner = np.nanmean(padded[..., :kernel, :kernel], axis=(2, 3))
+        np.testing.assert_allclose(first[0][..., 0, 0], corner, atol=1e-5)

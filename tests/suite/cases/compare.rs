@@ -63,7 +63,9 @@ impl Case {
                 format!("{difference} from the scalar tier\n  {plan}\n  {context:?}")
             })?;
         }
-        let unplanned = self.call(inputs, 0, |inputs, outputs, options| {
+        // A plan of a pooling may replay its calls, where this works them out with or without scratch memory.
+        let lent = scalar_plan.useful_scratch_bytes() * usize::from(self.seed.is_multiple_of(3));
+        let unplanned = self.call(inputs, lent, |inputs, outputs, options| {
             self.op.run(&Context::new(), inputs, outputs, options)
         });
         self.check_same(&unplanned.map_err(|error| error.to_string())?, &scalar)

@@ -11,6 +11,7 @@ use crate::args::{self, Arg, Optional, choice, flag, integers, per_axis, window_
 use crate::array::{Array, array, spatial_axes};
 use crate::call::{Call, Returned, Returns, shape_of};
 use crate::dtype::dtype_of;
+use crate::remembered::Remembered;
 
 /// The mean of each window, over the 1 to 4 axes that ``kernel`` has lengths for.
 ///
@@ -42,9 +43,10 @@ pub fn avg_pool<'py>(
     let x = array(x, "x")?;
     let (op, taps): (AvgPool, _) =
         windows(&x, kernel, strides, pads, dilations, ceil_mode, channels_last)?;
-    Call::new(out, dtype, order)?
-        .taking(taps)
-        .forward(&op.count_include_pad(count_include_pad).rounding(args::rounding(rounding)?), &[x])
+    Call::new(out, dtype, order)?.taking(taps).forward_planned(
+        &op.count_include_pad(count_include_pad).rounding(args::rounding(rounding)?),
+        &[x],
+    )
 }
 
 /// The gradient of ``avg_pool(x, kernel, ...)``, for an ``x`` of shape ``input_shape``.
@@ -88,7 +90,7 @@ pub fn global_avg_pool<'py>(
     dtype: Optional<'_, 'py>,
     order: &str,
 ) -> Returned<'py> {
-    Call::new(out, dtype, order)?.forward(
+    Call::new(out, dtype, order)?.forward_planned(
         &AvgPool::global().channels_last(channels_last).rounding(args::rounding(rounding)?),
         &[array(x, "x")?],
     )
@@ -240,7 +242,7 @@ pub fn adaptive_avg_pool<'py>(
 ) -> Returned<'py> {
     let x = array(x, "x")?;
     let op: AdaptiveAvgPool = adaptive(&x, sizes, channels_last)?;
-    Call::new(out, dtype, order)?.forward(&op.rounding(args::rounding(rounding)?), &[x])
+    Call::new(out, dtype, order)?.forward_planned(&op.rounding(args::rounding(rounding)?), &[x])
 }
 
 /// The gradient of ``adaptive_avg_pool(x, sizes, ...)``, for an ``x`` of shape ``input_shape``.
@@ -342,17 +344,17 @@ fn windows<R: Default>(
 }
 
 fn mean_gradient<'py>(
-    op: impl Forward,
+    op: impl Forward + Eq,
     grad: Array<'py>,
     input_shape: Arg<'_, 'py>,
     call: Call<'_, 'py>,
 ) -> Returned<'py> {
-    let shape = integers(input_shape, "input_shape")?;
-    call.backward(&Backward::new(op), &[grad], &[shape])
+    let (op, shape) = (&Backward::new(op), integers(input_shape, "input_shape")?);
+    call.backward_by(op, &Remembered(op), &[grad], &[shape])
 }
 
 /// A max pooling, with either kind of window.
-trait Maximum: Forward {
+trait Maximum: Forward + Eq {
     const WITH_INDICES: fn(Self, IndexOrder) -> Self;
 }
 
@@ -379,9 +381,9 @@ fn maximum<'py, O: Maximum>(
 ) -> Returned<'py> {
     let (order, inputs) = (order(index_order)?, [x]);
     if return_indices {
-        call.returning(Returns::WithIndices).forward(&O::WITH_INDICES(op, order), &inputs)
+        call.returning(Returns::WithIndices).forward_planned(&O::WITH_INDICES(op, order), &inputs)
     } else {
-        call.forward(&op, &inputs)
+        call.forward_planned(&op, &inputs)
     }
 }
 
