@@ -1,13 +1,15 @@
-"""Fits the polynomials of the f32 functions: python fit.py > coefficients.rs, then cargo fmt.
+"""Fits the functions' polynomials: python fit.py > coefficients.rs, then cargo fmt.
 
-Each is a minimax fit by Lawson's reweighted least squares. Its coefficients are rounded to f32 one at
-a time, and the rest fitted again, so that they make up for the rounding.
+One for f32 is a minimax fit by Lawson's reweighted least squares. Its coefficients are rounded one at
+a time, and the rest fitted again, so that they make up for the rounding. One for f64 is fitted by
+least squares at Chebyshev nodes, in 60 digits.
 """
 
 import math
 from collections.abc import Callable
 
 import numpy as np
+from mpmath import mp, mpf  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -92,6 +94,44 @@ def emit_gelu(
     emit_tail(f"{name}_SLOPE", meaning, x, slope(x), x - zero, count + 1)
 
 
+Exact = Callable[[mpf], mpf]
+
+
+def emit_double(
+    name: str, meaning: str, target: Exact, weight: Exact, ends: tuple[float, float], count: int
+) -> None:
+    points = [mpf(x) for x in nodes(*ends)[10::20]]
+    basis = mp.matrix([[weight(x) * x**power for power in range(count)] for x in points])
+    found, _ = mp.qr_solve(basis, mp.matrix([weight(x) * target(x) for x in points]))
+    numbers = ", ".join(str(float(value)) for value in found)
+    print(f"\n/// {meaning}\npub const DOUBLE_{name}: [f64; {count}] = [{numbers}];")
+
+
+def emit_doubles() -> None:
+    def over_root(odd: Exact) -> Exact:
+        return lambda z: odd(mp.sqrt(z)) / mp.sqrt(z) - 1
+
+    def tail(u: mpf) -> mpf:
+        a = 4.5 * (1 + u) / (1 - u)
+        return 2 * mp.ncdf(-a) * mp.exp(a * a / 2) * (a + 0.875) - 1
+
+    mp.dps = 60
+    meaning = "exp(r) = 1 + r + r^2 P(r)."
+    emit_double("EXP", meaning, lambda r: (mp.expm1(r) - r) / r**2, abs, (-0.347, 0.347), 10)
+    meaning = "2 atanh(s) = 2 s + s^3 P(s^2)."
+    emit_double("LOG", meaning, lambda z: 2 * over_root(mp.atanh)(z) / z, abs, (0, 0.0295), 7)
+    meaning = "sin(r) = r + r^3 P(r^2)."
+    emit_double("SIN", meaning, lambda z: over_root(mp.sin)(z) / z, abs, (0, 2.47), 8)
+    meaning = "erf(x) = x + x P(x^2), up to 1."
+    emit_double("ERF_NEAR", meaning, over_root(mp.erf), lambda _: mpf(1), (0, 1), 12)
+    meaning = "erf(x) = 1 - exp(P(x - 1)), from 1 to 6."
+    emit_double(
+        "ERF_FAR", meaning, lambda z: mp.log(mp.erfc(z + 1)), lambda z: mp.erfc(z + 1), (0, 5), 18
+    )
+    meaning = "2 ncdf(-a) = (1 + P((a - 4.5) / (a + 4.5))) exp(-a^2 / 2) / (a + 0.875), up to 39."
+    emit_double("TAIL", meaning, tail, lambda _: mpf(1), (-1, 0.794), 23)
+
+
 def main() -> None:
     print("//! Written by `fit.py`. A polynomial's coefficients start with the lowest power.")
     print('\n#![allow(clippy::approx_constant, reason = "they are fitted")]')
@@ -133,6 +173,7 @@ def main() -> None:
 
     emit_gelu("GELU", erf_form, 6.5, 8)
     emit_gelu("GELU_TANH", tanh_form, 5.5, 9)
+    emit_doubles()
 
 
 main()

@@ -13,7 +13,7 @@ pub use power::{power, power_base_slope, power_exponent_slope};
 
 use crate::kernels::simd::{Element, Float, Simd, Vector};
 
-/// Each has a vector form for `f32`. One for `f64` need only be right, and goes lane by lane.
+/// Each has a form for `f32`, and one for `f64`.
 macro_rules! functions {
     ($($name:ident),+) => {$(
         #[inline(always)]
@@ -21,7 +21,7 @@ macro_rules! functions {
             if const { W::ID == f32::ID } {
                 single::$name(x.cast()).cast()
             } else {
-                Vector::lane_by_lane(x.simd, |lane| W::from_f64(double::$name(x.lane(lane).as_())))
+                double::$name(x.cast()).cast()
             }
         }
     )+};
