@@ -1,10 +1,10 @@
 //! Copying the slices of a table that indices name.
 
-use core::ops::Range;
+use core::ops::{BitOr, Range};
 
 use super::Chunks;
 use crate::kernels::DType;
-use crate::kernels::loops::{Machine, Nest, Strided, for_each};
+use crate::kernels::loops::{Axis, Machine, Nest, Strided, for_each};
 use crate::kernels::simd::{Ptr, keep_rolled, prefetch};
 
 /// How many indices are turned into offsets at a time, for all the slices that they name.
@@ -104,12 +104,28 @@ impl<'a> Gathering<'a> {
     /// # Safety
     /// The indices must be valid.
     pub unsafe fn check(&self) -> Result<(), WildIndex> {
-        let len = self.table_shape[self.axis] as u64;
-        let is_wild = |index: i64| len.wrapping_add_signed(index) >= 2 * len;
-        let mut has_wild = false;
-        // SAFETY: the range is all of the indices.
-        unsafe { self.for_each_raw(0..self.count(), |_, index| has_wild |= is_wild(index)) };
-        if !has_wild {
+        let len = self.table_shape[self.axis] as i64;
+        // It is negative for a wild index. With no comparison in it, every target's vectors can work it out.
+        let margin = |index: i64| index.wrapping_add(len) | (len - 1).wrapping_sub(index);
+        let (is_wild, mut margins) = (|index| margin(index) < 0, 0);
+        let (mut rows, is_narrow) = (self.index_loops.clone(), self.indices.dtype == DType::I32);
+        let Axis { len: count, strides: [_, stride] } = rows.pop();
+        // SAFETY: each row has that many of the indices.
+        unsafe {
+            if self.count() > 0 && stride == self.indices.dtype.size() as isize {
+                rows.for_each([Ptr::NULL, self.indices.ptr], |[_, row]| {
+                    let narrow = |place| margin(row.element::<i32>(place).read::<i32>().into());
+                    let wide = |place| margin(row.element::<i64>(place).read());
+                    margins |= match is_narrow {
+                        true => (0..count).map(narrow).fold(0, BitOr::bitor),
+                        false => (0..count).map(wide).fold(0, BitOr::bitor),
+                    };
+                });
+            } else {
+                self.for_each_raw(0..self.count(), |_, index| margins |= margin(index));
+            }
+        }
+        if margins >= 0 {
             return Ok(());
         }
         let (mut wild, mut number) = (None, 0);

@@ -115,14 +115,28 @@ unsafe fn fold_rows<
         #[inline(always)]
         |ptrs| unsafe {
             let terms = Applied::<F, W, T, W, W, KNOWN>::new::<S, SIDES>(&ptrs, &strides);
-            let total = if const { S::BYTES == 0 } {
-                fold_by_lanes::<R, W>(&terms, len)
-            } else {
-                fold_lanes::<_, R, W>(fold_lines::<_, R, W>(simd.line(), &terms, len, 0))
-            };
+            let total = fold_row::<S, R, W>(simd, &terms, len);
             R::two(total, Vector::load(Scalar, ptrs[0])).store(ptrs[0]);
         },
     );
+}
+
+/// # Safety
+/// The terms must be computable up to `len`, and on a vector tier fill a line.
+#[inline(always)]
+pub(super) unsafe fn fold_row<S: Simd, R: Fold<W>, W: Lane>(
+    simd: S,
+    terms: &impl Row<W>,
+    len: usize,
+) -> Vector<Scalar, W> {
+    // SAFETY: the contracts are the same.
+    unsafe {
+        if const { S::BYTES == 0 } {
+            fold_by_lanes::<R, W>(terms, len)
+        } else {
+            fold_lanes::<_, R, W>(fold_lines::<_, R, W>(simd.line(), terms, len, 0))
+        }
+    }
 }
 
 /// Folds a row's cache lines into one, of which this gives a vector from lane `first` on. That order is the same on

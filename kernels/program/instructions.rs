@@ -228,8 +228,23 @@ impl Program {
     /// In each row, the least position of an element that equals the `wanted` one or is NaN. The operand that gives the
     /// `positions` starts at address zero.
     pub fn first_match(&mut self, terms: Value, wanted: Value, positions: usize) -> Value {
-        let kernel = built(entries::first_match(terms.dtype));
-        let mut inputs = self.converted(&[terms, wanted], kernel.inputs);
+        self.search(built(entries::first_match(terms.dtype)), [terms, wanted], positions)
+    }
+
+    /// The position of the first [greatest](Self::greatest) of each row, in one pass. The terms must work in `f32`, and the
+    /// positions fit 32 bits.
+    pub fn first_greatest(&mut self, terms: Value, mask: Value, positions: usize) -> Value {
+        let key = self.search(built(entries::least_key(DType::F32)), [terms, mask], positions);
+        self.apply(super::formulas::LowHalf::KERNEL, DType::I64, &[key])
+    }
+
+    fn search(
+        &mut self,
+        kernel: &'static FoldKernel,
+        inputs: [Value; 2],
+        positions: usize,
+    ) -> Value {
+        let mut inputs = self.converted(&inputs, kernel.inputs);
         inputs.push(self.push(Opcode::Positions(positions), &[], DType::U8, false));
         self.push(Opcode::Fold(kernel), &inputs, DType::I64, false)
     }

@@ -1,13 +1,16 @@
-//! The fold that finds the first element of a row that equals a given value, or is NaN.
+//! The folds that find the first element of a row that equals a given value or is the greatest, or else is NaN.
 //!
-//! Its operands are `i64` totals, the elements, the value, and the elements' positions. The last is no memory: its
+//! Their operands are `i64` totals, the elements, the value, and the elements' positions. The last is no memory: its
 //! addresses are the positions.
 
 #![cfg_attr(not(feature = "reduce"), allow(dead_code))]
 
 use core::{marker::PhantomData, mem::MaybeUninit};
 
-use crate::kernels::loops::formula::{Applied, Formula, MAX_ARITY, UNKNOWN};
+use super::fold::fold_row;
+use super::formulas::Flipped;
+use crate::kernels::loops::fold::Max;
+use crate::kernels::loops::formula::{Applied, Formula, MAX_ARITY, UNKNOWN, USUAL_INPUTS};
 use crate::kernels::loops::{Axis, Grid, Row, SIDES, starts};
 use crate::kernels::simd::{Integer, Lane, Mask, Ptr, Scalar, Simd, Vector, keep_rolled};
 
@@ -21,9 +24,9 @@ fn matches<S: Simd, W: Lane>(x: Vector<S, W>, wanted: Vector<S, W>) -> Mask<S, W
 /// # Safety
 /// `total` must hold an `i64`.
 #[inline(always)]
-unsafe fn offer(total: Ptr, position: isize) {
+unsafe fn offer(total: Ptr, found: i64) {
     // SAFETY: the caller lends the total.
-    unsafe { total.write(total.read::<i64>().min(position as i64)) }
+    unsafe { total.write(total.read::<i64>().min(found)) }
 }
 
 /// Searches each row of the grid.
@@ -47,30 +50,86 @@ pub unsafe fn along<S: Simd, W: Lane, U>(simd: S, ptrs: [Ptr; SIDES], grid: &Gri
             if total.read::<i64>() < position(0).min(position(len - 1)) as i64 {
                 return;
             }
-            if const { S::BYTES > 0 } && step > 0 {
-                for start in starts(len, S::Line::lanes::<W>()) {
-                    let line = Vector::<_, W>::load(simd.line(), row.element::<W>(start));
-                    if let Some(lane) = matches(line, Vector::splat(simd.line(), wanted)).first() {
-                        return offer(total, position(start + lane));
-                    }
-                }
-                return;
-            }
-            let is_match = |&index: &usize| {
-                matches(
-                    Vector::load(Scalar, row.step(index, stride)),
-                    Vector::splat(Scalar, wanted),
-                )
-                .first()
-                .is_some()
-            };
-            if let Some(index) =
-                if step > 0 { (0..len).find(is_match) } else { (0..len).rfind(is_match) }
-            {
-                offer(total, position(index));
+            if let Some(index) = find(simd, (row, stride, len), wanted, step > 0) {
+                offer(total, position(index) as i64);
             }
         },
     );
+}
+
+/// The first match in a row, or else the last.
+///
+/// # Safety
+/// The row's `len` elements must be readable, and on a vector tier be contiguous and fill a line.
+#[inline(always)]
+unsafe fn find<S: Simd, W: Lane>(
+    simd: S,
+    (row, stride, len): (Ptr, isize, usize),
+    wanted: W,
+    is_first: bool,
+) -> Option<usize> {
+    if const { S::BYTES > 0 } && is_first {
+        for start in starts(len, S::Line::lanes::<W>()) {
+            // SAFETY: the line lies within the row.
+            let line = unsafe { Vector::<_, W>::load(simd.line(), row.element::<W>(start)) };
+            if let Some(lane) = matches(line, Vector::splat(simd.line(), wanted)).first() {
+                return Some(start + lane);
+            }
+        }
+        return None;
+    }
+    let is_match = |&index: &usize| {
+        // SAFETY: the index is below `len`.
+        let element = unsafe { Vector::load(Scalar, row.step(index, stride)) };
+        matches(element, Vector::splat(Scalar, wanted)).first().is_some()
+    };
+    if is_first { (0..len).find(is_match) } else { (0..len).rfind(is_match) }
+}
+
+/// It is least for the first of the greatest values, or of the NaNs. The position must fit 32 bits.
+#[inline(always)]
+fn key(value: f32, position: isize) -> i64 {
+    let size = if value.is_nan() { i32::MAX } else { value.abs().to_bits() as i32 };
+    (i64::from(if value < 0.0 { size } else { -size }) << 32) + position as i64
+}
+
+/// Finds the least [`key`] of each row, whose elements are first flipped by a mask in the value's place. Only a row
+/// with a new greatest is searched, so a long one that comes in parts is read about once.
+///
+/// # Safety
+/// As [`along`], and the mask must be broadcast.
+#[inline(always)]
+pub unsafe fn keys_along<S: Simd>(simd: S, ptrs: [Ptr; SIDES], grid: &Grid<SIDES>) {
+    let Axis { len, strides: strides @ [_, stride, _, step, ..] } = grid.axes[2];
+    grid.for_each_row(
+        ptrs,
+        // SAFETY: the row is one of the grid's. On a vector tier it is contiguous and holds a line.
+        #[inline(always)]
+        |ptrs @ [total, row, mask, positions, ..]| unsafe {
+            let terms = Applied::<Flipped<f32>, f32, f32, f32, f32, USUAL_INPUTS>::new::<S, SIDES>(
+                &ptrs, &strides,
+            );
+            let greatest = fold_row::<S, Max, f32>(simd, &terms, len);
+            let key = |index: usize| key(greatest.lane(0), positions.step(index, step).position());
+            if key(0).min(key(len - 1)) < total.read::<i64>() {
+                let wanted = (greatest ^ mask.read::<f32>()).lane(0);
+                offer(total, key(find(simd, (row, stride, len), wanted, step > 0).unwrap_or(0)));
+            }
+        },
+    );
+}
+
+/// As [`keys_along`], for the last block of a row, which may have just one element.
+///
+/// # Safety
+/// As [`across`].
+#[inline(always)]
+pub unsafe fn keys_across<S: Simd>(_: S, ptrs: [Ptr; SIDES], grid: &Grid<SIDES>) {
+    // SAFETY: each element has its total and its mask.
+    grid.for_each_element(ptrs, |[total, element, mask, position, ..]| unsafe {
+        let value = f32::from_bits(element.read::<u32>() ^ mask.read::<u32>());
+        offer(total, key(value, position.position()));
+    });
 }
 
 /// All ones where lanes that hold the bits of `W`s match.

@@ -20,6 +20,9 @@ macro_rules! for_each_step {
             HighHalf(x) for Ordered in Integer: x >> 32
         }
         $each! {
+            LowHalf(x) for Signless in Integer: (x << 32) >> 32
+        }
+        $each! {
             /// The mean of any integers, from the sum of their high halves and their own that wraps.
             WideMean(wrapped, high, count, rounding) for Powers in Integer: wide_mean([wrapped, high], count, rounding)
         }
@@ -85,8 +88,11 @@ macro_rules! for_each_step {
             Product(x, weight; scale) for Scaled in Float: x * scale * weight
         }
         $each! {
-            /// A gradient, less its parts along the constant and along the normalised row.
-            NormGradient(grad, normal; mean, along) for Floats in Float: grad - mean - normal * along
+            NormalizedProduct(grad, x; high, low, scale) for Floats in Float: (x - high - low) * scale * grad
+        }
+        $each! {
+            /// A gradient, less its parts along the constant and along the centred row.
+            NormGradient(grad, x; high, slope, constant, scale) for Floats in Float: (grad - constant - (x - high) * slope) * scale
         }
     };
 }

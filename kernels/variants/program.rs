@@ -19,7 +19,7 @@ pub enum Dtypes {
     /// Numbers, of which all but `f32` have only scalar kernels.
     Powers,
     Floats,
-    /// Floats, of which `f64` has only a scalar kernel.
+    /// Floats, in a formula that is long.
     Functions,
     /// Floats. Half floats have kernels of their own, whose last input is an `f32`.
     Scaled,
@@ -164,7 +164,9 @@ impl Formula {
         let tiers = match dtypes {
             // No tier can divide 64-bit integers.
             Division if is_integer && bits(work) == 64 => SCALAR,
-            Powers | Functions if work != "f32" => SCALAR,
+            Powers if work != "f32" => SCALAR,
+            // Their results are seldom stored, or are one for each row.
+            _ if matches!(name, "NormalizedProduct" | "LogOfSum") => ONE_VECTOR_TIER,
             Powers if is_gradient => ONE_VECTOR_TIER,
             Powers => WIDE,
             _ if is_gradient && work == "f32" => WIDE,
@@ -213,8 +215,10 @@ impl Formula {
             }
             _ => None,
         };
-        let is_summed = matches!(name, "Mul" | "MatchedShare" | "Deviation" | "SquaredDeviation")
-            && matches!(work, "f32" | "f64");
+        let is_summed = matches!(
+            name,
+            "Mul" | "MatchedShare" | "Deviation" | "SquaredDeviation" | "NormalizedProduct"
+        ) && matches!(work, "f32" | "f64");
         Map {
             variant: map(&formula, tiers),
             for_one_divisor,
@@ -238,15 +242,13 @@ pub struct Fold {
 }
 
 fn fold_variants(module: [&'static str; 2], dtype: &str, arguments: &[&str]) -> [Variant; 2] {
-    module.map(|body| {
-        variant(
-            String::new(),
-            body,
-            if dtype == "f32" { ALL } else { ONE_VECTOR_TIER },
-            &[],
-            arguments,
-        )
-    })
+    let tiers = match dtype {
+        // Only gradients use it.
+        "f32" if arguments[1].contains("NormalizedProduct") => WIDE,
+        "f32" => ALL,
+        _ => ONE_VECTOR_TIER,
+    };
+    module.map(|body| variant(String::new(), body, tiers, &[], arguments))
 }
 
 fn fold(
@@ -306,7 +308,16 @@ pub fn folds() -> Vec<Folds> {
             identity: "f64::INFINITY",
         }
     };
+    let keyed = |body, tiers| variant(String::new(), body, tiers, &[], &[]);
+    let least_key = Fold {
+        inputs: vec!["f32"; 2],
+        along: keyed("program::search::keys_along", WIDE),
+        across: keyed("program::search::keys_across", SCALAR),
+        combine: ("Minimum", "i64"),
+        identity: "f64::INFINITY",
+    };
     vec![
+        ("least_key", Some("reduce"), vec![("f32", least_key)]),
         ("sum", None, FLOATS.iter().map(|&dtype| (dtype, sum(dtype))).collect()),
         (
             "sum_of_squares",
@@ -353,13 +364,14 @@ pub fn needs() -> Vec<(&'static str, &'static [&'static str], &'static [&'static
         "ShiftedAffine",
         "LessProduct",
         "Product",
+        "NormalizedProduct",
         "NormGradient",
     ];
     vec![
         ("reduce", &["Flipped"], &["f32", "f64", "u8", "u16", "u32", "u64"]),
         ("reduce", &["MatchedShare", "RoundedQuotient"], &["f32", "f64"]),
         ("reduce", &["HighHalf"], &["i64", "u64"]),
-        ("reduce", &["WideMean"], &["i64"]),
+        ("reduce", &["WideMean", "LowHalf"], &["i64"]),
         (
             "elementwise",
             &["RectifiedSum", "RectifiedAffine", "SumOfProducts", "LessQuotient"],

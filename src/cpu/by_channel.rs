@@ -131,8 +131,7 @@ impl Norm {
         let terms = |builder: &mut Builder<'_>| {
             let (inputs, statistics) =
                 (rows.read(builder, &[]), rows.read_statistics(builder, STATISTICS));
-            let [grad, _, products] = self.gradient_terms(site, builder, &inputs, &statistics);
-            smallvec![grad, products]
+            Statistics::from_slice(&self.gradient_terms(site, builder, &inputs, &statistics))
         };
         let means = |builder: &mut Builder<'_>, sums: &[Value]| {
             sums.iter().map(|&sums| mean(site, builder, sums)).collect()
@@ -141,8 +140,8 @@ impl Norm {
         let gradient = |builder: &mut Builder<'_>, inputs: &[Value]| {
             let kept = rows.read_statistics(builder, STATISTICS + SUMS);
             let (statistics, means) = kept.split_at(STATISTICS);
-            let [grad, normal, _] = self.gradient_terms(site, builder, inputs, statistics);
-            scaled_rest(site, builder, [grad, normal, means[0], means[1]], statistics[0])
+            let [grad, _] = self.gradient_terms(site, builder, inputs, statistics);
+            scaled_rest(site, builder, [grad, inputs[1]], [means[0], means[1]], statistics)
         };
         rows.map(output, &gradient, each)
     }

@@ -7,7 +7,7 @@ use super::rows::{RowFormula, Rows, STATISTICS, Statistics};
 use crate::error::Result;
 use crate::kernels::program::formulas::{
     Add, Affine, Deviation, Div, InverseRoot, LessProduct, MeanHigh, MeanLow, Mul, NormGradient,
-    Normalized, NormalizedAffine, Product, ShiftedAffine, SquaredDeviation,
+    Normalized, NormalizedAffine, NormalizedProduct, Product, ShiftedAffine, SquaredDeviation,
 };
 use crate::kernels::program::{Program, Value};
 use crate::ops::{GroupNorm, LayerNorm, RmsNorm, Scaling};
@@ -73,8 +73,7 @@ impl Norm {
                         let count = if self.is_centred { STATISTICS } else { 1 };
                         let statistics = rows.read_statistics(builder, count);
                         let x = builder.read(&rows.input(1));
-                        let normal = Self::normalized(&site, builder, x, &statistics);
-                        terms = builder.apply(Mul::KERNEL, site.work, &[terms, normal]);
+                        terms = times_normalized(&site, builder, [terms, x], &statistics);
                     }
                     let gradient = if folded == 0 { terms } else { builder.sum(terms) };
                     builder.write(&rows.output(output), gradient);
@@ -86,20 +85,19 @@ impl Norm {
         Ok(())
     }
 
-    /// The weighted gradient, the normalised row, and their product. The inputs are the gradient, and then the forward ones.
+    /// The weighted gradient, and its product with the normalised row. The inputs are the gradient, and then the forward ones.
     pub(super) fn gradient_terms(
         &self,
         site: &Site,
         program: &mut Program,
         inputs: &[Value],
         statistics: &[Value],
-    ) -> [Value; 3] {
+    ) -> [Value; 2] {
         let mut grad = inputs[0];
         if let Some(weight) = self.scaling.weight() {
             grad = program.apply(Mul::KERNEL, site.work, &[grad, inputs[1 + weight]]);
         }
-        let normal = Self::normalized(site, program, inputs[1], statistics);
-        [grad, normal, program.apply(Mul::KERNEL, site.work, &[grad, normal])]
+        [grad, times_normalized(site, program, [grad, inputs[1]], statistics)]
     }
 
     fn gradient_of_x(
@@ -109,14 +107,14 @@ impl Norm {
         inputs: &[Value],
         statistics: &[Value],
     ) -> Value {
-        let [grad, normal, products] = self.gradient_terms(site, program, inputs, statistics);
+        let [grad, products] = self.gradient_terms(site, program, inputs, statistics);
         let along = mean(site, program, products);
         let constant = if self.is_centred {
             mean(site, program, grad)
         } else {
             program.constant(site.work, 0.0)
         };
-        scaled_rest(site, program, [grad, normal, constant, along], statistics[0])
+        scaled_rest(site, program, [grad, inputs[1]], [constant, along], statistics)
     }
 
     pub(super) fn inverse_root(
@@ -150,15 +148,34 @@ pub(super) fn mean_in_parts(
     parts.map(|part| program.apply(part, site.work, &[first, sum, count])).collect()
 }
 
-/// The gradient of `x`, from the inputs of [`NormGradient`].
+/// The statistics, with a mean of zero if they have none.
+fn with_mean(site: &Site, program: &mut Program, statistics: &[Value]) -> [Value; STATISTICS] {
+    let zero = program.constant(site.work, 0.0);
+    core::array::from_fn(|number| statistics.get(number).copied().unwrap_or(zero))
+}
+
+fn times_normalized(
+    site: &Site,
+    program: &mut Program,
+    [grad, x]: [Value; 2],
+    statistics: &[Value],
+) -> Value {
+    let [scale, high, low] = with_mean(site, program, statistics);
+    program.apply(NormalizedProduct::KERNEL, site.work, &[grad, x, high, low, scale])
+}
+
+/// The gradient of `x`, from the means of the [two terms](Norm::gradient_terms).
 pub(super) fn scaled_rest(
     site: &Site,
     program: &mut Program,
-    inputs: [Value; 4],
-    scale: Value,
+    [grad, x]: [Value; 2],
+    [constant, along]: [Value; 2],
+    statistics: &[Value],
 ) -> Value {
-    let rest = program.apply(NormGradient::KERNEL, site.work, &inputs);
-    program.apply(Mul::KERNEL, site.work, &[rest, scale])
+    let [scale, high, low] = with_mean(site, program, statistics);
+    let slope = program.apply(Mul::KERNEL, site.work, &[along, scale]);
+    let constant = program.apply(LessProduct::KERNEL, site.work, &[constant, low, slope]);
+    program.apply(NormGradient::KERNEL, site.work, &[grad, x, high, slope, constant, scale])
 }
 
 impl RowFormula for Norm {

@@ -15,6 +15,9 @@ use crate::work::{Builtin, Domain, EachWork, Fusable, Site, Task, Values};
 /// The most integers in a mean that floats cannot hold.
 const MOST_WIDE_TERMS: u64 = 1 << 31;
 
+/// A shorter row is one part, which one pass would search as often as two do.
+const LONG_SEARCH: usize = 4 << 10;
+
 /// The tensors of a reduction, whichever the pass.
 struct Sides<'a> {
     task: &'a Task<'a>,
@@ -51,6 +54,11 @@ impl<'a> Sides<'a> {
 
     fn count(&self) -> usize {
         self.axes.count(self.shape)
+    }
+
+    /// Whether an axis is reduced, and contiguous in the input.
+    fn runs_along(&self, axis: usize) -> bool {
+        self.axes.has(axis) && self.whole.strides[axis].unsigned_abs() == self.whole.dtype.size()
     }
 
     fn site(&self) -> Site {
@@ -225,8 +233,17 @@ fn lower_search(
         (strides[axis], stride) = (stride, stride * sides.shape[axis] as isize);
     }
     let positions = Operand { base: Base::Zero, dtype: DType::I64, offset: 0, strides };
+    let is_long = |axis| sides.runs_along(axis) && sides.shape[axis] >= LONG_SEARCH;
+    let takes_one_pass = sides.whole.dtype.working() == DType::F32
+        && u32::try_from(sides.count()).is_ok()
+        && (0..sides.shape.len()).any(is_long);
     let search = |builder: &mut Builder<'_>, elements: Value| {
-        let (found, positions) = (extreme(builder, elements, is_least), builder.bind(&positions));
+        let positions = builder.bind(&positions);
+        if takes_one_pass {
+            let flips = builder.constant(DType::F32, if is_least { -0.0 } else { 0.0 });
+            return builder.first_greatest(elements, flips, positions);
+        }
+        let found = extreme(builder, elements, is_least);
         builder.first_match(elements, found, positions)
     };
     sides.forward(0u8.into(), &search, each)
@@ -237,10 +254,8 @@ fn reduction_domain(reduction: &Reduction, task: &Task<'_>) -> Option<Domain> {
     let sides = Sides::new(reduction, task).ok()?;
     let is_plain =
         task.inputs.get(0).dtype() != DType::Bool && sides.count() as u64 <= MOST_WIDE_TERMS;
-    let is_contiguous = |axis| {
-        sides.axes.has(axis) && sides.whole.strides[axis].unsigned_abs() == sides.whole.dtype.size()
-    };
-    let site = Site { is_innermost: (0..sides.shape.len()).any(is_contiguous), ..sides.site() };
+    let is_innermost = (0..sides.shape.len()).any(|axis| sides.runs_along(axis));
+    let site = Site { is_innermost, ..sides.site() };
     let loops = (sides.shape, sides.axes.0);
     (is_plain && !task.is_backward)
         .then(|| domain(loops, &mut [sides.whole, sides.reduced].into_iter(), site))

@@ -98,6 +98,38 @@ fn the_first_nan_or_else_the_first_extreme_wins() {
 }
 
 #[test]
+fn a_long_row_has_the_same_first_extreme_whichever_part_holds_it() -> Result<()> {
+    let kinds = [
+        [-1.0, 2.0, 2.0],
+        [-1.0, -0.0, 0.0],
+        [f32::INFINITY, f32::NAN, -f32::NAN],
+        [-9.0, -3.0, -3.0],
+    ];
+    for (context, len) in tiers().flat_map(|context| repeat(context).zip([4096, 9001, 70_001])) {
+        for ([rest, first, later], place) in
+            kinds.into_iter().flat_map(|kind| repeat(kind).zip([0, 4095, len / 2, len - 1]))
+        {
+            let mut row = vec![rest; len];
+            row[place..].iter_mut().step_by(1500).for_each(|element| *element = later);
+            row[place] = first;
+            let (last, opposite) =
+                (place + (len - 1 - place) / 1500 * 1500, Vec::from_iter(row.iter().map(|x| -x)));
+            let search = |op: AnyOperator, x: View<'_, f32>| {
+                let mut found = [-1i64];
+                context
+                    .run(&op, &[x.into()], &mut [ViewMut::new(&mut found, [0; 0])?.into()])
+                    .map(|()| found[0] as usize)
+            };
+            let (x, least) = (View::new(&row, [len])?, View::new(&opposite, [len])?);
+            assert_eq!(search(AnyOperator::new(ArgMax::new(0)), x.clone())?, place);
+            assert_eq!(search(AnyOperator::new(ArgMin::new(0)), least)?, place);
+            assert_eq!(search(AnyOperator::new(ArgMax::new(0)), x.reverse(0)?)?, len - 1 - last);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn integer_means_are_exact() -> Result<()> {
     check(|axis| ReduceMean::new([axis]), [DType::I8; 2], &[-128.0, -127.0], &[-128.0], 0.0);
     check(
@@ -187,7 +219,9 @@ fn groups_of_interleaved_channels_match_the_reference_far_from_zero() {
 #[test]
 fn an_index_out_of_range_is_named_and_nothing_is_written() {
     let table = || Buffer::holding(DType::F32, &[3], [1.0, 2.0, 3.0]);
-    for (context, wild) in backends().flat_map(|context| repeat(context).zip([3, -4, i64::MIN])) {
+    for (context, wild) in
+        backends().flat_map(|context| repeat(context).zip([3, -4, i64::MIN, i64::MAX]))
+    {
         let indices = || Buffer::holding(DType::I64, &[2, 2], [0, -3, wild, 9]);
         let sevens = |shape: &[usize]| Buffer::holding(DType::F32, shape, repeat(7.0));
         let (mut y, mut dx, words) =
@@ -253,6 +287,24 @@ fn a_constant_image_stays_constant() {
                     .all(|&found| found == value),
                 "{op:?}"
             );
+        }
+    }
+}
+
+#[test]
+fn taps_that_repeat_along_an_axis_are_right_up_to_its_ends() {
+    let x = [Buffer::holding(DType::F64, &[1, 1, 60], (0..60u32).map(|place| place * place % 17))];
+    let modes =
+        [Interpolation::Nearest(Nearest::Floor), Interpolation::Linear, Interpolation::Cubic(None)];
+    for (mode, len) in modes.into_iter().flat_map(|mode| repeat(mode).zip([12, 45, 90, 119, 240])) {
+        let (op, smooths) = (Resize::new([len]).interpolation(mode), mode != modes[0]);
+        let corners = op.clone().coordinates(Coordinates::AlignCorners);
+        for op in
+            [corners, op.clone().antialias(smooths), op.antialias(smooths).exclude_outside(false)]
+        {
+            let [found, expected] = [Context::new(), Context::reference()]
+                .map(|context| numbers(&run(&context, &op, &x, &[[1, 1, len]])[0]));
+            assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12), "{op:?}");
         }
     }
 }

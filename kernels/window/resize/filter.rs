@@ -4,6 +4,8 @@ use core::ops::Range;
 
 use libm::{ceil, floor};
 
+use crate::kernels::window::axis::bezout;
+
 /// Where output `i` lies among the sources.
 #[derive(Clone, Copy, Debug)]
 pub enum Mapping {
@@ -55,6 +57,14 @@ impl Filter {
                 (floor(position) as i64, position - floor(position))
             }
         }
+    }
+
+    /// After how many outputs their weights come again, and how many sources further on.
+    pub(super) fn period(&self) -> Option<[usize; 2]> {
+        let Mapping::Ratio { times, over, .. } = self.mapping else { return None };
+        let [times, over] = [times, over].map(|term| i64::try_from(term).ok());
+        let (common, _) = bezout(times?, over?);
+        Some([over? / common, times? / common].map(|term| term as usize))
     }
 
     /// The sources from one output to the next.

@@ -91,6 +91,7 @@ impl Pass {
                 weight
             }),
         };
+        let [period, shift] = filter.period().unwrap_or([usize::MAX, 0]);
         starts.fill(0);
         if self.is_backward {
             (0..filter.outputs).for_each(|output| {
@@ -103,6 +104,21 @@ impl Pass {
         {
             if !self.is_backward {
                 starts[number + 1] = starts[number];
+                let earlier =
+                    number.checked_sub(period).map_or(0..0, |it| starts[it]..starts[it + 1]);
+                // Taps that an end of the axis may have moved are not like any others.
+                if let (Some(first), Some(last)) =
+                    (taps[earlier.clone()].first(), taps[earlier.clone()].last())
+                    && first.source > 0
+                    && last.source + shift + 1 < filter.sources
+                {
+                    for place in earlier {
+                        taps[starts[number + 1]] =
+                            Tap { source: taps[place].source + shift, ..taps[place] };
+                        starts[number + 1] += 1;
+                    }
+                    continue;
+                }
             }
             filter.for_each_tap(output, |source, weight| {
                 let (target, source) =
