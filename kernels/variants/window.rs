@@ -129,8 +129,9 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         return variants;
     }
     if statistic == "WeightedSum" {
-        let counts = [("0", "0", ALL), ("1", "3", VECTORS), ("3", "3", VECTORS)];
-        for (outer, inner, tiers) in counts.into_iter().take(if is_hot { 3 } else { 1 }) {
+        let counts =
+            [("0", "0", ALL), ("1", "0", VECTORS), ("1", "3", VECTORS), ("3", "3", VECTORS)];
+        for (outer, inner, tiers) in counts.into_iter().take(if is_hot { 4 } else { 1 }) {
             add(
                 &format!("Across({outer}, {inner})"),
                 "window::vector::fold_weighted",

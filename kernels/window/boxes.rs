@@ -13,7 +13,7 @@ use super::program::{Block, Program};
 use super::recording::Recorder;
 use super::route::Route;
 use super::scan::GROUP;
-use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES, Scratch};
+use super::scratch::{MOST_SCRATCH_BYTES, Scratch};
 use super::script::{Base, Bases};
 use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
 use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
@@ -146,10 +146,7 @@ impl<'a, const N: usize> Runner<'a, N> {
         arena: Ptr,
         bytes: usize,
     ) -> Self {
-        // A box that suits scratch memory cannot be found by starting from what fits it.
-        let roomy = (bytes > MOST_STACK_BYTES).then(|| route.extents(&largest, MOST_SCRATCH_BYTES));
-        let roomy = roomy.filter(|&(_, needed)| needed <= bytes);
-        let (extents, _) = roomy.unwrap_or_else(|| route.extents(&largest, bytes / 4 * 3));
+        let extents = route.extents_in(&largest, bytes);
         let mut bases = problem.bases;
         bases[Base::Arena as usize] = arena;
         let local = Local { axes: problem.axes, counted: problem.counted, phase: 0 };
@@ -371,7 +368,6 @@ pub fn survey<const N: usize>(
     tier: DetectedTier,
     describes: bool,
 ) -> Survey {
-    problem.find_indices();
     problem.merge_planes();
     problem.merge_global_axes();
     let route = Route::new(problem, tier, MOST_SCRATCH_BYTES);

@@ -1,7 +1,6 @@
 //! Estimates of the instructions and the memory that a box takes. They never show in a result.
 
 use super::divisor::is_reciprocal_exact;
-use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
@@ -9,6 +8,7 @@ use super::outline::{Lens, MOST_AXES, Outline};
 use super::plan::{STRIP_BYTES, STRIP_ROW_BYTES};
 use super::route::{Division, Route, SLIDING_LEAF};
 use super::scan::GROUP;
+use super::table::BROADCAST_ROW;
 use super::{Spacing, Windows};
 use crate::kernels::loops::cache_bytes;
 use crate::kernels::simd::SECTION;

@@ -6,7 +6,7 @@ use super::outline::{Lens, MOST_AXES, padded};
 use super::problem::Ending;
 use super::route::Route;
 use super::scan::GROUP;
-use super::scratch::MOST_STACK_BYTES;
+use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES};
 use crate::kernels::loops::{cache_bytes, inner_extents};
 
 /// How many buffers of a like size a long window's passes may hold at once.
@@ -33,6 +33,15 @@ impl Route<'_> {
         let (extents, estimate) =
             self.fit(padded(whole), room, self.problem.ending == Ending::Keys);
         (extents, estimate.bytes as usize)
+    }
+
+    /// The size of a box for an arena of so many bytes, which also holds its calls.
+    #[inline(never)]
+    pub fn extents_in(&self, whole: &[usize], bytes: usize) -> Lens {
+        // A box that suits scratch memory cannot be found by starting from what fits it.
+        let roomy = (bytes > MOST_STACK_BYTES).then(|| self.extents(whole, MOST_SCRATCH_BYTES));
+        let roomy = roomy.filter(|&(_, needed)| needed <= bytes);
+        roomy.unwrap_or_else(|| self.extents(whole, bytes / 4 * 3)).0
     }
 
     /// If the windows are `in_order`, a pooled axis is cut only after the ones outside it.

@@ -1,29 +1,22 @@
 //! What follows the passes of a box: dividing by a table, taking keys apart, and writing the output.
 
-use core::array::from_fn;
+use core::mem::MaybeUninit;
 
-use super::boxes::{Region, pool};
-use super::divisor::{Rounding, is_reciprocal_exact};
+use super::boxes::Region;
+use super::divisor::Rounding;
 use super::entries;
+use super::in_place::pool_any;
 use super::lane_type::LaneType;
 use super::outline::conforms;
 use super::plan::{Planner, copy_loop};
 use super::problem::{Ending, Problem};
-use super::program::{Block, Full, dense_strides};
+use super::program::{Block, Full};
 use super::route::Division;
-use super::scratch::Scratch;
 use super::script::Base;
 use super::vector::Loops;
-use crate::kernels::loops::runs::Line;
 use crate::kernels::loops::{Entry, Machine, Nest, Prepared, lengthen_rows};
 use crate::kernels::program::add;
 use crate::kernels::simd::{DetectedTier, Ptr, SECTION};
-
-/// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
-pub const BROADCAST_ROW: usize = 32;
-
-/// Is given where a run starts in a table, the bytes of one slice and of all, and its count of taps.
-type EachRun<'a> = &'a mut dyn FnMut(usize, usize, usize, u64);
 
 /// The loops over a box of several blocks, in the first one's order.
 pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize; N]) -> Nest<M> {
@@ -41,7 +34,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         match problem.ending {
             Ending::Keys => {}
             Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
-            Ending::Output if block.first.base == Base::Output => {}
+            Ending::Output if block.first.base == problem.output.first.base => {}
             Ending::Output if problem.adds => self.add_to_output(block, lens, outermost)?,
             Ending::Output => self.write_output(block, lens, outermost)?,
         }
@@ -107,83 +100,16 @@ impl<const N: usize> Planner<'_, '_, N> {
             );
             return Ok(target);
         }
-        let divides = !(problem.is_backward() && is_reciprocal_exact(divisor));
+        let divides = !self.route.multiplies;
         let table = self.divisors(
             pass,
             if lanes == LaneType::I16 { LaneType::F32 } else { lanes },
             region,
             outermost,
-            divides,
         )?;
         let entry = |tier| entries::divide(tier, (block.ty, ty, divides));
         self.map(&entry, [target, block, table], region.lens, table.ty.size(), loops);
         Ok(target)
-    }
-
-    /// A table of the divisors, or else of their reciprocals. It is broadcast where they do not vary.
-    pub fn divisors(
-        &mut self,
-        pass: usize,
-        ty: LaneType,
-        region: Region<N>,
-        outermost: usize,
-        divides: bool,
-    ) -> Result<Block<N>, Full> {
-        let (order, route): ([usize; N], _) =
-            (from_fn(|place| (place + outermost) % N), self.route);
-        let is_counted = |axis: usize| route.divisions[axis] == Division::Table(pass);
-        let (mut lens, mut len) = ([1; N], 1usize);
-        let constant =
-            order.iter().rev().take_while(|&&axis| !is_counted(axis) || region.lens[axis] == 1);
-        let is_broadcast = constant
-            .fold(1usize, |len, &axis| len.saturating_mul(region.lens[axis]))
-            >= BROADCAST_ROW;
-        for &axis in order.iter().rev() {
-            if is_counted(axis) || (!is_broadcast && len < 2 * BROADCAST_ROW) {
-                (lens[axis], len) = (region.lens[axis], len.saturating_mul(region.lens[axis]));
-            }
-        }
-        let (first, memory) = self.program.table(len.saturating_mul(ty.size()))?;
-        let strides = dense_strides(lens, outermost, ty.size());
-        /// Fills the table from `axes[0]` inwards, by filling the first slice of each run and repeating it.
-        fn fill(
-            to: Ptr,
-            divisor: u64,
-            axes: &[usize],
-            runs: &dyn Fn(usize, EachRun<'_>),
-            write: &dyn Fn(Ptr, u64),
-        ) {
-            let Some((&axis, inner)) = axes.split_first() else { return write(to, divisor) };
-            runs(axis, &mut |start, slice, bytes, count| {
-                fill(to.element::<u8>(start), divisor * count, inner, runs, write);
-                // SAFETY: the run is inside the table, and its first slice has just been written.
-                unsafe { to.element::<u8>(start).repeat(slice, bytes) };
-            });
-        }
-        let runs = |axis: usize, each: EachRun<'_>| {
-            let (slice, first) = (strides[axis] as usize, region.corner[axis]);
-            if !is_counted(axis) {
-                return each(0, slice, lens[axis] * slice, 1);
-            }
-            self.local.counted[axis].runs(first..first + lens[axis], &mut |run| {
-                each((run.first - first) * slice, slice, run.len * slice, run.taps.max(1) as u64);
-            });
-        };
-        let divisor = if pass == route.main_pass() { route.divisor } else { 1 };
-        // SAFETY: `fill` passes the address of one of the table's elements.
-        fill(memory, divisor, &order, &runs, &|to, divisor| unsafe {
-            let value = if divides { divisor as f64 } else { (divisor as f64).recip() };
-            match ty {
-                LaneType::F32 => to.write(value as f32),
-                LaneType::F64 => to.write(value),
-                _ => to.write(i128::from(divisor)),
-            }
-        });
-        Ok(Block {
-            first,
-            ty,
-            strides: from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
-        })
     }
 
     fn untransposed(
@@ -266,21 +192,22 @@ impl<const N: usize> Planner<'_, '_, N> {
 /// Writes the maxima, and their indices if there are any.
 ///
 /// # Safety
-/// As [`pool`].
+/// As [`pool_any`].
 pub unsafe fn maxima<const N: usize>(
     problem: &Problem<'_, N>,
     machine: Machine<'_>,
-    scratch: &Scratch<'_>,
+    scratch: &mut [MaybeUninit<u8>],
 ) {
     let mut own = problem.clone();
     own.find_indices();
     // SAFETY: the caller lends the tensors, and no step touches anything else.
     unsafe {
-        pool(&mut own, machine, scratch);
+        pool_any(&mut own, machine, scratch);
         renumber(problem);
         if own.ending == Ending::Indices(false) {
             own.clone_from(problem);
-            pool(&mut own, machine, scratch);
+            own.indices = None;
+            pool_any(&mut own, machine, scratch);
         }
         fill_empty(problem, machine.tier);
     }

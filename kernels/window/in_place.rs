@@ -11,10 +11,10 @@ use super::Windows;
 use super::boxes::{Cuts, Region, Runner, pool};
 use super::fold::Statistic;
 use super::plan::copy_loop;
-use super::problem::Problem;
+use super::problem::{Ending, Problem};
 use super::program::{Block, dense_strides};
 use super::route::Route;
-use super::scratch::{LEAST_STACK_BYTES, Scratch, stack_bytes};
+use super::scratch::{LEAST_STACK_BYTES, MOST_STACK_BYTES, Scratch, stack_bytes};
 use super::script::Base;
 use crate::kernels::loops::{Machine, Prepared, inner_extents};
 
@@ -26,15 +26,26 @@ impl<const N: usize> Problem<'_, N> {
         self.pooled.clone().filter(|&axis| !self.axes[axis].is_plain())
     }
 
+    /// The output that lies between the passes. Indices have the size of keys.
+    fn holder(&self) -> Block<N> {
+        self.indices.unwrap_or(self.output)
+    }
+
     /// The axis that is folded from the source, if the others can then be folded in place.
     #[inline(never)]
-    pub fn leading_axis(&self) -> Option<usize> {
-        let holds_folds = self.output.ty == self.lanes
-            && (self.statistic == Statistic::Max || self.lanes.is_float())
-            && self.indices.is_none()
+    pub fn leading_axis(&self, has_scratch: bool) -> Option<usize> {
+        let holds_folds = self.holder().ty == self.folded()
+            && (self.statistic != Statistic::Sum || self.lanes.is_float())
             && self.gradient.is_none()
             && !self.adds;
-        (holds_folds && self.has_large_halo() && self.moving_axes().count() > 1).then_some(())?;
+        // Keys are the same in any order. They are wide, so boxes are faster while they have room.
+        let least_axes = match self.statistic {
+            Statistic::ArgMax if has_scratch => return None,
+            Statistic::ArgMax => 3,
+            _ => 2,
+        };
+        (holds_folds && self.has_large_halo() && self.moving_axes().count() >= least_axes)
+            .then_some(())?;
         let mut others = self.moving_axes().filter(|&axis| {
             let Windows { outputs, sources, .. } = self.axes[axis];
             outputs as i64 != sources || outputs > self.only(axis).strip_len()
@@ -56,39 +67,67 @@ impl<const N: usize> Problem<'_, N> {
         only
     }
 
+    /// Makes it leave any keys as they are, for a later pass.
+    fn keep_folds(&mut self) -> &mut Self {
+        (self.output, self.ending) = (self.holder(), Ending::Output);
+        self
+    }
+
     /// The elements that the stack holds beside the least arena. A strip's strides have a part in the order of its sums,
     /// so scratch memory makes it no longer.
     fn strip_len(&self) -> usize {
-        (stack_bytes(self) - LEAST_STACK_BYTES) / self.lanes.size()
+        (stack_bytes(self) - LEAST_STACK_BYTES) / self.folded().size()
     }
 }
 
-/// Computes all outputs, starting along the [leading](Problem::leading_axis) axis.
+/// Computes all outputs: one axis at a time if there is a [leading](Problem::leading_axis) one, and else in boxes.
 ///
 /// # Safety
 /// As [`pool`].
+#[inline(always)]
+pub unsafe fn pool_any<const N: usize>(
+    problem: &mut Problem<'_, N>,
+    machine: Machine<'_>,
+    scratch: &mut [MaybeUninit<u8>],
+) {
+    // SAFETY: the contracts are the same.
+    unsafe {
+        match problem.leading_axis(scratch.len() > MOST_STACK_BYTES) {
+            Some(leading) => pool_by_axes(problem, leading, machine, scratch),
+            None => pool(problem, machine, &Scratch::new(scratch, stack_bytes(problem))),
+        }
+    }
+}
+
+/// # Safety
+/// As [`pool`].
 #[inline(never)]
-pub unsafe fn pool_by_axes<const N: usize>(
+unsafe fn pool_by_axes<const N: usize>(
     problem: &Problem<'_, N>,
     leading: usize,
     machine: Machine<'_>,
     scratch: &mut [MaybeUninit<u8>],
 ) {
     let only = &mut problem.only(leading);
-    // SAFETY: no other axis changes its length, so each step stays inside the tensors. The first writes every output.
+    let mut others = problem.moving_axes().filter(|&axis| axis != leading).peekable();
+    let stack = stack_bytes(only);
+    // SAFETY: no other axis changes its length, so each step stays inside the tensors. The first fills the holder.
     unsafe {
-        pool(only, machine, &Scratch::new(scratch, stack_bytes(only)));
-        for axis in problem.moving_axes().filter(|&axis| axis != leading) {
+        pool(only.keep_folds(), machine, &Scratch::new(scratch, stack));
+        while let Some(axis) = others.next() {
             *only = problem.only(axis);
+            if others.peek().is_some() {
+                only.keep_folds();
+            }
             pool_in_place(only, axis, machine, &Scratch::new(scratch, stack_bytes(only)));
         }
     }
 }
 
-/// Copies each strip of whole lines from the output to a buffer, and pools it from there.
+/// Copies each strip of whole lines from the [holder](Problem::holder) to a buffer, and pools it from there.
 ///
 /// # Safety
-/// The output must be initialised and writable, and hold the lanes' type. Only `axis` may move, and it must keep its
+/// The outputs must be writable, and the holder have folds. Only `axis` may move, and it must keep its
 /// length, which fits a strip.
 #[inline(never)]
 unsafe fn pool_in_place<const N: usize>(
@@ -97,7 +136,7 @@ unsafe fn pool_in_place<const N: usize>(
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) {
-    let (output, len, most) = (problem.output, problem.axes[axis].outputs, problem.strip_len());
+    let (output, len, most) = (problem.holder(), problem.axes[axis].outputs, problem.strip_len());
     let mut lines = Region::whole(problem.outputs());
     lines.lens[axis] = 1;
     let cuts: Cuts = inner_extents(&lines.lens, most / len).into_iter().enumerate().collect();
@@ -107,6 +146,7 @@ unsafe fn pool_in_place<const N: usize>(
     let largest = problem.outputs();
     let strides = dense_strides(largest, 0, output.ty.size());
     problem.source = Block { ty: output.ty, strides, ..problem.source };
+    problem.numbers.strides = [0; N];
     let problem = &*problem;
     let route = Route::new(problem, machine.tier, LEAST_STACK_BYTES);
     let (slot_bytes, strip_bytes) = (scratch.slot_bytes(|| USEFUL_BYTES), most * output.ty.size());
@@ -122,7 +162,10 @@ unsafe fn pool_in_place<const N: usize>(
                 let lens = from_fn(|own| if own == axis { len } else { part.lens[own] });
                 let first = output.from(part.corner).first.at(&problem.bases);
                 runner.bases[Base::Source as usize] = strip;
-                runner.bases[Base::Output as usize] = first;
+                for block in [problem.output, output] {
+                    let first = block.from(part.corner).first;
+                    runner.bases[first.base as usize] = first.at(&problem.bases);
+                }
                 // SAFETY: each task has its own lines, and the strip has room for these.
                 unsafe {
                     copy_loop(machine.tier, &problem.source, &output, lens).run([strip, first]);

@@ -47,6 +47,7 @@ mod scratch;
 mod script;
 mod slabs;
 mod sparse;
+mod table;
 mod vector;
 
 use alloc::sync::Arc;
@@ -241,18 +242,15 @@ impl<const N: usize> Engine for Axes<N> {
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex> {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        if let Some(leading) = problem.leading_axis() {
-            // SAFETY: the problem names just the elements of the operands, which the caller lends.
-            unsafe { in_place::pool_by_axes(problem, leading, machine, scratch) };
-            return Ok(());
-        }
-        let scratch = Scratch::new(scratch, stack_bytes(problem));
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
             match pooling.kind {
-                Kind::MaxGradient => return scatter::send_to_maxima(problem, machine, &scratch),
-                Kind::Max => finish::maxima(problem, machine, &scratch),
-                Kind::Mean | Kind::MeanGradient => boxes::pool(problem, machine, &scratch),
+                Kind::MaxGradient => {
+                    let scratch = &Scratch::new(scratch, stack_bytes(problem));
+                    return scatter::send_to_maxima(problem, machine, scratch);
+                }
+                Kind::Max => finish::maxima(problem, machine, scratch),
+                Kind::Mean | Kind::MeanGradient => in_place::pool_any(problem, machine, scratch),
             }
         }
         Ok(())
@@ -269,7 +267,8 @@ impl<const N: usize> Engine for Axes<N> {
         if pooling.kind == Kind::MaxGradient {
             return scatter::survey(problem, tier, describes);
         }
-        let Some(leading) = problem.leading_axis() else {
+        problem.find_indices();
+        let Some(leading) = problem.leading_axis(true) else {
             return boxes::survey(problem, tier, describes);
         };
         let mut survey = boxes::survey(&mut problem.only(leading), tier, describes);
@@ -286,9 +285,10 @@ impl<const N: usize> Engine for Axes<N> {
         wants_scratch: bool,
     ) -> Option<Recording> {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        (pooling.kind != Kind::MaxGradient && problem.leading_axis().is_none()).then_some(())?;
+        (pooling.kind != Kind::MaxGradient).then_some(())?;
         problem.find_indices();
-        let has_more_steps = problem.ending == Ending::Indices(false)
+        let has_more_steps = problem.leading_axis(true).is_some()
+            || problem.ending == Ending::Indices(false)
             || problem.is_column_major()
             || (pooling.kind == Kind::Max && problem.converts_integers());
         (!has_more_steps).then(|| recording::record(problem, machine, wants_scratch))?

@@ -80,7 +80,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
             own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
             // No buffer may be taken between a table and its calls.
             end.target = Some(end.target.map_or_else(|| self.buffer(ty, lens, 0), Ok)?);
-            weights = Some(self.divisors(pass, ty, field, 0, false)?);
+            weights = Some(self.divisors(pass, ty, field, 0)?);
         }
         let mut leaf = self.leaf(pass, lens, Some(input), &end)?;
         leaf.blocks[2] = weights.unwrap_or(leaf.blocks[2]);

@@ -11,13 +11,14 @@ use smallvec::SmallVec;
 use super::along::{LOGICAL_BYTES, LONGEST_CHAIN};
 use super::cost::VECTOR;
 use super::divisor::is_reciprocal_exact;
-use super::finish::BROADCAST_ROW;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::outline::{MOST_AXES, Outline};
 use super::problem::{Ending, Problem};
 use super::scan::GROUP;
+use super::scratch::MOST_STACK_BYTES;
+use super::table::BROADCAST_ROW;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
 use crate::kernels::simd::DetectedTier;
@@ -78,6 +79,8 @@ pub struct Route<'a> {
     pub divisor: u64,
     /// A bit for each pass that has a table of divisors.
     tables: u8,
+    /// Whether the tables hold reciprocals.
+    pub multiplies: bool,
     /// See [`Self::weighs`].
     may_weigh: bool,
 }
@@ -103,10 +106,11 @@ impl<'a> Route<'a> {
             divisions: [Division::Constant; MOST_AXES],
             divisor: 1,
             tables: 0,
+            multiplies: false,
             may_weigh: false,
         };
         route.choose_passes();
-        route.choose_divisions();
+        route.choose_divisions(room);
         route.choose_transposition(room);
         route
     }
@@ -214,21 +218,28 @@ impl<'a> Route<'a> {
         let folded = self.problem.folded;
         match statistic {
             _ if reads_source && self.weighs() => {
-                Folding { statistic: Statistic::WeightedSum, source: source, lanes }
+                Folding { statistic: Statistic::WeightedSum, source, lanes }
             }
-            _ if reads_source => Folding { statistic, source: source, lanes },
-            Statistic::ArgMax => {
+            // The source of a pass in place has keys already.
+            Statistic::ArgMax if !reads_source || source == folded => {
                 Folding { statistic: Statistic::Max, source: folded, lanes: folded }
             }
+            _ if reads_source => Folding { statistic, source, lanes },
             _ => Folding { statistic, source: folded, lanes: folded },
         }
     }
 
-    fn choose_divisions(&mut self) {
+    fn choose_divisions(&mut self, room: usize) {
         let problem = &self.problem;
         let is_exact = problem.statistic == Statistic::Sum && !problem.output.is_float();
+        let is_small = is_reciprocal_exact(problem.greatest_divisor as f64);
+        let overlaps = problem.is_backward
+            && problem.axes.iter().all(|axis| axis.spacing == Spacing::Stride(1));
+        // To divide all of such a gradient first, a box would need its whole halo in a buffer.
+        let is_deep = overlaps && !is_small && self.passes.len() > 1;
         // One table for all axes would be as large as a long window, and be made for each of its parts.
-        let has_long = self.passes.iter().any(|pass| problem.axes[pass.axis].taps > pass.leaf);
+        let has_own_tables =
+            is_deep || self.passes.iter().any(|pass| problem.axes[pass.axis].taps > pass.leaf);
         for (axis, counted) in problem.counted.iter().enumerate() {
             let own =
                 self.passes.iter().position(|pass| pass.axis == axis || pass.fused == Some(axis));
@@ -241,7 +252,7 @@ impl<'a> Route<'a> {
                     Division::InPass
                 }
                 (None, own) => {
-                    Division::Table(own.filter(|_| has_long).unwrap_or(self.main_pass()))
+                    Division::Table(own.filter(|_| has_own_tables).unwrap_or(self.main_pass()))
                 }
             };
             self.divisions[axis] = division;
@@ -254,14 +265,16 @@ impl<'a> Route<'a> {
             problem.is_backward && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125;
         self.tables |= u8::from(is_exact || spreads) << self.main_pass();
         let (Pass { axis, leaf, .. }, outputs) = (self.passes[0], problem.outputs);
-        self.may_weigh = problem.is_backward
+        let channels = outputs[problem.pooled.end..].iter().product();
+        self.multiplies = is_deep || (problem.is_backward && is_small);
+        self.may_weigh = overlaps
+            && self.multiplies
             && self.has_table(0)
-            && !self.problem.stages_source
-            && problem.axes.iter().all(|axis| axis.spacing == Spacing::Stride(1))
-            && problem.axes[axis].taps <= leaf.min(SLIDING_LEAF)
+            && !problem.stages_source
+            && (problem.axes[axis].taps <= leaf.min(SLIDING_LEAF)
+                || (is_deep && room <= MOST_STACK_BYTES))
             && outputs[axis + 1..].iter().product::<usize>() >= 16
-            && !(2..BROADCAST_ROW).contains(&outputs[problem.pooled.end..].iter().product())
-            && is_reciprocal_exact(problem.greatest_divisor as f64);
+            && (is_deep || !(2..BROADCAST_ROW).contains(&channels));
     }
 
     pub fn scans(&self, axis: usize) -> bool {

@@ -4,8 +4,8 @@ use std::iter::repeat;
 use std::thread::{Builder, scope};
 
 use oplane::{
-    AvgPool, Backward, Cast, Chain, Context, DType, Div, Executor, MaxPool, Pad, PadMode, Result,
-    RunOptions, Spec, Step,
+    AvgPool, Backward, Cast, Chain, Context, DType, Div, Executor, IndexOrder, MaxPool, Pad,
+    PadMode, Result, RunOptions, Spec, Step,
 };
 
 use crate::cases::{Buffer, Case, ChainCase, Choices, GraphCase, Layout, Verdict};
@@ -161,6 +161,13 @@ fn windows_that_are_folded_in_the_output_fit() {
         let x = [ones(DType::F32, &shape, true)];
         let y = on_small_stack(|| run(&threaded(), &op, &x, &[&shape]));
         assert!(numbers(&y[0]).into_iter().all(|mean| (mean - 1.0).abs() < 1e-5));
+        let max = MaxPool::new(vec![taps; rank]).pads(vec![(taps / 2, taps / 2); rank]);
+        let (max, mut found) = (
+            max.indices(IndexOrder::RowMajor),
+            [DType::F32, DType::I64].map(|dtype| Buffer::blank(dtype, &shape)),
+        );
+        on_small_stack(|| run_into(&threaded(), &max, &x, &mut found, RunOptions::new())).unwrap();
+        assert_eq!(numbers(&found[1])[..2], [0.0; 2]);
         let dx = on_small_stack(|| run(&threaded(), &Backward::new(op), &x, &[&shape]));
         assert!(
             (numbers(&dx[0]).iter().sum::<f64>() / x[0].layout.spec.len() as f64 - 1.0).abs()

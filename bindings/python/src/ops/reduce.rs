@@ -43,7 +43,7 @@ macro_rules! reductions {
                 out: Optional<'_, 'py>,
                 dtype: Optional<'_, 'py>, order: &str,
             ) -> Returned<'py> {
-                Call::new(out, dtype, order)?.forward(&[<$name _operator>](axis, keepdims)?$(.rounding(crate::args::rounding($rounding)?))?, &[array(x, "x")?])
+                Call::new(out, dtype, order)?.forward_planned(&[<$name _operator>](axis, keepdims)?$(.rounding(crate::args::rounding($rounding)?))?, &[array(x, "x")?])
             }
 
             $(
