@@ -95,7 +95,12 @@ impl<'a> Gathering<'a> {
     ) {
         let len = self.table_shape[self.axis];
         let place = move |index: i64| {
-            (index.wrapping_add(if index < 0 { len as i64 } else { 0 }) as usize).min(len - 1)
+            // A branch keeps the address from waiting, so that more loads are under way at once.
+            if (index as u64) < len as u64 {
+                return index as usize;
+            }
+            keep_rolled();
+            (index.wrapping_add(len as i64) as usize).min(len - 1)
         };
         // SAFETY: the contracts are the same.
         unsafe { self.for_each_raw(range, |offset, index| visit(offset, place(index))) }
@@ -105,9 +110,10 @@ impl<'a> Gathering<'a> {
     /// The indices must be valid.
     pub unsafe fn check(&self) -> Result<(), WildIndex> {
         let len = self.table_shape[self.axis] as i64;
-        // It is negative for a wild index. With no comparison in it, every target's vectors can work it out.
+        let is_wild = |index: i64| index < -len || index >= len;
+        // It is negative for a wild index, or if it overflows. It has no comparison, which some vectors lack.
         let margin = |index: i64| index.wrapping_add(len) | (len - 1).wrapping_sub(index);
-        let (is_wild, mut margins) = (|index| margin(index) < 0, 0);
+        let mut margins = 0;
         let (mut rows, is_narrow) = (self.index_loops.clone(), self.indices.dtype == DType::I32);
         let Axis { len: count, strides: [_, stride] } = rows.pop();
         // SAFETY: each row has that many of the indices.

@@ -165,7 +165,8 @@ impl Formula {
             // No tier can divide 64-bit integers.
             Division if is_integer && bits(work) == 64 => SCALAR,
             Powers if work != "f32" => SCALAR,
-            // Their results are seldom stored, or are one for each row.
+            // The first is seldom stored, and the second has one result for each row.
+            _ if name == "NormalizedProduct" && work == "f64" => SCALAR,
             _ if matches!(name, "NormalizedProduct" | "LogOfSum") => ONE_VECTOR_TIER,
             Powers if is_gradient => ONE_VECTOR_TIER,
             Powers => WIDE,

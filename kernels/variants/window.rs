@@ -129,15 +129,20 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         return variants;
     }
     if statistic == "WeightedSum" {
-        let counts =
-            [("0", "0", ALL), ("1", "0", VECTORS), ("1", "3", VECTORS), ("3", "3", VECTORS)];
-        for (outer, inner, tiers) in counts.into_iter().take(if is_hot { 4 } else { 1 }) {
-            add(
-                &format!("Across({outer}, {inner})"),
-                "window::vector::fold_weighted",
-                tiers,
-                &[outer, inner],
-            );
+        for (outer, inner, tiers, is_built) in [
+            ("0", "0", ALL, true),
+            ("1", "0", VECTORS, source == "f32"),
+            ("1", "3", VECTORS, is_hot),
+            ("3", "3", VECTORS, is_hot),
+        ] {
+            if is_built {
+                add(
+                    &format!("Across({outer}, {inner})"),
+                    "window::vector::fold_weighted",
+                    tiers,
+                    &[outer, inner],
+                );
+            }
         }
         if is_hot {
             add("Neighbours", "window::vector::fold_neighbours", VECTORS, &["true"]);

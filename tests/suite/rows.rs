@@ -239,6 +239,9 @@ fn an_index_out_of_range_is_named_and_nothing_is_written() {
         );
         assert_eq!([numbers(&y[0]), numbers(&dx[0])].concat(), [7.0; 7]);
     }
+    let longest = View::new(&[5u8], [1]).unwrap().broadcast([isize::MAX as usize]).unwrap();
+    let far = View::new(&[1i64, -2, isize::MAX as i64 - 1], [3]).unwrap();
+    assert_eq!(gather(&longest, far, 0).unwrap().as_slice(), [5; 3]);
     let nothing = View::new(&[0u8; 0], [2, 0]).unwrap();
     assert_refused(gather(&nothing, View::new(&[2i32], [1]).unwrap(), 0), "Argument", &["is 2"]);
 }
