@@ -80,3 +80,12 @@ fn ask(level: usize) -> Option<usize> {
 fn ask(_: usize) -> Option<usize> {
     None
 }
+
+/// How many rows that lie `pitch` bytes apart can be walked side by side, before their lines compete for a set of L1. It
+/// has a part in the order of sums, so it is that of the usual cache, and not this CPU's.
+#[inline]
+pub fn rows_side_by_side(pitch: usize) -> usize {
+    const WAYS: usize = 8;
+    const WAY_BYTES: usize = 4 << 10;
+    (WAYS * WAY_BYTES) >> (pitch | WAY_BYTES).trailing_zeros()
+}

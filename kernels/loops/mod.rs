@@ -17,7 +17,7 @@ mod strided;
 pub(super) use arena::{Arena, BLOCK_BYTES, Buffer, Demand, Kept, with_stack};
 pub(super) use blocks::{Lookahead, RowLayout, TINY, even_part, inner_extents, starts, subsets};
 pub use caches::cached_bytes;
-pub(super) use caches::{cache_bytes, prefetches_stores};
+pub(super) use caches::{cache_bytes, prefetches_stores, rows_side_by_side};
 pub(super) use call::{Entry, lengthen_rows, tier_for};
 pub use call::{KernelCall, KernelLoop, Prepared};
 pub use formula::SIDES;

@@ -6,7 +6,9 @@ use super::fold::{CHAIN, LONGEST_ACROSS, LONGEST_ALONG, TERMS_PER_STEP};
 use super::instructions::{MAX_INSTRUCTIONS, OPERANDS, Opcode, Program};
 use super::layout::{Layout, Order, ROWS, SPREAD_ELEMENTS};
 use super::places::{Home, Phases, Places, find_homes, find_phases, in_pass, trace_readers};
-use crate::kernels::loops::{Demand, Nest, PerAxis, RowLayout, SIDES, even_part};
+use crate::kernels::loops::{
+    Demand, Nest, PerAxis, RowLayout, SIDES, even_part, rows_side_by_side,
+};
 use crate::kernels::movement::BlockCopy;
 use crate::kernels::simd::WIDEST;
 
@@ -216,7 +218,7 @@ impl Schedule {
         let mut room = if has_buffers { usual } else { most };
         let mut rooms = [
             MOST_ROWS.min(room / 8),
-            if is_along { LONGEST_ALONG.min(room / least_rows) } else { LONGEST_ACROSS },
+            if is_along { LONGEST_ALONG.min(room / least_rows) } else { self.longest_across() },
         ];
         if let Order::Spread(_) = order {
             (room, rooms[0]) = (
@@ -255,6 +257,18 @@ impl Schedule {
             }
         }
         extents
+    }
+
+    /// The steps of the innermost folded axis that one column of a block may take.
+    fn longest_across(&self) -> usize {
+        let folded = self.layout.nest.axes.iter().rfind(|axis| axis.strides[ROWS] == 0);
+        let strides = folded
+            .filter(|_| self.layout.order == Order::Memory)
+            .map_or([0; OPERANDS], |axis| axis.strides);
+        let moving = strides.into_iter().filter(|&stride| stride != 0);
+        moving
+            .map(|stride| rows_side_by_side(stride.unsigned_abs()))
+            .fold(LONGEST_ACROSS, usize::min)
     }
 
     fn count_blocks(&mut self, folds: bool) {

@@ -21,6 +21,7 @@ use super::scratch::MOST_STACK_BYTES;
 use super::table::BROADCAST_ROW;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
+use crate::kernels::loops::rows_side_by_side;
 use crate::kernels::simd::DetectedTier;
 
 /// The taps of a sliding window's smallest part. Folding more takes as long as another pass.
@@ -166,7 +167,9 @@ impl<'a> Route<'a> {
                     bytes / size.max(self.problem.folded.size()) as i64
                 }
                 false if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 => {
-                    slots.saturating_mul(STREAMS)
+                    let pitch = (chunk as usize).wrapping_mul(self.problem.source.size());
+                    let rows = if slides { STREAMS } else { rows_side_by_side(pitch) as i64 };
+                    slots.saturating_mul(STREAMS.min(rows))
                 }
                 false => slots.saturating_mul(chain),
             };
