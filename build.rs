@@ -241,7 +241,7 @@ impl ProgramKernels {
     }
 
     /// The entry point that each tier uses: the widest that it can run, of the first variant that has one.
-    fn entries(&mut self, variants: &[&Variant]) -> String {
+    fn entries(&mut self, variants: &[&Variant], is_mirrored: bool) -> String {
         self.items.insert(module(variants[0]), entry_points((7, "Grid<SIDES>"), variants[0]));
         let entries = (1..=4).map(|count| {
             let entry = variants.iter().find_map(|variant| {
@@ -249,7 +249,13 @@ impl ProgramKernels {
                 let (simd, _) = built.rev().find(|tier| TIERS[..count].contains(tier))?;
                 Some(format!("{}::{}", module(variant), simd.to_lowercase()))
             });
-            entry.expect("each kernel has a scalar loop")
+            let entry = entry.expect("each kernel has a scalar loop");
+            match is_mirrored {
+                true => {
+                    format!("|ptrs, grid| unsafe {{ super::map::mirrored(ptrs, grid, {entry}) }}")
+                }
+                false => entry,
+            }
         });
         format!("[{}]", entries.collect::<Vec<_>>().join(", "))
     }
@@ -259,7 +265,7 @@ impl ProgramKernels {
         let name =
             format!("{}_{}_{output}", snake_case(formula.name), inputs.join("_")).to_uppercase();
         let divisor = for_one_divisor.map_or("None".into(), |faster| {
-            format!("Some({})", self.entries(&[&faster, &variant]))
+            format!("Some({})", self.entries(&[&faster, &variant], false))
         });
         let summed = summed.map_or("None".into(), |fold| format!("Some(&{})", self.fold(fold)));
         let of_bytes = of_bytes
@@ -268,7 +274,7 @@ impl ProgramKernels {
         let text = format!(
             "static {name}: MapKernel = MapKernel {{ entries: {}, lane_bytes: {}, output: {}, inputs: &[{}],
                 for_one_divisor: {divisor}, summed: {summed}, of_bytes: {of_bytes}, is_costly: {} }};",
-            self.entries(&[&variant]),
+            self.entries(&[&variant], formula.mirror.is_some()),
             bits(lanes) / 8,
             dtype(output),
             lines(inputs, |input| dtype(input) + ","),
@@ -290,8 +296,8 @@ impl ProgramKernels {
             .expect("a fold combines with a formula");
         let text = format!(
             "static {name}: FoldKernel = FoldKernel {{ along: {}, across: {}, inputs: &[{}], combine: &{}, identity: {identity} }};",
-            self.entries(&[&along]),
-            self.entries(&[&across]),
+            self.entries(&[&along], false),
+            self.entries(&[&across], false),
             lines(inputs, |input| dtype(input) + ","),
             self.map(formula, formula.kernel((totals, totals)))
         );

@@ -225,12 +225,12 @@ macro_rules! for_each_elementwise {
         $each! {
             /// `a > b`.
             Greater as greater(a: Data, b: Data) -> Condition
-            { for Compared in Lane: a.exceeds(b).as_number() }
+            { for Compared in Lane: mirror::<Less<T>, S, W>(a, b) }
         }
         $each! {
             /// `a >= b`.
             GreaterEqual as greater_equal(a: Data, b: Data) -> Condition
-            { for Compared in Lane: b.is_at_most(a).as_number() }
+            { for Compared in Lane: mirror::<LessEqual<T>, S, W>(a, b) }
         }
         $each! {
             /// Whether both are true.

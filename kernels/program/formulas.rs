@@ -35,6 +35,12 @@ const fn scalars<T: Element>(dtypes: &str, arity: usize) -> usize {
     }
 }
 
+/// `F` of the two in the other order. A row with just this as its body shares the loops of `F`.
+#[inline(always)]
+fn mirror<F: Formula<W>, S: Simd, W: Lane>(a: Vector<S, W>, b: Vector<S, W>) -> Vector<S, W> {
+    F::apply([b, a, a, a, a, a])
+}
+
 /// Defines a formula, if it has a body. That may name the result's element `T`, the lanes `W` and the tier `S`.
 macro_rules! formula {
     ($name:ident in $bound:ident($($input:ident),*), $scalars:expr) => {};

@@ -15,6 +15,24 @@ pub type Lookup = fn((DType, DType)) -> Option<&'static MapKernel>;
 /// One vector loop for each tier, from the narrowest up.
 pub(super) type Entries = [Entry<SIDES, Grid<SIDES>>; 4];
 
+/// Runs a loop with its two inputs in the other order.
+///
+/// # Safety
+/// As the loop, whose inputs must have one type.
+#[inline(never)]
+#[cfg_attr(not(feature = "elementwise"), allow(dead_code))]
+pub(super) unsafe fn mirrored(
+    mut ptrs: [Ptr; SIDES],
+    grid: &Grid<SIDES>,
+    entry: Entry<SIDES, Grid<SIDES>>,
+) {
+    let mut grid = *grid;
+    ptrs.swap(1, 2);
+    grid.axes.iter_mut().for_each(|axis| axis.strides.swap(1, 2));
+    // SAFETY: each input keeps its own strides.
+    unsafe { entry(ptrs, &grid) }
+}
+
 /// A formula on certain dtypes. Its nests have the output, and then room for the inputs.
 #[derive(Debug)]
 pub struct MapKernel {

@@ -70,6 +70,8 @@ pub struct Formula {
     pub dtypes: Dtypes,
     /// Whether only gradients use it.
     pub is_gradient: bool,
+    /// The formula that this is with its two inputs swapped.
+    pub mirror: Option<&'static str>,
 }
 
 pub struct Elementwise {
@@ -91,6 +93,7 @@ pub fn table() -> Vec<Elementwise> {
                 arity: [$(stringify!($operand),)+ $(stringify!($attribute)),*].len(),
                 dtypes: $dtypes,
                 is_gradient: false,
+                mirror: stringify!($body).strip_prefix("mirror").and_then(|call| call.split('<').nth(1)).map(str::trim),
             };
             let gradients: &[(_, &[&str], &str)] =
                 &[$($((stringify!($formula), &[$($(stringify!($argument)),+)?], stringify!($($gradient)?))),+)?];
@@ -98,7 +101,7 @@ pub fn table() -> Vec<Elementwise> {
             rows.push(Elementwise {
                 formula,
                 uses: gradients.iter().map(|gradient| gradient.0).collect(),
-                defines: defined.map(|&(name, arguments, _)| Formula { name, arity: arguments.len(), dtypes: $dtypes.of_gradients(), is_gradient: true }).collect(),
+                defines: defined.map(|&(name, arguments, _)| Formula { name, arity: arguments.len(), dtypes: $dtypes.of_gradients(), is_gradient: true, mirror: None }).collect(),
             });
         };
     }
@@ -127,7 +130,8 @@ fn unsigned(dtype: &'static str) -> &'static str {
 impl Formula {
     /// The kernel that serves a pair.
     pub fn kernel(self, (from, to): Pair) -> Map {
-        let Self { name, arity, dtypes, is_gradient } = self;
+        let Self { name, arity, dtypes, is_gradient, mirror } = self;
+        let name = mirror.unwrap_or(name);
         let work = match dtypes {
             Arithmetic | Division | Rectified | Scaled | Logical | Moved if from == to => from,
             Compared | Quantized => working(from),
@@ -337,7 +341,7 @@ pub fn steps() -> Vec<Formula> {
     let mut formulas = Vec::new();
     macro_rules! step {
         ($(#[$doc:meta])* $name:ident($($input:ident),+ $(; $($scalar:ident),+)?) for $dtypes:ident $($rest:tt)+) => {
-            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input),)+ $($(stringify!($scalar)),+)?].len(), dtypes: $dtypes, is_gradient: false });
+            formulas.push(Formula { name: stringify!($name), arity: [$(stringify!($input),)+ $($(stringify!($scalar)),+)?].len(), dtypes: $dtypes, is_gradient: false, mirror: None });
         };
     }
     for_each_step!(step);
