@@ -270,12 +270,13 @@ impl<'a> Route<'a> {
         let (Pass { axis, leaf, .. }, outputs) = (self.passes[0], problem.outputs);
         let channels = outputs[problem.pooled.end..].iter().product();
         self.multiplies = is_deep || (problem.is_backward && is_small);
+        // Weighing each tap is slower than dividing once, unless that has no room. Longer windows have too many parts.
+        let is_cramped = is_deep && room <= MOST_STACK_BYTES;
         self.may_weigh = overlaps
             && self.multiplies
             && self.has_table(0)
             && !problem.stages_source
-            && (problem.axes[axis].taps <= leaf.min(SLIDING_LEAF)
-                || (is_deep && room <= MOST_STACK_BYTES))
+            && problem.axes[axis].taps <= if is_cramped { CHAIN } else { leaf.min(SLIDING_LEAF) }
             && outputs[axis + 1..].iter().product::<usize>() >= 16
             && (is_deep || !(2..BROADCAST_ROW).contains(&channels));
     }
