@@ -184,6 +184,8 @@ def test_a_pooling_that_is_repeated_follows_each_calls_own_arrays_and_arguments(
             for found, expected in zip(pool(*call), first, strict=True):
                 assert_same(found, expected)
         x, kernel, counts = call
-        padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0 if counts else np.nan)
+        padded = np.pad(
+            x, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0 if counts else np.nan
+        )
         corner = np.nanmean(padded[..., :kernel, :kernel], axis=(2, 3))
         np.testing.assert_allclose(first[0][..., 0, 0], corner, atol=1e-5)
