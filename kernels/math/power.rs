@@ -141,6 +141,8 @@ pub fn power_base_slope<S: Simd, W: Float>(
         .is_below(f64::INFINITY)
         .unless((exponent.abs() * W::epsilon()).is_below(2.0));
     let lowered = power(base, exponent - W::one()) | stays_even.then(base.sign());
+    let is_integer = exponent.equals(exponent.round(Direction::TowardZero));
+    let lowered = is_integer.select(lowered, lowered.abs());
     (exponent * lowered) | is_undefined(base, exponent).expand()
 }
 

@@ -159,6 +159,8 @@ fn a_negative_bases_slope_follows_the_exponent_before_one_is_taken() {
         &[NAN, NAN, -large, large, 12.0],
         0.0,
     );
+    let slopes = Backward::new(Pow).only(Operand::Left);
+    check(slopes, &[&[1.0], &[-0.0], &[1e-10, -1e-10]], &[f64::INFINITY, f64::NEG_INFINITY], 0.0);
 }
 
 #[test]
