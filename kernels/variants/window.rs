@@ -56,6 +56,16 @@ const ON_EVERY_TIER: &[&str] = &[
     "Unzipped(2, 2)",
 ];
 
+/// Of some counts of outer and inner taps, those that are built: each one's `Loop`, its tiers and the counts.
+fn across(
+    loops: &[(&'static str, &'static str, Tiers, bool)],
+) -> impl Iterator<Item = (String, Tiers, [&'static str; 2])> {
+    let built = loops.iter().filter(|(.., is_built)| *is_built);
+    built.map(|&(outer, inner, tiers, _)| {
+        (format!("Across({outer}, {inner})"), tiers, [outer, inner])
+    })
+}
+
 /// The loops of one fold, from a source's type to the lanes'.
 fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     let fold = match statistic {
@@ -129,20 +139,13 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         return variants;
     }
     if statistic == "WeightedSum" {
-        for (outer, inner, tiers, is_built) in [
+        for (own, tiers, counts) in across(&[
             ("0", "0", ALL, true),
             ("1", "0", VECTORS, source == "f32"),
             ("1", "3", VECTORS, is_hot),
             ("3", "3", VECTORS, is_hot),
-        ] {
-            if is_built {
-                add(
-                    &format!("Across({outer}, {inner})"),
-                    "window::vector::fold_weighted",
-                    tiers,
-                    &[outer, inner],
-                );
-            }
+        ]) {
+            add(&own, "window::vector::fold_weighted", tiers, &counts);
         }
         if is_hot {
             add("Neighbours", "window::vector::fold_neighbours", VECTORS, &["true"]);
@@ -150,7 +153,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         return variants;
     }
     let is_mean = fold == "fold::Mean";
-    for (outer, inner, tiers, is_built) in [
+    for (own, tiers, counts) in across(&[
         ("0", "0", ALL, true),
         ("1", "0", ALL, is_common),
         ("1", "1", VECTORS, is_common && is_mean),
@@ -160,15 +163,8 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         ("1", "5", VECTORS, is_hot && source == lanes),
         ("2", "2", VECTORS, is_hot),
         ("3", "3", VECTORS, is_hot),
-    ] {
-        if is_built {
-            add(
-                &format!("Across({outer}, {inner})"),
-                "window::vector::fold_across",
-                tiers,
-                &[outer, inner],
-            );
-        }
+    ]) {
+        add(&own, "window::vector::fold_across", tiers, &counts);
     }
     for (outer, inner, is_built) in [
         ("0", "0", is_hot),
