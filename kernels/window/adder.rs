@@ -21,18 +21,18 @@ pub enum Code {
     Index(u64),
 }
 
-pub enum Target<'a> {
+pub enum Target<'a, 'm> {
     Dense(Ptr),
-    Sparse(&'a mut Sparse),
+    Sparse(&'a mut Sparse<'m>),
 }
 
 /// Adds gradients to the sums of a slab of `len` numbers.
-pub struct Adder<'a> {
+pub struct Adder<'a, 'm> {
     pub len: u64,
-    pub sums: Target<'a>,
+    pub sums: Target<'a, 'm>,
 }
 
-impl Adder<'_> {
+impl Adder<'_, '_> {
     /// Breaks if the sums have no room.
     ///
     /// # Safety

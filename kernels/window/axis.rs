@@ -156,6 +156,12 @@ impl Windows {
         (self.span() - 1) as f32 * self.pace().min(1.0) + 1.0
     }
 
+    /// About how many sources `len` neighbouring outputs read.
+    #[inline]
+    pub fn field_len(&self, len: f32) -> f32 {
+        ((len - 1.0) * self.pace() + self.reach_in_sources()).min(self.sources.max(1) as f32)
+    }
+
     /// The positions of an output's first tap, and past its last.
     #[inline]
     fn reach(&self, output: usize) -> Range<i64> {

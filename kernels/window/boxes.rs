@@ -6,6 +6,8 @@ use core::ops::{ControlFlow, Range};
 use smallvec::SmallVec;
 
 use super::Survey;
+use super::cost::PLANNING;
+use super::extents::Fit;
 use super::outline::padded;
 use super::plan::{Local, Planner};
 use super::problem::{Ending, Problem};
@@ -13,16 +15,13 @@ use super::program::{Block, Program};
 use super::recording::Recorder;
 use super::route::Route;
 use super::scan::GROUP;
-use super::scratch::{MOST_SCRATCH_BYTES, Scratch};
+use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::{Base, Bases};
 use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
 use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
-
-/// The instructions that planning one call takes.
-const PLANNING: f32 = 400.0;
 
 /// A box of indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +64,48 @@ impl<const N: usize> Region<N> {
         second.corner[axis] += first.lens[axis];
         second.lens[axis] -= first.lens[axis];
         [first, second]
+    }
+
+    /// The first of its parts of at most `extents`.
+    pub fn first_part(&self, extents: &[usize]) -> Self {
+        Self {
+            corner: self.corner,
+            lens: core::array::from_fn(|axis| extents[axis].min(self.lens[axis])),
+        }
+    }
+
+    /// Moves to the next such part in row-major order, if there is one.
+    #[inline(never)]
+    pub fn advance(&self, part: &mut Self, extents: &[usize]) -> bool {
+        (0..N).rev().any(|axis| {
+            let (next, end) = (part.range(axis).end, self.range(axis).end);
+            part.corner[axis] = if next < end { next } else { self.corner[axis] };
+            part.lens[axis] = extents[axis].min(end - part.corner[axis]);
+            next < end
+        })
+    }
+
+    /// Visits it, or ever smaller parts of it in row-major order while `visit` finds them too large and returns `None`.
+    /// One element must not be.
+    #[inline(never)]
+    pub fn visit_fitting(
+        &self,
+        visit: &mut dyn FnMut(&Self) -> Option<ControlFlow<()>>,
+    ) -> ControlFlow<()> {
+        let (mut part, mut extents) = (*self, self.lens);
+        loop {
+            match visit(&part) {
+                None => {
+                    let axis =
+                        part.lens.iter().position(|&len| len > 1).expect("one element has room");
+                    extents[..axis].fill(1);
+                    part.lens[axis] = part.lens[axis].div_ceil(2);
+                    extents[axis] = part.lens[axis];
+                }
+                Some(flow) if flow.is_break() || !self.advance(&mut part, &extents) => return flow,
+                Some(_) => {}
+            }
+        }
     }
 
     /// Cuts an axis into parts of some length, then each of those by the next cut, and so on.
@@ -126,6 +167,8 @@ pub struct Runner<'a, const N: usize> {
     result: Option<Block<N>>,
     /// The size of a box.
     pub extents: [usize; N],
+    /// See [`Fit::most`].
+    most: usize,
     /// The last size whose buffers had no room, though the estimate said so.
     too_large: [usize; N],
     recorder: Option<&'a mut Recorder<N>>,
@@ -135,7 +178,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// For regions of at most `largest`.
     ///
     /// # Safety
-    /// Unless it [records](Self::record), the problem's tensors must be valid, and `bytes` at `arena` be this runner's
+    /// Unless it [records](Self::record), the problem's tensors must be valid, and the arena be this runner's
     /// alone while it lives.
     #[inline(always)]
     pub unsafe fn new(
@@ -143,10 +186,9 @@ impl<'a, const N: usize> Runner<'a, N> {
         route: &'a Route<'a>,
         machine: Machine<'a>,
         largest: [usize; N],
-        arena: Ptr,
-        bytes: usize,
+        Arena { first: arena, bytes }: Arena,
     ) -> Self {
-        let extents = route.extents_in(&largest, bytes);
+        let Fit { extents, most, .. } = route.fit_in(&largest, bytes);
         let mut bases = problem.bases;
         bases[Base::Arena as usize] = arena;
         let local = Local { axes: problem.axes, counted: problem.counted, phase: 0 };
@@ -162,6 +204,7 @@ impl<'a, const N: usize> Runner<'a, N> {
             field: [0; N],
             result: None,
             extents: core::array::from_fn(|axis| extents[axis]),
+            most,
             too_large: [0; N],
             recorder: None,
         }
@@ -197,7 +240,7 @@ impl<'a, const N: usize> Runner<'a, N> {
                 break;
             } else if self.result.is_some() {
                 let calls = if is_kept { 0.0 } else { self.program.calls as f32 };
-                let work = route.estimate(&padded(&extents), bytes, f32::MAX).work
+                let work = route.estimate(&padded(&extents), bytes, self.most).work
                     + calls * PLANNING / extents.iter().product::<usize>() as f32;
                 if work < least {
                     (self.extents, least) = (extents, work);
@@ -232,7 +275,9 @@ impl<'a, const N: usize> Runner<'a, N> {
         }
         region.cut(&planes, &mut |row| {
             row.cut_ends(&inner[..kinds], &mut |alike| {
-                alike.cut(&inner, &mut |part| self.run_box(part, sink))
+                alike.cut(&inner, &mut |part| {
+                    part.visit_fitting(&mut |part| self.run_box(part, sink))
+                })
             })
         })
     }
@@ -295,37 +340,36 @@ impl<'a, const N: usize> Runner<'a, N> {
                 route: self.route,
                 local: &self.local,
                 program: &mut self.program,
+                most: self.most,
             }
             .plan()
             .ok();
         }
     }
 
-    fn run_box(&mut self, region: &Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
-        if (0..N).all(|axis| region.lens[axis] == self.too_large[axis]) {
-            let halves = region.halves().expect("the buffers of one output fit the stack");
-            return halves.iter().try_for_each(|half| self.run_box(half, sink));
-        }
+    /// `None` if its buffers have no room.
+    fn run_box(&mut self, region: &Region<N>, sink: Sink<'_, N>) -> Option<ControlFlow<()>> {
+        (0..N).any(|axis| region.lens[axis] != self.too_large[axis]).then_some(())?;
         self.prepare(region);
         if self.recorder.is_some() && !self.program.is_whole() {
-            return ControlFlow::Break(());
+            return Some(ControlFlow::Break(()));
         }
         let Some(result) = &self.result else {
             self.too_large = region.lens;
-            return self.run_box(region, sink);
+            return None;
         };
         if let Some(recorder) = &mut self.recorder {
             let added = recorder.add(&self.local, &mut self.program);
-            return added.map_or(ControlFlow::Break(()), ControlFlow::Continue);
+            return Some(added.map_or(ControlFlow::Break(()), ControlFlow::Continue));
         }
         self.program.run();
-        sink(region, result.first.at(&self.bases), result)
+        Some(sink(region, result.first.at(&self.bases), result))
     }
 }
 
 /// The memory that a task would gain from, for regions of at most `largest`.
 pub fn wanted_bytes(route: &Route<'_>, largest: &[usize]) -> usize {
-    let (_, bytes) = route.extents(largest, MOST_SCRATCH_BYTES);
+    let bytes = route.fit_all(largest, MOST_SCRATCH_BYTES).estimate.bytes as usize;
     // The estimate leaves out gaps between buffers, and small tables.
     (bytes + bytes / 2).next_multiple_of(WIDEST)
 }
@@ -344,13 +388,23 @@ pub unsafe fn pool<const N: usize>(
     let problem = &*problem;
     let (route, whole) =
         (Route::new(problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
-    let slot_bytes = scratch.slot_bytes(|| wanted_bytes(&route, &whole.lens));
-    let run = |machine: Machine<'_>, region: Region<N>| {
-        // SAFETY: the caller lends the tensors, each task has its own region, and the arena is its alone.
-        scratch.with_arena(slot_bytes, &mut |arena, bytes| unsafe {
-            let mut runner = Runner::new(problem, &route, machine, region.lens, arena, bytes);
-            runner.try_extents(region.lens);
-            _ = runner.run(region, &mut |_, _, _| ControlFlow::Continue(()));
+    let wanted = scratch.wanted_bytes(problem, || wanted_bytes(&route, &whole.lens));
+    let run = |machine: Machine<'_>, mut rest: Region<N>| {
+        // SAFETY: the caller lends the tensors, and each task has its own region. Its arena is its alone, and so is a loan, which is a part of that region with no
+        // results yet.
+        scratch.with_arena(wanted, &mut |arena| unsafe {
+            while wanted > arena.bytes
+                && let Some((region, loan)) = problem.borrow(&mut rest, arena.bytes)
+            {
+                pool_region(
+                    problem,
+                    &Route::new(problem, machine.tier, loan.bytes),
+                    machine,
+                    &region,
+                    loan,
+                );
+            }
+            pool_region(problem, &route, machine, &rest, arena);
         });
     };
     // With one window, and too few channels to go round, the threads share its parts.
@@ -360,6 +414,24 @@ pub unsafe fn pool<const N: usize>(
         run(machine, whole);
     } else {
         machine.share_box(&whole.ranges(), &|machine, ranges| run(machine, Region::of(ranges)));
+    }
+}
+
+/// # Safety
+/// As [`Runner::new`] and [`Runner::run`].
+#[inline(never)]
+unsafe fn pool_region<const N: usize>(
+    problem: &Problem<'_, N>,
+    route: &Route<'_>,
+    machine: Machine<'_>,
+    region: &Region<N>,
+    arena: Arena,
+) {
+    // SAFETY: the contracts are the same.
+    unsafe {
+        let mut runner = Runner::new(problem, route, machine, region.lens, arena);
+        runner.try_extents(region.lens);
+        _ = runner.run(*region, &mut |_, _, _| ControlFlow::Continue(()));
     }
 }
 

@@ -5,9 +5,9 @@ use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::outline::{Lens, MOST_AXES, Outline};
-use super::plan::{STRIP_BYTES, STRIP_ROW_BYTES};
 use super::route::{Division, Route, SLIDING_LEAF};
 use super::scan::GROUP;
+use super::strips::{STRIP_BYTES, STRIP_ROW_BYTES};
 use super::table::BROADCAST_ROW;
 use super::{Spacing, Windows};
 use crate::kernels::loops::cache_bytes;
@@ -17,6 +17,8 @@ use crate::kernels::simd::SECTION;
 const CALL: f32 = 70.0;
 const ROW: f32 = 6.0;
 pub const VECTOR: f32 = 4.0;
+/// The instructions that planning one call takes.
+pub const PLANNING: f32 = 400.0;
 /// The instructions that transposing a vector takes.
 const TRANSPOSE: f32 = 12.0;
 /// What it costs to start on another run of neighbouring elements of the source.
@@ -134,23 +136,36 @@ impl Route<'_> {
         }
     }
 
-    /// What a box takes, with `room` bytes for its buffers. Where a halo would give one of them more
-    /// than `most` elements, the earlier passes are run for one part of a window at a time.
-    pub fn estimate(&self, extents: &Lens, room: usize, most: f32) -> Estimate {
+    /// What a box takes, with `room` bytes for its buffers. Where halos would give one of them more than `most` elements,
+    /// the earlier passes are run for a strip at a time, or else for a part of a window.
+    pub fn estimate(&self, extents: &Lens, room: usize, most: usize) -> Estimate {
         let Outline { axes, source, output, .. } = self.problem;
-        let (size, room) = (self.problem.folded.size() as f32, room as f32);
-        let (mut lens, mut repeats) = (extents.map(|len| len as f32), [1.0; MOST_AXES]);
+        let (size, room, is_cramped) =
+            (self.problem.folded.size() as f32, room as f32, most < usize::MAX);
+        // What each pass reads at a time, how often it does, and how often the pass is run.
+        let mut fields = [([0.0; MOST_AXES], 0.0, 0.0); 4];
+        let (mut lens, mut times) = (extents.map(|len| len as f32), 1.0);
         for (index, pass) in self.passes.iter().enumerate().rev() {
-            for axis in [pass.axis].into_iter().chain(pass.fused) {
-                let (pace, sources) = (axes[axis].pace(), axes[axis].sources.max(1) as f32);
-                let span = axes[axis].reach_in_sources().min(sources);
-                let (moved, fitting) =
-                    ((lens[axis] - 1.0) * pace, most / volume(&lens) * lens[axis]);
-                let fits = fitting >= sources || (index == 0 && self.reads_in_place());
-                let held = if fits { span } else { (fitting - moved).clamp(1.0, span) };
-                lens[axis] = (moved + held).min(sources);
-                repeats[axis] = (span / held).min(axes[axis].taps as f32);
+            if is_cramped && index + 1 < self.passes.len() {
+                let strip = self.strip(index, &lens.map(|len| len as usize), most);
+                times *= volume(&lens);
+                lens = strip.map(|len| len as f32);
+                times /= volume(&lens);
             }
+            let own_times = times;
+            for axis in pass.axes() {
+                let (whole, fitting) =
+                    (axes[axis].field_len(lens[axis]), most as f32 / volume(&lens) * lens[axis]);
+                let (span, moved) =
+                    (axes[axis].field_len(1.0), (lens[axis] - 1.0) * axes[axis].pace());
+                lens[axis] = whole;
+                if is_cramped && fitting < whole && !(index == 0 && self.reads_in_place()) {
+                    let held = (fitting - moved).clamp(1.0, span);
+                    lens[axis] = whole.min(moved + held);
+                    times *= (span / held).min(axes[axis].taps as f32);
+                }
+            }
+            fields[index] = (lens, times, own_times);
         }
         let cut = (0..self.problem.axes.len())
             .rposition(|axis| extents[axis] < axes[axis].outputs)
@@ -169,11 +184,13 @@ impl Route<'_> {
         };
         let lanes = self.tier.lanes(size as usize) as f32;
         let elementwise = |lens: &[f32; MOST_AXES]| volume(lens) / lanes * (VECTOR + 2.0) + CALL;
-        let (mut outermost, mut times) = (0, volume(&repeats));
+        let mut outermost = 0;
         if self.problem.stages_source && self.outermost(0) == 0 {
             step(times * (volume(&lens) + CALL), field_bytes, 0.0);
         }
         for (index, pass) in self.passes.iter().enumerate() {
+            let (field, reads, times) = fields[index];
+            lens = field;
             let (has_table, is_backward) = (self.has_table(index), self.problem.is_backward);
             let table = |lens: &[f32; MOST_AXES]| {
                 let is_counted = |&axis: &usize| self.divisions[axis] == Division::Table(index);
@@ -188,17 +205,16 @@ impl Route<'_> {
             };
             let weights = if index == 0 && self.weighs() { table(&lens) } else { 0.0 };
             if self.divides_before(index) {
-                step(times * elementwise(&lens), volume(&lens) * size, table(&lens));
+                step(reads * elementwise(&lens), volume(&lens) * size, table(&lens));
             }
             if core::mem::replace(&mut outermost, self.outermost(index)) != outermost {
                 let size = if index == 0 { source.size() } else { size as usize };
                 step(
-                    times * self.transposition_cost(&lens, size),
+                    reads * self.transposition_cost(&lens, size),
                     volume(&lens) * size as f32,
                     0.0,
                 );
             }
-            times /= repeats[pass.axis];
             let (windows, extent) = (&axes[pass.axis], extents[pass.axis] as f32);
             let mut taps = windows.most_taps() as f32;
             if let Some(outer) = pass.fused {
@@ -266,8 +282,7 @@ impl Route<'_> {
                     rows + (if shares { levels } else { parts } + 4.0) * 30.0 * CALL,
                     (held + extent.min(group)) * row_bytes,
                 );
-            } else if parts > 1.0 && pass.slides && 3.0 * strip <= room && repeats[pass.axis] < 2.0
-            {
+            } else if parts > 1.0 && pass.slides && 3.0 * strip <= room && reads < 2.0 * times {
                 let positions = shared / made / windows.unit() as f32;
                 let line =
                     self.row_cost(positions * extent * chunk, 5.0 * self.tap_cost() + VECTOR);
@@ -275,6 +290,11 @@ impl Route<'_> {
                 let first = positions * leaf(windows.unit().max(5) as f32);
                 let work = first + lines * (levels * line + borders) + levels * 10.0 * CALL;
                 cost = if work < cost.0 { (work, 2.0 * strip) } else { cost };
+            }
+            // Such a box has more calls than its script holds, so each is planned as it runs.
+            if is_cramped && times > 1.0 {
+                let borders = runs.min(2.0 * pass.leaf as f32);
+                cost.0 += PLANNING * (borders + 4.0 * levels) * reads / times;
             }
             step(times * cost.0, if divides { made } else { kept }, cost.1 + weights);
             if divides {

@@ -1,16 +1,26 @@
 //! Choosing the size of a box.
 
 use super::Spacing;
+use super::boxes::elements;
 use super::cost::Estimate;
 use super::outline::{Lens, MOST_AXES, padded};
 use super::problem::Ending;
 use super::route::Route;
 use super::scan::GROUP;
 use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES};
-use crate::kernels::loops::{cache_bytes, inner_extents};
+use crate::kernels::loops::{cache_bytes, even_part, inner_extents};
 
-/// How many buffers of a like size a long window's passes may hold at once.
-const BUFFERS: usize = 5;
+/// What the buffers of a long window's passes take at once, in thirds of the largest. They may have the calls' room too.
+const BUFFERS: usize = 3;
+
+/// The size of a box, and what it takes.
+#[derive(Clone, Copy)]
+pub struct Fit {
+    pub extents: Lens,
+    /// The elements that a pass may read at a time. It is `usize::MAX` if the box has room for all its halos.
+    pub most: usize,
+    pub estimate: Estimate,
+}
 
 impl Route<'_> {
     /// About half of `len` outputs along an axis: whole vectors or periods, if there are several.
@@ -28,24 +38,22 @@ impl Route<'_> {
             .unwrap_or(len.div_ceil(2).next_multiple_of(grain))
     }
 
-    /// The size of a box of at most `whole`, whose buffers fit `room`, and the bytes that they take.
-    pub fn extents(&self, whole: &[usize], room: usize) -> (Lens, usize) {
-        let (extents, estimate) =
-            self.fit(padded(whole), room, self.problem.ending == Ending::Keys);
-        (extents, estimate.bytes as usize)
+    /// A box of at most `whole`, whose buffers fit `room`.
+    pub fn fit_all(&self, whole: &[usize], room: usize) -> Fit {
+        self.fit(padded(whole), room, self.problem.ending == Ending::Keys)
     }
 
-    /// The size of a box for an arena of so many bytes, which also holds its calls.
+    /// A box for an arena of so many bytes, which also holds its calls.
     #[inline(never)]
-    pub fn extents_in(&self, whole: &[usize], bytes: usize) -> Lens {
+    pub fn fit_in(&self, whole: &[usize], bytes: usize) -> Fit {
         // A box that suits scratch memory cannot be found by starting from what fits it.
-        let roomy = (bytes > MOST_STACK_BYTES).then(|| self.extents(whole, MOST_SCRATCH_BYTES));
-        let roomy = roomy.filter(|&(_, needed)| needed <= bytes);
-        roomy.unwrap_or_else(|| self.extents(whole, bytes / 4 * 3)).0
+        let roomy = (bytes > MOST_STACK_BYTES).then(|| self.fit_all(whole, MOST_SCRATCH_BYTES));
+        let roomy = roomy.filter(|roomy| roomy.estimate.bytes <= bytes as f32);
+        roomy.unwrap_or_else(|| self.fit_all(whole, bytes / 4 * 3))
     }
 
     /// If the windows are `in_order`, a pooled axis is cut only after the ones outside it.
-    pub fn fit(&self, whole: Lens, room: usize, in_order: bool) -> (Lens, Estimate) {
+    pub fn fit(&self, whole: Lens, room: usize, in_order: bool) -> Fit {
         let (mut held, first) = (self.shrink(whole, room, in_order), self.passes[0]);
         // A copy of a long halo is best one vector wide, which halving the cheapest axis may miss.
         if first.slides && !(in_order || self.reads_in_place() || room > MOST_STACK_BYTES) {
@@ -53,49 +61,56 @@ impl Route<'_> {
             narrow[first.axis + 1..]
                 .copy_from_slice(&inner_extents(&whole[first.axis + 1..], lanes));
             let narrow = self.shrink(narrow, room, false);
-            held = if narrow.1.work < held.1.work { narrow } else { held };
+            held = if narrow.estimate.work < held.estimate.work { narrow } else { held };
         }
-        let fits = held.1.bytes <= room as f32;
-        if fits && !(self.problem.has_large_halo && room <= MOST_STACK_BYTES) {
+        let fits = held.estimate.bytes <= room as f32;
+        if fits && !(self.problem.has_large_halo && room < MOST_SCRATCH_BYTES) {
             return held;
         }
-        let most = room / BUFFERS / self.problem.folded.size();
-        let extents = self.whole_rows(whole, most);
-        let parted = self.estimate(&extents, room, most as f32);
-        if fits && held.1.work <= parted.work { held } else { (extents, parted) }
+        let cramped = self.grow(whole, room, in_order);
+        if fits && held.estimate.work <= cramped.estimate.work { held } else { cramped }
     }
 
-    /// A box for when the halos may have no room: as much of the inner axes as `most` sources give.
-    /// Their windows then cost their sum, and only those of the axes outside are folded part by part.
-    fn whole_rows(&self, whole: Lens, mut most: usize) -> Lens {
-        let mut extents = [1; MOST_AXES];
-        for axis in (0..self.problem.axes.len()).rev() {
-            let windows = &self.problem.axes[axis];
-            let field =
-                |len: usize| (len as f32 - 1.0) * windows.pace() + windows.reach_in_sources();
-            let sources =
-                field(whole[axis]).min(windows.sources as f32).max(whole[axis] as f32) as usize;
-            // Long windows need the room more than the channels do.
-            if axis >= self.problem.pooled.end {
-                extents[axis] =
-                    whole[axis].min(self.tier.lanes(self.problem.folded.size())).min(most);
-                most /= extents[axis];
-            } else if sources <= most {
-                (extents[axis], most) = (whole[axis], most / sources);
-            } else {
-                let halo = if 2.0 * field(1) <= most as f32 { field(1) } else { 0.0 };
-                let len = (most as f32 - halo) / windows.pace().max(1.0);
-                extents[axis] = (len as usize).clamp(1, whole[axis]);
-                break;
+    /// A box for when the halos have no room. From one output, it lengthens the axis that gains most, or else does so
+    /// at the cost of another.
+    #[inline(never)]
+    fn grow(&self, whole: Lens, room: usize, in_order: bool) -> Fit {
+        let (most, pooled) = (room / BUFFERS / self.problem.folded.size(), &self.problem.pooled);
+        let fit = |extents| Fit { extents, most, estimate: self.estimate(&extents, room, most) };
+        let changed = |mut extents: Lens, longer: usize, shorter: usize| {
+            if shorter != longer {
+                extents[shorter] =
+                    Some(extents[shorter].div_ceil(2)).filter(|_| extents[shorter] > 1)?;
             }
+            let (len, others) = (extents[longer], elements(&extents) / extents[longer]);
+            extents[longer] = even_part(whole[longer], (2 * len).min(most / others));
+            let is_early = |axis: usize| {
+                (in_order || axis < pooled.start)
+                    && extents[axis] > 1
+                    && (axis + 1..pooled.end).any(|inner| extents[inner] < whole[inner])
+            };
+            (extents[longer] > len && !(0..pooled.end).any(is_early)).then_some(extents)
+        };
+        let (mut now, mut trades, count) = (fit([1; MOST_AXES]), false, self.problem.axes.len());
+        loop {
+            let extents = now.extents;
+            for pair in (0..count * count).map(|pair| (pair / count, pair % count)) {
+                let then = changed(extents, pair.0, pair.1)
+                    .filter(|_| trades == (pair.0 != pair.1))
+                    .map(fit);
+                now = then.filter(|then| then.estimate.work < now.estimate.work).unwrap_or(now);
+            }
+            if now.extents == extents && trades {
+                return now;
+            }
+            trades = now.extents == extents;
         }
-        extents
     }
 
     /// Halves the axis that costs least, until the box suits the caches or more halving would cost too much.
     #[inline(never)]
-    fn shrink(&self, whole: Lens, room: usize, in_order: bool) -> (Lens, Estimate) {
-        let (mut extents, mut now) = (whole, self.estimate(&whole, room, f32::MAX));
+    fn shrink(&self, whole: Lens, room: usize, in_order: bool) -> Fit {
+        let (mut extents, mut now) = (whole, self.estimate(&whole, room, usize::MAX));
         let pooled = &self.problem.pooled;
         // The buffers leave a quarter of L1 to the tensors, and the calls for borders find the field in L2.
         let (box_bytes, field_bytes) =
@@ -119,7 +134,7 @@ impl Route<'_> {
                 let steps =
                     if axis < pooled.start { excess.min(extents[axis] / 128).max(1) } else { 1 };
                 halved[axis] = self.halved(axis, extents[axis] / steps);
-                let then = self.estimate(&halved, room, f32::MAX);
+                let then = self.estimate(&halved, room, usize::MAX);
                 if best.is_none_or(|(_, best)| then.work < 0.98 * best.work) {
                     best = Some((halved, then));
                 }
@@ -134,6 +149,6 @@ impl Route<'_> {
                 _ => break,
             }
         }
-        (extents, now)
+        Fit { extents, most: usize::MAX, estimate: now }
     }
 }

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use super::boxes::Region;
 use super::divisor::Rounding;
 use super::entries;
+use super::fold::Statistic;
 use super::in_place::pool_any;
 use super::lane_type::LaneType;
 use super::outline::conforms;
@@ -29,7 +30,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let (route, problem, lens) =
             (self.route, self.problem, self.local.axes.map(|axis| axis.outputs));
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
-        let block = self.pass(last, region, route.writes_output().then_some(problem.output))?;
+        let block = self.pass(last, &region, route.writes_output().then_some(&problem.output))?;
         let outermost = route.outermost(last);
         match problem.ending {
             Ending::Keys => {}
@@ -71,15 +72,15 @@ impl<const N: usize> Planner<'_, '_, N> {
     pub fn divide(
         &mut self,
         pass: usize,
-        block: Block<N>,
-        target: Option<Block<N>>,
-        region: Region<N>,
+        &block: &Block<N>,
+        target: Option<&Block<N>>,
+        region: &Region<N>,
         outermost: usize,
     ) -> Result<Block<N>, Full> {
         let problem = self.problem;
         let (divisor, lanes) = (problem.greatest_divisor() as f64, problem.lanes);
         let ty = if problem.output.ty.is_float() { lanes } else { problem.output.ty };
-        let target = target.map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
+        let target = target.copied().map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
         let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
         let is_constant =
             !self.route.divisions.contains(&Division::Table(pass)) && self.route.divisor > 1;
@@ -189,6 +190,16 @@ impl<const N: usize> Planner<'_, '_, N> {
     }
 }
 
+impl<const N: usize> Problem<'_, N> {
+    /// Whether [`maxima`] takes further steps after the folds.
+    pub fn is_amended(&self) -> bool {
+        self.statistic != Statistic::Sum
+            && (self.ending == Ending::Indices(false)
+                || self.is_column_major()
+                || self.converts_integers())
+    }
+}
+
 /// Writes the maxima, and their indices if there are any.
 ///
 /// # Safety
@@ -200,9 +211,13 @@ pub unsafe fn maxima<const N: usize>(
 ) {
     let mut own = problem.clone();
     own.find_indices();
+    let is_amended = own.is_amended();
     // SAFETY: the caller lends the tensors, and no step touches anything else.
     unsafe {
         pool_any(&mut own, machine, scratch);
+        if !is_amended {
+            return;
+        }
         renumber(problem);
         if own.ending == Ending::Indices(false) {
             own.clone_from(problem);

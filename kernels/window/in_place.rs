@@ -27,8 +27,8 @@ impl<const N: usize> Problem<'_, N> {
     }
 
     /// The output that lies between the passes. Indices have the size of keys.
-    fn holder(&self) -> Block<N> {
-        self.indices.unwrap_or(self.output)
+    pub fn holder(&self) -> Block<N> {
+        self.indices.filter(|_| self.gradient.is_none()).unwrap_or(self.output)
     }
 
     /// The axis that is folded from the source, if the others can then be folded in place.
@@ -149,23 +149,20 @@ unsafe fn pool_in_place<const N: usize>(
     problem.numbers.strides = [0; N];
     let problem = &*problem;
     let route = Route::new(problem, machine.tier, LEAST_STACK_BYTES);
-    let (slot_bytes, strip_bytes) = (scratch.slot_bytes(|| USEFUL_BYTES), most * output.ty.size());
     machine.share_box(&lines.ranges(), &|machine, ranges| {
-        scratch.with_arena(slot_bytes, &mut |strip, bytes| {
-            let arena = strip.element::<u8>(strip_bytes);
+        scratch.with_arena(USEFUL_BYTES, &mut |arena| {
+            let (strip, arena) = (arena.first, arena.after(most * output.ty.size()));
             // SAFETY: the arena starts where the strip ends, which is at a whole KiB.
-            let mut runner = unsafe {
-                Runner::new(problem, &route, machine, largest, arena, bytes - strip_bytes)
-            };
+            let mut runner = unsafe { Runner::new(problem, &route, machine, largest, arena) };
+            runner.bases[Base::Source as usize] = strip;
             runner.try_extents(largest);
             _ = Region::<N>::of(ranges).cut(&cuts, &mut |part| {
                 let lens = from_fn(|own| if own == axis { len } else { part.lens[own] });
-                let first = output.from(part.corner).first.at(&problem.bases);
-                runner.bases[Base::Source as usize] = strip;
                 for block in [problem.output, output] {
                     let first = block.from(part.corner).first;
                     runner.bases[first.base as usize] = first.at(&problem.bases);
                 }
+                let first = runner.bases[output.first.base as usize];
                 // SAFETY: each task has its own lines, and the strip has room for these.
                 unsafe {
                     copy_loop(machine.tier, &problem.source, &output, lens).run([strip, first]);

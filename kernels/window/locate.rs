@@ -112,19 +112,30 @@ fn take_jump<S: Simd>(rest: &mut Vector<S, i64>, found: &mut Vector<S, i64>, [ju
 }
 
 /// Each axis's jumps cover half of its taps, and then half of the rest.
-fn jumps(piece: &[Run], numberings: [&[isize]; 2]) -> SmallVec<[Jump; MOST_JUMPS]> {
-    let mut jumps = SmallVec::<[Jump; MOST_JUMPS]>::new();
-    for (axis, run) in piece.iter().enumerate() {
-        let mut rest = run.taps.saturating_sub(1);
+fn list_jumps(
+    piece: &[Run],
+    [saved, other]: [&[isize]; 2],
+    jumps: &mut SmallVec<[Jump; MOST_JUMPS]>,
+) {
+    jumps.clear();
+    let mut long = (0..piece.len()).filter(|&axis| piece[axis].taps > 1);
+    // The pooled axes count in order, or in reverse order.
+    let is_reversed = long
+        .clone()
+        .next()
+        .zip(long.clone().next_back())
+        .is_some_and(|(first, last)| saved[first] < saved[last]);
+    while let Some(axis) = if is_reversed { long.next_back() } else { long.next() } {
+        let (steps, mut rest) = (
+            [saved, other].map(|strides| (strides[axis] * piece[axis].tap_step) as i64),
+            piece[axis].taps - 1,
+        );
         while rest > 0 {
-            let jump = numberings
-                .map(|strides| (strides[axis] * run.tap_step) as i64 * rest.div_ceil(2) as i64);
-            jumps.insert(jumps.partition_point(|longer| longer[0] > jump[0]), jump);
+            jumps.push(steps.map(|step| step * rest.div_ceil(2) as i64));
             rest /= 2;
         }
     }
-    jumps.resize(jumps.len().max(HELD_JUMPS), [0; 2]);
-    jumps
+    (jumps.len()..HELD_JUMPS).for_each(|_| jumps.push([0; 2]));
 }
 
 /// Visits each choice of one run of windows from every axis from `axis` on, where `piece` has plain ones.
@@ -183,7 +194,12 @@ unsafe fn search_pieces(
     (ptrs, [indices, results, saved, other]): ([Ptr; 4], [&[isize]; 4]),
     translates: bool,
 ) -> bool {
-    let mut has_stray = false;
+    let mut search = Search {
+        grid: Grid::new([Axis::UNIT; 3]),
+        jumps: SmallVec::new(),
+        is_empty: false,
+        has_stray: Cell::new(false),
+    };
     for_each_piece(axes, whole, 0, &mut |piece| {
         let (mut nest, outputs) = (
             output_loops(piece, [indices, saved, other]).select([0, 0, 1, 2]),
@@ -196,20 +212,17 @@ unsafe fn search_pieces(
             .for_each(|(axis, own)| axis.strides[1] = own.strides[0]);
         nest.merge();
         let Axis { len, strides: [from, to, ..] } = nest.innermost();
-        let jumps = jumps(piece, [saved, other]);
-        let is_narrow = jumps.iter().map(|jump| jump[0]).sum::<i64>() <= u32::MAX.into();
+        list_jumps(piece, [saved, other], &mut search.jumps);
+        let is_narrow = search.jumps.iter().map(|jump| jump[0]).sum::<i64>() <= u32::MAX.into();
         let tier = tier.fitting(if from == 8 && to <= 8 && is_narrow { 8 * len } else { 0 });
         let (columns, rows) = (nest.pop(), nest.pop());
-        let grid = Grid::new([nest.pop(), rows, columns]);
-        let (entry, search) = (
-            entries::locate(tier, translates),
-            Search { grid, jumps, is_empty: is_constant(piece), has_stray: Cell::new(false) },
-        );
+        (search.grid, search.is_empty) =
+            (Grid::new([nest.pop(), rows, columns]), is_constant(piece));
+        let entry = entries::locate(tier, translates);
         // SAFETY: the piece is a part of the region, and the tier suits its rows.
         nest.for_each(ptrs, |ptrs| unsafe { entry(ptrs, &search) });
-        has_stray |= search.has_stray.get();
     });
-    has_stray
+    search.has_stray.get()
 }
 
 /// Finds the first stray index, if there is one.

@@ -30,6 +30,7 @@ mod finish;
 mod fold;
 mod in_place;
 mod lane_type;
+mod loans;
 mod locate;
 mod loops;
 mod masks;
@@ -47,6 +48,7 @@ mod scratch;
 mod script;
 mod slabs;
 mod sparse;
+mod strips;
 mod table;
 mod vector;
 
@@ -64,7 +66,7 @@ use self::lane_type::LaneType;
 use crate::kernels::DType;
 use crate::kernels::loops::{Machine, Strided};
 use crate::kernels::simd::DetectedTier;
-use problem::{Ending, Problem};
+use problem::Problem;
 use scratch::{Scratch, stack_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -287,10 +289,7 @@ impl<const N: usize> Engine for Axes<N> {
         let problem = &mut Problem::<N>::new(pooling, operands);
         (pooling.kind != Kind::MaxGradient).then_some(())?;
         problem.find_indices();
-        let has_more_steps = problem.leading_axis(true).is_some()
-            || problem.ending == Ending::Indices(false)
-            || problem.is_column_major()
-            || (pooling.kind == Kind::Max && problem.converts_integers());
+        let has_more_steps = problem.leading_axis(true).is_some() || problem.is_amended();
         (!has_more_steps).then(|| recording::record(problem, machine, wants_scratch))?
     }
 }

@@ -39,13 +39,12 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
     pub fn leaf(
         &mut self,
         pass: usize,
-        lens: [usize; N],
+        lens: &[usize; N],
         input: Option<&Input<N>>,
-        end: &End<N>,
+        end: &End<'_, N>,
     ) -> Result<Leaf<'_, 'm, N>, Full> {
         let (route, outermost) = (self.route, self.route.outermost(pass));
-        let target =
-            end.target.map_or_else(|| self.buffer(self.problem.folded(), lens, outermost), Ok)?;
+        let target = self.target(pass, lens, end.target)?;
         let (numbers, corner) = (self.problem.numbers, input.and_then(|input| input.corner));
         let numbers =
             corner.map_or(Block { strides: [0; N], ..numbers }, |corner| numbers.from(corner));
@@ -55,7 +54,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
             program: self.program,
             pass: &route.passes[pass],
             outermost,
-            lens,
+            lens: *lens,
             blocks: [target, input.map_or(target, |input| input.block), numbers],
             folding: route.folding(corner.is_some()),
             is_along: route.passes[pass].is_along && input.is_some_and(|input| !input.has_parts),
@@ -69,18 +68,19 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         &mut self,
         pass: usize,
         windows: &Windows,
-        lens: [usize; N],
+        lens: &[usize; N],
         input: &Input<N>,
-        end: &End<N>,
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let (mut end, mut weights, own) = (*end, None, &self.route.passes[pass]);
+        // No buffer may be taken between a table and its calls.
+        let target = self.target(pass, lens, end.target)?;
+        let (end, mut weights, own) =
+            (End { target: Some(&target), ..*end }, None, &self.route.passes[pass]);
         if let Some(corner) = input.corner.filter(|_| self.route.weighs()) {
-            let (mut field, ty) = (Region { corner, lens }, self.problem.lanes);
+            let (mut field, ty) = (Region { corner, lens: *lens }, self.problem.lanes);
             field.lens[own.axis] = windows.sources as usize;
             own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
-            // No buffer may be taken between a table and its calls.
-            end.target = Some(end.target.map_or_else(|| self.buffer(ty, lens, 0), Ok)?);
-            weights = Some(self.divisors(pass, ty, field, 0)?);
+            weights = Some(self.divisors(pass, ty, &field, 0)?);
         }
         let mut leaf = self.leaf(pass, lens, Some(input), &end)?;
         leaf.blocks[2] = weights.unwrap_or(leaf.blocks[2]);
@@ -111,14 +111,14 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
     pub fn join(
         &mut self,
         pass: usize,
-        lens: [usize; N],
-        total: Block<N>,
-        part: Option<Block<N>>,
-        end: &End<N>,
+        lens: &[usize; N],
+        total: &Block<N>,
+        part: Option<&Block<N>>,
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let mut leaf = self.leaf(pass, lens, Some(&Input::parts(total)), end)?;
+        let mut leaf = self.leaf(pass, lens, Some(&Input::parts(*total)), end)?;
         let gap =
-            |part: Block<N>| Axis { len: 2, strides: [part.first.offset - total.first.offset, 0] };
+            |part: &Block<N>| Axis { len: 2, strides: [part.first.offset - total.first.offset, 0] };
         let (axis, taps) = (leaf.pass.axis, [Axis::UNIT, part.map_or(Axis::UNIT, gap)]);
         leaf.each_run(axis, &Windows::plain(lens[axis]), 0..lens[axis], &mut |leaf, run, count| {
             leaf.fold_runs(&[(axis, run)], taps, count);
@@ -132,8 +132,8 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
     pub fn fold_nothing(
         &mut self,
         pass: usize,
-        lens: [usize; N],
-        end: &End<N>,
+        lens: &[usize; N],
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
         let mut leaf = self.leaf(pass, lens, None, end)?;
         leaf.fold_runs(&[], NO_TAPS, 1);
@@ -146,8 +146,8 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         &mut self,
         pass: usize,
         windows: &Windows,
-        lens: [usize; N],
-        folded: Block<N>,
+        lens: &[usize; N],
+        folded: &Block<N>,
     ) -> Result<(), Full> {
         let mut leaf =
             self.leaf(pass, lens, None, &End { target: Some(folded), divisor: Some(1) })?;

@@ -20,10 +20,6 @@ use crate::kernels::simd::DetectedTier;
 const SHARED_PARTS: i64 = 5;
 const PARTS: i64 = 8;
 
-/// Shared parts are folded in strips of this size, which stay in L2, but rows are kept this long.
-pub const STRIP_BYTES: usize = 96 << 10;
-pub const STRIP_ROW_BYTES: usize = 512;
-
 /// The windows of one box, counted from its own corner. Boxes with equal ones have one program.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Local<const N: usize> {
@@ -35,14 +31,14 @@ pub struct Local<const N: usize> {
 
 /// How a fold ends.
 #[derive(Clone, Copy)]
-pub struct End<const N: usize> {
+pub struct End<'a, const N: usize> {
     /// Where the result goes, if not to a new buffer.
-    pub target: Option<Block<N>>,
+    pub target: Option<&'a Block<N>>,
     /// What a mean divides by, besides the counts of the pass's own axes. `None` for a part of a window.
     pub divisor: Option<u64>,
 }
 
-impl<const N: usize> End<N> {
+impl<const N: usize> End<'_, N> {
     pub const PART: Self = Self { target: None, divisor: None };
 }
 
@@ -67,6 +63,8 @@ pub struct Planner<'a, 'm, const N: usize> {
     pub route: &'a Route<'a>,
     pub local: &'a Local<N>,
     pub program: &'a mut Program<'m>,
+    /// See [`Fit::most`](super::extents::Fit::most).
+    pub most: usize,
 }
 
 /// `count` parts of `taps` taps that start `step` taps apart, and then a shorter one of `rest`.
@@ -79,6 +77,19 @@ struct Parts {
 }
 
 impl Parts {
+    #[inline(never)]
+    fn of(taps: i64, pass: &Pass, statistic: Statistic) -> Self {
+        match taps {
+            _ if taps > pass.leaf && pass.slides && taps / 2 >= pass.unit => {
+                Self::shared(taps, pass.leaf, pass.unit, statistic != Statistic::Sum)
+            }
+            _ if taps > pass.leaf => Self::separate(taps, pass.leaf),
+            // Each has one tap at most, so that they are added as one loop would add them.
+            _ if taps > pass.slots => Self::even(taps, pass.slots),
+            _ => Self::even(taps, (taps - 1) / PARTS + 1),
+        }
+    }
+
     fn even(whole: i64, taps: i64) -> Self {
         Self { count: whole / taps, taps, step: taps, rest: whole % taps }
     }
@@ -136,6 +147,20 @@ impl<const N: usize> Planner<'_, '_, N> {
         Ok(Block { first, ty, strides: dense_strides(lens, outermost, ty.size()) })
     }
 
+    /// The target if there is one, and else a new buffer for the folds of a pass.
+    #[inline(never)]
+    pub fn target(
+        &mut self,
+        pass: usize,
+        lens: &[usize; N],
+        target: Option<&Block<N>>,
+    ) -> Result<Block<N>, Full> {
+        match target {
+            Some(&target) => Ok(target),
+            None => self.buffer(self.problem.folded(), *lens, self.route.outermost(pass)),
+        }
+    }
+
     /// Copies a block, and frees it.
     #[inline(never)]
     pub fn copy(&mut self, to: Block<N>, from: Block<N>, lens: [usize; N]) -> Block<N> {
@@ -153,9 +178,9 @@ impl<const N: usize> Planner<'_, '_, N> {
         work(self).inspect_err(|_| self.program.undo(mark))
     }
 
-    fn has_room_for(&self, buffers: usize, lens: [usize; N]) -> bool {
+    fn has_room_for(&self, buffers: usize, lens: &[usize; N]) -> bool {
         let size = self.problem.folded().size();
-        lens.into_iter().fold(buffers * size, usize::saturating_mul) <= self.program.room()
+        lens.iter().copied().fold(buffers * size, usize::saturating_mul) <= self.program.room()
     }
 
     /// The result of the passes up to and including this one. The region has the box's outputs on the
@@ -163,31 +188,36 @@ impl<const N: usize> Planner<'_, '_, N> {
     pub fn pass(
         &mut self,
         pass: usize,
-        region: Region<N>,
-        target: Option<Block<N>>,
+        region: &Region<N>,
+        target: Option<&Block<N>>,
     ) -> Result<Block<N>, Full> {
-        let route = self.route;
+        let (route, local) = (self.route, self.local);
         let divides = route.has_table(pass) && !self.problem.is_backward();
         let is_last = pass + 1 == route.passes.len() && !route.has_table(route.main_pass());
         let end = End {
             target: target.filter(|_| !divides),
             divisor: Some(if is_last { route.divisor } else { 1 }),
         };
-        let block = self.fold(pass, self.local.axes[route.passes[pass].axis], region, None, end)?;
+        let folded = self.fold(pass, &local.axes[route.passes[pass].axis], region, None, &end);
         if divides {
-            self.divide(pass, block, target, region, route.outermost(pass))
+            self.divide(pass, &folded?, target, region, route.outermost(pass))
         } else {
-            Ok(block)
+            folded
         }
     }
 
-    /// What a pass reads for a region, in its own order of axes.
+    /// Makes what a pass reads from the results of the last one, or else from the source.
     #[inline(never)]
-    fn input(&mut self, pass: usize, region: Region<N>) -> Result<Input<N>, Full> {
+    fn input(
+        &mut self,
+        pass: usize,
+        region: &Region<N>,
+        folded: Option<&Block<N>>,
+    ) -> Result<Input<N>, Full> {
         let (route, outermost) = (self.route, self.route.outermost(pass));
         let divides = route.divides_before(pass);
-        let (mut block, mut order) = match pass.checked_sub(1) {
-            Some(previous) => (self.pass(previous, region, None)?, route.outermost(previous)),
+        let (mut block, mut order) = match folded {
+            Some(&folded) => (folded, route.outermost(pass - 1)),
             None => (self.problem.source.from(region.corner), 0),
         };
         if pass == 0 && route.problem.stages_source {
@@ -195,7 +225,7 @@ impl<const N: usize> Planner<'_, '_, N> {
             block = self.staged(block, region.lens, order)?;
         }
         if divides {
-            block = self.divide(pass, block, None, region, order)?;
+            block = self.divide(pass, &block, None, region, order)?;
         }
         if order != outermost {
             block = self.staged(block, region.lens, outermost)?;
@@ -218,93 +248,27 @@ impl<const N: usize> Planner<'_, '_, N> {
         Ok(self.copy(buffer, block, lens))
     }
 
-    /// Cuts the other axes, so that what the windows share stays in the cache.
-    fn fold_strips(
-        &mut self,
-        pass: usize,
-        windows: Windows,
-        region: Region<N>,
-        input: Input<N>,
-        end: End<N>,
-    ) -> Result<Block<N>, Full> {
-        let (own, outermost) = (self.route.passes[pass], self.route.outermost(pass));
-        let (folded, mut order) = (self.problem.folded(), (outermost..N).chain(0..outermost));
-        let (mut row_bytes, mut line_bytes) = (folded.size(), folded.size());
-        for axis in order.clone() {
-            if axis == own.axis {
-                row_bytes = folded.size();
-            } else {
-                row_bytes = row_bytes.saturating_mul(region.lens[axis]);
-                line_bytes = line_bytes.saturating_mul(region.lens[axis]);
-            }
-        }
-        let is_large = line_bytes.saturating_mul(windows.sources as usize)
-            > STRIP_BYTES.min(self.program.room() / 3);
-        let cuts = own.slides
-            && !own.scans
-            && end.divisor.is_some()
-            && is_large
-            && (line_bytes > row_bytes || row_bytes > STRIP_ROW_BYTES);
-        let Some(axis) = order.find(|&axis| cuts && axis != own.axis && region.lens[axis] > 1)
-        else {
-            return self.fold(pass, windows, region, Some(input), end);
-        };
-        let target = end.target.map_or_else(|| self.buffer(folded, region.lens, outermost), Ok)?;
-        let half = self.route.halved(axis, region.lens[axis]);
-        for (start, len) in [(0, half), (half, region.lens[axis] - half)] {
-            let (mut strip, mut corner, mut input) = (region, [0; N], input);
-            (strip.lens[axis], corner[axis]) = (len, start);
-            input.block = input.block.from(corner);
-            input.corner.iter_mut().for_each(|corner| corner[axis] += start);
-            self.fold_strips(
-                pass,
-                windows,
-                strip,
-                input,
-                End { target: Some(target.from(corner)), ..end },
-            )?;
-        }
-        Ok(target)
-    }
-
-    /// Folds `windows` along the pass's axis. If there is no `input` yet, it fetches one.
+    /// Folds `windows` along the pass's axis, on which the region has their outputs. If there is no `input` yet, it fetches
+    /// one. This recurses for each pass and each level of parts, so its steps keep their frames to themselves.
     pub fn fold(
         &mut self,
         pass: usize,
-        windows: Windows,
-        mut region: Region<N>,
-        input: Option<Input<N>>,
-        end: End<N>,
+        windows: &Windows,
+        region: &Region<N>,
+        input: Option<&Input<N>>,
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let own = self.route.passes[pass];
-        region.lens[own.axis] = windows.outputs;
+        let own = &self.route.passes[pass];
         let is_long = windows.taps > own.leaf;
         if let Some(input) = input.filter(|_| !is_long) {
-            return self.fold_leaf(pass, &windows, region.lens, &input, &end);
+            return self.fold_leaf(pass, windows, &region.lens, input, end);
         }
-        let (local, first) = windows.local(0..windows.outputs);
-        if local.sources == 0 || own.fused.is_some_and(|outer| self.local.axes[outer].sources == 0)
-        {
-            return self.fold_nothing(pass, region.lens, &end);
+        let has_no_rows = own.fused.is_some_and(|outer| self.local.axes[outer].sources == 0);
+        if has_no_rows || windows.field(0..windows.outputs).is_empty() {
+            return self.fold_nothing(pass, &region.lens, end);
         }
         if input.is_none() {
-            // Whole windows have the box's own field, which may be wider than they need.
-            let (local, first) = if end.divisor.is_some() { (windows, 0) } else { (local, first) };
-            let mut field = region;
-            (field.corner[own.axis], field.lens[own.axis]) = (first, local.sources as usize);
-            own.fused
-                .into_iter()
-                .for_each(|outer| field.lens[outer] = self.local.axes[outer].sources as usize);
-            let fetched = self.attempt(|planner| {
-                let is_in_place = pass == 0 && planner.route.reads_in_place();
-                (is_in_place || !is_long || planner.has_room_for(2, field.lens))
-                    .then_some(())
-                    .ok_or(Full)?;
-                let input = planner.input(pass, field)?;
-                let folded = planner.fold_strips(pass, local, region, input, end)?;
-                planner.program.free(input.block.first);
-                Ok(folded)
-            });
+            let fetched = self.attempt(|planner| planner.fold_fetched(pass, windows, region, end));
             // Taps can be fetched one at a time only if one loop would add them one at a time.
             let is_last_way =
                 !is_long && (windows.taps == 1 || own.fused.is_some() || own.is_along);
@@ -313,81 +277,95 @@ impl<const N: usize> Planner<'_, '_, N> {
             }
         }
         let folded = match input.filter(|_| own.scans && end.divisor.is_some()) {
-            Some(input) => self.fold_scanned(pass, windows, region, input, end)?,
-            None => self.fold_parts(pass, windows, region, input, end)?,
+            Some(input) => self.fold_scanned(pass, windows, *region, input, end),
+            None => self.fold_parts(pass, windows, region, input, end),
         };
-        if end.divisor.is_some() {
-            self.fill_empty(pass, &windows, region.lens, folded)?;
+        if let (Ok(folded), Some(_)) = (&folded, end.divisor) {
+            self.fill_empty(pass, windows, &region.lens, folded)?;
         }
-        Ok(folded)
+        folded
     }
 
+    /// Fetches all that the windows read, and folds it.
+    #[inline(never)]
+    fn fold_fetched(
+        &mut self,
+        pass: usize,
+        windows: &Windows,
+        region: &Region<N>,
+        end: &End<'_, N>,
+    ) -> Result<Block<N>, Full> {
+        let (own, mut field) = (&self.route.passes[pass], *region);
+        // Whole windows have the box's own field, which may be wider than they need.
+        let (local, first) =
+            if end.divisor.is_some() { (*windows, 0) } else { windows.local(0..windows.outputs) };
+        (field.corner[own.axis], field.lens[own.axis]) = (first, local.sources as usize);
+        own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
+        let is_in_place = pass == 0 && self.route.reads_in_place();
+        (is_in_place || windows.taps <= own.leaf || self.has_room_for(2, &field.lens))
+            .then_some(())
+            .ok_or(Full)?;
+        let folded = pass
+            .checked_sub(1)
+            .map(|previous| self.pass_in_strips(previous, &field))
+            .transpose()?;
+        let input = self.input(pass, &field, folded.as_ref())?;
+        let folded = self.fold_strips(pass, &local, region, &input, end);
+        self.program.free(input.block.first);
+        folded
+    }
+
+    #[inline(never)]
     fn fold_parts(
         &mut self,
         pass: usize,
-        windows: Windows,
-        region: Region<N>,
-        input: Option<Input<N>>,
-        end: End<N>,
+        windows: &Windows,
+        region: &Region<N>,
+        input: Option<&Input<N>>,
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let own @ Pass { unit, .. } = self.route.passes[pass];
-        let may_overlap = self.problem.statistic != Statistic::Sum;
-        let parts @ Parts { count, taps, step, rest } = match windows.taps {
-            taps if taps > own.leaf && own.slides && taps / 2 >= unit => {
-                Parts::shared(taps, own.leaf, unit, may_overlap)
-            }
-            taps if taps > own.leaf => Parts::separate(taps, own.leaf),
-            // Each has one tap at most, so that they are added as one loop would add them.
-            taps if taps > own.slots => Parts::even(taps, own.slots),
-            taps => Parts::even(taps, (taps - 1) / PARTS + 1),
-        };
-        let ends = rest == 0;
-        let shared = self.attempt(|planner| {
-            planner.fold_shared(
-                pass,
-                windows,
-                region,
-                input,
-                parts,
-                if ends { end } else { End::PART },
-            )
+        let parts @ Parts { count, taps, step, rest } =
+            Parts::of(windows.taps, &self.route.passes[pass], self.problem.statistic);
+        let shared_end = if rest == 0 { end } else { &End::PART };
+        let mut total = self.attempt(|planner| {
+            planner.fold_shared(pass, windows, region, input, &parts, shared_end)
         });
-        if ends && shared.is_ok() {
-            return shared;
+        if rest == 0 && total.is_ok() {
+            return total;
         }
-        let whole =
-            (0..count).filter(|_| shared.is_err()).map(|part| windows.part(part * step, taps));
-        let rest = (rest > 0).then(|| windows.part(count * step, rest));
-        let is_met = |part: &Windows| !part.field(0..part.outputs).is_empty();
-        let (mut total, mut parts) = (shared.ok(), whole.chain(rest).filter(is_met).peekable());
-        while let Some(part) = parts.next() {
-            let part = self.fold(pass, part, region, input, End::PART)?;
-            total = Some(match total {
-                None => part,
-                Some(total) if parts.peek().is_none() => {
-                    return self.join(pass, region.lens, total, Some(part), &end);
+        let part = |index: i64| windows.part(index * step, if index < count { taps } else { rest });
+        let indices = if total.is_ok() { count } else { 0 }..count + i64::from(rest > 0);
+        let mut indices =
+            indices.filter(|&index| !part(index).field(0..windows.outputs).is_empty()).peekable();
+        while let Some(index) = indices.next() {
+            let part = self.fold(pass, &part(index), region, input, &End::PART)?;
+            total = Ok(match &total {
+                Err(Full) => part,
+                Ok(total) if indices.peek().is_none() => {
+                    return self.join(pass, &region.lens, total, Some(&part), end);
                 }
-                Some(total) => self.join(pass, region.lens, total, Some(part), &End::PART)?,
+                Ok(total) => self.join(pass, &region.lens, total, Some(&part), &End::PART)?,
             });
         }
-        match total {
-            Some(total) if end.divisor.is_none() => Ok(total),
-            Some(total) => self.join(pass, region.lens, total, None, &end),
-            None => self.fold_nothing(pass, region.lens, &end),
+        match &total {
+            Ok(_) if end.divisor.is_none() => total,
+            Ok(total) => self.join(pass, &region.lens, total, None, end),
+            Err(Full) => self.fold_nothing(pass, &region.lens, end),
         }
     }
 
     /// Folds a part wherever a window has one, and then the parts of each window.
+    #[inline(never)]
     fn fold_shared(
         &mut self,
         pass: usize,
-        windows: Windows,
-        mut region: Region<N>,
-        input: Option<Input<N>>,
-        Parts { count, taps, step, .. }: Parts,
-        end: End<N>,
+        windows: &Windows,
+        region: &Region<N>,
+        input: Option<&Input<N>>,
+        &Parts { count, taps, step, .. }: &Parts,
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let (own, lens) = (self.route.passes[pass], region.lens);
+        let (own, mut shared) = (&self.route.passes[pass], *region);
         let apart = step * windows.dilation;
         let (stride, common, spacing) = match windows.spacing {
             Spacing::Stride(stride) => {
@@ -402,18 +380,18 @@ impl<const N: usize> Planner<'_, '_, N> {
             ..Windows::sliding(windows.outputs, 0, count, stride)
         };
         let positions = (windows.outputs as i64 - 1) * stride + outer.span();
-        region.lens[own.axis] = usize::try_from(positions).map_err(|_| Full)?;
+        shared.lens[own.axis] = usize::try_from(positions).map_err(|_| Full)?;
         let gains = windows.taps > own.leaf
             && count > 1
             && positions <= count.saturating_mul(windows.outputs as i64);
-        if !(gains && self.has_room_for(2, region.lens)) {
+        if !(gains && self.has_room_for(2, &shared.lens)) {
             return Err(Full);
         }
         let part = Windows { outputs: positions as usize, spacing, ..windows.part(0, taps) };
-        let block = self.fold(pass, part, region, input, End::PART)?;
+        let block = self.fold(pass, &part, &shared, input, &End::PART)?;
         let outer = Windows { sources: positions, ..outer };
-        let folded = self.fold_leaf(pass, &outer, lens, &Input::parts(block), &end)?;
+        let folded = self.fold_leaf(pass, &outer, &region.lens, &Input::parts(block), end);
         self.program.free(block.first);
-        Ok(folded)
+        folded
     }
 }

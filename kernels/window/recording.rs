@@ -11,7 +11,7 @@ use super::plan::Local;
 use super::problem::Problem;
 use super::program::Program;
 use super::route::Route;
-use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES, stack_bytes};
+use super::scratch::{Arena, MOST_SCRATCH_BYTES, MOST_STACK_BYTES, stack_bytes};
 use super::script::{self, Base, Bases};
 use crate::kernels::loops::{Buffer, Machine, with_stack};
 use crate::kernels::simd::{Ptr, WIDEST};
@@ -81,7 +81,13 @@ pub fn record<const N: usize>(
     let memory = Ptr::new(lent.as_mut_ptr());
     // SAFETY: a runner that records touches no tensor and no buffer, and the scripts have their memory.
     let outcome = unsafe {
-        let mut runner = Runner::new(problem, &route, machine, whole.lens, Ptr::NULL, room);
+        let mut runner = Runner::new(
+            problem,
+            &route,
+            machine,
+            whole.lens,
+            Arena { first: Ptr::NULL, bytes: room },
+        );
         runner.record(&mut recorder, (memory, MOST_SCRIPT_BYTES));
         runner.run(whole, &mut |_, _, _| ControlFlow::Continue(()))
     };

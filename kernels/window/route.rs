@@ -58,6 +58,12 @@ pub struct Pass {
     pub is_along: bool,
 }
 
+impl Pass {
+    pub fn axes(&self) -> impl Iterator<Item = usize> {
+        [self.axis].into_iter().chain(self.fused)
+    }
+}
+
 /// Where an axis's share of a mean's divisor is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Division {
@@ -310,7 +316,7 @@ impl<'a> Route<'a> {
         let mut choices = SmallVec::<[(f32, bool); 5]>::new();
         for inner in 0..=most {
             self.transpose(innermost(inner));
-            let work = self.estimate(&outputs, usize::MAX, f32::MAX).work;
+            let work = self.estimate(&outputs, usize::MAX, usize::MAX).work;
             choices.push((work, inner == 0 && !self.problem.has_large_halo));
         }
         loop {
@@ -320,7 +326,7 @@ impl<'a> Route<'a> {
             if choices[ahead].1 {
                 return;
             }
-            choices[ahead] = (self.fit(outputs, room, false).1.work, true);
+            choices[ahead] = (self.fit(outputs, room, false).estimate.work, true);
         }
     }
 

@@ -96,10 +96,10 @@ impl<const N: usize> Planner<'_, '_, N> {
     pub fn fold_scanned(
         &mut self,
         pass: usize,
-        windows: Windows,
+        windows: &Windows,
         mut region: Region<N>,
-        input: Input<N>,
-        end: End<N>,
+        input: &Input<N>,
+        end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
         let (axis, folded) = (self.route.passes[pass].axis, self.problem.folded());
         let skipped = self.local.phase;
@@ -107,14 +107,16 @@ impl<const N: usize> Planner<'_, '_, N> {
         let (groups, taps) = ((outputs + GROUP - 1) / GROUP, windows.taps / GROUP * GROUP - GROUP);
         let spacing = Spacing::Stride(GROUP);
         let cores =
-            Windows { outputs: groups as usize, start: start + GROUP, taps, spacing, ..windows };
-        let cores = self.fold(pass, cores, region, Some(input), End::PART)?;
-        let target = end.target.map_or_else(|| self.buffer(folded, region.lens, 0), Ok)?;
+            Windows { outputs: groups as usize, start: start + GROUP, taps, spacing, ..*windows };
+        region.lens[axis] = cores.outputs;
+        let cores = self.fold(pass, &cores, &region, Some(input), &End::PART)?;
+        region.lens[axis] = windows.outputs;
+        let target = self.target(pass, &region.lens, end.target)?;
 
         region.lens[axis] = GROUP as usize;
         let bytes = (cache_bytes(1) / 2).min(self.program.room() / 2);
         let most = (bytes / region.lens.iter().product::<usize>() / folded.size()).max(1);
-        let sides = |first: i64| sides(&windows, start + first, skipped - first..outputs - first);
+        let sides = |first: i64| sides(windows, start + first, skipped - first..outputs - first);
         let mut group = 0;
         while group < groups {
             let (first, both) = (group * GROUP, sides(group * GROUP));
@@ -139,8 +141,12 @@ impl<const N: usize> Planner<'_, '_, N> {
                     _ => (steps(target, first - skipped + side.output), held, end.divisor),
                 };
                 let from = steps(input.block, start + first + side.source);
-                let mut leaf =
-                    self.leaf(pass, region.lens, Some(&input), &End { target: Some(to), divisor })?;
+                let mut leaf = self.leaf(
+                    pass,
+                    &region.lens,
+                    Some(input),
+                    &End { target: Some(&to), divisor },
+                )?;
                 leaf.blocks = [to, from.0, other.0];
                 leaf.scan(side, [pitch, from.1, other.1]);
             }

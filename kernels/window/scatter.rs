@@ -6,6 +6,7 @@
 
 use alloc::format;
 use core::array::from_fn;
+use core::mem::replace;
 use core::ops::ControlFlow;
 
 use half::{bf16, f16};
@@ -18,9 +19,9 @@ use super::plan::copy_loop;
 use super::problem::{Ending, Problem};
 use super::program::{Block, dense_strides};
 use super::route::Route;
-use super::scratch::{MOST_SCRATCH_BYTES, Scratch};
+use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::Base;
-use super::slabs::{Sums, cheapest_cut, choose_slabs};
+use super::slabs::{Sums, choose_slabs, usual_sums_bytes};
 use super::sparse::Sparse;
 use super::{Survey, Windows};
 use crate::kernels::loops::{Boxes, Machine, Nest, Prepared, inner_extents, volume};
@@ -42,28 +43,31 @@ struct Scatter<'a, const N: usize> {
 }
 
 impl<'a, const N: usize> Scatter<'a, N> {
-    /// The sums may take `room` bytes.
-    fn new(problem: &Problem<'a, N>, room: usize) -> Self {
+    /// For a region of the lengths `largest`. The sums may take `room` bytes.
+    fn new(problem: &Problem<'a, N>, largest: &[usize; N], room: usize) -> Self {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let (sums, slab) = choose_slabs(&problem.outline(), &reaching, &output.strides, room);
+        let (sums, slab) =
+            choose_slabs(&problem.outline(), &reaching, &output.strides, largest, room);
         let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
             Sums::InPlace => output.strides.map(|stride| stride / size as isize),
             Sums::Buffered | Sums::Sparse => dense_strides(numbered, 0, 1),
         };
-        let sums_bytes = match sums {
+        let end = Block { strides: numbering, ..output }.distance(numbered.map(|len| len - 1));
+        let mut scatter =
+            Self { problem: problem.clone(), reaching, sums, slab, sums_bytes: 0, numbering };
+        scatter.problem.find_maxima(numbering, end as usize + 1, Ending::Keys);
+        let bytes = match sums {
             Sums::InPlace => 0,
             Sums::Buffered => elements(&slab) * size,
-            Sums::Sparse => Sparse::bytes_for(elements(&slab)).min(room),
+            Sums::Sparse => {
+                Sparse::bytes_for(scatter.numbers_in(&slab), elements(&scatter.windows())).min(room)
+            }
         };
-        let end = Block { strides: numbering, ..output }.distance(numbered.map(|len| len - 1));
-        let sums_bytes = sums_bytes.next_multiple_of(WIDEST);
-        let mut scatter =
-            Self { problem: problem.clone(), reaching, sums, slab, sums_bytes, numbering };
-        scatter.problem.find_maxima(numbering, end as usize + 1, Ending::Keys);
+        scatter.sums_bytes = bytes.next_multiple_of(WIDEST);
         scatter
     }
 
@@ -102,7 +106,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         slab: Region<N>,
         runner: Option<&mut Runner<'_, N>>,
         buffer: Ptr,
-        adder: &mut Adder<'_>,
+        adder: &mut Adder<'_, '_>,
     ) -> ControlFlow<()> {
         let (problem, fields) =
             (&self.problem, from_fn::<_, N, _>(|axis| self.reaching[axis].field(slab.range(axis))));
@@ -180,94 +184,129 @@ impl<'a, const N: usize> Scatter<'a, N> {
         (0..N).all(|axis| self.reaching[axis].outputs == 1 || saved[axis] == self.numbering[axis])
     }
 
+    /// The numbers from a slab's first to its last.
+    fn numbers_in(&self, lens: &[usize; N]) -> usize {
+        self.number(lens.map(|len| len - 1)) as usize + 1
+    }
+
     /// # Safety
     /// The tensors must be valid. The slab must be this thread's, no larger than `self.slab`, and for dense
     /// sums have every element whose number is between its first and its last. `memory` must hold the sums, and
-    /// then [`TRANSLATED`] indices if there is no runner.
+    /// `buffer` [`TRANSLATED`] indices if there is no runner.
     unsafe fn run_slab(
         &self,
         tier: DetectedTier,
         slab: Region<N>,
         mut runner: Option<&mut Runner<'_, N>>,
-        memory: Ptr,
+        [memory, buffer]: [Ptr; 2],
     ) {
-        let (output, adds) = (self.problem.output, self.problem.adds);
-        let (target, buffer) = (
-            output.from(slab.corner).first.at(&self.problem.bases),
-            memory.element::<u8>(self.sums_bytes),
-        );
-        let ty = output.ty.working();
-        let (sums, first) = match self.sums {
-            Sums::Buffered => (
-                Block {
-                    ty,
-                    strides: self.numbering.map(|stride| stride * ty.size() as isize),
-                    ..output
-                },
-                memory,
-            ),
-            Sums::InPlace | Sums::Sparse => (output, target),
+        let Problem { output, adds, .. } = self.problem;
+        let (target, ty) =
+            (output.from(slab.corner).first.at(&self.problem.bases), output.ty.working());
+        let strides = self.numbering.map(|stride| stride * ty.size() as isize);
+        let (sums, first) = if self.sums == Sums::Buffered {
+            (Block { ty, strides, ..output }, memory)
+        } else {
+            (output, target)
         };
-        let len = self.number(slab.lens.map(|len| len - 1)) as u64 + 1;
-        // SAFETY: the slab is this thread's. Dense sums have an element for each of its numbers, and sparse ones are
-        // written only where they lie inside it.
+        let len = self.numbers_in(&slab.lens);
+        // SAFETY: the slab is this thread's, and so are its parts. Dense sums have an element for each of its numbers.
         unsafe {
-            if !adds && self.sums != Sums::Sparse && len == elements(&slab.lens) as u64 {
+            if self.sums == Sums::Sparse {
+                // Halving an inner axis would leave the numbers of the neighbours in the table.
+                _ = slab.visit_fitting(&mut |part| {
+                    let table =
+                        self.sum_sparsely(tier, *part, runner.as_deref_mut(), [memory, buffer])?;
+                    self.write_sparse(tier, part, table);
+                    Some(ControlFlow::Continue(()))
+                });
+                return;
+            } else if !adds && len == elements(&slab.lens) {
                 // The platform's `memset` may write whole cache lines without reading them first.
-                first.cast::<u8>().write_bytes(0, len as usize * ty.size());
+                first.cast::<u8>().write_bytes(0, len * ty.size());
             } else if !adds {
-                copy_loop(tier, &sums, &Block { strides: [0; N], ..sums }, slab.lens)
-                    .run([first, Ptr::new(&0u64)]);
+                clear(tier, &sums, first, slab.lens);
             } else if self.sums == Sums::Buffered {
                 copy_loop(tier, &sums, &output, slab.lens).run([first, target]);
             }
-            if self.sums != Sums::Sparse {
-                _ = self.visit(
-                    tier,
-                    slab,
-                    runner,
-                    buffer,
-                    &mut Adder { len, sums: Target::Dense(first) },
-                );
-                if self.sums == Sums::Buffered {
-                    copy_loop(tier, &output, &sums, slab.lens).run([target, first]);
-                }
-                return;
+            _ = self.visit(
+                tier,
+                slab,
+                runner,
+                buffer,
+                &mut Adder { len: len as u64, sums: Target::Dense(first) },
+            );
+            if self.sums == Sums::Buffered {
+                copy_loop(tier, &output, &sums, slab.lens).run([target, first]);
             }
-            let mut table = Sparse::new(memory, self.sums_bytes);
-            if self
-                .visit(
-                    tier,
-                    slab,
-                    runner.as_deref_mut(),
-                    buffer,
-                    &mut Adder { len, sums: Target::Sparse(&mut table) },
-                )
-                .is_break()
-            {
-                let axis = cheapest_cut(&self.problem.axes, &self.problem.pooled, &slab.lens);
-                for half in slab.halves_along(axis) {
-                    self.run_slab(tier, half, runner.as_deref_mut(), memory);
-                }
-                return;
-            }
-            // Numbers between the slab's first and its last may be those of its neighbours.
-            let corner = self.numbered_corner(&slab);
-            table.drain(&mut |number, sum| {
-                let mut number = number + self.number(corner) as u64;
-                let index: [usize; N] = from_fn(|axis| {
-                    let pitch = self.numbering[axis] as u64;
-                    let place = number / pitch;
-                    number %= pitch;
-                    place as usize
-                });
-                let index: [usize; N] = from_fn(|axis| index[axis].wrapping_sub(corner[axis]));
-                if (0..N).all(|axis| index[axis] < slab.lens[axis]) {
-                    add_to_element(target.offset(output.distance(index)), output.ty, sum);
-                }
-            });
         }
     }
+
+    /// `None` if the table has no room, which it has for one element. It writes no tensor.
+    ///
+    /// # Safety
+    /// As [`Self::run_slab`], and `memory` must be the table's alone while it lives.
+    unsafe fn sum_sparsely<'m>(
+        &self,
+        tier: DetectedTier,
+        slab: Region<N>,
+        mut runner: Option<&mut Runner<'_, N>>,
+        [memory, buffer]: [Ptr; 2],
+    ) -> Option<Sparse<'m>> {
+        let len = self.numbers_in(&slab.lens);
+        let mut bytes = usual_sums_bytes(&self.problem.axes, self.sums_bytes);
+        loop {
+            // SAFETY: the contracts are the same, and the bytes are at least a cache line.
+            unsafe {
+                let mut table = Sparse::new(memory, bytes, len);
+                let adder = &mut Adder { len: len as u64, sums: Target::Sparse(&mut table) };
+                if self.visit(tier, slab, runner.as_deref_mut(), buffer, adder).is_continue() {
+                    return Some(table);
+                }
+            }
+            (replace(&mut bytes, self.sums_bytes) < self.sums_bytes).then_some(())?;
+        }
+    }
+
+    /// # Safety
+    /// The slab of the output must be this thread's, and apart from the table.
+    #[inline(never)]
+    unsafe fn write_sparse(&self, tier: DetectedTier, slab: &Region<N>, table: Sparse<'_>) {
+        let (output, corner) = (self.problem.output, self.numbered_corner(slab));
+        let target = output.from(slab.corner).first.at(&self.problem.bases);
+        if !self.problem.adds {
+            // SAFETY: the caller lends the slab.
+            unsafe { clear(tier, &output, target, slab.lens) };
+        }
+        table.drain(&mut |number, sum| {
+            let mut number = number + self.number(corner) as u64;
+            let index: [usize; N] = from_fn(|axis| {
+                let pitch = self.numbering[axis] as u64;
+                let place = number / pitch;
+                number %= pitch;
+                (place as usize).wrapping_sub(corner[axis])
+            });
+            // Numbers between the slab's first and its last may be those of its neighbours.
+            if (0..N).all(|axis| index[axis] < slab.lens[axis]) {
+                // SAFETY: the element is in the slab, which has been cleared unless it is added to.
+                unsafe { add_to_element(target.offset(output.distance(index)), output.ty, sum) };
+            }
+        });
+    }
+}
+
+/// # Safety
+/// A box of these lengths must be writable at `first`.
+#[inline(never)]
+unsafe fn clear<const N: usize>(
+    tier: DetectedTier,
+    block: &Block<N>,
+    first: Ptr,
+    lens: [usize; N],
+) {
+    let calls = copy_loop(tier, block, &Block { strides: [0; N], ..*block }, lens);
+    // SAFETY: the caller lends the box, and no float is wider than the zero.
+    unsafe { calls.run([first, Ptr::new(&0u64)]) };
 }
 
 /// # Safety
@@ -299,7 +338,8 @@ pub unsafe fn send_to_maxima<const N: usize>(
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Ok(());
     }
-    let slot_bytes = scratch.slot_bytes(|| survey(problem, tier, false).scratch_bytes);
+    let wanted =
+        scratch.wanted_bytes(problem, || survey(&mut problem.clone(), tier, false).scratch_bytes);
     problem.merge_planes();
     let problem = &*problem;
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
@@ -307,37 +347,82 @@ pub unsafe fn send_to_maxima<const N: usize>(
     let extents = inner_extents(&whole.lens, volume(&ranges).div_ceil(machine.tasks));
     let shares = Boxes { whole: &ranges, extents: &extents, order: &order };
     machine.share(shares.len(), &|machine, share| {
-        scratch.with_arena(slot_bytes, &mut |arena, bytes| {
-            let scatter = Scatter::new(problem, bytes / 2);
-            let (rest, room) =
-                (arena.element::<u8>(scatter.sums_bytes), bytes - scatter.sums_bytes);
-            let mut merged = scatter.problem.clone();
-            merged.merge_global_axes();
-            let route = (!is_saved).then(|| Route::new(&merged, tier, room));
-            let mut runner = route.as_ref().map(|route| {
-                // SAFETY: the caller lends the tensors, and the sums leave the rest of the arena alone.
-                unsafe { Runner::new(&merged, route, machine, scatter.windows(), rest, room) }
-            });
-            runner.iter_mut().for_each(|runner| runner.try_extents(scatter.windows()));
-            // A slab of whole boxes needs no second program for the rest.
-            let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);
-            let cut = |(axis, len): (usize, usize)| match axis < merged.pooled.start
-                && len < whole.lens[axis]
-            {
-                true => (axis, len - len % boxes[axis]),
-                false => (axis, len),
-            };
-            let cuts: Cuts = scatter.slab.into_iter().enumerate().map(cut).collect();
-            for region in share.clone().map(|index| Region::of(&shares.nth(index))) {
-                _ = region.cut(&cuts, &mut |&slab| {
-                    // SAFETY: each task has its own slabs, and half of the arena holds the translated indices.
-                    unsafe { scatter.run_slab(tier, slab, runner.as_mut(), arena) };
-                    ControlFlow::Continue(())
-                });
+        // SAFETY: the caller lends the tensors, and each task has its own regions, which are ranges of elements. Its arena is its
+        // alone, and so is a loan, which is a part of such a region with no results yet.
+        scratch.with_arena(wanted, &mut |arena| unsafe {
+            'regions: for mut rest in share.clone().map(|index| Region::of(&shares.nth(index))) {
+                while wanted > arena.bytes + WIDEST
+                    && let Some(own) = problem.memory_of(&rest, arena.bytes)
+                {
+                    if send_in_region(problem, machine, &rest, arena, Some(own)) {
+                        continue 'regions;
+                    }
+                    let Some((region, loan)) = problem.borrow(&mut rest, arena.bytes) else {
+                        break;
+                    };
+                    send_in_region(problem, machine, &region, loan, None);
+                }
+                send_in_region(problem, machine, &rest, arena, None);
             }
         });
     });
     Ok(())
+}
+
+/// Writes a region of the input's gradient, and returns whether it has.
+///
+/// The windows that reach a thin region are many more than it has room for. So if it is given its `own` memory, it searches
+/// them there. It then gives up unless the arena holds all its sums.
+///
+/// # Safety
+/// The tensors must be valid, and the region be a range of the elements. It and the arena must be this thread's, and apart.
+#[inline(never)]
+unsafe fn send_in_region<const N: usize>(
+    problem: &Problem<'_, N>,
+    machine: Machine<'_>,
+    region: &Region<N>,
+    arena: Arena,
+    own: Option<Arena>,
+) -> bool {
+    let tier = machine.tier;
+    let scatter = Scatter::new(
+        problem,
+        &region.lens,
+        if own.is_some() { arena.bytes } else { arena.bytes / 2 },
+    );
+    if own.is_some() && (scatter.sums, scatter.slab) != (Sums::Sparse, region.lens) {
+        return false;
+    }
+    let rest = own.unwrap_or_else(|| arena.after(scatter.sums_bytes));
+    let (mut merged, memory) = (scatter.problem.clone(), [arena.first, rest.first]);
+    merged.merge_global_axes();
+    let route = problem.indices.is_none().then(|| Route::new(&merged, tier, rest.bytes));
+    // SAFETY: the caller lends the tensors, and the sums leave the rest alone.
+    let mut runner = route
+        .as_ref()
+        .map(|route| unsafe { Runner::new(&merged, route, machine, scatter.windows(), rest) });
+    runner.iter_mut().for_each(|runner| runner.try_extents(scatter.windows()));
+    if own.is_some() {
+        // SAFETY: the region is one slab, and its memory is more than any arena's.
+        let table = unsafe { scatter.sum_sparsely(tier, *region, runner.as_mut(), memory) };
+        drop(runner);
+        // SAFETY: nothing works in the region's memory any more.
+        return table.map(|table| unsafe { scatter.write_sparse(tier, region, table) }).is_some();
+    }
+    // A slab of whole boxes needs no second program for the rest.
+    let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);
+    let cut =
+        |(axis, len): (usize, usize)| match axis < merged.pooled.start && len < region.lens[axis] {
+            true => (axis, len - len % boxes[axis]),
+            false => (axis, len),
+        };
+    let cuts: Cuts = scatter.slab.into_iter().enumerate().map(cut).collect();
+    _ = region.cut(&cuts, &mut |&slab| {
+        // SAFETY: the slab is a part of the region, and half of the arena holds the translated indices.
+        unsafe { scatter.run_slab(tier, slab, runner.as_mut(), memory) };
+        ControlFlow::Continue(())
+    });
+    true
 }
 
 pub fn survey<const N: usize>(
@@ -349,7 +434,11 @@ pub fn survey<const N: usize>(
         return Survey::new(problem, 0, None);
     }
     problem.merge_planes();
-    let scatter = Scatter::new(problem, MOST_SCRATCH_BYTES / 2);
+    let scatter = Scatter::new(
+        problem,
+        &problem.axes.map(|axis| axis.sources as usize),
+        MOST_SCRATCH_BYTES / 2,
+    );
     let mut merged = scatter.problem.clone();
     merged.merge_global_axes();
     let route =

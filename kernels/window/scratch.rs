@@ -1,4 +1,5 @@
 //! The memory that a task computes its boxes in: a slot of the caller's scratch, or else some stack.
+//! It may also [borrow](super::loans) some.
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -29,6 +30,20 @@ pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
         .clamp(LEAST_STACK_BYTES, MOST_STACK_BYTES)
 }
 
+/// Whole cache lines that one task works in.
+#[derive(Clone, Copy)]
+pub struct Arena {
+    pub first: Ptr,
+    pub bytes: usize,
+}
+
+impl Arena {
+    /// What follows its first `bytes`.
+    pub fn after(self, bytes: usize) -> Self {
+        Self { first: self.first.element::<u8>(bytes), bytes: self.bytes - bytes }
+    }
+}
+
 /// Memory that the caller lends, which the tasks take turns with.
 pub struct Scratch<'a> {
     first: Ptr,
@@ -53,21 +68,26 @@ impl<'a> Scratch<'a> {
         self.bytes.clamp(self.stack_bytes, MOST_SCRATCH_BYTES)
     }
 
-    /// The size of a slot, if the tasks would gain from what `wanted` returns; else 0.
-    pub fn slot_bytes(&self, wanted: impl FnOnce() -> usize) -> usize {
-        if self.bytes <= self.stack_bytes { 0 } else { wanted().min(self.bytes) / WIDEST * WIDEST }
+    /// The memory that a task would gain from. It calls `wanted` only if there may be more than the stack.
+    pub fn wanted_bytes<const N: usize>(
+        &self,
+        problem: &Problem<'_, N>,
+        wanted: impl FnOnce() -> usize,
+    ) -> usize {
+        if self.bytes > self.stack_bytes || problem.may_borrow() { wanted() } else { 0 }
     }
 
-    /// Lends `work` a free slot, or else some stack. All calls must give the same `slot_bytes`.
-    pub fn with_arena(&self, slot_bytes: usize, work: &mut dyn FnMut(Ptr, usize)) {
+    /// Lends `work` a free slot, or else some stack. All calls must want as much.
+    pub fn with_arena(&self, wanted: usize, work: &mut dyn FnMut(Arena)) {
+        let slot_bytes = wanted.min(self.bytes) / WIDEST * WIDEST;
         let slots = if slot_bytes > self.stack_bytes { self.bytes / slot_bytes } else { 0 };
         let claim =
             |&slot: &usize| self.claimed.fetch_or(1 << slot, Ordering::Acquire) >> slot & 1 == 0;
         if let Some(slot) = (0..slots.min(usize::BITS as usize)).find(claim) {
-            work(self.first.element::<u8>(slot * slot_bytes), slot_bytes);
+            work(Arena { first: self.first.element::<u8>(slot * slot_bytes), bytes: slot_bytes });
             self.claimed.fetch_and(!(1 << slot), Ordering::Release);
             return;
         }
-        with_stack(self.stack_bytes, work);
+        with_stack(self.stack_bytes, &mut |first, bytes| work(Arena { first, bytes }));
     }
 }

@@ -28,12 +28,13 @@ pub enum Sums {
     Sparse,
 }
 
-/// From the windows that reach each element, and the output's strides. The sums may take `room` bytes.
+/// From the windows that reach each element, and the output's strides. A slab is at most `largest`, and its sums may take `room` bytes.
 #[inline(never)]
 pub fn choose_slabs(
     problem: &Outline<'_>,
     reaching: &[Windows],
     strides: &[isize],
+    largest: &[usize],
     room: usize,
 ) -> (Sums, PerAxis<usize>) {
     let (pooled, size) = (&problem.pooled, problem.output.working().size());
@@ -47,6 +48,7 @@ pub fn choose_slabs(
         ..=LONGEST_CHAIN if taps <= LONGEST_CHAIN => Sums::Buffered,
         _ => Sums::Sparse,
     };
+    let lens = PerAxis::from_slice(largest);
     // The windows across a cut are found on both sides of it, so a slab should be several of them deep.
     let deep = pooled.clone().find(|&axis| lens[axis] > 1).unwrap_or(pooled.start);
     let depth = usize::try_from(problem.axes[deep].span())
@@ -74,9 +76,15 @@ pub fn choose_slabs(
     (sums, slab)
 }
 
+/// The part of a sparse table's `bytes` that is tried first. Clearing all of a large one would take longer than its sums.
+pub fn usual_sums_bytes(axes: &[Windows], bytes: usize) -> usize {
+    let usual = bytes / usize::try_from(most_taps(axes).max(1)).unwrap_or(usize::MAX) * 4 * WINNERS;
+    usual.max(cache_bytes(2)).min(bytes)
+}
+
 /// The axis on which halving a slab has the fewest windows found twice, and leaves the fewest lanes empty.
 #[inline(never)]
-pub fn cheapest_cut(axes: &[Windows], pooled: &Range<usize>, slab: &[usize]) -> usize {
+fn cheapest_cut(axes: &[Windows], pooled: &Range<usize>, slab: &[usize]) -> usize {
     let depth = |axis: usize| match slab[axis] {
         1 => 0.0,
         _ if axis < pooled.start => f32::MAX,

@@ -25,7 +25,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         &mut self,
         pass: usize,
         ty: LaneType,
-        region: Region<N>,
+        region: &Region<N>,
         outermost: usize,
     ) -> Result<Block<N>, Full> {
         let region = [padded(&region.corner), padded(&region.lens)];

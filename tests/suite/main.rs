@@ -32,6 +32,7 @@ mod flushing;
 mod graphs;
 mod guard_pages;
 mod huge;
+mod loans;
 mod property;
 mod registry;
 mod rows;

@@ -15,7 +15,7 @@ use crate::support::{numbers, run, run_into};
 
 const STACK_BYTES: usize = if cfg!(optimised) { 96 << 10 } else { 1536 << 10 };
 
-fn on_small_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub fn on_small_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     scope(|scope| {
         Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap().join().unwrap()
     })
@@ -37,7 +37,7 @@ impl Executor for SmallWorkers {
     }
 }
 
-fn threaded() -> Context {
+pub fn threaded() -> Context {
     Context::builder().executor(SmallWorkers).build()
 }
 

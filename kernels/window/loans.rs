@@ -1,0 +1,66 @@
+//! Memory for long windows where the caller lends too little: the outputs that are still to be written.
+//!
+//! The first half of the outputs is computed in the memory of the second, then half of the second in the rest, and so on.
+//! Only the last few are left to the stack, and so the cost follows the sum of a window's lengths and not their product.
+
+use super::boxes::{Region, elements};
+use super::problem::Problem;
+use super::scratch::{Arena, LEAST_STACK_BYTES, MOST_SCRATCH_BYTES};
+use crate::kernels::simd::WIDEST;
+
+/// Windows of no more sources do as well on the stack.
+const SMALL_HALO: i64 = 128;
+
+impl<const N: usize> Problem<'_, N> {
+    /// Whether it is worth finding out how much memory it wants, even if none is lent.
+    #[inline(never)]
+    pub fn may_borrow(&self) -> bool {
+        let lens = self
+            .axes
+            .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
+        !self.adds
+            && self.halo() > SMALL_HALO
+            && elements(&lens) > LEAST_STACK_BYTES / self.holder().ty.size()
+    }
+
+    /// A run of a region's own memory, if it has one of more than `least` bytes.
+    #[inline(never)]
+    pub fn memory_of(&self, region: &Region<N>, least: usize) -> Option<Arena> {
+        let lender = self.holder();
+        let (offset, bytes) = dense_run(&region.lens, &lender.strides, lender.ty.size());
+        let first = lender.from(region.corner).first.at(&self.bases).offset(offset);
+        let gap = first.gap_to(WIDEST);
+        let bytes = bytes.saturating_sub(gap).min(MOST_SCRATCH_BYTES) / WIDEST * WIDEST;
+        (bytes > least && !self.adds).then(|| Arena { first: first.element::<u8>(gap), bytes })
+    }
+
+    /// Takes the first half from `rest`, if the second has more than `least` bytes to compute it in.
+    #[inline(never)]
+    pub fn borrow(&self, rest: &mut Region<N>, least: usize) -> Option<(Region<N>, Arena)> {
+        let strides = self.holder().strides;
+        let mut long = (0..N).filter(|&axis| rest.lens[axis] > 1);
+        // The slabs of a maximum's gradient are ranges of numbers.
+        let axis = if self.gradient.is_some() {
+            long.next()
+        } else {
+            long.max_by_key(|&axis| strides[axis].unsigned_abs())
+        };
+        let [first, second] = rest.halves_along(axis?);
+        let arena = self.memory_of(&second, least)?;
+        *rest = second;
+        Some((first, arena))
+    }
+}
+
+/// The longest run without gaps that has a block's first element: where it starts from there, and its bytes.
+#[inline(never)]
+fn dense_run(lens: &[usize], strides: &[isize], size: usize) -> (isize, usize) {
+    let (mut offset, mut bytes) = (0, size);
+    while let Some(axis) =
+        (0..lens.len()).find(|&axis| lens[axis] > 1 && strides[axis].unsigned_abs() == bytes)
+    {
+        offset += strides[axis].min(0) * (lens[axis] - 1) as isize;
+        bytes *= lens[axis];
+    }
+    (offset, bytes)
+}
