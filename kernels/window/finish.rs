@@ -204,6 +204,7 @@ impl<const N: usize> Problem<'_, N> {
 ///
 /// # Safety
 /// As [`pool_any`].
+#[inline(never)]
 pub unsafe fn maxima<const N: usize>(
     problem: &Problem<'_, N>,
     machine: Machine<'_>,

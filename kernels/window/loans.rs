@@ -38,14 +38,9 @@ impl<const N: usize> Problem<'_, N> {
     #[inline(never)]
     pub fn borrow(&self, rest: &mut Region<N>, least: usize) -> Option<(Region<N>, Arena)> {
         let strides = self.holder().strides;
-        let mut long = (0..N).filter(|&axis| rest.lens[axis] > 1);
-        // The slabs of a maximum's gradient are ranges of numbers.
-        let axis = if self.gradient.is_some() {
-            long.next()
-        } else {
-            long.max_by_key(|&axis| strides[axis].unsigned_abs())
-        };
-        let [first, second] = rest.halves_along(axis?);
+        let long = (0..N).filter(|&axis| rest.lens[axis] > 1);
+        let [first, second] =
+            rest.halves_along(long.max_by_key(|&axis| strides[axis].unsigned_abs())?);
         let arena = self.memory_of(&second, least)?;
         *rest = second;
         Some((first, arena))

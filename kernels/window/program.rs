@@ -82,8 +82,9 @@ fn take_grid(nest: &mut Nest<3>) -> Grid<3> {
 #[derive(Clone, Copy, Debug)]
 pub struct Full;
 
+/// The list of these lies on the stack, so they are small.
 struct Buffer {
-    bytes: Range<usize>,
+    bytes: Range<u32>,
     /// How many were taken before it.
     number: usize,
 }
@@ -128,7 +129,7 @@ impl<'a> Program<'a> {
     /// is added, and read nothing that no earlier call wrote but the tensors and the tables.
     #[inline]
     pub unsafe fn new(machine: Machine<'a>, arena: Ptr, bytes: usize) -> Self {
-        let (end, buffers) = (bytes / WIDEST * WIDEST, SmallVec::new());
+        let (end, buffers) = (bytes.min(u32::MAX as usize) / WIDEST * WIDEST, SmallVec::new());
         Self {
             bases: [arena; 6],
             machine,
@@ -272,15 +273,19 @@ impl<'a> Program<'a> {
     pub fn take(&mut self, bytes: usize) -> Result<Address, Full> {
         let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
         let (mut place, mut start) = (0, 0);
-        while self.buffers.get(place).is_some_and(|next| next.bytes.start - start < bytes) {
-            (place, start) = (place + 1, self.buffers[place].bytes.end);
+        while self.buffers.get(place).is_some_and(|next| next.bytes.start as usize - start < bytes)
+        {
+            (place, start) = (place + 1, self.buffers[place].bytes.end as usize);
         }
         if bytes > self.room - start || self.buffers.len() == MOST_BUFFERS {
             return Err(Full);
         } else if start + bytes > self.script.start {
             self.flush();
         }
-        self.buffers.insert(place, Buffer { bytes: start..start + bytes, number: self.taken });
+        self.buffers.insert(
+            place,
+            Buffer { bytes: start as u32..(start + bytes) as u32, number: self.taken },
+        );
         (self.taken, self.used) = (self.taken + 1, self.used.max(start + bytes));
         Ok(Address { base: Base::Arena, offset: start as isize })
     }
@@ -297,7 +302,7 @@ impl<'a> Program<'a> {
     /// Room for a table that no call writes. Its calls must be added before any more memory is taken.
     pub fn table(&mut self, bytes: usize) -> Result<(Address, Ptr), Full> {
         let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
-        if bytes > self.script.end - self.buffers.last().map_or(0, |last| last.bytes.end) {
+        if bytes > self.script.end - self.buffers.last().map_or(0, |last| last.bytes.end as usize) {
             return Err(Full);
         }
         self.append(Call { kernel: Kernel::Table(bytes), operands: [Address::NONE; 3] }, bytes);

@@ -21,7 +21,7 @@ use super::program::{Block, dense_strides};
 use super::route::Route;
 use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::Base;
-use super::slabs::{Sums, choose_slabs, usual_sums_bytes};
+use super::slabs::{Sums, choose_slab, choose_sums, usual_sums_bytes};
 use super::sparse::Sparse;
 use super::{Survey, Windows};
 use crate::kernels::loops::{Boxes, Machine, Nest, Prepared, inner_extents, volume};
@@ -42,14 +42,21 @@ struct Scatter<'a, const N: usize> {
     numbering: [isize; N],
 }
 
+impl<const N: usize> Problem<'_, N> {
+    #[inline(never)]
+    fn sums(&self) -> Sums {
+        choose_sums(&self.outline(), &self.axes.map(Windows::transposed), &self.output.strides)
+    }
+}
+
 impl<'a, const N: usize> Scatter<'a, N> {
     /// For a region of the lengths `largest`. The sums may take `room` bytes.
     fn new(problem: &Problem<'a, N>, largest: &[usize; N], room: usize) -> Self {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let (sums, slab) =
-            choose_slabs(&problem.outline(), &reaching, &output.strides, largest, room);
+        let sums = problem.sums();
+        let slab = choose_slab(&problem.outline(), sums, largest, room);
         let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
@@ -325,6 +332,7 @@ unsafe fn add_to_element(to: Ptr, ty: LaneType, term: f64) {
 
 /// # Safety
 /// As [`pool`](super::boxes::pool).
+#[inline(never)]
 pub unsafe fn send_to_maxima<const N: usize>(
     problem: &mut Problem<'_, N>,
     machine: Machine<'_>,
@@ -342,6 +350,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
         scratch.wanted_bytes(problem, || survey(&mut problem.clone(), tier, false).scratch_bytes);
     problem.merge_planes();
     let problem = &*problem;
+    let is_sparse = wanted > 0 && problem.sums() == Sums::Sparse;
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
     let extents = inner_extents(&whole.lens, volume(&ranges).div_ceil(machine.tasks));
@@ -351,7 +360,8 @@ pub unsafe fn send_to_maxima<const N: usize>(
         // alone, and so is a loan, which is a part of such a region with no results yet.
         scratch.with_arena(wanted, &mut |arena| unsafe {
             'regions: for mut rest in share.clone().map(|index| Region::of(&shares.nth(index))) {
-                while wanted > arena.bytes + WIDEST
+                while is_sparse
+                    && wanted > arena.bytes + WIDEST
                     && let Some(own) = problem.memory_of(&rest, arena.bytes)
                 {
                     if send_in_region(problem, machine, &rest, arena, Some(own)) {
@@ -375,7 +385,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
 /// them there. It then gives up unless the arena holds all its sums.
 ///
 /// # Safety
-/// The tensors must be valid, and the region be a range of the elements. It and the arena must be this thread's, and apart.
+/// The tensors must be valid, and unless the sums are sparse, the region be a range of the elements and not lend its own memory. It and the arena must be this thread's, and apart.
 #[inline(never)]
 unsafe fn send_in_region<const N: usize>(
     problem: &Problem<'_, N>,
@@ -390,7 +400,7 @@ unsafe fn send_in_region<const N: usize>(
         &region.lens,
         if own.is_some() { arena.bytes } else { arena.bytes / 2 },
     );
-    if own.is_some() && (scatter.sums, scatter.slab) != (Sums::Sparse, region.lens) {
+    if own.is_some() && scatter.slab != region.lens {
         return false;
     }
     let rest = own.unwrap_or_else(|| arena.after(scatter.sums_bytes));

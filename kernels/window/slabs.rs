@@ -28,27 +28,32 @@ pub enum Sums {
     Sparse,
 }
 
-/// From the windows that reach each element, and the output's strides. A slab is at most `largest`, and its sums may take `room` bytes.
+/// From the windows that reach each element, and the output's strides.
 #[inline(never)]
-pub fn choose_slabs(
-    problem: &Outline<'_>,
-    reaching: &[Windows],
-    strides: &[isize],
-    largest: &[usize],
-    room: usize,
-) -> (Sums, PerAxis<usize>) {
-    let (pooled, size) = (&problem.pooled, problem.output.working().size());
+pub fn choose_sums(problem: &Outline<'_>, reaching: &[Windows], strides: &[isize]) -> Sums {
     let lens: PerAxis<usize> = reaching.iter().map(|axis| axis.outputs).collect();
-    let taps = most_taps(problem.axes);
-    let sums = match most_taps(reaching) {
-        ..=LONGEST_CHAIN if is_in_order(&lens, strides) && problem.output.size() == size => {
+    match most_taps(reaching) {
+        ..=LONGEST_CHAIN
+            if is_in_order(&lens, strides) && problem.output == problem.output.working() =>
+        {
             Sums::InPlace
         }
         // A buffer that holds only a part of a window would have it searched many times.
-        ..=LONGEST_CHAIN if taps <= LONGEST_CHAIN => Sums::Buffered,
+        ..=LONGEST_CHAIN if most_taps(problem.axes) <= LONGEST_CHAIN => Sums::Buffered,
         _ => Sums::Sparse,
-    };
-    let lens = PerAxis::from_slice(largest);
+    }
+}
+
+/// The size of a slab of a region with these lengths. Its sums may take `room` bytes.
+#[inline(never)]
+pub fn choose_slab(
+    problem: &Outline<'_>,
+    sums: Sums,
+    lens: &[usize],
+    room: usize,
+) -> PerAxis<usize> {
+    let (pooled, size, taps) =
+        (&problem.pooled, problem.output.working().size(), most_taps(problem.axes));
     // The windows across a cut are found on both sides of it, so a slab should be several of them deep.
     let deep = pooled.clone().find(|&axis| lens[axis] > 1).unwrap_or(pooled.start);
     let depth = usize::try_from(problem.axes[deep].span())
@@ -59,7 +64,7 @@ pub fn choose_slabs(
     let channels = elements(&lens[pooled.end..]);
     // A slab should stay in L2 from when it is cleared until its last window.
     let (mut slab, mut capacity) =
-        (lens.clone(), (plane * channels).max(cache_bytes(2) / 4 / size));
+        (PerAxis::from_slice(lens), (plane * channels).max(cache_bytes(2) / 4 / size));
     if sums == Sums::Buffered {
         capacity = capacity.min(room / size);
         let most = (capacity / plane).max(WIDEST / size);
@@ -73,7 +78,7 @@ pub fn choose_slabs(
         let axis = cheapest_cut(problem.axes, pooled, &slab);
         slab[axis] = slab[axis].div_ceil(2);
     }
-    (sums, slab)
+    slab
 }
 
 /// The part of a sparse table's `bytes` that is tried first. Clearing all of a large one would take longer than its sums.

@@ -10,6 +10,7 @@ use crate::cases::{Buffer, Choices, Layout, Plannable, Random, Verdict};
 use crate::property::for_all;
 use crate::stack::{on_small_stack, threaded};
 use crate::support::run_into;
+use crate::windows::reversed_if;
 
 #[derive(Clone, Copy, Debug)]
 enum Call {
@@ -37,9 +38,10 @@ const CALLS: [(Call, DType); 11] = [
 #[derive(Debug)]
 struct Case {
     call: Call,
-    /// Each axis's kernel, stride and padding.
-    axes: Vec<[usize; 3]>,
+    /// Each axis's kernel, stride, padding and dilation.
+    axes: Vec<[usize; 4]>,
     is_last: bool,
+    is_reversed: bool,
     /// The forward pass's input and output.
     shapes: [Vec<usize>; 2],
     outputs: Vec<Layout>,
@@ -48,11 +50,12 @@ struct Case {
     accumulates: bool,
 }
 
-fn pool<R: Default>(axes: &[[usize; 3]], is_last: bool) -> Pool<R> {
+fn pool<R: Default>(axes: &[[usize; 4]], is_last: bool) -> Pool<R> {
     let column = |index: usize| axes.iter().map(move |axis| axis[index]);
     let pads = Vec::from_iter(column(2).map(|pad| (pad, pad)));
     Pool::new(Vec::from_iter(column(0)))
         .strides(Vec::from_iter(column(1)))
+        .dilations(Vec::from_iter(column(3)))
         .pads(pads)
         .channels_last(is_last)
 }
@@ -63,30 +66,42 @@ impl Case {
         let [batch, channels] = [choices.pick(&[1, 1, 3]), choices.pick(&[1, 1, 2, 9])];
         let side =
             ((bytes / dtype.size() / batch / channels) as f64).powf(1.0 / rank as f64) as usize;
+        let is_searched = matches!(call, Call::MaxGradient);
         let (mut input, mut axes) = (vec![batch], Vec::new());
         for _ in 0..rank {
             let len = choices.between(side * 3 / 4, side * 5 / 4);
-            let kernel = choices.between(len.min(4), len.min(60));
+            let dilation = choices.pick(&[1, 1, 1, 1, 1, 2]);
+            let most =
+                choices.pick(&[20, 60, if is_searched { 20 } else { 400 }]).min(len / dilation);
+            let kernel = choices.between(most.min(4), most);
+            let pad = choices.pick(&[kernel / 2, kernel / 2, 0]) * dilation;
             input.push(len);
-            axes.push([
-                kernel,
-                choices.pick(&[1, 1, 1, 1, 2]),
-                choices.pick(&[kernel / 2, kernel / 2, 0]),
-            ]);
+            axes.push([kernel, choices.pick(&[1, 1, 1, 1, 2]), pad, dilation]);
         }
         input.insert(if is_last { rank + 1 } else { 1 }, channels);
         let mean: AvgPool = pool(&axes, is_last);
         let shapes = [input.clone(), mean.output_shapes(&[&input]).unwrap().remove(0)];
         let is_gradient = matches!(call, Call::MeanGradient | Call::MaxGradient);
         let dtypes = if matches!(call, Call::Indices) { &[dtype, I64][..] } else { &[dtype] };
+        // Where no memory can be borrowed, a flat input has its windows searched many times.
+        let is_flat = is_searched && choices.one_in(4);
         let layout = |&dtype: &DType| {
             let layout = Layout::contiguous(choices, dtype, &shapes[usize::from(!is_gradient)]);
-            if choices.one_in(3) { layout } else { layout.strided(choices, false) }
+            if is_flat || choices.one_in(4) { layout } else { layout.strided(choices, false) }
         };
         let outputs = dtypes.iter().map(layout).collect();
-        let (distinct_values, accumulates) =
-            (choices.pick(&[120, 1 << 20, 1 << 20, 1]), is_gradient && choices.one_in(5));
-        Self { call, axes, is_last, shapes, outputs, distinct_values, accumulates }
+        let distinct_values = if is_flat { 1 } else { 1 << 20 };
+        let accumulates = is_gradient && !is_flat && choices.one_in(5);
+        Self {
+            call,
+            axes,
+            is_last,
+            is_reversed: choices.one_in(4),
+            shapes,
+            outputs,
+            distinct_values,
+            accumulates,
+        }
     }
 
     fn run(&self, context: &Context, inputs: &[Buffer], has_scratch: bool) -> Vec<Buffer> {
@@ -117,12 +132,12 @@ impl Case {
             let values =
                 repeat_with(|| (random.word() % distinct) as f64 * 120.0 / distinct as f64);
             let values = values.map(|value| if dtype.is_float() { value } else { value.floor() });
-            Buffer::holding(dtype, &self.shapes[shape], values)
+            reversed_if(self.is_reversed, Buffer::holding(dtype, &self.shapes[shape], values))
         };
         let inputs = match self.call {
             Call::MeanGradient => vec![tensor(1, 1 << 20)],
             Call::MaxGradient => vec![tensor(1, 1 << 20), tensor(0, self.distinct_values)],
-            _ => vec![tensor(0, self.distinct_values.max(2))],
+            _ => vec![tensor(0, self.distinct_values)],
         };
         let expected = self.run(&Context::new(), &inputs, true);
         for context in [Context::new(), threaded()] {

@@ -118,7 +118,7 @@ fn whole_numbers(dtype: DType, shape: &[usize], end: u64) -> Buffer {
 }
 
 /// The same memory, with the last axis backwards.
-fn reversed_if(is_reversed: bool, mut buffer: Buffer) -> Buffer {
+pub fn reversed_if(is_reversed: bool, mut buffer: Buffer) -> Buffer {
     if is_reversed {
         buffer.layout.spec = buffer.view().reverse(-1).unwrap().spec().clone();
     }
