@@ -11,7 +11,7 @@ use super::loops::Loop;
 use super::pass::Leaf;
 use super::plan::{End, Input, Planner};
 use super::program::{Block, Full};
-use super::vector::{Loops, for_each_vector};
+use super::vector::Loops;
 use super::{Spacing, Windows};
 use crate::kernels::loops::{Axis, Nest, cache_bytes, lengthen_rows};
 use crate::kernels::simd::{DetectedTier, Element, Lane, Ptr, Simd, Vector, keep_rolled};
@@ -40,24 +40,37 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     let Loops { grid, taps: [_, steps], scan, pitch, .. } = *loops;
     let steps = Axis { len: steps.len, strides: [pitch, steps.strides[0], steps.strides[1]] };
     let (factor, divides) = loops.scale(simd, true);
-    for_each_vector::<S, W>(
-        &grid,
+    let (columns, lanes) = (grid.axes[2], S::lanes::<W>());
+    grid.for_each_row(
         ptrs,
-        (W::SIZE, T::SIZE, Some(W::SIZE)),
-        // SAFETY: the caller lends these lanes at the steps whose bits are set.
         #[inline(always)]
-        |mut ptrs| unsafe {
-            let mut running = Vector::splat(simd, F::identity());
-            for step in 0..steps.len {
-                let [to, from, other] = ptrs;
-                if scan.reads >> step & 1 == 1 {
-                    running = F::two(running, Vector::load_as::<T>(simd, from));
+        |row| {
+            // The steps may share a set of the cache, so each takes two vectors while it has their lines.
+            let (mut first, pair) = (0, if S::BYTES == 0 { 1 } else { 2 });
+            while first < columns.len {
+                let [start, next] = [first.min(columns.len - lanes), (first + lanes).min(columns.len - lanes)];
+                let (mut ptrs, apart) = (columns.step(row, start), [0, next - start]);
+                let mut running = [Vector::splat(simd, F::identity()); 2];
+                for step in 0..steps.len {
+                    let [to, from, other] = ptrs;
+                    // SAFETY: the caller lends these lanes at the steps whose bits are set.
+                    unsafe {
+                        if scan.reads >> step & 1 == 1 {
+                            for own in 0..pair {
+                                running[own] = F::two(running[own], Vector::load_as::<T>(simd, from.element::<T>(apart[own])));
+                            }
+                        }
+                        if scan.writes >> step & 1 == 1 {
+                            for own in 0..pair {
+                                let total = F::two(Vector::load(simd, other.element::<W>(apart[own])), running[own]);
+                                F::scale(total, factor, divides).store(to.element::<W>(apart[own]));
+                            }
+                        }
+                    }
+                    ptrs = steps.step(ptrs, 1);
+                    keep_rolled();
                 }
-                if scan.writes >> step & 1 == 1 {
-                    F::scale(F::two(Vector::load(simd, other), running), factor, divides).store(to);
-                }
-                ptrs = steps.step(ptrs, 1);
-                keep_rolled();
+                first += pair * lanes;
             }
         },
     );
