@@ -25,6 +25,7 @@ pub(crate) fn try_zeros(len: usize) -> Result<Vec<u8>> {
     zeros.flatten().ok_or_else(|| exhausted::<u8>(len))
 }
 
+#[inline(never)]
 pub(crate) fn try_push<T>(vec: &mut Vec<T>, item: T) -> Result<()> {
     vec.try_reserve(1).map_err(|_| exhausted::<T>(vec.len() + 1))?;
     vec.push(item);

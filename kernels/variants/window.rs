@@ -100,6 +100,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         let types = match statistic {
             "WeightedSum" if own == "Neighbours" => &["fold::Mean", source, lanes][..],
             "ArgMax" | "WeightedSum" => &[source, lanes],
+            _ if own == "Paired" => &[fold, lanes],
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
@@ -193,6 +194,9 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     }
     if is_common && is_mean {
         add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
+    }
+    if is_mean && (source, lanes) == ("f32", "f32") {
+        add("Paired", "window::pairs::fold_paired", ALL, &[]);
     }
     add("Running", "window::scan::fold_running", ALL, &[]);
     add("Wide", "window::vector::fold_wide", VECTORS, &[]);

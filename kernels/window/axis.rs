@@ -162,6 +162,13 @@ impl Windows {
         ((len - 1.0) * self.pace() + self.reach_in_sources()).min(self.sources.max(1) as f32)
     }
 
+    /// The most sources that `len` neighbouring outputs read, and at least one.
+    #[inline(never)]
+    pub fn most_sources(&self, len: usize) -> usize {
+        let reach = (len as f32 + (self.span() - 1) as f32) * self.pace() + 1.0;
+        if self.is_plain() { len } else { (reach as usize).min(self.sources as usize).max(1) }
+    }
+
     /// The positions of an output's first tap, and past its last.
     #[inline]
     fn reach(&self, output: usize) -> Range<i64> {

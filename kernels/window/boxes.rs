@@ -297,7 +297,8 @@ impl<'a, const N: usize> Runner<'a, N> {
             (windows, start) = (*whole, 0);
         }
         let phase = (outputs.start % GROUP as usize) as i64;
-        if self.route.scans(axis) && phase != self.local.phase {
+        let first = &self.route.passes[0];
+        if (first.scans || first.pairs) && first.axis == axis && phase != self.local.phase {
             (self.local.phase, self.result) = (phase, None);
         }
         let divided =

@@ -20,6 +20,7 @@ pub enum Loop {
     Masked(u8),
     Along,
     Running,
+    Paired,
 }
 
 /// A fold, from a type in memory to the lanes' type. Not every loop is built for each.

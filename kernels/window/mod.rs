@@ -35,6 +35,7 @@ mod locate;
 mod loops;
 mod masks;
 mod outline;
+mod pairs;
 mod pass;
 mod plan;
 mod problem;

@@ -25,7 +25,7 @@ const PARTS: i64 = 8;
 pub struct Local<const N: usize> {
     pub axes: [Windows; N],
     pub counted: [Windows; N],
-    /// Where the box starts in a [group](super::scan::GROUP), if the first pass scans.
+    /// Where the box starts in a [group](super::scan::GROUP), if the first pass scans or pairs.
     pub phase: i64,
 }
 
@@ -69,11 +69,11 @@ pub struct Planner<'a, 'm, const N: usize> {
 
 /// `count` parts of `taps` taps that start `step` taps apart, and then a shorter one of `rest`.
 #[derive(Clone, Copy)]
-struct Parts {
+pub struct Parts {
     count: i64,
     taps: i64,
     step: i64,
-    rest: i64,
+    pub rest: i64,
 }
 
 impl Parts {
@@ -104,7 +104,7 @@ impl Parts {
     ///
     /// A rest takes passes of its own. So a maximum's parts overlap, and a sum leaves out a few units
     /// if what remains can be cut evenly all the way down to a `leaf`.
-    fn shared(taps: i64, leaf: i64, unit: i64, may_overlap: bool) -> Self {
+    pub fn shared(taps: i64, leaf: i64, unit: i64, may_overlap: bool) -> Self {
         let units = taps / unit;
         if may_overlap {
             let count = SHARED_PARTS.min((taps - 1) / leaf + 1).min(units);
@@ -272,13 +272,14 @@ impl<const N: usize> Planner<'_, '_, N> {
             // Taps can be fetched one at a time only if one loop would add them one at a time.
             let is_last_way =
                 !is_long && (windows.taps == 1 || own.fused.is_some() || own.is_along);
-            if fetched.is_ok() || is_last_way || own.scans {
+            if fetched.is_ok() || is_last_way || own.scans || own.pairs {
                 return fetched;
             }
         }
-        let folded = match input.filter(|_| own.scans && end.divisor.is_some()) {
-            Some(input) => self.fold_scanned(pass, windows, *region, input, end),
-            None => self.fold_parts(pass, windows, region, input, end),
+        let folded = match input.filter(|_| end.divisor.is_some()) {
+            Some(input) if own.scans => self.fold_scanned(pass, windows, *region, input, end),
+            Some(input) if own.pairs => self.fold_paired(pass, windows, *region, input, end),
+            _ => self.fold_parts(pass, windows, region, input, end),
         };
         if let (Ok(folded), Some(_)) = (&folded, end.divisor) {
             self.fill_empty(pass, windows, &region.lens, folded)?;

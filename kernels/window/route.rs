@@ -15,6 +15,7 @@ use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::outline::{MOST_AXES, Outline};
+use super::pairs::gain_from_pairs;
 use super::problem::{Ending, Problem};
 use super::scan::GROUP;
 use super::scratch::MOST_STACK_BYTES;
@@ -54,6 +55,8 @@ pub struct Pass {
     pub slides: bool,
     /// Whether they do so by [running folds](super::scan).
     pub scans: bool,
+    /// Whether they do so by [pairs](super::pairs).
+    pub pairs: bool,
     /// Whether the lanes run along the taps.
     pub is_along: bool,
 }
@@ -145,14 +148,21 @@ impl<'a> Route<'a> {
             let slides = !matches!(windows.spacing, Spacing::Adaptive { .. })
                 && taps as f32 > SLIDING_LEAF as f32 + 3.0 * windows.pace().max(1.0)
                 && windows.outputs as u32 > 3 * taps.ilog2();
-            // Running folds read the source where it lies.
-            let scans = slides
+            // Running folds and pairs read the source where it lies.
+            let slides_in_place = slides
                 && (windows.spacing, windows.dilation) == (Spacing::Stride(1), 1)
-                && windows.taps >= 3 * GROUP
-                && chunk >= 16
-                && self.problem.statistic != Statistic::ArgMax
                 && moving.is_empty()
                 && !(grows || self.problem.stages_source || divides_first);
+            let Outline { statistic, source, lanes, .. } = self.problem;
+            let scans = slides_in_place
+                && windows.taps >= 3 * GROUP
+                && chunk >= 16
+                && statistic != Statistic::ArgMax;
+            // A maximum's parts may overlap, so it gains nothing from pairs.
+            let pairs = slides_in_place
+                && chunk == 1
+                && gain_from_pairs(windows)
+                && (statistic, source, lanes) == (Statistic::Sum, LaneType::F32, LaneType::F32);
             let (unit, size) =
                 (if scans { GROUP } else { windows.unit() }, self.problem.lanes.size());
             let is_along = chunk == 1
@@ -187,7 +197,17 @@ impl<'a> Route<'a> {
             let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
             let fuses = |&outer: &usize| self.fuses(&axes[outer], windows, chunk, is_first);
             let fused = moving.last().copied().filter(fuses).and_then(|_| moving.pop());
-            self.passes.push(Pass { axis, fused, slots, leaf, unit, slides, scans, is_along });
+            self.passes.push(Pass {
+                axis,
+                fused,
+                slots,
+                leaf,
+                unit,
+                slides,
+                scans,
+                pairs,
+                is_along,
+            });
         }
         if !grows {
             self.passes.reverse();
@@ -305,7 +325,9 @@ impl<'a> Route<'a> {
         let channels: usize = outputs[self.problem.pooled.end..].iter().product();
         let size = self.problem.source.size().min(self.problem.folded.size());
         // Lanes that are over half full gain less from transposing than it costs.
-        if 2 * channels > self.tier.lanes(size) || self.passes.iter().any(|pass| pass.is_along) {
+        if 2 * channels > self.tier.lanes(size)
+            || self.passes.iter().any(|pass| pass.is_along || pass.pairs)
+        {
             return;
         }
         let most = count - usize::from(self.passes[0].scans);
@@ -385,6 +407,7 @@ impl fmt::Display for Route<'_> {
                 (self.transposed.contains(&index), " transposed"),
                 (pass.is_along, " along the taps"),
                 (pass.scans, " by running folds"),
+                (pass.pairs, " from pairs"),
                 (is_long && pass.slides && !pass.scans, " in shared parts"),
                 (is_long && !pass.slides, " in parts"),
             ];

@@ -48,7 +48,8 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
             // The steps may share a set of the cache, so each takes two vectors while it has their lines.
             let (mut first, pair) = (0, if S::BYTES == 0 { 1 } else { 2 });
             while first < columns.len {
-                let [start, next] = [first.min(columns.len - lanes), (first + lanes).min(columns.len - lanes)];
+                let [start, next] =
+                    [first.min(columns.len - lanes), (first + lanes).min(columns.len - lanes)];
                 let (mut ptrs, apart) = (columns.step(row, start), [0, next - start]);
                 let mut running = [Vector::splat(simd, F::identity()); 2];
                 for step in 0..steps.len {
@@ -57,12 +58,18 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                     unsafe {
                         if scan.reads >> step & 1 == 1 {
                             for own in 0..pair {
-                                running[own] = F::two(running[own], Vector::load_as::<T>(simd, from.element::<T>(apart[own])));
+                                running[own] = F::two(
+                                    running[own],
+                                    Vector::load_as::<T>(simd, from.element::<T>(apart[own])),
+                                );
                             }
                         }
                         if scan.writes >> step & 1 == 1 {
                             for own in 0..pair {
-                                let total = F::two(Vector::load(simd, other.element::<W>(apart[own])), running[own]);
+                                let total = F::two(
+                                    Vector::load(simd, other.element::<W>(apart[own])),
+                                    running[own],
+                                );
                                 F::scale(total, factor, divides).store(to.element::<W>(apart[own]));
                             }
                         }
@@ -88,6 +95,7 @@ struct Side {
 }
 
 /// The start and the end of windows from `start`, of which the box has `outputs`.
+#[inline(never)]
 fn sides(windows: &Windows, start: i64, outputs: Range<i64>) -> [Side; 2] {
     let (rest, sources) = (windows.taps % GROUP, windows.sources);
     let within = |steps: Range<i64>, least: i64, most: i64| {

@@ -79,19 +79,9 @@ impl<'a, const N: usize> Scatter<'a, N> {
     }
 
     /// The most windows that reach a slab.
+    #[inline(never)]
     fn windows(&self) -> [usize; N] {
-        from_fn(|axis| {
-            let windows = &self.reaching[axis];
-            let reach =
-                (self.slab[axis] as f32 + (windows.span() - 1) as f32) * windows.pace() + 1.0;
-            (reach as usize)
-                .min(if self.problem.pooled.contains(&axis) {
-                    windows.sources as usize
-                } else {
-                    self.slab[axis]
-                })
-                .max(1)
-        })
+        from_fn(|axis| self.reaching[axis].most_sources(self.slab[axis]))
     }
 
     fn number(&self, index: [usize; N]) -> isize {
@@ -192,6 +182,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
     }
 
     /// The numbers from a slab's first to its last.
+    #[inline(never)]
     fn numbers_in(&self, lens: &[usize; N]) -> usize {
         self.number(lens.map(|len| len - 1)) as usize + 1
     }

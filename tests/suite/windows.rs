@@ -9,7 +9,7 @@ use crate::cases::{Buffer, Case, Choices, Plannable, Random, Reversed};
 use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
-/// The words with which a printed plan names its route.
+/// The words with which a printed plan names its route. Pairs need longer rows, and have their own test.
 const ROUTES: [&str; 13] = [
     "staged",
     "axes",
@@ -359,5 +359,36 @@ fn planning_for_huge_tensors_overflows_nothing() {
     for (shape, is_last) in [([huge, 1, 2, 2], false), ([1, 2, 2, huge], true)] {
         let specs = [oplane::Spec::new(U8, shape).unwrap()];
         Context::new().plan(&op.clone().channels_last(is_last), &specs, &specs).unwrap();
+    }
+}
+
+/// Pairs differ with the parity of the window, the padding and the box, and where each end of a window leaves the row.
+#[test]
+fn sums_from_pairs() {
+    let cases = [
+        (301, 33, (0, 0)),
+        (300, 34, (17, 2)),
+        (40, 131, (190, 181)),
+        (257, 130, (129, 0)),
+        (20_001, 251, (125, 125)),
+        (9000, 4096, (1, 4095)),
+    ];
+    for (len, taps, (before, after)) in cases {
+        let op = AvgPool::new([taps]).pads([(before, after)]).count_include_pad(len % 2 == 0);
+        let (input, output) = ([1, 2, len], [1, 2, before + len + after + 1 - taps]);
+        let plan = Context::new().plan(&op, &[f32_spec(&input)], &[f32_spec(&output)]).unwrap();
+        assert!(plan.to_string().contains("from pairs"), "{plan}");
+        let x = [whole_numbers(F32, &input, 1000)];
+        let (values, found) = (numbers(&x[0]), numbers(&run_each_way(&op, &x, &[F32], &output)[0]));
+        for (row, found) in values.chunks(len).zip(found.chunks(output[2])) {
+            for (first, &found) in found.iter().enumerate() {
+                let [start, end] =
+                    [first, first + taps].map(|end| end.saturating_sub(before).min(len));
+                let count = if len % 2 == 0 { taps } else { (end - start).max(1) };
+                // Whole numbers add up exactly.
+                let mean = row[start..end].iter().sum::<f64>() / count as f64;
+                assert!((found - mean).abs() <= 2e-7 * mean, "{op:?}: {found} at {first}");
+            }
+        }
     }
 }
