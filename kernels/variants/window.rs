@@ -106,7 +106,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         };
         // On x86-64 the narrowest vectors serve short rows and old CPUs, and few loops are worth their code there. But
         // a scalar loop with constant counts must not be found before a vector loop with any.
-        let is_needed = (tiers == ALL && own != "Running")
+        let is_needed = tiers == ALL
             || ON_EVERY_TIER.contains(&own)
             || matches!(source, "f32" | "u8") && is_hot;
         let tiers: Vec<_> = tiers
@@ -198,7 +198,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     if is_mean && (source, lanes) == ("f32", "f32") {
         add("Paired", "window::pairs::fold_paired", ALL, &[]);
     }
-    add("Running", "window::scan::fold_running", ALL, &[]);
+    add("Running", "window::scan::fold_running", UP_TO_AVX2, &[]);
     add("Wide", "window::vector::fold_wide", VECTORS, &[]);
     add("Along", "window::along::fold_along", UP_TO_AVX2, &[]);
     variants

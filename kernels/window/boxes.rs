@@ -180,7 +180,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// # Safety
     /// Unless it [records](Self::record), the problem's tensors must be valid, and the arena be this runner's
     /// alone while it lives.
-    #[inline(always)]
+    #[inline(never)]
     pub unsafe fn new(
         problem: &'a Problem<'a, N>,
         route: &'a Route<'a>,

@@ -229,6 +229,7 @@ unsafe fn search_pieces(
 ///
 /// # Safety
 /// The indices must be readable.
+#[inline(never)]
 pub unsafe fn check<const N: usize>(
     problem: &Problem<'_, N>,
     machine: Machine<'_>,
