@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use smallvec::SmallVec;
 
 use super::Windows;
-use super::boxes::{Cuts, Region};
+use super::boxes::{Cuts, Region, elements};
 use super::entries;
 use super::problem::Problem;
 use super::program::{Block, dense_strides};
@@ -45,13 +45,70 @@ pub struct Search {
     has_stray: Cell<bool>,
 }
 
+/// Notes any stray index. It works on their halves, which fills twice as many lanes.
+///
+/// # Safety
+/// The grid must be valid for the indices, and its rows be contiguous and hold two vectors. The tier must have vectors, and
+/// no element's number reach 2^32.
+#[inline(always)]
+unsafe fn find_strays<S: Simd>(simd: S, ptrs: [Ptr; 4], search: &Search) {
+    let (columns, lanes) = (search.grid.axes[2], S::lanes::<u32>());
+    let halves = core::convert::identity(
+        #[inline(always)]
+        |[first, second]: [Vector<S, i64>; 2]| {
+            let [low, high] = first.cast::<u32>().unzip_sections(second.cast());
+            if cfg!(target_endian = "big") { [high, low] } else { [low, high] }
+        },
+    );
+    let step = columns.strides[2] as i64;
+    let offsets = Vector::lane_by_lane(
+        simd,
+        #[inline(always)]
+        |lane| step.wrapping_mul(lane as i64),
+    );
+    let [offsets, _] = halves([offsets, offsets + step.wrapping_mul(lanes as i64 / 2)]);
+    let (is_empty, mut strays) = (u32::from(search.is_empty), Vector::splat(simd, 0));
+    let Some((long, &short)) = search.jumps.split_last_chunk::<HELD_JUMPS>() else { return };
+    search.grid.for_each_row(
+        ptrs,
+        #[inline(always)]
+        |row| {
+            for column in starts(columns.len, lanes) {
+                let [from, _, first, _] = columns.step(row, column);
+                // SAFETY: the caller lends these lanes of the indices.
+                let [low, high] = halves(unsafe {
+                    [Vector::load(simd, from), Vector::load(simd, from.element::<u32>(lanes))]
+                });
+                prefetch(from.offset(32 * WIDEST as isize));
+                // A jump that does not fit wraps around to a greater number.
+                let mut rest = low - offsets - first.position() as u32;
+                for jump in long {
+                    rest = rest.min(rest - jump[0] as u32);
+                    keep_rolled();
+                }
+                for jump in short {
+                    rest = rest.min(rest - jump[0] as u32);
+                }
+                let is_none = (low & high).equals(Vector::splat(simd, u32::MAX));
+                strays = strays | (rest | high | is_empty).without(is_none);
+            }
+        },
+    );
+    let strays = strays.min(Vector::splat(simd, 1)).equals(Vector::splat(simd, 1));
+    search.has_stray.set(search.has_stray.get() || strays.first().is_some());
+}
+
 /// Notes any stray index. If it `TRANSLATES`, it writes each index in the other numbering, or -1.
 ///
 /// # Safety
 /// The grid must be valid for the indices, and for the results if there are any. On a vector tier,
-/// their rows must be contiguous and hold a vector, and the jumps add up to less than 2^32.
+/// their rows must be contiguous and hold two vectors, and no element's number reach 2^32.
 #[inline(always)]
 pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], search: &Search) {
+    if const { S::BYTES > 0 && !TRANSLATES } {
+        // SAFETY: the contracts are the same.
+        return unsafe { find_strays(simd, ptrs, search) };
+    }
     let (columns, lanes) = (search.grid.axes[2], S::lanes::<i64>());
     let [saved, other] = [2, 3].map(|operand| columns.strides[operand] as i64);
     let saved = Vector::lane_by_lane(
@@ -178,6 +235,8 @@ pub unsafe fn search<const N: usize>(
         &mut region.ranges().map(Run::plain),
         [&indices.strides[..], &results.strides, &saved, &other],
     );
+    let tier =
+        if elements(&numbering.shape) <= u32::MAX as usize { tier } else { DetectedTier::SCALAR };
     // SAFETY: the piece is the region, and the results stand still unless there is a buffer.
     unsafe { search_pieces(&problem.axes, piece, tier, (ptrs, strides), translation.is_some()) }
 }
@@ -185,7 +244,8 @@ pub unsafe fn search<const N: usize>(
 /// The operands are those of a [`Search`].
 ///
 /// # Safety
-/// The indices of the plain runs in `whole` must be readable, and their results writable if it `translates`.
+/// The indices of the plain runs in `whole` must be readable, and their results writable if it `translates`. Only
+/// the scalar tier takes numbers from 2^32 up.
 #[inline(never)]
 unsafe fn search_pieces(
     axes: &[Windows],
@@ -213,8 +273,7 @@ unsafe fn search_pieces(
         nest.merge();
         let Axis { len, strides: [from, to, ..] } = nest.innermost();
         list_jumps(piece, [saved, other], &mut search.jumps);
-        let is_narrow = search.jumps.iter().map(|jump| jump[0]).sum::<i64>() <= u32::MAX.into();
-        let tier = tier.fitting(if from == 8 && to <= 8 && is_narrow { 8 * len } else { 0 });
+        let tier = tier.fitting(if from == 8 && to <= 8 { 4 * len } else { 0 });
         let (columns, rows) = (nest.pop(), nest.pop());
         (search.grid, search.is_empty) =
             (Grid::new([nest.pop(), rows, columns]), is_constant(piece));

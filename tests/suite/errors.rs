@@ -148,7 +148,12 @@ fn a_saved_index_outside_its_window() {
     let op = Backward::new(MaxPool::new([2, 2]).strides([1, 2]).dilations([1, 2]));
     let (pooled, shape) = ([1, 2, 1, 39], [1, 2, 2, 80]);
     let first_taps = || (0..2i64).flat_map(|plane| (0..39).map(move |x| 160 * plane + 2 * x));
-    for stray in [199, 201, 203, 204, 240, 281, 283, 40, 320, -2, i64::MIN, i64::MAX] {
+    // One half of each of these is that of a valid index, or of -1.
+    let halves = [200 + (1 << 32), 200 - (1 << 32), (1 << 32) - 1, -1 << 32];
+    for stray in [199, 201, 203, 204, 240, 281, 283, 40, 320, -2, i64::MIN, i64::MAX]
+        .into_iter()
+        .chain(halves)
+    {
         let indices = first_taps().map(|index| if index == 200 { stray } else { index });
         let inputs =
             [Buffer::holding(F32, &pooled, first_taps()), Buffer::holding(I64, &pooled, indices)];
