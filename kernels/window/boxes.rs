@@ -389,7 +389,8 @@ pub unsafe fn pool<const N: usize>(
     let problem = &*problem;
     let (route, whole) =
         (Route::new(problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
-    let wanted = scratch.wanted_bytes(problem, || wanted_bytes(&route, &whole.lens));
+    let wants = scratch.is_lent() || problem.may_borrow();
+    let wanted = if wants { wanted_bytes(&route, &whole.lens) } else { 0 };
     let run = |machine: Machine<'_>, mut rest: Region<N>| {
         // SAFETY: the caller lends the tensors, and each task has its own region. Its arena is its alone, and so is a loan, which is a part of that region with no
         // results yet.

@@ -10,7 +10,7 @@ use super::scan::GROUP;
 use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES};
 use crate::kernels::loops::{cache_bytes, even_part, inner_extents};
 
-/// What the buffers of a long window's passes take at once, in thirds of the largest. They may have the calls' room too.
+/// How many buffers of the largest size fill a cramped box's room. A fourth has the room for calls, which are not kept.
 const BUFFERS: usize = 3;
 
 /// The size of a box, and what it takes.

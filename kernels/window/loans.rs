@@ -2,6 +2,7 @@
 //!
 //! The first half of the outputs is computed in the memory of the second, then half of the second in the rest, and so on.
 //! Only the last few are left to the stack, and so the cost follows the sum of a window's lengths and not their product.
+//! An output that is added to lends nothing, nor does one with many gaps.
 
 use super::boxes::{Region, elements};
 use super::problem::Problem;

@@ -19,7 +19,7 @@ use crate::kernels::simd::{DetectedTier, Element, Lane, Ptr, Simd, Vector, keep_
 /// The windows that share a core. Groups count from the axis's first output, whichever the box.
 pub const GROUP: i64 = 8;
 
-/// A running fold: a bit for each step that reads a source, and for each that writes an output.
+/// A bit for each step of a loop that reads a source, and for each that writes an output.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Scan {
     pub reads: u16,

@@ -139,7 +139,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         match (runner, problem.indices) {
             (Some(runner), _) => {
                 runner.bases[Base::Numbers as usize] = zero;
-                // SAFETY: a runner that keeps its keys writes no tensor.
+                // SAFETY: a runner that keeps its keys writes only its arena.
                 unsafe {
                     runner.run(windows, &mut |&region, keys, block| {
                         send(
@@ -201,7 +201,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let Problem { output, adds, .. } = self.problem;
         let (target, ty) =
             (output.from(slab.corner).first.at(&self.problem.bases), output.ty.working());
-        let strides = self.numbering.map(|stride| stride * ty.size() as isize);
+        let strides = self.numbering.map(|stride| stride.wrapping_mul(ty.size() as isize));
         let (sums, first) = if self.sums == Sums::Buffered {
             (Block { ty, strides, ..output }, memory)
         } else {
@@ -240,7 +240,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         }
     }
 
-    /// `None` if the table has no room, which it has for one element. It writes no tensor.
+    /// `None` if the table has no room, which it has for one element. It leaves the sums in the table.
     ///
     /// # Safety
     /// As [`Self::run_slab`], and `memory` must be the table's alone while it lives.
@@ -337,11 +337,11 @@ pub unsafe fn send_to_maxima<const N: usize>(
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Ok(());
     }
-    let wanted =
-        scratch.wanted_bytes(problem, || survey(&mut problem.clone(), tier, false).scratch_bytes);
+    let borrows = problem.may_borrow() && problem.sums() == Sums::Sparse;
+    let wants = borrows || scratch.is_lent();
+    let wanted = if wants { survey(problem, tier, false).scratch_bytes } else { 0 };
     problem.merge_planes();
     let problem = &*problem;
-    let is_sparse = wanted > 0 && problem.sums() == Sums::Sparse;
     let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
     let extents = inner_extents(&whole.lens, volume(&ranges).div_ceil(machine.tasks));
@@ -351,7 +351,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
         // alone, and so is a loan, which is a part of such a region with no results yet.
         scratch.with_arena(wanted, &mut |arena| unsafe {
             'regions: for mut rest in share.clone().map(|index| Region::of(&shares.nth(index))) {
-                while is_sparse
+                while borrows
                     && wanted > arena.bytes + WIDEST
                     && let Some(own) = problem.memory_of(&rest, arena.bytes)
                 {
@@ -376,7 +376,9 @@ pub unsafe fn send_to_maxima<const N: usize>(
 /// them there. It then gives up unless the arena holds all its sums.
 ///
 /// # Safety
-/// The tensors must be valid, and unless the sums are sparse, the region be a range of the elements and not lend its own memory. It and the arena must be this thread's, and apart.
+/// The tensors must be valid. The region and the arena must be this thread's, and apart, and no arena be smaller than the least
+/// stack. Unless the sums are sparse, the region must be a range of the elements. `own` must be a part of the region's memory, and
+/// only for sparse sums that are not added to the output.
 #[inline(never)]
 unsafe fn send_in_region<const N: usize>(
     problem: &Problem<'_, N>,
@@ -404,7 +406,7 @@ unsafe fn send_in_region<const N: usize>(
         .map(|route| unsafe { Runner::new(&merged, route, machine, scatter.windows(), rest) });
     runner.iter_mut().for_each(|runner| runner.try_extents(scatter.windows()));
     if own.is_some() {
-        // SAFETY: the region is one slab, and its memory is more than any arena's.
+        // SAFETY: the region is one slab, and its own memory holds the translated indices.
         let table = unsafe { scatter.sum_sparsely(tier, *region, runner.as_mut(), memory) };
         drop(runner);
         // SAFETY: nothing works in the region's memory any more.

@@ -63,18 +63,14 @@ impl<'a> Scratch<'a> {
         Self { first, bytes, stack_bytes, claimed: AtomicUsize::new(0), memory: PhantomData }
     }
 
-    /// The most memory that a task can have.
+    /// The most memory that it gives a task.
     pub fn room(&self) -> usize {
         self.bytes.clamp(self.stack_bytes, MOST_SCRATCH_BYTES)
     }
 
-    /// The memory that a task would gain from. It calls `wanted` only if there may be more than the stack.
-    pub fn wanted_bytes<const N: usize>(
-        &self,
-        problem: &Problem<'_, N>,
-        wanted: impl FnOnce() -> usize,
-    ) -> usize {
-        if self.bytes > self.stack_bytes || problem.may_borrow() { wanted() } else { 0 }
+    /// Whether it is more than the stack.
+    pub fn is_lent(&self) -> bool {
+        self.bytes > self.stack_bytes
     }
 
     /// Lends `work` a free slot, or else some stack. All calls must want as much.

@@ -16,18 +16,18 @@ pub const STRIP_BYTES: usize = 96 << 10;
 pub const STRIP_ROW_BYTES: usize = 512;
 
 impl Route<'_> {
-    /// A strip of a pass's results that reads at most `most` elements, or else fills one vector.
+    /// A strip of a pass's results for which a buffer need hold at most `most` elements, or else one that fills a vector.
     #[inline(never)]
     pub fn strip(&self, pass: usize, lens: &Lens, most: usize) -> Lens {
+        if pass == 0 && self.reads_in_place() {
+            return *lens;
+        }
         let (mut free, mut read) = (*lens, 1.0);
         for (index, earlier) in self.passes[..=pass].iter().enumerate() {
             for axis in earlier.axes() {
                 let len = core::mem::replace(&mut free[axis], 1) as f32;
                 read *= if index == pass { self.problem.axes[axis].field_len(len) } else { len };
             }
-        }
-        if pass == 0 && self.reads_in_place() {
-            return *lens;
         }
         let lanes = self.tier.lanes(self.problem.folded.size());
         let strip = inner_extents(&free, ((most as f32 / read) as usize / lanes).max(1) * lanes);

@@ -39,7 +39,7 @@ pub struct Loops {
     /// Whether the windows are parts of longer ones, so that one with no taps gives the identity.
     pub is_part: bool,
     pub scan: Scan,
-    /// The bytes from one output to the next, for a loop that writes several at each step.
+    /// The bytes from one output to the next, for a loop that writes several at each step. [Pairs](super::pairs) keep a parity here.
     pub pitch: isize,
 }
 

@@ -19,9 +19,10 @@ enum Call {
     Max,
     Indices,
     MaxGradient,
+    SavedGradient(IndexOrder),
 }
 
-const CALLS: [(Call, DType); 11] = [
+const CALLS: [(Call, DType); 13] = [
     (Call::Mean, U8),
     (Call::Mean, I32),
     (Call::Mean, F16),
@@ -33,6 +34,8 @@ const CALLS: [(Call, DType); 11] = [
     (Call::MaxGradient, F16),
     (Call::MaxGradient, F32),
     (Call::MaxGradient, F64),
+    (Call::SavedGradient(IndexOrder::RowMajor), F16),
+    (Call::SavedGradient(IndexOrder::ColumnMajor), F32),
 ];
 
 #[derive(Debug)]
@@ -62,7 +65,7 @@ fn pool<R: Default>(axes: &[[usize; 4]], is_last: bool) -> Pool<R> {
 
 impl Case {
     fn generate(choices: &mut Choices<'_>, bytes: usize, call: Call, dtype: DType) -> Self {
-        let (rank, is_last) = (choices.between(2, 4), choices.one_in(2));
+        let (rank, is_last) = (choices.pick(&[1, 2, 2, 3, 3, 4, 4]), choices.one_in(2));
         let [batch, channels] = [choices.pick(&[1, 1, 3]), choices.pick(&[1, 1, 2, 9])];
         let side =
             ((bytes / dtype.size() / batch / channels) as f64).powf(1.0 / rank as f64) as usize;
@@ -81,7 +84,8 @@ impl Case {
         input.insert(if is_last { rank + 1 } else { 1 }, channels);
         let mean: AvgPool = pool(&axes, is_last);
         let shapes = [input.clone(), mean.output_shapes(&[&input]).unwrap().remove(0)];
-        let is_gradient = matches!(call, Call::MeanGradient | Call::MaxGradient);
+        let is_gradient =
+            matches!(call, Call::MeanGradient | Call::MaxGradient | Call::SavedGradient(_));
         let dtypes = if matches!(call, Call::Indices) { &[dtype, I64][..] } else { &[dtype] };
         // Where no memory can be borrowed, a flat input has its windows searched many times.
         let is_flat = is_searched && choices.one_in(4);
@@ -113,6 +117,7 @@ impl Case {
             Call::Max => &max,
             Call::Indices => &max.indices(IndexOrder::RowMajor),
             Call::MaxGradient => &Backward::new(max),
+            Call::SavedGradient(order) => &Backward::new(max.indices(order)),
         };
         let mut outputs = Vec::from_iter(
             self.outputs.iter().map(|layout| Buffer::poisoned(layout, Buffer::WITH_MARGINS)),
@@ -137,6 +142,15 @@ impl Case {
         let inputs = match self.call {
             Call::MeanGradient => vec![tensor(1, 1 << 20)],
             Call::MaxGradient => vec![tensor(1, 1 << 20), tensor(0, self.distinct_values)],
+            Call::SavedGradient(order) => {
+                let max: MaxPool = pool(&self.axes, self.is_last);
+                let mut found = [dtype, I64].map(|dtype| Buffer::blank(dtype, &self.shapes[1]));
+                let (x, options) =
+                    ([tensor(0, self.distinct_values)], RunOptions::new().allocate_scratch(true));
+                run_into(&Context::new(), &max.indices(order), &x, &mut found, options).unwrap();
+                let [_, indices] = found;
+                vec![tensor(1, 1 << 20), indices]
+            }
             _ => vec![tensor(0, self.distinct_values)],
         };
         let expected = self.run(&Context::new(), &inputs, true);

@@ -392,3 +392,13 @@ fn sums_from_pairs() {
         }
     }
 }
+
+/// Three threads start at outputs of both parities.
+#[test]
+fn pairs_do_not_depend_on_the_boxes() {
+    for len in [150_001, 150_004] {
+        let (op, shape) = (AvgPool::new([251]).pads([(125, 125)]), [1, 1, len]);
+        let x = Buffer::holding(F32, &shape, (1..).map(|index| f64::from(index % 1009) / 7.0));
+        run_each_way(&op, &[x], &[F32], &shape);
+    }
+}
