@@ -4,13 +4,23 @@
 //! Only the last few are left to the stack, and so the cost follows the sum of a window's lengths and not their product.
 //! An output that is added to lends nothing, nor does one with many gaps.
 
+use super::Pooling;
 use super::boxes::{Region, elements};
 use super::problem::Problem;
 use super::scratch::{Arena, LEAST_STACK_BYTES, MOST_SCRATCH_BYTES};
 use crate::kernels::simd::WIDEST;
 
 /// Windows of no more sources do as well on the stack.
-const SMALL_HALO: i64 = 128;
+const SHORT_WINDOW: i64 = 128;
+
+impl Pooling {
+    /// Whether several windows each span so many sources that a task may borrow.
+    pub fn has_long_windows(&self) -> bool {
+        let spans = self.axes.iter().map(|axis| axis.windows.span().min(axis.windows.sources));
+        spans.fold(1, i64::saturating_mul) > SHORT_WINDOW
+            && self.axes.iter().any(|axis| axis.windows.outputs > 1)
+    }
+}
 
 impl<const N: usize> Problem<'_, N> {
     /// Whether it is worth finding out how much memory it wants, even if none is lent.
@@ -20,7 +30,7 @@ impl<const N: usize> Problem<'_, N> {
             .axes
             .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
         !self.adds
-            && self.halo() > SMALL_HALO
+            && self.pooling.has_long_windows()
             && elements(&lens) > LEAST_STACK_BYTES / self.holder().ty.size()
     }
 

@@ -189,16 +189,11 @@ impl<'a, const N: usize> Problem<'a, N> {
         self.axes.map(|axis| axis.outputs)
     }
 
-    /// The sources that one window spans, or 0 if it has no neighbour to share them with.
     #[inline(never)]
-    pub fn halo(&self) -> i64 {
-        let spans = self.axes.iter().map(|axis| axis.span().min(axis.sources));
-        let has_several = self.axes[self.pooled.clone()].iter().any(|axis| axis.outputs > 1);
-        spans.fold(has_several.into(), i64::saturating_mul)
-    }
-
     pub fn has_large_halo(&self) -> bool {
-        self.halo() > LARGE_HALO
+        let spans = self.axes.iter().map(|axis| axis.span().min(axis.sources));
+        spans.fold(1, i64::saturating_mul) > LARGE_HALO
+            && self.axes[self.pooled.clone()].iter().any(|axis| axis.outputs > 1)
     }
 
     #[inline(never)]

@@ -202,11 +202,11 @@ impl Work for Pooling {
             call.take_scratch(),
         );
         let mut allocated = Vec::<u8>::new();
+        let threads = || machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
         if call.allocates_scratch {
-            let threads = machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
             let each = self.recording_for(machine).map(window::Recording::scratch_bytes);
             let each = each.unwrap_or_else(|| scratch_bytes(self, &operands, machine.tier));
-            let wanted = each.saturating_mul(threads);
+            let wanted = each.saturating_mul(threads());
             // Without it the run is only slower.
             _ = allocated.try_reserve_exact(if wanted > lent.len() { wanted } else { 0 });
         }
@@ -214,6 +214,9 @@ impl Work for Pooling {
             0 => (lent.as_mut_ptr(), lent.len()),
             capacity => (allocated.as_mut_ptr(), capacity),
         };
+        // Each task that borrows leaves its last outputs to the stack, which is slow.
+        let borrows = machine.tasks > 1 && scratch.1 == 0 && self.has_long_windows();
+        let machine = if borrows { Machine { tasks: threads(), ..machine } } else { machine };
         // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
         // end, and the kernels leave no byte of it uninitialised that was not.
         let outcome = unsafe {
