@@ -5,6 +5,7 @@
 //! An output that is added to lends nothing, nor does one with many gaps.
 
 use super::Pooling;
+use super::axis::halo;
 use super::boxes::{Region, elements};
 use super::problem::Problem;
 use super::scratch::{Arena, LEAST_STACK_BYTES, MOST_SCRATCH_BYTES};
@@ -14,11 +15,9 @@ use crate::kernels::simd::WIDEST;
 const SHORT_WINDOW: i64 = 128;
 
 impl Pooling {
-    /// Whether several windows each span so many sources that a task may borrow.
+    /// Whether its tasks may borrow.
     pub fn has_long_windows(&self) -> bool {
-        let spans = self.axes.iter().map(|axis| axis.windows.span().min(axis.windows.sources));
-        spans.fold(1, i64::saturating_mul) > SHORT_WINDOW
-            && self.axes.iter().any(|axis| axis.windows.outputs > 1)
+        halo(self.axes.iter().map(|axis| &axis.windows)) > SHORT_WINDOW
     }
 }
 
@@ -30,7 +29,7 @@ impl<const N: usize> Problem<'_, N> {
             .axes
             .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
         !self.adds
-            && self.pooling.has_long_windows()
+            && self.halo() > SHORT_WINDOW
             && elements(&lens) > LEAST_STACK_BYTES / self.holder().ty.size()
     }
 

@@ -3,6 +3,7 @@
 use core::array::from_fn;
 use core::ops::Range;
 
+use super::axis::halo;
 use super::divisor::holds_exact_mean;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
@@ -190,10 +191,12 @@ impl<'a, const N: usize> Problem<'a, N> {
     }
 
     #[inline(never)]
+    pub fn halo(&self) -> i64 {
+        halo(&self.axes[self.pooled.clone()])
+    }
+
     pub fn has_large_halo(&self) -> bool {
-        let spans = self.axes.iter().map(|axis| axis.span().min(axis.sources));
-        spans.fold(1, i64::saturating_mul) > LARGE_HALO
-            && self.axes[self.pooled.clone()].iter().any(|axis| axis.outputs > 1)
+        self.halo() > LARGE_HALO
     }
 
     #[inline(never)]
