@@ -14,7 +14,7 @@ use super::plan::copy_loop;
 use super::problem::{Ending, Problem};
 use super::program::{Block, dense_strides};
 use super::route::Route;
-use super::scratch::{LEAST_STACK_BYTES, MOST_STACK_BYTES, Scratch, stack_bytes};
+use super::scratch::{LEAST_STACK_BYTES, Scratch, stack_bytes};
 use super::script::Base;
 use crate::kernels::loops::{Machine, Prepared, inner_extents};
 
@@ -26,26 +26,14 @@ impl<const N: usize> Problem<'_, N> {
         self.pooled.clone().filter(|&axis| !self.axes[axis].is_plain())
     }
 
-    /// The output that lies between the passes. Indices have the size of keys.
-    pub fn holder(&self) -> Block<N> {
-        self.indices.filter(|_| self.gradient.is_none()).unwrap_or(self.output)
-    }
-
     /// The axis that is folded from the source, if the others can then be folded in place.
     #[inline(never)]
-    pub fn leading_axis(&self, has_scratch: bool) -> Option<usize> {
-        let holds_folds = self.holder().ty == self.folded()
-            && (self.statistic != Statistic::Sum || self.lanes.is_float())
-            && self.gradient.is_none()
+    pub fn leading_axis(&self) -> Option<usize> {
+        let holds_folds = self.output.ty == self.lanes
+            && (self.statistic == Statistic::Max || self.lanes.is_float())
+            && self.ending == Ending::Output
             && !self.adds;
-        // Keys are the same in any order. They are wide, so boxes are faster while they have room.
-        let least_axes = match self.statistic {
-            Statistic::ArgMax if has_scratch => return None,
-            Statistic::ArgMax => 3,
-            _ => 2,
-        };
-        (holds_folds && self.has_large_halo() && self.moving_axes().count() >= least_axes)
-            .then_some(())?;
+        (holds_folds && self.has_large_halo() && self.moving_axes().count() > 1).then_some(())?;
         let mut others = self.moving_axes().filter(|&axis| {
             let Windows { outputs, sources, .. } = self.axes[axis];
             outputs as i64 != sources || outputs > self.only(axis).strip_len()
@@ -67,16 +55,10 @@ impl<const N: usize> Problem<'_, N> {
         only
     }
 
-    /// Makes it leave any keys as they are, for a later pass.
-    fn keep_folds(&mut self) -> &mut Self {
-        (self.output, self.ending) = (self.holder(), Ending::Output);
-        self
-    }
-
     /// The elements that the stack holds beside the least arena. A strip's strides have a part in the order of its sums,
     /// so scratch memory makes it no longer.
     fn strip_len(&self) -> usize {
-        (stack_bytes(self) - LEAST_STACK_BYTES) / self.folded().size()
+        (stack_bytes(self) - LEAST_STACK_BYTES) / self.lanes.size()
     }
 }
 
@@ -92,7 +74,7 @@ pub unsafe fn pool_any<const N: usize>(
 ) {
     // SAFETY: the contracts are the same.
     unsafe {
-        match problem.leading_axis(scratch.len() > MOST_STACK_BYTES) {
+        match problem.leading_axis() {
             Some(leading) => pool_by_axes(problem, leading, machine, scratch),
             None => pool(problem, machine, &Scratch::new(scratch, stack_bytes(problem))),
         }
@@ -109,25 +91,21 @@ unsafe fn pool_by_axes<const N: usize>(
     scratch: &mut [MaybeUninit<u8>],
 ) {
     let only = &mut problem.only(leading);
-    let mut others = problem.moving_axes().filter(|&axis| axis != leading).peekable();
     let stack = stack_bytes(only);
-    // SAFETY: no other axis changes its length, so each step stays inside the tensors. The first fills the holder.
+    // SAFETY: no other axis changes its length, so each step stays inside the tensors. The first fills the output.
     unsafe {
-        pool(only.keep_folds(), machine, &Scratch::new(scratch, stack));
-        while let Some(axis) = others.next() {
+        pool(only, machine, &Scratch::new(scratch, stack));
+        for axis in problem.moving_axes().filter(|&axis| axis != leading) {
             *only = problem.only(axis);
-            if others.peek().is_some() {
-                only.keep_folds();
-            }
             pool_in_place(only, axis, machine, &Scratch::new(scratch, stack_bytes(only)));
         }
     }
 }
 
-/// Copies each strip of whole lines from the [holder](Problem::holder) to a buffer, and pools it from there.
+/// Copies each strip of whole lines from the output to a buffer, and pools it from there.
 ///
 /// # Safety
-/// The outputs must be writable, and the holder have folds. Only `axis` may move, and it must keep its
+/// The output must be writable, and hold folds. Only `axis` may move, and it must keep its
 /// length, which fits a strip.
 #[inline(never)]
 unsafe fn pool_in_place<const N: usize>(
@@ -136,7 +114,7 @@ unsafe fn pool_in_place<const N: usize>(
     machine: Machine<'_>,
     scratch: &Scratch<'_>,
 ) {
-    let (output, len, most) = (problem.holder(), problem.axes[axis].outputs, problem.strip_len());
+    let (output, len, most) = (problem.output, problem.axes[axis].outputs, problem.strip_len());
     let mut lines = Region::whole(problem.outputs());
     lines.lens[axis] = 1;
     let cuts: Cuts = inner_extents(&lines.lens, most / len).into_iter().enumerate().collect();
@@ -146,7 +124,6 @@ unsafe fn pool_in_place<const N: usize>(
     let largest = problem.outputs();
     let strides = dense_strides(largest, 0, output.ty.size());
     problem.source = Block { ty: output.ty, strides, ..problem.source };
-    problem.numbers.strides = [0; N];
     let problem = &*problem;
     let route = Route::new(problem, machine.tier, LEAST_STACK_BYTES);
     machine.share_box(&lines.ranges(), &|machine, ranges| {
@@ -158,11 +135,8 @@ unsafe fn pool_in_place<const N: usize>(
             runner.try_extents(largest);
             _ = Region::<N>::of(ranges).cut(&cuts, &mut |part| {
                 let lens = from_fn(|own| if own == axis { len } else { part.lens[own] });
-                for block in [problem.output, output] {
-                    let first = block.from(part.corner).first;
-                    runner.bases[first.base as usize] = first.at(&problem.bases);
-                }
-                let first = runner.bases[output.first.base as usize];
+                let first = output.from(part.corner).first.at(&problem.bases);
+                runner.bases[Base::Output as usize] = first;
                 // SAFETY: each task has its own lines, and the strip has room for these.
                 unsafe {
                     copy_loop(machine.tier, &problem.source, &output, lens).run([strip, first]);

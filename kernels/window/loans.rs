@@ -8,6 +8,7 @@ use super::Pooling;
 use super::axis::halo;
 use super::boxes::{Region, elements};
 use super::problem::Problem;
+use super::program::Block;
 use super::scratch::{Arena, LEAST_STACK_BYTES, MOST_SCRATCH_BYTES};
 use crate::kernels::simd::WIDEST;
 
@@ -22,6 +23,11 @@ impl Pooling {
 }
 
 impl<const N: usize> Problem<'_, N> {
+    /// The widest output.
+    fn lender(&self) -> Block<N> {
+        self.indices.filter(|_| self.gradient.is_none()).unwrap_or(self.output)
+    }
+
     /// Whether it is worth finding out how much memory it wants, even if none is lent.
     #[inline(never)]
     pub fn may_borrow(&self) -> bool {
@@ -30,13 +36,13 @@ impl<const N: usize> Problem<'_, N> {
             .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
         !self.adds
             && self.halo() > SHORT_WINDOW
-            && elements(&lens) > LEAST_STACK_BYTES / self.holder().ty.size()
+            && elements(&lens) > LEAST_STACK_BYTES / self.lender().ty.size()
     }
 
     /// A run of a region's own memory, if it has one of more than `least` bytes.
     #[inline(never)]
     pub fn memory_of(&self, region: &Region<N>, least: usize) -> Option<Arena> {
-        let lender = self.holder();
+        let lender = self.lender();
         let (offset, bytes) = dense_run(&region.lens, &lender.strides, lender.ty.size());
         let first = lender.from(region.corner).first.at(&self.bases).offset(offset);
         let gap = first.gap_to(WIDEST);
@@ -47,7 +53,7 @@ impl<const N: usize> Problem<'_, N> {
     /// Takes the first half from `rest`, if the second has more than `least` bytes to compute it in.
     #[inline(never)]
     pub fn borrow(&self, rest: &mut Region<N>, least: usize) -> Option<(Region<N>, Arena)> {
-        let strides = self.holder().strides;
+        let strides = self.lender().strides;
         let long = (0..N).filter(|&axis| rest.lens[axis] > 1);
         let [first, second] =
             rest.halves_along(long.max_by_key(|&axis| strides[axis].unsigned_abs())?);

@@ -10,7 +10,8 @@
 //!
 //! A plan keeps a [`recording`] of the programs, and its runs skip the first four steps.
 //!
-//! Windows that are long on several axes take those steps for [one axis at a time](in_place).
+//! Windows that are long on several axes take those steps for [one axis at a time](in_place) if they can. Else
+//! they work in scratch memory, in [`loans`] from the output, or in [`strips`].
 //!
 //! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
 //! [`scatter`]. Windows and strides fix the order of each sum, so boxes, tiers, threads and scratch
@@ -271,7 +272,7 @@ impl<const N: usize> Engine for Axes<N> {
             return scatter::survey(problem, tier, describes);
         }
         problem.find_indices();
-        let Some(leading) = problem.leading_axis(true) else {
+        let Some(leading) = problem.leading_axis() else {
             return boxes::survey(problem, tier, describes);
         };
         let mut survey = boxes::survey(&mut problem.only(leading), tier, describes);
@@ -290,7 +291,7 @@ impl<const N: usize> Engine for Axes<N> {
         let problem = &mut Problem::<N>::new(pooling, operands);
         (pooling.kind != Kind::MaxGradient).then_some(())?;
         problem.find_indices();
-        let has_more_steps = problem.leading_axis(true).is_some() || problem.is_amended();
+        let has_more_steps = problem.leading_axis().is_some() || problem.is_amended();
         (!has_more_steps).then(|| recording::record(problem, machine, wants_scratch))?
     }
 }

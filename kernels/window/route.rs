@@ -249,8 +249,7 @@ impl<'a> Route<'a> {
             _ if reads_source && self.weighs() => {
                 Folding { statistic: Statistic::WeightedSum, source, lanes }
             }
-            // The source of a pass in place has keys already.
-            Statistic::ArgMax if !reads_source || source == folded => {
+            Statistic::ArgMax if !reads_source => {
                 Folding { statistic: Statistic::Max, source: folded, lanes: folded }
             }
             _ if reads_source => Folding { statistic, source, lanes },

@@ -22,7 +22,7 @@ enum Call {
     SavedGradient(IndexOrder),
 }
 
-const CALLS: [(Call, DType); 13] = [
+const CALLS: [(Call, DType); 14] = [
     (Call::Mean, U8),
     (Call::Mean, I32),
     (Call::Mean, F16),
@@ -30,6 +30,7 @@ const CALLS: [(Call, DType); 13] = [
     (Call::MeanGradient, F16),
     (Call::MeanGradient, F32),
     (Call::Max, F32),
+    (Call::Indices, F32),
     (Call::Indices, F64),
     (Call::MaxGradient, F16),
     (Call::MaxGradient, F32),
@@ -176,7 +177,7 @@ fn working_in_an_output_of_any_layout_changes_no_bit() {
             |choices: &mut Choices<'_>, bytes| Case::generate(choices, bytes, call, dtype);
         for_all(
             (call, dtype),
-            5,
+            4,
             prop_oneof![3 => 100_000..300_000usize, 1 => 700_000..900_000usize],
             generate,
             Case::check,
