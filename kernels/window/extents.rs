@@ -94,10 +94,9 @@ impl Route<'_> {
         let (mut now, mut trades, count) = (fit([1; MOST_AXES]), false, self.problem.axes.len());
         loop {
             let extents = now.extents;
-            for pair in (0..count * count).map(|pair| (pair / count, pair % count)) {
-                let then = changed(extents, pair.0, pair.1)
-                    .filter(|_| trades == (pair.0 != pair.1))
-                    .map(fit);
+            let pairs = (0..count * count).map(|pair| (pair / count, pair % count));
+            for (longer, shorter) in pairs.filter(|pair| trades == (pair.0 != pair.1)) {
+                let then = changed(extents, longer, shorter).map(fit);
                 now = then.filter(|then| then.estimate.work < now.estimate.work).unwrap_or(now);
             }
             if now.extents == extents && trades {

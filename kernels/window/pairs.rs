@@ -130,18 +130,11 @@ impl<const N: usize> Planner<'_, '_, N> {
         region.lens[axis] = windows.outputs;
         let mut leaf = self.leaf(pass, &region.lens, Some(input), end)?;
         leaf.blocks[2] = sums.along(axis, 0, 0);
-        let (mut lines, operands) = (Nest::new(), leaf.blocks.map(|block| block.first));
+        let mut lines = Nest::new();
         leaf.list_loops(&[(axis, &Run::plain(0..1))], &mut lines);
         let (strides, loops) =
             (leaf.blocks.map(|block| block.strides[axis]), leaf.loops([Axis::UNIT; 2], 1));
-        let caller = Caller {
-            route: leaf.route,
-            program: leaf.program,
-            operands,
-            folding: leaf.folding,
-            is_along: false,
-        };
-        caller.add_own_taps(windows, phase, &lines, strides, &loops);
+        leaf.caller().add_own_taps(windows, phase, &lines, strides, &loops);
         leaf.program.free(sums.first);
         Ok(leaf.blocks[0])
     }

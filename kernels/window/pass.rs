@@ -156,7 +156,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
     }
 }
 
-impl<const N: usize> Leaf<'_, '_, N> {
+impl<'m, const N: usize> Leaf<'_, 'm, N> {
     /// Sets `nest` to the loops over the outputs of some runs, and over all of each other axis.
     #[inline(never)]
     pub fn list_loops(&self, runs: &[(usize, &Run)], nest: &mut Nest<3>) {
@@ -215,11 +215,16 @@ impl<const N: usize> Leaf<'_, '_, N> {
         self.call(&mut nest, &self.loops(taps, count));
     }
 
-    /// Adds the calls that fold `loops.taps` for each step of `nest`.
-    pub fn call(&mut self, nest: &mut Nest<3>, loops: &Loops) {
+    #[inline]
+    pub fn caller(&mut self) -> Caller<'_, 'm> {
         let Self { route, folding, is_along, .. } = *self;
         let operands = self.blocks.map(|block| block.first);
-        Caller { route, program: self.program, operands, folding, is_along }.call(nest, loops);
+        Caller { route, program: self.program, operands, folding, is_along }
+    }
+
+    /// Adds the calls that fold `loops.taps` for each step of `nest`.
+    pub fn call(&mut self, nest: &mut Nest<3>, loops: &Loops) {
+        self.caller().call(nest, loops);
     }
 
     /// For the gradient of a stride of 2 along the rows, folds the even and the odd outputs of the

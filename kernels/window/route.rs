@@ -161,8 +161,8 @@ impl<'a> Route<'a> {
             // A maximum's parts may overlap, so it gains nothing from pairs.
             let pairs = slides_in_place
                 && chunk == 1
-                && gain_from_pairs(windows)
-                && (statistic, source, lanes) == (Statistic::Sum, LaneType::F32, LaneType::F32);
+                && (statistic, source, lanes) == (Statistic::Sum, LaneType::F32, LaneType::F32)
+                && gain_from_pairs(windows);
             let (unit, size) =
                 (if scans { GROUP } else { windows.unit() }, self.problem.lanes.size());
             let is_along = chunk == 1

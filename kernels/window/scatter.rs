@@ -55,8 +55,9 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let sums = problem.sums();
-        let slab = choose_slab(&problem.outline(), sums, largest, room);
+        let outline = problem.outline();
+        let sums = choose_sums(&outline, &reaching, &output.strides);
+        let slab = choose_slab(&outline, sums, largest, room);
         let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {

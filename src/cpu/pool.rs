@@ -215,7 +215,8 @@ impl Work for Pooling {
             capacity => (allocated.as_mut_ptr(), capacity),
         };
         // Each task that borrows leaves its last outputs to the stack, which is slow.
-        let borrows = machine.tasks > 1 && scratch.1 == 0 && self.has_long_windows();
+        let borrows =
+            machine.tasks > 1 && scratch.1 == 0 && !call.accumulate && self.has_long_windows();
         let machine = if borrows { Machine { tasks: threads(), ..machine } } else { machine };
         // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
         // end, and the kernels leave no byte of it uninitialised that was not.

@@ -3,14 +3,14 @@
 use std::iter::repeat_with;
 
 use oplane::DType::{self, *};
-use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, Pool, RunOptions};
+use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, RunOptions};
 use proptest::prop_oneof;
 
 use crate::cases::{Buffer, Choices, Layout, Plannable, Random, Verdict};
 use crate::property::for_all;
 use crate::stack::{on_small_stack, threaded};
 use crate::support::run_into;
-use crate::windows::reversed_if;
+use crate::windows::{pool, reversed_if};
 
 #[derive(Clone, Copy, Debug)]
 enum Call {
@@ -42,8 +42,8 @@ const CALLS: [(Call, DType); 14] = [
 #[derive(Debug)]
 struct Case {
     call: Call,
-    /// Each axis's kernel, stride, padding and dilation.
-    axes: Vec<[usize; 4]>,
+    /// See [`pool`].
+    axes: Vec<[usize; 5]>,
     is_last: bool,
     is_reversed: bool,
     /// The forward pass's input and output.
@@ -52,16 +52,6 @@ struct Case {
     /// The fewer there are, the more elements are the first maximum of some window.
     distinct_values: u64,
     accumulates: bool,
-}
-
-fn pool<R: Default>(axes: &[[usize; 4]], is_last: bool) -> Pool<R> {
-    let column = |index: usize| axes.iter().map(move |axis| axis[index]);
-    let pads = Vec::from_iter(column(2).map(|pad| (pad, pad)));
-    Pool::new(Vec::from_iter(column(0)))
-        .strides(Vec::from_iter(column(1)))
-        .dilations(Vec::from_iter(column(3)))
-        .pads(pads)
-        .channels_last(is_last)
 }
 
 impl Case {
@@ -80,7 +70,7 @@ impl Case {
             let kernel = choices.between(most.min(4), most);
             let pad = choices.pick(&[kernel / 2, kernel / 2, 0]) * dilation;
             input.push(len);
-            axes.push([kernel, choices.pick(&[1, 1, 1, 1, 2]), pad, dilation]);
+            axes.push([len, kernel, choices.pick(&[1, 1, 1, 1, 2]), dilation, pad]);
         }
         input.insert(if is_last { rank + 1 } else { 1 }, channels);
         let mean: AvgPool = pool(&axes, is_last);

@@ -307,6 +307,13 @@ fn boxes_of_one_output_fit_the_stack_and_change_no_bit() {
     }
 }
 
+/// From each axis's length, kernel, stride, dilation and padding.
+pub fn pool<R: Default>(axes: &[[usize; 5]], is_last: bool) -> Pool<R> {
+    let column = |index: usize| Vec::from_iter(axes.iter().map(|axis| axis[index]));
+    let pads = Vec::from_iter(column(4).into_iter().map(|pad| (pad, pad)));
+    Pool::new(column(1)).strides(column(2)).dilations(column(3)).pads(pads).channels_last(is_last)
+}
+
 #[test]
 fn no_long_window_depends_on_its_boxes() {
     let generate = |choices: &mut Choices<'_>, elements: usize| {
@@ -328,15 +335,6 @@ fn no_long_window_depends_on_its_boxes() {
         (axes, channels, choices.one_in(2), choices.one_in(3))
     };
     for_all("long", 40, 20_000..60_000usize, generate, |(axes, channels, is_last, is_reversed)| {
-        fn pool<R: Default>(axes: &[[usize; 5]], is_last: bool) -> Pool<R> {
-            let column = |index: usize| Vec::from_iter(axes.iter().map(|axis| axis[index]));
-            let pads = Vec::from_iter(column(4).into_iter().map(|pad| (pad, pad)));
-            Pool::new(column(1))
-                .strides(column(2))
-                .dilations(column(3))
-                .pads(pads)
-                .channels_last(is_last)
-        }
         let mut input = Vec::from_iter([1].into_iter().chain(axes.iter().map(|axis| axis[0])));
         input.insert(if *is_last { input.len() } else { 1 }, *channels);
         check_each_way(pool(axes, *is_last), pool(axes, *is_last), &input, *is_reversed);
@@ -393,7 +391,7 @@ fn sums_from_pairs() {
     }
 }
 
-/// Three threads start at outputs of both parities.
+/// The scalar tier's boxes start at outputs of both parities.
 #[test]
 fn pairs_do_not_depend_on_the_boxes() {
     for len in [150_001, 150_004] {
