@@ -98,9 +98,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             lane_type(lanes)
         );
         let types = match statistic {
-            "WeightedSum" if own == "Neighbours" => &["fold::Mean", source, lanes][..],
-            "ArgMax" | "WeightedSum" => &[source, lanes],
-            _ if own == "Paired" => &[fold, lanes],
+            "ArgMax" => &[source, lanes][..],
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
@@ -139,20 +137,6 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
         }
         return variants;
     }
-    if statistic == "WeightedSum" {
-        for (own, tiers, counts) in across(&[
-            ("0", "0", ALL, true),
-            ("1", "0", VECTORS, source == "f32"),
-            ("1", "3", VECTORS, is_hot),
-            ("3", "3", VECTORS, is_hot),
-        ]) {
-            add(&own, "window::vector::fold_weighted", tiers, &counts);
-        }
-        if is_hot {
-            add("Neighbours", "window::vector::fold_neighbours", VECTORS, &["true"]);
-        }
-        return variants;
-    }
     let is_mean = fold == "fold::Mean";
     for (own, tiers, counts) in across(&[
         ("0", "0", ALL, true),
@@ -184,9 +168,6 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             );
         }
     }
-    if is_hot {
-        add("Neighbours", "window::vector::fold_neighbours", VECTORS, &["false"]);
-    }
     for (taps, is_built) in [("0", is_common), ("3", is_common), ("5", is_hot && source == lanes)] {
         if is_built {
             add(&format!("Masked({taps})"), "window::vector::fold_masked", VECTORS, &[taps]);
@@ -195,10 +176,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     if is_common && is_mean {
         add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
     }
-    if is_mean && (source, lanes) == ("f32", "f32") {
-        add("Paired", "window::pairs::fold_paired", ALL, &[]);
-    }
-    add("Running", "window::scan::fold_running", UP_TO_AVX2, &[]);
+    add("Running", "window::running::fold_running", UP_TO_AVX2, &[]);
     add("Wide", "window::vector::fold_wide", VECTORS, &[]);
     add("Along", "window::along::fold_along", UP_TO_AVX2, &[]);
     variants
@@ -221,7 +199,6 @@ fn folds() -> Vec<Variant> {
         };
         folds.extend(ranked.map(|lanes| ("ArgMax", (source, lanes))));
     }
-    folds.extend(FLOATS.iter().map(|&source| ("WeightedSum", (source, working(source)))));
     folds.sort_unstable();
     folds.dedup();
     folds.into_iter().flat_map(|(statistic, pair)| fold_loops(statistic, pair)).collect()
@@ -265,8 +242,12 @@ pub fn kernels() -> Vec<Kernel> {
     let locate = |translates: &str| {
         variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
     };
+    let (mut running, folds): (Vec<_>, _) =
+        folds().into_iter().partition(|variant| variant.key.contains("Running"));
+    running.iter_mut().for_each(|variant| variant.key = variant.key.replace(", Loop::Running", ""));
     vec![
-        kernel("fold", (3, "Loops"), "(Statistic, LaneType, LaneType, Loop)", folds()),
+        kernel("fold", (3, "Loops"), "(Statistic, LaneType, LaneType, Loop)", folds),
+        kernel("running", (2, "Running"), "(Statistic, LaneType, LaneType)", running),
         kernel("round_bytes", (3, "Loops"), "LaneType", ["u8", "i8"].map(round_bytes).into()),
         kernel("divide", (3, "Loops"), "(LaneType, LaneType, bool)", divisions()),
         kernel(

@@ -33,7 +33,7 @@ pub struct Windows {
 
 /// Rounds towards positive infinity. Most divisors are 1, and a division is slow.
 #[inline]
-fn div_up(value: i64, divisor: i64) -> i64 {
+pub fn div_up(value: i64, divisor: i64) -> i64 {
     if divisor == 1 { value } else { -(-value).div_euclid(divisor) }
 }
 
@@ -139,15 +139,6 @@ impl Windows {
             _ => self.taps,
         };
         taps.min(self.sources)
-    }
-
-    /// After how many taps a window is where another one starts.
-    #[inline(never)]
-    pub fn unit(&self) -> i64 {
-        match self.spacing {
-            Spacing::Stride(stride) => stride / bezout(self.dilation, stride).0,
-            _ => 1,
-        }
     }
 
     /// How many sources the windows move on by for each output.

@@ -6,15 +6,12 @@ use core::ops::{ControlFlow, Range};
 use smallvec::SmallVec;
 
 use super::Survey;
-use super::cost::PLANNING;
 use super::extents::Fit;
-use super::outline::padded;
 use super::plan::{Local, Planner};
 use super::problem::{Ending, Problem};
 use super::program::{Block, Program};
 use super::recording::Recorder;
-use super::route::Route;
-use super::scan::GROUP;
+use super::route::{Route, Way};
 use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::{Base, Bases};
 use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
@@ -156,7 +153,7 @@ pub type Sink<'a, const N: usize> =
 /// One thread's means of computing boxes.
 pub struct Runner<'a, const N: usize> {
     problem: &'a Problem<'a, N>,
-    route: &'a Route<'a>,
+    route: &'a Route<'a, N>,
     pub bases: Bases,
     program: Program<'a>,
     /// The box that the program is for, its windows, and where its sources start.
@@ -165,10 +162,7 @@ pub struct Runner<'a, const N: usize> {
     field: [usize; N],
     /// Where the program leaves its result.
     result: Option<Block<N>>,
-    /// The size of a box.
-    pub extents: [usize; N],
-    /// See [`Fit::most`].
-    most: usize,
+    pub fit: Fit<N>,
     /// The last size whose buffers had no room, though the estimate said so.
     too_large: [usize; N],
     recorder: Option<&'a mut Recorder<N>>,
@@ -183,15 +177,14 @@ impl<'a, const N: usize> Runner<'a, N> {
     #[inline(never)]
     pub unsafe fn new(
         problem: &'a Problem<'a, N>,
-        route: &'a Route<'a>,
+        route: &'a Route<'a, N>,
         machine: Machine<'a>,
         largest: [usize; N],
         Arena { first: arena, bytes }: Arena,
     ) -> Self {
-        let Fit { extents, most, .. } = route.fit_in(&largest, bytes);
         let mut bases = problem.bases;
         bases[Base::Arena as usize] = arena;
-        let local = Local { axes: problem.axes, counted: problem.counted, phase: 0 };
+        let local = Local { axes: problem.axes, counted: problem.counted, phases: [0; N] };
         // SAFETY: the caller lends the arena, and the planner adds only calls within a box and its buffers.
         let program = unsafe { Program::new(machine, arena, bytes) };
         Self {
@@ -203,8 +196,7 @@ impl<'a, const N: usize> Runner<'a, N> {
             local,
             field: [0; N],
             result: None,
-            extents: core::array::from_fn(|axis| extents[axis]),
-            most,
+            fit: route.fit(largest, bytes),
             too_large: [0; N],
             recorder: None,
         }
@@ -217,43 +209,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     pub unsafe fn record(&mut self, recorder: &'a mut Recorder<N>, (memory, bytes): (Ptr, usize)) {
         // SAFETY: the contracts are the same.
         unsafe { self.program.move_script(memory, bytes) };
-        self.try_extents(self.problem.outputs());
         (self.recorder, self.program.is_trial) = (Some(recorder), true);
-    }
-
-    /// Tries a box out. If its buffers and calls have no room, each box would be planned anew, so it tries smaller ones.
-    #[inline(never)]
-    pub fn try_extents(&mut self, largest: [usize; N]) {
-        let (route, bytes) = (self.route, self.program.room());
-        if route.problem.has_large_halo
-            || (self.extents == largest && self.problem.ending != Ending::Keys)
-        {
-            return;
-        }
-        let (mut extents, mut least) = (self.extents, f32::MAX);
-        self.program.is_trial = true;
-        loop {
-            self.prepare(&Region::whole(extents));
-            let is_kept = self.result.is_some() && self.program.is_whole();
-            if is_kept && least == f32::MAX {
-                self.extents = extents;
-                break;
-            } else if self.result.is_some() {
-                let calls = if is_kept { 0.0 } else { self.program.calls as f32 };
-                let work = route.estimate(&padded(&extents), bytes, self.most).work
-                    + calls * PLANNING / extents.iter().product::<usize>() as f32;
-                if work < least {
-                    (self.extents, least) = (extents, work);
-                } else if work > 1.25 * least {
-                    break;
-                }
-            }
-            match extents.iter().position(|&len| len > 1) {
-                Some(axis) if !is_kept => extents[axis] = route.halved(axis, extents[axis]),
-                _ => break,
-            }
-        }
-        self.program.is_trial = false;
     }
 
     /// Computes a region of the outputs, until `sink` breaks.
@@ -261,7 +217,7 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// # Safety
     /// The region must be inside the outputs, and no other thread may use it.
     pub unsafe fn run(&mut self, region: Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
-        let (extents, pooled) = (self.extents, self.problem.pooled.clone());
+        let (extents, pooled) = (self.fit.extents, self.problem.pooled.clone());
         let cuts = |axes: Range<usize>| {
             axes.filter(|&axis| extents[axis] < region.lens[axis]).map(|axis| (axis, extents[axis]))
         };
@@ -292,22 +248,27 @@ impl<'a, const N: usize> Runner<'a, N> {
             && windows.sources >= whole.sources - whole.sources / 3;
         if axis > problem.pooled.start
             && is_nearly_whole
-            && !self.route.passes.iter().any(|pass| pass.is_along)
+            && !self.route.passes.iter().any(|pass| pass.way == Way::Along)
         {
             (windows, start) = (*whole, 0);
         }
-        let phase = (outputs.start % GROUP as usize) as i64;
-        let first = &self.route.passes[0];
-        if (first.scans || first.pairs) && first.axis == axis && phase != self.local.phase {
-            (self.local.phase, self.result) = (phase, None);
-        }
+        // The parts of a window have groups of their own.
+        let slides =
+            self.route.passes.iter().find(|pass| (pass.axis, pass.way) == (axis, Way::Sliding));
+        let phase = slides.map_or(0, |pass| {
+            outputs.start % if whole.taps > pass.leaf { usize::MAX } else { whole.cycle() }
+        });
         let divided =
             if problem.is_backward() { start..start + windows.sources as usize } else { outputs };
         let counted =
             if divided.is_empty() { windows } else { problem.counted[axis].local(divided).0 };
         let local = &mut self.local;
-        if windows != local.axes[axis] || counted != local.counted[axis] {
-            (local.axes[axis], local.counted[axis], self.result) = (windows, counted, None);
+        if windows != local.axes[axis]
+            || counted != local.counted[axis]
+            || phase != local.phases[axis]
+        {
+            (local.axes[axis], local.counted[axis], local.phases[axis]) = (windows, counted, phase);
+            self.result = None;
         }
         self.field[axis] = start;
     }
@@ -341,7 +302,7 @@ impl<'a, const N: usize> Runner<'a, N> {
                 route: self.route,
                 local: &self.local,
                 program: &mut self.program,
-                most: self.most,
+                is_cramped: self.fit.is_cramped,
             }
             .plan()
             .ok();
@@ -369,10 +330,17 @@ impl<'a, const N: usize> Runner<'a, N> {
 }
 
 /// The memory that a task would gain from, for regions of at most `largest`.
-pub fn wanted_bytes(route: &Route<'_>, largest: &[usize]) -> usize {
-    let bytes = route.fit_all(largest, MOST_SCRATCH_BYTES).estimate.bytes as usize;
+#[inline(never)]
+pub fn wanted_bytes<const N: usize>(
+    problem: &Problem<'_, N>,
+    tier: DetectedTier,
+    largest: [usize; N],
+) -> usize {
+    let route = Route::new(problem, tier, MOST_SCRATCH_BYTES);
+    let bytes =
+        (route.fit(largest, MOST_SCRATCH_BYTES).wanted_bytes as usize).min(MOST_SCRATCH_BYTES);
     // The estimate leaves out gaps between buffers, and small tables.
-    (bytes + bytes / 2).next_multiple_of(WIDEST)
+    (bytes + bytes / 2).next_multiple_of(WIDEST).min(MOST_SCRATCH_BYTES)
 }
 
 /// Computes all outputs. It first merges what axes it can.
@@ -387,10 +355,9 @@ pub unsafe fn pool<const N: usize>(
     problem.merge_planes();
     problem.merge_global_axes();
     let problem = &*problem;
-    let (route, whole) =
-        (Route::new(problem, machine.tier, scratch.room()), Region::whole(problem.outputs()));
+    let whole = Region::whole(problem.outputs());
     let wants = scratch.is_lent() || problem.may_borrow();
-    let wanted = if wants { wanted_bytes(&route, &whole.lens) } else { 0 };
+    let wanted = if wants { wanted_bytes(problem, machine.tier, whole.lens) } else { 0 };
     let run = |machine: Machine<'_>, mut rest: Region<N>| {
         // SAFETY: the caller lends the tensors, and each task has its own region. Its arena is its alone, and so is a loan, which is a part of that region with no
         // results yet.
@@ -398,15 +365,9 @@ pub unsafe fn pool<const N: usize>(
             while wanted > arena.bytes
                 && let Some((region, loan)) = problem.borrow(&mut rest, arena.bytes)
             {
-                pool_region(
-                    problem,
-                    &Route::new(problem, machine.tier, loan.bytes),
-                    machine,
-                    &region,
-                    loan,
-                );
+                pool_region(problem, machine, &region, loan);
             }
-            pool_region(problem, &route, machine, &rest, arena);
+            pool_region(problem, machine, &rest, arena);
         });
     };
     // With one window, and too few channels to go round, the threads share its parts.
@@ -424,15 +385,14 @@ pub unsafe fn pool<const N: usize>(
 #[inline(never)]
 unsafe fn pool_region<const N: usize>(
     problem: &Problem<'_, N>,
-    route: &Route<'_>,
     machine: Machine<'_>,
     region: &Region<N>,
     arena: Arena,
 ) {
     // SAFETY: the contracts are the same.
     unsafe {
+        let route = &Route::new(problem, machine.tier, arena.bytes);
         let mut runner = Runner::new(problem, route, machine, region.lens, arena);
-        runner.try_extents(region.lens);
         _ = runner.run(*region, &mut |_, _, _| ControlFlow::Continue(()));
     }
 }
@@ -444,10 +404,9 @@ pub fn survey<const N: usize>(
 ) -> Survey {
     problem.merge_planes();
     problem.merge_global_axes();
-    let route = Route::new(problem, tier, MOST_SCRATCH_BYTES);
     Survey::new(
         problem,
-        wanted_bytes(&route, &problem.outputs()),
-        describes.then(|| route.to_string()),
+        wanted_bytes(problem, tier, problem.outputs()),
+        describes.then(|| Route::new(problem, tier, MOST_SCRATCH_BYTES).to_string()),
     )
 }

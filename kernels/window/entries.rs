@@ -10,6 +10,7 @@ use super::lane_type::LaneType;
 use super::locate::Search;
 use super::loops::Loop;
 use super::resize::{lookup::Lookups, vector::Weighing};
+use super::running::Running;
 use super::vector::Loops;
 use super::{Axes, Kind, Variant};
 use crate::kernels::DType;

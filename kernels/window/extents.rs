@@ -1,153 +1,260 @@
-//! Choosing the size of a box.
+//! Choosing the size of a box, and of the strips of one that is cramped. This never shows in a result.
+
+use core::array::from_fn;
 
 use super::Spacing;
-use super::boxes::elements;
-use super::cost::Estimate;
-use super::outline::{Lens, MOST_AXES, padded};
+use super::cost::{VECTOR, volume, waste};
 use super::problem::Ending;
-use super::route::Route;
-use super::scan::GROUP;
-use super::scratch::{MOST_SCRATCH_BYTES, MOST_STACK_BYTES};
-use crate::kernels::loops::{cache_bytes, even_part, inner_extents};
+use super::route::{Division, Route, Way};
+use super::script::Call;
+use super::sliding::{SEGMENT_OUTPUTS, VECTOR_BYTES};
+use super::table::BROADCAST_ROW;
+use super::vector::CHAINS;
+use crate::kernels::loops::{cache_bytes, inner_extents};
 
-/// How many buffers of the largest size fill a cramped box's room. A fourth has the room for calls, which are not kept.
-const BUFFERS: usize = 3;
+/// The instructions that a kernel call takes, and that planning a strip does.
+const CALL: f32 = 70.0;
+const STRIP: f32 = 2500.0;
+/// What it costs to start on another run of neighbouring elements of the source.
+const JUMP: f32 = 120.0;
 
 /// The size of a box, and what it takes.
 #[derive(Clone, Copy)]
-pub struct Fit {
-    pub extents: Lens,
-    /// The elements that a pass may read at a time. It is `usize::MAX` if the box has room for all its halos.
-    pub most: usize,
-    pub estimate: Estimate,
+pub struct Fit<const N: usize> {
+    pub extents: [usize; N],
+    /// Whether its halos have no room. The earlier passes then run on a strip at a time, and long windows are fetched in parts.
+    pub is_cramped: bool,
+    /// The instructions for each output.
+    work: f32,
+    /// The bytes that the buffers need, and those that they would gain from.
+    bytes: f32,
+    pub wanted_bytes: f32,
+    field_bytes: f32,
+    script_bytes: f32,
 }
 
-impl Route<'_> {
-    /// About half of `len` outputs along an axis: whole vectors or periods, if there are several.
-    pub fn halved(&self, axis: usize, len: usize) -> usize {
-        let is_last = self.problem.axes[axis + 1..].iter().all(|axis| axis.outputs == 1);
-        let has_lanes = is_last || axis < self.transposed_axis;
-        let grain = match self.problem.axes[axis].spacing {
-            Spacing::Fraction(period) => period as usize,
-            _ if self.scans(axis) => GROUP as usize,
-            _ if !has_lanes => 1,
-            _ => self.tier.lanes(self.problem.source.size().min(self.problem.folded.size())),
-        };
-        Some(len.div_ceil(2))
-            .filter(|&half| half <= grain)
-            .unwrap_or(len.div_ceil(2).next_multiple_of(grain))
-    }
-
-    /// A box of at most `whole`, whose buffers fit `room`.
-    pub fn fit_all(&self, whole: &[usize], room: usize) -> Fit {
-        self.fit(padded(whole), room, self.problem.ending == Ending::Keys)
-    }
-
-    /// A box for an arena of so many bytes, which also holds its calls.
+impl<const N: usize> Route<'_, N> {
+    /// A box of at most `whole`, for an arena of `room` bytes.
     #[inline(never)]
-    pub fn fit_in(&self, whole: &[usize], bytes: usize) -> Fit {
-        // A box that suits scratch memory cannot be found by starting from what fits it.
-        let roomy = (bytes > MOST_STACK_BYTES).then(|| self.fit_all(whole, MOST_SCRATCH_BYTES));
-        let roomy = roomy.filter(|roomy| roomy.estimate.bytes <= bytes as f32);
-        roomy.unwrap_or_else(|| self.fit_all(whole, bytes / 4 * 3))
-    }
-
-    /// If the windows are `in_order`, a pooled axis is cut only after the ones outside it.
-    pub fn fit(&self, whole: Lens, room: usize, in_order: bool) -> Fit {
-        let (mut held, first) = (self.shrink(whole, room, in_order), self.passes[0]);
-        // A copy of a long halo is best one vector wide, which halving the cheapest axis may miss.
-        if first.slides && !(in_order || self.reads_in_place() || room > MOST_STACK_BYTES) {
-            let (mut narrow, lanes) = (whole, self.tier.lanes(self.problem.folded.size()));
-            narrow[first.axis + 1..]
-                .copy_from_slice(&inner_extents(&whole[first.axis + 1..], lanes));
-            let narrow = self.shrink(narrow, room, false);
-            held = if narrow.estimate.work < held.estimate.work { narrow } else { held };
-        }
-        let fits = held.estimate.bytes <= room as f32;
-        if fits && !(self.problem.has_large_halo && room < MOST_SCRATCH_BYTES) {
+    pub fn fit(&self, whole: [usize; N], room: usize) -> Fit<N> {
+        // The estimates leave out the gaps between buffers.
+        let room = room as f32 * 0.9;
+        let (least, held) = self.shrink(whole, room, false);
+        if held.work < 1.5 * least {
             return held;
         }
-        let cramped = self.grow(whole, room, in_order);
-        if fits && held.estimate.work <= cramped.estimate.work { held } else { cramped }
+        let cramped = self.shrink(whole, room, true).1;
+        if held.work < cramped.work { held } else { cramped }
     }
 
-    /// A box for when the halos have no room. From one output, it lengthens the axis that gains most, or else does so
-    /// at the cost of another.
+    /// Halves the axis that costs least, again and again, and takes the best box on that way. Also returns the
+    /// instructions of the whole.
     #[inline(never)]
-    fn grow(&self, whole: Lens, room: usize, in_order: bool) -> Fit {
-        let (most, pooled) = (room / BUFFERS / self.problem.folded.size(), &self.problem.pooled);
-        let fit = |extents| Fit { extents, most, estimate: self.estimate(&extents, room, most) };
-        let changed = |mut extents: Lens, longer: usize, shorter: usize| {
-            if shorter != longer {
-                extents[shorter] =
-                    Some(extents[shorter].div_ceil(2)).filter(|_| extents[shorter] > 1)?;
-            }
-            let (len, others) = (extents[longer], elements(&extents) / extents[longer]);
-            extents[longer] = even_part(whole[longer], (2 * len).min(most / others));
-            let is_early = |axis: usize| {
-                (in_order || axis < pooled.start)
-                    && extents[axis] > 1
-                    && (axis + 1..pooled.end).any(|inner| extents[inner] < whole[inner])
-            };
-            (extents[longer] > len && !(0..pooled.end).any(is_early)).then_some(extents)
-        };
-        let (mut now, mut trades, count) = (fit([1; MOST_AXES]), false, self.problem.axes.len());
-        loop {
-            let extents = now.extents;
-            let pairs = (0..count * count).map(|pair| (pair / count, pair % count));
-            for (longer, shorter) in pairs.filter(|pair| trades == (pair.0 != pair.1)) {
-                let then = changed(extents, longer, shorter).map(fit);
-                now = then.filter(|then| then.estimate.work < now.estimate.work).unwrap_or(now);
-            }
-            if now.extents == extents && trades {
-                return now;
-            }
-            trades = now.extents == extents;
-        }
-    }
-
-    /// Halves the axis that costs least, until the box suits the caches or more halving would cost too much.
-    #[inline(never)]
-    fn shrink(&self, whole: Lens, room: usize, in_order: bool) -> Fit {
-        let (mut extents, mut now) = (whole, self.estimate(&whole, room, usize::MAX));
-        let pooled = &self.problem.pooled;
+    fn shrink(&self, whole: [usize; N], room: f32, is_cramped: bool) -> (f32, Fit<N>) {
+        let (mut now, pooled) = (self.estimate(whole, room, is_cramped), &self.problem.pooled);
         // The buffers leave a quarter of L1 to the tensors, and the calls for borders find the field in L2.
-        let (box_bytes, field_bytes) =
-            ((cache_bytes(1) / 4 * 3).min(room) as f32, (cache_bytes(2) / 2) as f32);
-        while now.bytes > box_bytes || now.field_bytes > field_bytes {
-            let mut best: Option<(Lens, Estimate)> = None;
-            for axis in (0..self.problem.axes.len()).filter(|&axis| extents[axis] > 1) {
-                // Planes that are cut in order stay one run.
+        let (near, far) =
+            (((cache_bytes(1) / 4 * 3) as f32).min(room), (cache_bytes(2) / 2) as f32);
+        let (least, mut best) = (now.work, Fit { work: f32::INFINITY, ..now });
+        loop {
+            let misses = match now.bytes {
+                bytes if bytes + now.script_bytes.min(room / 3.0) > room => f32::INFINITY,
+                bytes if bytes > 2.0 * far => 1.6,
+                bytes if bytes > far => 1.3,
+                bytes if bytes > near || now.field_bytes > far => 1.15,
+                _ => 1.0,
+            };
+            if now.work * misses <= best.work {
+                best = Fit { work: now.work * misses, ..now };
+            }
+            let mut next: Option<(f32, Fit<N>)> = None;
+            for axis in
+                (0..N).filter(|&axis| misses > 1.0 && now.work < best.work && now.extents[axis] > 1)
+            {
+                // Planes that are cut in order stay one run, and a gradient's sums need the windows in order.
                 let waits_from = match axis {
                     _ if axis < pooled.start => 0,
-                    _ if in_order && axis < pooled.end => pooled.start,
+                    _ if self.problem.ending == Ending::Keys && axis < pooled.end => pooled.start,
                     _ => axis,
                 };
-                if extents[waits_from..axis].iter().any(|&len| len > 1) {
+                if now.extents[waits_from..axis].iter().any(|&len| len > 1) {
                     continue;
                 }
-                let mut halved = extents;
                 // Planes far beyond what fits need no estimate at each step.
-                let excess =
-                    (now.bytes / box_bytes).max(now.field_bytes / field_bytes) as usize / 2;
-                let steps =
-                    if axis < pooled.start { excess.min(extents[axis] / 128).max(1) } else { 1 };
-                halved[axis] = self.halved(axis, extents[axis] / steps);
-                let then = self.estimate(&halved, room, usize::MAX);
-                if best.is_none_or(|(_, best)| then.work < 0.98 * best.work) {
-                    best = Some((halved, then));
+                let (mut extents, excess) =
+                    (now.extents, (now.bytes / near).max(now.field_bytes / far));
+                let steps = if axis < pooled.start {
+                    (excess as usize / 2).min(extents[axis] / 128)
+                } else {
+                    1
+                };
+                extents[axis] = self.halved(axis, extents[axis] / steps.max(1));
+                let then = self.estimate(extents, room, is_cramped);
+                let gain =
+                    if now.bytes > near { (1.0 - then.bytes / now.bytes).max(0.01) } else { 0.5 };
+                let price = (then.work / now.work - 1.0) / gain;
+                if next.is_none_or(|next| price < next.0 - 0.04) {
+                    next = Some((price, then));
                 }
-                if then.work < 1.02 * now.work {
+                if price < 0.04 {
                     break;
                 }
             }
-            match best {
-                Some(best) if now.bytes > room as f32 || best.1.work < 1.1 * now.work => {
-                    (extents, now) = best
-                }
-                _ => break,
-            }
+            let Some(next) = next else { return (least, best) };
+            now = next.1;
         }
-        Fit { extents, most: usize::MAX, estimate: now }
+    }
+
+    /// About half of `len` outputs along an axis: whole vectors, periods or cycles, if there are several.
+    fn halved(&self, axis: usize, len: usize) -> usize {
+        let (problem, windows) = (self.problem, &self.problem.axes[axis]);
+        let is_last = problem.axes[axis + 1..].iter().all(|axis| axis.outputs == 1);
+        let grain = match windows.spacing {
+            _ if self.slides(axis) => {
+                (len / 2).next_power_of_two().min(CHAINS * VECTOR_BYTES / problem.folded().size())
+            }
+            Spacing::Fraction(period) => period as usize,
+            _ if is_last || axis < self.transposed_axis => {
+                self.tier.lanes(problem.source.ty.size().min(problem.folded().size()))
+            }
+            _ => 1,
+        };
+        let half = len.div_ceil(2);
+        if half <= grain && !self.slides(axis) {
+            half
+        } else {
+            half.next_multiple_of(grain).min(len - 1)
+        }
+    }
+
+    pub fn slides(&self, axis: usize) -> bool {
+        self.passes.iter().any(|pass| (pass.axis, pass.way) == (axis, Way::Sliding))
+    }
+
+    fn estimate(&self, extents: [usize; N], room: f32, is_cramped: bool) -> Fit<N> {
+        let (problem, mut lens) = (self.problem, extents.map(|len| len as f32));
+        let (size, outputs) = (problem.folded().size(), volume(&lens));
+        let (lanes, running_lanes) = (self.tier.lanes(size), (VECTOR_BYTES / size) as f32);
+        // The result is rounded, converted or transposed from one buffer into another.
+        let last = self.passes.len() - 1;
+        let rounds = self.table.is_some() && !problem.is_backward();
+        let buffers = f32::from(!self.writes_output()) + f32::from(rounds);
+        let turns =
+            self.outermost(last) != 0 && (problem.output.ty != problem.folded() || problem.adds);
+        let mut kept = outputs * size as f32 * buffers.min(1.0);
+        let mut bytes = kept * (buffers + f32::from(turns))
+            + if rounds { self.table_bytes(&lens) } else { 0.0 };
+        let (mut work, mut calls) =
+            (outputs * buffers * (VECTOR + 2.0) / lanes as f32, 2.0 + buffers);
+        let cut = (0..N).rposition(|axis| extents[axis] < problem.axes[axis].outputs).unwrap_or(0);
+        // Boxes that cut the windows' groups in different places are each planned.
+        let is_planned =
+            is_cramped || (self.slides(cut) && extents[cut] < problem.axes[cut].outputs);
+        let (mut wanted_bytes, mut times) = (bytes, 1.0);
+        for (index, pass) in self.passes.iter().enumerate().rev() {
+            let (costs, windows) = (&pass.costs, &problem.axes[pass.axis]);
+            if is_cramped && index < last {
+                let strip = self.strip(
+                    index,
+                    lens,
+                    (0.9 * room - kept).max(room / 8.0) / (index + 1) as f32,
+                );
+                times *= volume(&lens) / volume(&strip);
+                lens = strip;
+            }
+            let (made, len) = (volume(&lens), lens[pass.axis]);
+            let (lines, chunk) = (volume(&lens[..pass.axis]), volume(&lens[pass.axis + 1..]));
+            let held = self.step_back(index, &mut lens, is_cramped);
+            let mut spare = 0.0;
+            let waste = match pass.way {
+                Way::Sliding if chunk >= running_lanes => {
+                    (CHAINS as f32 * running_lanes / (lines * chunk)).max(1.0)
+                }
+                Way::Sliding => {
+                    let (span, field) = (windows.reach_in_sources(), lens[pass.axis]);
+                    spare = (field + len).min(3.0 * span + 2.0 * SEGMENT_OUTPUTS as f32)
+                        * chunk
+                        * VECTOR_BYTES as f32;
+                    0.5 + 0.5
+                        * (CHAINS as f32 * running_lanes
+                            / (lines * chunk * (field / span - 3.0).max(1.0)))
+                        .max(1.0)
+                }
+                _ if self.transposed.contains(&index) => {
+                    waste(volume(&lens[..self.transposed_axis]), lanes)
+                }
+                _ if cut >= pass.axis => 1.0 + lanes as f32 / volume(&lens[cut..]),
+                _ => 1.0,
+            };
+            let fetches = if is_cramped && costs.input_size > 0.0 && pass.step.is_none() {
+                (windows.taps as f32 / pass.leaf as f32).max(1.0)
+            } else {
+                1.0
+            };
+            let own_calls = (1.0 + costs.borders * len / windows.outputs as f32)
+                * (1.0 + 2.0 * costs.parts_size / size as f32);
+            work += times
+                * waste
+                * (made * costs.per_output + fetches * volume(&lens) * costs.per_source);
+            work += times * (own_calls * CALL + if is_planned { fetches * STRIP } else { 0.0 });
+            (calls, times) = (calls + 1.0 + own_calls.max(1.0 + costs.borders), times * fetches);
+            let input = volume(&lens) * costs.input_size;
+            bytes = bytes.max(kept + held + if 2.0 * spare < room { spare } else { 0.0 });
+            wanted_bytes = wanted_bytes.max(kept + held + 1.5 * CHAINS as f32 * spare);
+            kept = if is_cramped { kept * f32::from(index < last) + input } else { input };
+        }
+        work += times * volume(&lens[..cut]) * JUMP + 2.0 * CALL;
+        Fit {
+            extents,
+            is_cramped,
+            work: work / outputs,
+            bytes,
+            wanted_bytes,
+            field_bytes: volume(&lens)
+                * problem.source.ty.size() as f32
+                * f32::from(self.passes[0].way != Way::Sliding),
+            script_bytes: if is_cramped { 0.0 } else { calls * size_of::<Call>() as f32 },
+        }
+    }
+
+    /// Turns the lengths of what a pass makes into those of what it reads, for all its taps or for a leaf. Returns the bytes that
+    /// it holds meanwhile, but for its result.
+    pub fn step_back(&self, index: usize, lens: &mut [f32; N], by_leaves: bool) -> f32 {
+        let (pass, made) = (&self.passes[index], volume(lens));
+        for axis in pass.axes() {
+            let windows = &self.problem.axes[axis];
+            let taps = if by_leaves && pass.step.is_none() {
+                windows.taps.min(pass.leaf)
+            } else {
+                windows.taps
+            };
+            lens[axis] = windows.part(0, taps).field_len(lens[axis]);
+        }
+        let table = if self.divides_before(index) { self.table_bytes(lens) } else { 0.0 };
+        volume(lens) * pass.costs.staging_size + made * pass.costs.parts_size + table
+    }
+
+    fn table_bytes(&self, lens: &[f32; N]) -> f32 {
+        let counted = (0..N).filter(|&axis| self.divisions[axis] == Division::Table);
+        let channels = Some(volume(&lens[self.problem.pooled.end..]))
+            .filter(|&len| len < BROADCAST_ROW as f32);
+        counted.map(|axis| lens[axis]).product::<f32>()
+            * channels.unwrap_or(1.0)
+            * self.problem.lanes.size().max(4) as f32
+    }
+
+    /// A strip of a pass's results, for which it holds at most `bytes`. It cuts only the axes that no pass so far has
+    /// folded, so it repeats no fold.
+    #[inline(never)]
+    pub fn strip(&self, index: usize, lens: [f32; N], bytes: f32) -> [f32; N] {
+        let mut free = lens.map(|len| len as usize);
+        self.passes[..=index].iter().flat_map(|pass| pass.axes()).for_each(|axis| free[axis] = 1);
+        let mut line = from_fn(|axis| if free[axis] == 1 { lens[axis] } else { 1.0 });
+        let (most, lanes) = (
+            (bytes / self.step_back(index, &mut line, true)) as usize,
+            self.tier.lanes(self.problem.folded().size()),
+        );
+        let strip = inner_extents(&free, if most > lanes { most / lanes * lanes } else { most });
+        from_fn(|axis| if free[axis] == 1 { lens[axis] } else { strip[axis] as f32 })
     }
 }

@@ -1,18 +1,15 @@
 //! What follows the passes of a box: dividing by a table, taking keys apart, and writing the output.
 
-use core::mem::MaybeUninit;
-
-use super::boxes::Region;
+use super::boxes::{Region, pool};
 use super::divisor::Rounding;
 use super::entries;
 use super::fold::Statistic;
-use super::in_place::pool_any;
 use super::lane_type::LaneType;
-use super::outline::conforms;
 use super::plan::{Planner, copy_loop};
 use super::problem::{Ending, Problem};
 use super::program::{Block, Full};
 use super::route::Division;
+use super::scratch::Scratch;
 use super::script::Base;
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, Machine, Nest, Prepared, lengthen_rows};
@@ -71,7 +68,6 @@ impl<const N: usize> Planner<'_, '_, N> {
     #[inline(never)]
     pub fn divide(
         &mut self,
-        pass: usize,
         &block: &Block<N>,
         target: Option<&Block<N>>,
         region: &Region<N>,
@@ -83,7 +79,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let target = target.copied().map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
         let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
         let is_constant =
-            !self.route.divisions.contains(&Division::Table(pass)) && self.route.divisor > 1;
+            !self.route.divisions.contains(&Division::Table) && self.route.divisor > 1;
         if is_constant
             && (lanes, ty.size()) == (LaneType::I16, 1)
             && loops.rounding != Rounding::HalfEven
@@ -101,9 +97,8 @@ impl<const N: usize> Planner<'_, '_, N> {
             );
             return Ok(target);
         }
-        let divides = !self.route.multiplies;
+        let divides = !self.route.multiplies();
         let table = self.divisors(
-            pass,
             if lanes == LaneType::I16 { LaneType::F32 } else { lanes },
             region,
             outermost,
@@ -130,7 +125,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     ) -> Result<(), Full> {
         let output = self.problem.output;
         // One loop can convert or rearrange at full speed, but not both.
-        if block.ty != output.ty && (outermost != 0 || !self.route.problem.output_conforms) {
+        if block.ty != output.ty && (outermost != 0 || !self.route.output_conforms) {
             let converted = self.buffer(output.ty, lens, outermost)?;
             block = self.copy(converted, block, lens);
         }
@@ -174,7 +169,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let (keys, indices) =
             (self.untransposed(keys, lens, outermost)?, indices.unwrap_or(output));
         let is_direct =
-            has_values && output.ty == lanes && conforms(&output, lens) == conforms(&indices, lens);
+            has_values && output.ty == lanes && output.conforms(lens) == indices.conforms(lens);
         let values = if is_direct { output } else { self.buffer(lanes, lens, 0)? };
         self.map(
             &|tier| entries::unpack(tier, lanes),
@@ -203,19 +198,19 @@ impl<const N: usize> Problem<'_, N> {
 /// Writes the maxima, and their indices if there are any.
 ///
 /// # Safety
-/// As [`pool_any`].
+/// As [`pool`].
 #[inline(never)]
 pub unsafe fn maxima<const N: usize>(
     problem: &Problem<'_, N>,
     machine: Machine<'_>,
-    scratch: &mut [MaybeUninit<u8>],
+    scratch: &Scratch<'_>,
 ) {
     let mut own = problem.clone();
     own.find_indices();
     let is_amended = own.is_amended();
     // SAFETY: the caller lends the tensors, and no step touches anything else.
     unsafe {
-        pool_any(&mut own, machine, scratch);
+        pool(&mut own, machine, scratch);
         if !is_amended {
             return;
         }
@@ -223,7 +218,7 @@ pub unsafe fn maxima<const N: usize>(
         if own.ending == Ending::Indices(false) {
             own.clone_from(problem);
             own.indices = None;
-            pool_any(&mut own, machine, scratch);
+            pool(&mut own, machine, scratch);
         }
         fill_empty(problem, machine.tier);
     }

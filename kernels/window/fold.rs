@@ -8,8 +8,6 @@ use crate::kernels::simd::{Float, Simd, Vector};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statistic {
     Sum,
-    /// A sum whose first pass multiplies each tap by a weight.
-    WeightedSum,
     Max,
     /// The maximum of [keys](super::argmax), which the first pass makes.
     ArgMax,

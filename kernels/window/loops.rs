@@ -14,13 +14,10 @@ use crate::kernels::simd::DetectedTier;
 pub enum Loop {
     Across(u8, u8),
     Wide,
-    Neighbours,
     Unzipped(u8, u8),
     Zipped,
     Masked(u8),
     Along,
-    Running,
-    Paired,
 }
 
 /// A fold, from a type in memory to the lanes' type. Not every loop is built for each.
@@ -61,10 +58,7 @@ impl Folding {
         let ([outer, inner], size) = (loops.taps, self.source.size() as isize);
         let tier = tier.fitting(columns.len.saturating_mul(self.lanes.size()));
         let target = self.lanes.size() * if self.statistic == Statistic::ArgMax { 2 } else { 1 };
-        let has_odd_weights = self.statistic == Statistic::WeightedSum
-            && ![0, target as isize].contains(&columns.strides[2]);
-        if tier == DetectedTier::SCALAR || columns.strides[0] != target as isize || has_odd_weights
-        {
+        if tier == DetectedTier::SCALAR || columns.strides[0] != target as isize {
             None
         } else if columns.strides[1] == size {
             self.find_counted(

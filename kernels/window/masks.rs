@@ -1,5 +1,6 @@
 //! Folding many short rows as one long one, with masks for the taps that cross into a neighbour.
 
+use super::cost::line_cost;
 use super::divisor::is_reciprocal_exact;
 use super::loops::Loop;
 use super::pass::Leaf;
@@ -25,7 +26,7 @@ impl<const N: usize> Leaf<'_, '_, N> {
             && len > 1;
         overhangs.then_some(())?;
         let [plain, masked] =
-            self.route.line_cost(self.folding, windows, taps as f32, len as f32, chunk as f32);
+            line_cost(self.route.tier, self.folding, windows, taps as f32, chunk as f32);
         (masked < plain).then_some(())?;
         let (mut outer, sizes) = (Nest::new(), [size as isize, input.ty.size() as isize, 0]);
         self.list_loops(&[], &mut outer);

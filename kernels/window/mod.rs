@@ -29,14 +29,11 @@ mod entries;
 mod extents;
 mod finish;
 mod fold;
-mod in_place;
 mod lane_type;
 mod loans;
 mod locate;
 mod loops;
 mod masks;
-mod outline;
-mod pairs;
 mod pass;
 mod plan;
 mod problem;
@@ -44,13 +41,13 @@ mod program;
 mod recording;
 pub mod resize;
 mod route;
-mod scan;
+mod running;
 mod scatter;
 mod scratch;
 mod script;
 mod slabs;
+mod sliding;
 mod sparse;
-mod strips;
 mod table;
 mod vector;
 
@@ -246,15 +243,13 @@ impl<const N: usize> Engine for Axes<N> {
         scratch: &mut [MaybeUninit<u8>],
     ) -> Result<(), StrayIndex> {
         let problem = &mut Problem::<N>::new(pooling, operands);
+        let scratch = &Scratch::new(scratch, stack_bytes(problem));
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
             match pooling.kind {
-                Kind::MaxGradient => {
-                    let scratch = &Scratch::new(scratch, stack_bytes(problem));
-                    return scatter::send_to_maxima(problem, machine, scratch);
-                }
+                Kind::MaxGradient => return scatter::send_to_maxima(problem, machine, scratch),
                 Kind::Max => finish::maxima(problem, machine, scratch),
-                Kind::Mean | Kind::MeanGradient => in_place::pool_any(problem, machine, scratch),
+                Kind::Mean | Kind::MeanGradient => boxes::pool(problem, machine, scratch),
             }
         }
         Ok(())
@@ -272,13 +267,7 @@ impl<const N: usize> Engine for Axes<N> {
             return scatter::survey(problem, tier, describes);
         }
         problem.find_indices();
-        let Some(leading) = problem.leading_axis() else {
-            return boxes::survey(problem, tier, describes);
-        };
-        let mut survey = boxes::survey(&mut problem.only(leading), tier, describes);
-        survey.scratch_bytes = survey.scratch_bytes.max(in_place::USEFUL_BYTES);
-        survey.route += if describes { ", then each other axis in the output" } else { "" };
-        survey
+        boxes::survey(problem, tier, describes)
     }
 
     fn record(
@@ -291,7 +280,6 @@ impl<const N: usize> Engine for Axes<N> {
         let problem = &mut Problem::<N>::new(pooling, operands);
         (pooling.kind != Kind::MaxGradient).then_some(())?;
         problem.find_indices();
-        let has_more_steps = problem.leading_axis().is_some() || problem.is_amended();
-        (!has_more_steps).then(|| recording::record(problem, machine, wants_scratch))?
+        (!problem.is_amended()).then(|| recording::record(problem, machine, wants_scratch))?
     }
 }

@@ -2,13 +2,13 @@
 
 use core::ops::Range;
 
-use super::boxes::Region;
 use super::caller::Caller;
 use super::divisor::is_reciprocal_exact;
 use super::loops::{Folding, Loop};
-use super::plan::{End, Input, Local, Planner};
+use super::plan::{End, Holds, Input, Local, Planner};
 use super::program::{Block, Full, Program};
-use super::route::{Division, Pass, Route};
+use super::route::{Division, Pass, Route, Way};
+use super::sliding::Sliding;
 use super::vector::Loops;
 use super::{Spacing, Windows};
 use crate::kernels::loops::runs::{Line, Run};
@@ -19,14 +19,14 @@ const NO_TAPS: [Axis<2>; 2] = [Axis { len: 0, ..Axis::UNIT }; 2];
 
 /// The calls that fill one block.
 pub struct Leaf<'a, 'm, const N: usize> {
-    pub route: &'a Route<'a>,
+    pub route: &'a Route<'a, N>,
     local: &'a Local<N>,
     pub program: &'a mut Program<'m>,
     pub pass: &'a Pass,
     /// The axis that comes first in the buffers.
     outermost: usize,
     lens: [usize; N],
-    /// The target, the input, and the input's numbers or weights.
+    /// The target, the input, and the input's numbers.
     pub blocks: [Block<N>; 3],
     pub folding: Folding,
     is_along: bool,
@@ -45,7 +45,8 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
     ) -> Result<Leaf<'_, 'm, N>, Full> {
         let (route, outermost) = (self.route, self.route.outermost(pass));
         let target = self.target(pass, lens, end.target)?;
-        let (numbers, corner) = (self.problem.numbers, input.and_then(|input| input.corner));
+        let (numbers, holds) = (self.problem.numbers, input.map(|input| input.holds));
+        let corner = input.filter(|_| holds == Some(Holds::Sources)).map(|input| input.corner);
         let numbers =
             corner.map_or(Block { strides: [0; N], ..numbers }, |corner| numbers.from(corner));
         Ok(Leaf {
@@ -57,7 +58,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
             lens: *lens,
             blocks: [target, input.map_or(target, |input| input.block), numbers],
             folding: route.folding(corner.is_some()),
-            is_along: route.passes[pass].is_along && input.is_some_and(|input| !input.has_parts),
+            is_along: route.passes[pass].way == Way::Along && holds != Some(Holds::Parts),
             divisor: end.divisor,
         })
     }
@@ -72,18 +73,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         input: &Input<N>,
         end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        // No buffer may be taken between a table and its calls.
-        let target = self.target(pass, lens, end.target)?;
-        let (end, mut weights, own) =
-            (End { target: Some(&target), ..*end }, None, &self.route.passes[pass]);
-        if let Some(corner) = input.corner.filter(|_| self.route.weighs()) {
-            let (mut field, ty) = (Region { corner, lens: *lens }, self.problem.lanes);
-            field.lens[own.axis] = windows.sources as usize;
-            own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
-            weights = Some(self.divisors(pass, ty, &field, 0)?);
-        }
-        let mut leaf = self.leaf(pass, lens, Some(input), &end)?;
-        leaf.blocks[2] = weights.unwrap_or(leaf.blocks[2]);
+        let mut leaf = self.leaf(pass, lens, Some(input), end)?;
         let (axis, all) = (leaf.pass.axis, 0..windows.outputs);
         if let Some(outer) = leaf.pass.fused {
             let rows = &leaf.local.axes[outer];
@@ -106,24 +96,34 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         Ok(leaf.blocks[0])
     }
 
-    /// Ends a fold whose parts are in one buffer or in two, which it frees.
+    /// Folds windows that slide.
     #[inline(never)]
-    pub fn join(
+    pub fn fold_sliding(
         &mut self,
         pass: usize,
+        windows: &Windows,
         lens: &[usize; N],
-        total: &Block<N>,
-        part: Option<&Block<N>>,
+        input: &Input<N>,
         end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let mut leaf = self.leaf(pass, lens, Some(&Input::parts(*total)), end)?;
-        let gap =
-            |part: &Block<N>| Axis { len: 2, strides: [part.first.offset - total.first.offset, 0] };
-        let (axis, taps) = (leaf.pass.axis, [Axis::UNIT, part.map_or(Axis::UNIT, gap)]);
-        leaf.each_run(axis, &Windows::plain(lens[axis]), 0..lens[axis], &mut |leaf, run, count| {
-            leaf.fold_runs(&[(axis, run)], taps, count);
-        });
-        part.into_iter().chain([total]).for_each(|block| leaf.program.free(block.first));
+        let mut leaf = self.leaf(pass, lens, Some(input), end)?;
+        let (axis, mut lines) = (leaf.pass.axis, Nest::new());
+        leaf.list_loops(&[(axis, &Run::plain(0..1))], &mut lines);
+        // A gradient is divided as it is read, and a mean when it is whole.
+        let (counted, is_backward) = (&leaf.local.counted[axis], leaf.route.problem.is_backward());
+        let first = if is_backward { input.corner[axis] } else { 0 };
+        let divides = leaf.route.divisions[axis] == Division::InPass
+            && (is_backward || end.divisor.is_some());
+        let sliding = Sliding {
+            lines: lines.select([0, 1]),
+            steps: [0, 1].map(|operand| leaf.blocks[operand].strides[axis]),
+            windows: *windows,
+            phase: leaf.local.phases[axis],
+            counted: divides.then(|| counted.within(first..counted.outputs, 0..counted.sources)),
+            weighs: divides && is_backward,
+            divisor: end.divisor.unwrap_or(1) as f64,
+        };
+        leaf.caller().slide(&sliding);
         Ok(leaf.blocks[0])
     }
 
@@ -138,21 +138,6 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         let mut leaf = self.leaf(pass, lens, None, end)?;
         leaf.fold_runs(&[], NO_TAPS, 1);
         Ok(leaf.blocks[0])
-    }
-
-    /// Gives the windows that have no taps their value, where their parts left the identity.
-    #[inline(never)]
-    pub fn fill_empty(
-        &mut self,
-        pass: usize,
-        windows: &Windows,
-        lens: &[usize; N],
-        folded: &Block<N>,
-    ) -> Result<(), Full> {
-        let mut leaf =
-            self.leaf(pass, lens, None, &End { target: Some(folded), divisor: Some(1) })?;
-        windows.empty_runs(&mut |run| leaf.fold_runs(&[(leaf.pass.axis, &run)], NO_TAPS, 1));
-        Ok(())
     }
 }
 
@@ -189,7 +174,7 @@ impl<'m, const N: usize> Leaf<'_, 'm, N> {
     #[inline]
     pub fn loops(&self, taps: [Axis<2>; 2], count: u64) -> Loops {
         let divisor = (self.divisor.unwrap_or(1) * count) as f64;
-        Loops { taps, divisor, is_part: self.divisor.is_none(), ..Loops::NONE }
+        Loops { taps, divisor, ..Loops::NONE }
     }
 
     /// Visits the runs of some outputs, each with what it adds to the divisor.
@@ -200,7 +185,10 @@ impl<'m, const N: usize> Leaf<'_, 'm, N> {
         outputs: Range<usize>,
         each: &mut dyn FnMut(&mut Self, &Run, u64),
     ) {
-        if self.divisor.is_none() || self.route.divisions[axis] != Division::InPass {
+        if self.divisor.is_none()
+            || self.route.divisions[axis] != Division::InPass
+            || self.route.problem.is_backward()
+        {
             return windows.runs(outputs, &mut |run| each(self, &run, 1));
         }
         self.local.counted[axis].runs(outputs, &mut |counted| {
@@ -219,7 +207,14 @@ impl<'m, const N: usize> Leaf<'_, 'm, N> {
     pub fn caller(&mut self) -> Caller<'_, 'm> {
         let Self { route, folding, is_along, .. } = *self;
         let operands = self.blocks.map(|block| block.first);
-        Caller { route, program: self.program, operands, folding, is_along }
+        Caller {
+            tier: route.tier,
+            program: self.program,
+            operands,
+            folding,
+            of_folds: route.folding(false),
+            is_along,
+        }
     }
 
     /// Adds the calls that fold `loops.taps` for each step of `nest`.

@@ -1,32 +1,30 @@
 //! Planning one box: each pass asks the one before it for just what it reads.
 //!
-//! A long window is cut into a few parts, and those again, until one loop can fold each. Where windows
-//! overlap, a part of one is a part of its neighbours too. If there is room it is folded once for all of
-//! them, so that the cost grows with the logarithm of the length. If not, it is folded for each, in the
-//! same order.
+//! A window that is too long for one loop is cut into a few parts, and those again. Where the halos have no room, the
+//! earlier passes run on one strip at a time.
+
+use core::array::from_fn;
 
 use super::axis::bezout;
-use super::boxes::Region;
-use super::fold::Statistic;
+use super::boxes::{Region, elements};
 use super::lane_type::LaneType;
 use super::problem::Problem;
 use super::program::{Block, Full, Program, dense_strides};
-use super::route::{Pass, Route};
+use super::route::{Route, Way};
 use super::{Spacing, Windows};
 use crate::kernels::loops::{KernelLoop, Machine, Nest};
 use crate::kernels::simd::DetectedTier;
 
-/// The most parts that a window is cut into at once, if they are shared and if they are not.
-const SHARED_PARTS: i64 = 5;
-const PARTS: i64 = 8;
+/// The most parts that a window is cut into at once.
+pub const PARTS: i64 = 8;
 
 /// The windows of one box, counted from its own corner. Boxes with equal ones have one program.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Local<const N: usize> {
     pub axes: [Windows; N],
     pub counted: [Windows; N],
-    /// Where the box starts in a [group](super::scan::GROUP), if the first pass scans or pairs.
-    pub phase: i64,
+    /// Where the box starts in a [cycle](Windows::cycle), on the axes that slide.
+    pub phases: [usize; N],
 }
 
 /// How a fold ends.
@@ -46,82 +44,26 @@ impl<const N: usize> End<'_, N> {
 #[derive(Clone, Copy)]
 pub struct Input<const N: usize> {
     pub block: Block<N>,
-    /// Where it starts among the box's sources, if it holds them and not folds.
-    pub corner: Option<[usize; N]>,
-    /// Whether it holds the folds of this pass's own parts.
-    pub has_parts: bool,
+    /// Where it starts in the box.
+    pub corner: [usize; N],
+    pub holds: Holds,
 }
 
-impl<const N: usize> Input<N> {
-    pub fn parts(block: Block<N>) -> Self {
-        Self { block, corner: None, has_parts: true }
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holds {
+    Sources,
+    Folds,
+    /// The folds of the pass's own parts.
+    Parts,
 }
 
 pub struct Planner<'a, 'm, const N: usize> {
     pub problem: &'a Problem<'a, N>,
-    pub route: &'a Route<'a>,
+    pub route: &'a Route<'a, N>,
     pub local: &'a Local<N>,
     pub program: &'a mut Program<'m>,
-    /// See [`Fit::most`](super::extents::Fit::most).
-    pub most: usize,
-}
-
-/// `count` parts of `taps` taps that start `step` taps apart, and then a shorter one of `rest`.
-#[derive(Clone, Copy)]
-pub struct Parts {
-    count: i64,
-    taps: i64,
-    step: i64,
-    pub rest: i64,
-}
-
-impl Parts {
-    #[inline(never)]
-    fn of(taps: i64, pass: &Pass, statistic: Statistic) -> Self {
-        match taps {
-            _ if taps > pass.leaf && pass.slides && taps / 2 >= pass.unit => {
-                Self::shared(taps, pass.leaf, pass.unit, statistic != Statistic::Sum)
-            }
-            _ if taps > pass.leaf => Self::separate(taps, pass.leaf),
-            // Each has one tap at most, so that they are added as one loop would add them.
-            _ if taps > pass.slots => Self::even(taps, pass.slots),
-            _ => Self::even(taps, (taps - 1) / PARTS + 1),
-        }
-    }
-
-    fn even(whole: i64, taps: i64) -> Self {
-        Self { count: whole / taps, taps, step: taps, rest: whole % taps }
-    }
-
-    /// The fewest levels of parts above a `leaf`.
-    fn separate(taps: i64, leaf: i64) -> Self {
-        let longer = |&step: &i64| (taps / step > PARTS).then(|| step * PARTS);
-        Self::even(taps, core::iter::successors(Some(leaf), longer).last().unwrap_or(leaf))
-    }
-
-    /// Parts that start a multiple of `unit` taps apart, which is where other windows start.
-    ///
-    /// A rest takes passes of its own. So a maximum's parts overlap, and a sum leaves out a few units
-    /// if what remains can be cut evenly all the way down to a `leaf`.
-    pub fn shared(taps: i64, leaf: i64, unit: i64, may_overlap: bool) -> Self {
-        let units = taps / unit;
-        if may_overlap {
-            let count = SHARED_PARTS.min((taps - 1) / leaf + 1).min(units);
-            let step = units / count * unit;
-            return Self { count, taps: taps - (count - 1) * step, step, rest: 0 };
-        }
-        let factor = |units: i64| (2..=SHARED_PARTS).rev().find(|count| units % count == 0);
-        let cuts_evenly = |units: i64| {
-            let cut = |&units: &i64| factor(units).map(|count| units / count);
-            core::iter::successors(Some(units), cut).any(|units| units <= (leaf / unit).max(1))
-        };
-        let mut choices = (1..=units).rev().take(SHARED_PARTS as usize);
-        let kept = choices.find(|&kept| cuts_evenly(kept)).unwrap_or(units - units % 4);
-        let count = factor(kept).unwrap_or(1);
-        let step = kept / count * unit;
-        Self { count, taps: step, step, rest: taps - count * step }
-    }
+    /// See [`Fit::is_cramped`](super::extents::Fit::is_cramped).
+    pub is_cramped: bool,
 }
 
 /// The loops that copy a box between two blocks, converting it if their types differ.
@@ -169,20 +111,6 @@ impl<const N: usize> Planner<'_, '_, N> {
         to
     }
 
-    /// Plans `work`, or nothing if it has no room.
-    fn attempt(
-        &mut self,
-        work: impl FnOnce(&mut Self) -> Result<Block<N>, Full>,
-    ) -> Result<Block<N>, Full> {
-        let mark = self.program.mark();
-        work(self).inspect_err(|_| self.program.undo(mark))
-    }
-
-    fn has_room_for(&self, buffers: usize, lens: &[usize; N]) -> bool {
-        let size = self.problem.folded().size();
-        lens.iter().copied().fold(buffers * size, usize::saturating_mul) <= self.program.room()
-    }
-
     /// The result of the passes up to and including this one. The region has the box's outputs on the
     /// axes that are pooled by then, and some of its sources on the others.
     pub fn pass(
@@ -192,65 +120,41 @@ impl<const N: usize> Planner<'_, '_, N> {
         target: Option<&Block<N>>,
     ) -> Result<Block<N>, Full> {
         let (route, local) = (self.route, self.local);
-        let divides = route.has_table(pass) && !self.problem.is_backward();
-        let is_last = pass + 1 == route.passes.len() && !route.has_table(route.main_pass());
+        let divides = route.table == Some(pass) && !self.problem.is_backward();
+        let is_last = pass + 1 == route.passes.len() && route.table.is_none();
         let end = End {
             target: target.filter(|_| !divides),
             divisor: Some(if is_last { route.divisor } else { 1 }),
         };
         let folded = self.fold(pass, &local.axes[route.passes[pass].axis], region, None, &end);
-        if divides {
-            self.divide(pass, &folded?, target, region, route.outermost(pass))
-        } else {
-            folded
-        }
+        if divides { self.divide(&folded?, target, region, route.outermost(pass)) } else { folded }
     }
 
-    /// Makes what a pass reads from the results of the last one, or else from the source.
+    /// As [`Self::pass`], on as much of the region at a time as has room.
     #[inline(never)]
-    fn input(
-        &mut self,
-        pass: usize,
-        region: &Region<N>,
-        folded: Option<&Block<N>>,
-    ) -> Result<Input<N>, Full> {
-        let (route, outermost) = (self.route, self.route.outermost(pass));
-        let divides = route.divides_before(pass);
-        let (mut block, mut order) = match folded {
-            Some(&folded) => (folded, route.outermost(pass - 1)),
-            None => (self.problem.source.from(region.corner), 0),
-        };
-        if pass == 0 && route.problem.stages_source {
-            order = if divides { 0 } else { outermost };
-            block = self.staged(block, region.lens, order)?;
+    fn pass_in_strips(&mut self, pass: usize, region: &Region<N>) -> Result<Block<N>, Full> {
+        let target = self.target(pass, &region.lens, None)?;
+        let lens =
+            self.route.strip(pass, region.lens.map(|len| len as f32), self.share_of_room(pass));
+        let extents = lens.map(|len| len as usize);
+        let mut strip = region.first_part(&extents);
+        loop {
+            let offset = from_fn(|axis| strip.corner[axis] - region.corner[axis]);
+            self.pass(pass, &strip, Some(&target.from(offset)))?;
+            if !region.advance(&mut strip, &extents) {
+                return Ok(target);
+            }
         }
-        if divides {
-            block = self.divide(pass, &block, None, region, order)?;
-        }
-        if order != outermost {
-            block = self.staged(block, region.lens, outermost)?;
-        }
-        Ok(Input {
-            block,
-            corner: (pass == 0 && !divides).then_some(region.corner),
-            has_parts: false,
-        })
     }
 
-    /// Copies a block to a new buffer, and frees it.
-    pub fn staged(
-        &mut self,
-        block: Block<N>,
-        lens: [usize; N],
-        outermost: usize,
-    ) -> Result<Block<N>, Full> {
-        let buffer = self.buffer(block.ty, lens, outermost)?;
-        Ok(self.copy(buffer, block, lens))
+    /// The bytes that a pass may hold, and leave as many to each earlier one.
+    fn share_of_room(&self, pass: usize) -> f32 {
+        self.program.room() as f32 * 0.9 / (pass + 1) as f32
     }
 
     /// Folds `windows` along the pass's axis, on which the region has their outputs. If there is no `input` yet, it fetches
     /// one. This recurses for each pass and each level of parts, so its steps keep their frames to themselves.
-    pub fn fold(
+    fn fold(
         &mut self,
         pass: usize,
         windows: &Windows,
@@ -259,32 +163,29 @@ impl<const N: usize> Planner<'_, '_, N> {
         end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
         let own = &self.route.passes[pass];
-        let is_long = windows.taps > own.leaf;
-        if let Some(input) = input.filter(|_| !is_long) {
-            return self.fold_leaf(pass, windows, &region.lens, input, end);
-        }
         let has_no_rows = own.fused.is_some_and(|outer| self.local.axes[outer].sources == 0);
-        if has_no_rows || windows.field(0..windows.outputs).is_empty() {
-            return self.fold_nothing(pass, &region.lens, end);
-        }
-        if input.is_none() {
-            let fetched = self.attempt(|planner| planner.fold_fetched(pass, windows, region, end));
-            // Taps can be fetched one at a time only if one loop would add them one at a time.
-            let is_last_way =
-                !is_long && (windows.taps == 1 || own.fused.is_some() || own.is_along);
-            if fetched.is_ok() || is_last_way || own.scans || own.pairs {
-                return fetched;
+        let is_long = windows.taps > own.leaf;
+        match input {
+            _ if has_no_rows || windows.field(0..windows.outputs).is_empty() => {
+                self.fold_nothing(pass, &region.lens, end)
             }
-        }
-        let folded = match input.filter(|_| end.divisor.is_some()) {
-            Some(input) if own.scans => self.fold_scanned(pass, windows, *region, input, end),
-            Some(input) if own.pairs => self.fold_paired(pass, windows, *region, input, end),
+            None if !is_long || own.step.is_some() || self.has_room_for_all_taps(pass, region) => {
+                self.fold_fetched(pass, windows, region, end)
+            }
+            Some(input) if !is_long && own.way == Way::Sliding => {
+                self.fold_sliding(pass, windows, &region.lens, input, end)
+            }
+            Some(input) if !is_long => self.fold_leaf(pass, windows, &region.lens, input, end),
             _ => self.fold_parts(pass, windows, region, input, end),
-        };
-        if let (Ok(folded), Some(_)) = (&folded, end.divisor) {
-            self.fill_empty(pass, windows, &region.lens, folded)?;
         }
-        folded
+    }
+
+    #[inline(never)]
+    fn has_room_for_all_taps(&self, pass: usize, region: &Region<N>) -> bool {
+        let lens = &mut region.lens.map(|len| len as f32);
+        !self.is_cramped
+            || self.route.passes[pass].costs.input_size == 0.0
+            || self.route.step_back(pass, lens, false) <= self.share_of_room(pass)
     }
 
     /// Fetches all that the windows read, and folds it.
@@ -302,20 +203,56 @@ impl<const N: usize> Planner<'_, '_, N> {
             if end.divisor.is_some() { (*windows, 0) } else { windows.local(0..windows.outputs) };
         (field.corner[own.axis], field.lens[own.axis]) = (first, local.sources as usize);
         own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
-        let is_in_place = pass == 0 && self.route.reads_in_place();
-        (is_in_place || windows.taps <= own.leaf || self.has_room_for(2, &field.lens))
-            .then_some(())
-            .ok_or(Full)?;
-        let folded = pass
-            .checked_sub(1)
-            .map(|previous| self.pass_in_strips(previous, &field))
-            .transpose()?;
-        let input = self.input(pass, &field, folded.as_ref())?;
-        let folded = self.fold_strips(pass, &local, region, &input, end);
+        let block = match pass.checked_sub(1) {
+            Some(previous) if self.is_cramped => self.pass_in_strips(previous, &field)?,
+            Some(previous) => self.pass(previous, &field, None)?,
+            None => self.problem.source.from(field.corner),
+        };
+        let input = self.input(pass, &field, block)?;
+        let folded = self.fold(pass, &local, region, Some(&input), end);
         self.program.free(input.block.first);
         folded
     }
 
+    /// Makes what a pass reads from the results of the last one, or else from the source.
+    #[inline(never)]
+    fn input(&mut self, pass: usize, field: &Region<N>, block: Block<N>) -> Result<Input<N>, Full> {
+        let (route, outermost) = (self.route, self.route.outermost(pass));
+        let divides = route.divides_before(pass);
+        let (holds, mut order) = pass
+            .checked_sub(1)
+            .map_or((Holds::Sources, 0), |previous| (Holds::Folds, route.outermost(previous)));
+        let mut input = Input { block, corner: field.corner, holds };
+        if pass == 0 && route.stages_source {
+            order = if divides { 0 } else { outermost };
+            input.block = self.staged(block, field.lens, order)?;
+        }
+        if divides {
+            (input.block, input.holds) =
+                (self.divide(&input.block, None, field, order)?, Holds::Folds);
+        } else if pass == 0 && route.makes_keys() {
+            let windows = Windows::plain(field.lens[route.passes[0].axis]);
+            (input.block, input.holds) =
+                (self.fold_leaf(0, &windows, &field.lens, &input, &End::PART)?, Holds::Folds);
+        }
+        if order != outermost {
+            input.block = self.staged(input.block, field.lens, outermost)?;
+        }
+        Ok(input)
+    }
+
+    /// Copies a block to a new buffer, and frees it.
+    pub fn staged(
+        &mut self,
+        block: Block<N>,
+        lens: [usize; N],
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
+        let buffer = self.buffer(block.ty, lens, outermost)?;
+        Ok(self.copy(buffer, block, lens))
+    }
+
+    /// Folds each part of the windows into a buffer, and then the parts of each.
     #[inline(never)]
     fn fold_parts(
         &mut self,
@@ -325,74 +262,52 @@ impl<const N: usize> Planner<'_, '_, N> {
         input: Option<&Input<N>>,
         end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
-        let parts @ Parts { count, taps, step, rest } =
-            Parts::of(windows.taps, &self.route.passes[pass], self.problem.statistic);
-        let shared_end = if rest == 0 { end } else { &End::PART };
-        let mut total = self.attempt(|planner| {
-            planner.fold_shared(pass, windows, region, input, &parts, shared_end)
-        });
-        if rest == 0 && total.is_ok() {
-            return total;
-        }
-        let part = |index: i64| windows.part(index * step, if index < count { taps } else { rest });
-        let indices = if total.is_ok() { count } else { 0 }..count + i64::from(rest > 0);
-        let mut indices =
-            indices.filter(|&index| !part(index).field(0..windows.outputs).is_empty()).peekable();
-        while let Some(index) = indices.next() {
-            let part = self.fold(pass, &part(index), region, input, &End::PART)?;
-            total = Ok(match &total {
-                Err(Full) => part,
-                Ok(total) if indices.peek().is_none() => {
-                    return self.join(pass, &region.lens, total, Some(&part), end);
-                }
-                Ok(total) => self.join(pass, &region.lens, total, Some(&part), &End::PART)?,
-            });
-        }
-        match &total {
-            Ok(_) if end.divisor.is_none() => total,
-            Ok(total) => self.join(pass, &region.lens, total, None, end),
-            Err(Full) => self.fold_nothing(pass, &region.lens, end),
-        }
-    }
-
-    /// Folds a part wherever a window has one, and then the parts of each window.
-    #[inline(never)]
-    fn fold_shared(
-        &mut self,
-        pass: usize,
-        windows: &Windows,
-        region: &Region<N>,
-        input: Option<&Input<N>>,
-        &Parts { count, taps, step, .. }: &Parts,
-        end: &End<'_, N>,
-    ) -> Result<Block<N>, Full> {
-        let (own, mut shared) = (&self.route.passes[pass], *region);
-        let apart = step * windows.dilation;
-        let (stride, common, spacing) = match windows.spacing {
-            Spacing::Stride(stride) => {
-                let common = if windows.outputs == 1 { apart } else { bezout(apart, stride).0 };
-                ((stride / common).max(1), common, Spacing::Stride(common))
-            }
-            Spacing::Fraction(_) => (1, 1, windows.spacing),
-            Spacing::Adaptive { .. } => return Err(Full),
+        let (own, outputs) = (&self.route.passes[pass], windows.outputs as i64);
+        let step = own
+            .step
+            .unwrap_or_else(|| own.leaf * PARTS.pow(((windows.taps - 1) / own.leaf).ilog(PARTS)));
+        let (taps, whole) = (step.max(own.leaf), windows.taps / step);
+        let count = whole + i64::from((whole - 1) * step + taps < windows.taps);
+        // Where the parts of all windows are evenly spaced, they are windows themselves. Neighbours then share
+        // theirs, and the calls are fewer and longer.
+        let (mut all, apart) = (*region, step * windows.dilation);
+        let stride = match windows.spacing {
+            Spacing::Stride(_) if outputs == 1 => count * apart,
+            Spacing::Stride(stride) if whole == count => stride,
+            _ => 0,
         };
-        let outer = Windows {
-            dilation: apart / common,
-            ..Windows::sliding(windows.outputs, 0, count, stride)
+        let common = bezout(stride, apart).0;
+        let positions = (outputs - 1) * (stride / common) + (count - 1) * (apart / common) + 1;
+        let deeper = elements(&region.lens) as f32 * count as f32 * own.costs.parts_size;
+        let are_even = stride > 0
+            && positions <= count * outputs
+            && input.is_some()
+            && own.way != Way::Sliding
+            && (taps == own.leaf || 2.0 * deeper < self.program.room() as f32);
+        let [positions, stride, dilation] = if are_even {
+            [positions, stride / common, apart / common]
+        } else {
+            [count * outputs, 1, outputs]
         };
-        let positions = (windows.outputs as i64 - 1) * stride + outer.span();
-        shared.lens[own.axis] = usize::try_from(positions).map_err(|_| Full)?;
-        let gains = windows.taps > own.leaf
-            && count > 1
-            && positions <= count.saturating_mul(windows.outputs as i64);
-        if !(gains && self.has_room_for(2, &shared.lens)) {
-            return Err(Full);
+        all.lens[own.axis] = positions as usize;
+        let buffer = self.target(pass, &all.lens, None)?;
+        if are_even {
+            let (outputs, spacing) =
+                ((positions - count + whole) as usize, Spacing::Stride(common));
+            all.lens[own.axis] = outputs;
+            let parts = Windows { outputs, spacing, ..windows.part(0, taps) };
+            self.fold(pass, &parts, &all, input, &End { target: Some(&buffer), divisor: None })?;
         }
-        let part = Windows { outputs: positions as usize, spacing, ..windows.part(0, taps) };
-        let block = self.fold(pass, &part, &shared, input, &End::PART)?;
-        let outer = Windows { sources: positions, ..outer };
-        let folded = self.fold_leaf(pass, &outer, &region.lens, &Input::parts(block), end);
-        self.program.free(block.first);
+        for index in if are_even { whole } else { 0 }..count {
+            let part = windows.part(index * step, taps.min(windows.taps - index * step));
+            let target = buffer.along(own.axis, index * dilation, stride);
+            self.fold(pass, &part, region, input, &End { target: Some(&target), divisor: None })?;
+        }
+        let parts =
+            Windows { dilation, ..Windows::sliding(windows.outputs, positions, count, stride) };
+        let input = Input { block: buffer, corner: region.corner, holds: Holds::Parts };
+        let folded = self.fold_leaf(pass, &parts, &region.lens, &input, end);
+        self.program.free(buffer.first);
         folded
     }
 }

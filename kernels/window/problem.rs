@@ -14,9 +14,6 @@ use crate::kernels::loops::Strided;
 use crate::kernels::movement::converts;
 use crate::kernels::simd::Ptr;
 
-/// The sources of one window, from which halos keep a box out of L1.
-const LARGE_HALO: i64 = 1024;
-
 /// What becomes of the folds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -42,8 +39,6 @@ pub struct Problem<'a, const N: usize> {
     pub lanes: LaneType,
     pub ending: Ending,
     pub adds: bool,
-    /// The passes of the same pooling that are [other problems](super::in_place).
-    pub passes_elsewhere: usize,
     pub source: Block<N>,
     /// The sources' numbers, as addresses that count elements.
     pub numbers: Block<N>,
@@ -147,7 +142,6 @@ impl<'a, const N: usize> Problem<'a, N> {
             lanes: pooling.variant.lanes[0],
             ending: Ending::Output,
             adds: operands.adds,
-            passes_elsewhere: 0,
             source: block(Base::Source, &operands.source),
             numbers: Block {
                 first: Address { base: Base::Numbers, offset: 0 },
@@ -190,13 +184,13 @@ impl<'a, const N: usize> Problem<'a, N> {
         self.axes.map(|axis| axis.outputs)
     }
 
+    pub fn sources(&self) -> [usize; N] {
+        self.axes.map(|axis| axis.sources as usize)
+    }
+
     #[inline(never)]
     pub fn halo(&self) -> i64 {
         halo(&self.axes[self.pooled.clone()])
-    }
-
-    pub fn has_large_halo(&self) -> bool {
-        self.halo() > LARGE_HALO
     }
 
     #[inline(never)]

@@ -7,10 +7,11 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::lane_type::LaneType;
+use super::running::Running;
 use super::script::{self, Address, Base, Bases, Call, Kernel};
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, Grid, KernelLoop, Machine, Nest, SIDES};
-use crate::kernels::simd::{Ptr, WIDEST};
+use crate::kernels::simd::{Ptr, SECTION, WIDEST};
 
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
 const MOST_BUFFERS: usize = 80;
@@ -41,6 +42,17 @@ impl<const N: usize> Block<N> {
             self.first.offset.wrapping_add(self.strides[axis].wrapping_mul(first as isize));
         self.strides[axis] = self.strides[axis].wrapping_mul(step as isize);
         self
+    }
+
+    /// Whether it is contiguous along its innermost axes, for as long as a vector needs.
+    #[inline(never)]
+    pub fn conforms(&self, lens: [usize; N]) -> bool {
+        let mut run = self.ty.size();
+        (0..N).rev().filter(|&axis| lens[axis] > 1).take(2).all(|axis| {
+            let continues = self.strides[axis] == run as isize || run >= 2 * SECTION;
+            run = run.saturating_mul(lens[axis]);
+            continues
+        })
     }
 
     /// The block that starts at `index`.
@@ -82,13 +94,6 @@ fn take_grid(nest: &mut Nest<3>) -> Grid<3> {
 #[derive(Clone, Copy, Debug)]
 pub struct Full;
 
-/// The list of these lies on the stack, so they are small.
-struct Buffer {
-    bytes: Range<u32>,
-    /// How many were taken before it.
-    number: usize,
-}
-
 /// Buffers fill the arena from its start, and the script of calls and tables from its end. If the two
 /// meet, the script is run and dropped, and later calls are run as they are added.
 pub struct Program<'a> {
@@ -103,11 +108,8 @@ pub struct Program<'a> {
     is_whole: bool,
     /// Whether calls that have no room are dropped, and not run.
     pub is_trial: bool,
-    /// How many calls have been added since it was cleared.
-    pub calls: usize,
     /// The buffers in use, in order.
-    buffers: SmallVec<[Buffer; MOST_BUFFERS]>,
-    taken: usize,
+    buffers: SmallVec<[Range<u32>; MOST_BUFFERS]>,
     /// The end of all that the script uses as buffers.
     used: usize,
 }
@@ -139,16 +141,13 @@ impl<'a> Program<'a> {
             deepest: end,
             is_whole: true,
             is_trial: false,
-            calls: 0,
             buffers,
-            taken: 0,
             used: 0,
         }
     }
 
     pub fn clear(&mut self) {
         self.buffers.clear();
-        self.calls = 0;
         (self.is_whole, self.used, self.script.start) = (true, 0, self.script.end);
     }
 
@@ -197,7 +196,6 @@ impl<'a> Program<'a> {
     /// Adds a call to the script with `table_bytes` after it, or else runs it.
     #[inline(always)]
     fn append(&mut self, call: Call, table_bytes: usize) {
-        self.calls += 1;
         let floor = self.used.max(self.floor);
         if self.is_whole && self.script.start - floor < size_of::<Call>() + table_bytes {
             self.flush();
@@ -216,8 +214,9 @@ impl<'a> Program<'a> {
     #[inline(always)]
     fn push<const M: usize>(&mut self, kernel: Kernel, outer: &Nest<M>, operands: [Address; M]) {
         for step in 0..outer.elements() {
-            let (mut moved, offsets) = ([Address::NONE; 3], outer.nth([Ptr::NULL; M], step));
-            (0..M).for_each(|index| moved[index] = operands[index].moved(offsets[index]));
+            let (mut moved, offsets) =
+                ([Address::NONE; 3], outer.nth(operands.map(Address::as_offset), step));
+            (0..M).for_each(|index| moved[index] = operands[index].with_offset(offsets[index]));
             self.append(Call { kernel, operands: moved }, 0);
         }
     }
@@ -228,6 +227,16 @@ impl<'a> Program<'a> {
 
     pub fn add(&mut self, calls: &KernelLoop<SIDES>, operands: [Address; 2]) {
         self.push(Kernel::Add(calls.call), &calls.outer.select([0, 2]), operands);
+    }
+
+    pub fn call_running(
+        &mut self,
+        entry: Entry<2, Running>,
+        running: Running,
+        outer: &Nest<2>,
+        operands: [Address; 2],
+    ) {
+        self.push(Kernel::Running(entry, running), outer, operands);
     }
 
     /// The kernel is called once for each step of the loops that its grid has no room for.
@@ -266,34 +275,30 @@ impl<'a> Program<'a> {
     /// The bytes that no buffer has.
     #[inline(never)]
     pub fn room(&self) -> usize {
-        self.room - self.buffers.iter().map(|buffer| buffer.bytes.len()).sum::<usize>()
+        self.room - self.buffers.iter().map(|buffer| buffer.len()).sum::<usize>()
     }
 
     /// The first gap that has room for a buffer.
     pub fn take(&mut self, bytes: usize) -> Result<Address, Full> {
         let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
         let (mut place, mut start) = (0, 0);
-        while self.buffers.get(place).is_some_and(|next| next.bytes.start as usize - start < bytes)
-        {
-            (place, start) = (place + 1, self.buffers[place].bytes.end as usize);
+        while self.buffers.get(place).is_some_and(|next| next.start as usize - start < bytes) {
+            (place, start) = (place + 1, self.buffers[place].end as usize);
         }
         if bytes > self.room - start || self.buffers.len() == MOST_BUFFERS {
             return Err(Full);
         } else if start + bytes > self.script.start {
             self.flush();
         }
-        self.buffers.insert(
-            place,
-            Buffer { bytes: start as u32..(start + bytes) as u32, number: self.taken },
-        );
-        (self.taken, self.used) = (self.taken + 1, self.used.max(start + bytes));
+        self.buffers.insert(place, start as u32..(start + bytes) as u32);
+        self.used = self.used.max(start + bytes);
         Ok(Address { base: Base::Arena, offset: start as isize })
     }
 
     /// Lets later calls use a buffer's memory. A tensor is ignored.
     #[inline(never)]
     pub fn free(&mut self, buffer: Address) {
-        let is_other = |own: &mut Buffer| own.bytes.start as isize != buffer.offset;
+        let is_other = |own: &mut Range<u32>| own.start as isize != buffer.offset;
         if buffer.base == Base::Arena {
             self.buffers.retain(is_other);
         }
@@ -302,24 +307,12 @@ impl<'a> Program<'a> {
     /// Room for a table that no call writes. Its calls must be added before any more memory is taken.
     pub fn table(&mut self, bytes: usize) -> Result<(Address, Ptr), Full> {
         let bytes = bytes.checked_next_multiple_of(WIDEST).ok_or(Full)?;
-        if bytes > self.script.end - self.buffers.last().map_or(0, |last| last.bytes.end as usize) {
+        if bytes > self.script.end - self.buffers.last().map_or(0, |last| last.end as usize) {
             return Err(Full);
         }
         self.append(Call { kernel: Kernel::Table(bytes), operands: [Address::NONE; 3] }, bytes);
         let start = if self.is_whole { self.script.start } else { self.script.end - bytes };
         let table = Address { base: Base::Script, offset: start as isize };
         (start >= self.floor).then_some((table, self.in_script(start))).ok_or(Full)
-    }
-
-    /// What [`Self::undo`] goes back to.
-    pub fn mark(&self) -> [usize; 2] {
-        [self.script.start, self.taken]
-    }
-
-    /// Frees the buffers that were taken since `mark`, and drops the calls that wrote to them.
-    #[inline(never)]
-    pub fn undo(&mut self, [start, taken]: [usize; 2]) {
-        self.script.start = self.script.start.max(start);
-        self.buffers.retain(|buffer| buffer.number < taken);
     }
 }

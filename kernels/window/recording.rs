@@ -11,7 +11,7 @@ use super::plan::Local;
 use super::problem::Problem;
 use super::program::Program;
 use super::route::Route;
-use super::scratch::{Arena, MOST_SCRATCH_BYTES, MOST_STACK_BYTES, stack_bytes};
+use super::scratch::{Arena, MOST_STACK_BYTES, stack_bytes};
 use super::script::{self, Base, Bases};
 use crate::kernels::loops::{Buffer, Machine, with_stack};
 use crate::kernels::simd::{Ptr, WIDEST};
@@ -74,9 +74,12 @@ pub fn record<const N: usize>(
     problem.merge_planes();
     problem.merge_global_axes();
     let (stack, whole) = (stack_bytes(problem), Region::whole(problem.outputs()));
-    let route =
-        Route::new(problem, machine.tier, if wants_scratch { MOST_SCRATCH_BYTES } else { stack });
-    let room = if wants_scratch { wanted_bytes(&route, &whole.lens) } else { stack };
+    let room = if wants_scratch {
+        wanted_bytes(problem, machine.tier, whole.lens).max(stack)
+    } else {
+        stack
+    };
+    let route = Route::new(problem, machine.tier, room);
     let (mut lent, mut recorder) = (lines(MOST_SCRIPT_BYTES)?, Recorder::default());
     let memory = Ptr::new(lent.as_mut_ptr());
     // SAFETY: a runner that records touches no tensor and no buffer, and the scripts have their memory.

@@ -1,7 +1,6 @@
-//! Choosing the passes, and which way the lanes run in each.
+//! Choosing the passes, and where a mean is divided.
 //!
-//! What shows in a result follows from the windows, the strides and the types alone. The rest follows
-//! an [estimate](super::cost) of each choice.
+//! These show in a result, so they follow from the windows, the strides and the types alone.
 
 use core::fmt;
 use core::ops::Range;
@@ -9,24 +8,21 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::along::{LOGICAL_BYTES, LONGEST_CHAIN};
-use super::cost::VECTOR;
+use super::axis::bezout;
+use super::cost::{Costs, VECTOR, tap_cost};
 use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
-use super::outline::{MOST_AXES, Outline};
-use super::pairs::gain_from_pairs;
+use super::plan::PARTS;
 use super::problem::{Ending, Problem};
-use super::scan::GROUP;
-use super::scratch::MOST_STACK_BYTES;
-use super::table::BROADCAST_ROW;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
 use crate::kernels::loops::rows_side_by_side;
 use crate::kernels::simd::DetectedTier;
 
-/// The taps of a sliding window's smallest part. Folding more takes as long as another pass.
-pub const SLIDING_LEAF: i64 = 9;
+/// Besides three for each step of its stride, a window needs this many taps to gain from running folds.
+const LEAST_SLIDING_TAPS: f32 = 9.0;
 
 /// The taps that are added one after another, over all axes. The bound on a sum's error allows 167
 /// roundings, and the rest are for the parts of long windows.
@@ -39,26 +35,30 @@ const LONG_ROW_BYTES: i64 = 1 << 10;
 const STREAMS: i64 = 16;
 const PAGE_BYTES: usize = 4 << 10;
 
+/// What the passes may hold together for a single output. The least arena has room for it.
+const HALO_BYTES: usize = 16 << 10;
+
 /// The folds along one axis, or along two at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
     pub axis: usize,
     /// An outer axis whose few taps are folded in the same loop.
     pub fused: Option<usize>,
-    /// Of this many taps in a row, at most one meets a source: 1 but for a stride's gradient.
-    pub slots: i64,
     /// The most taps that one loop folds. A longer window is cut into parts.
     pub leaf: i64,
-    /// Shared parts start a multiple of this many taps apart.
-    pub unit: i64,
-    /// Whether the windows overlap so much that neighbours should share their parts.
-    pub slides: bool,
-    /// Whether they do so by [running folds](super::scan).
-    pub scans: bool,
-    /// Whether they do so by [pairs](super::pairs).
-    pub pairs: bool,
-    /// Whether the lanes run along the taps.
-    pub is_along: bool,
+    /// How many taps apart the parts start, if they are leaves that neighbouring windows share.
+    pub step: Option<i64>,
+    pub way: Way,
+    pub costs: Costs,
+}
+
+/// Which way the lanes run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Across,
+    Along,
+    /// Across the lines, with [running folds](super::running).
+    Sliding,
 }
 
 impl Pass {
@@ -73,145 +73,124 @@ pub enum Division {
     /// It is the same for all outputs, and so is part of [`Route::divisor`].
     Constant,
     InPass,
-    /// By a table: after the pass with this number, or before it for a gradient.
-    Table(usize),
+    Table,
 }
 
-pub struct Route<'a> {
-    pub problem: Outline<'a>,
+pub struct Route<'a, const N: usize> {
+    pub problem: &'a Problem<'a, N>,
     pub tier: DetectedTier,
     pub passes: SmallVec<[Pass; 4]>,
     /// The passes that run on a transposed copy, with the lanes across the axes outside theirs.
     pub transposed: Range<usize>,
     /// The axis that comes first in that copy, or 0.
     pub transposed_axis: usize,
-    pub divisions: [Division; MOST_AXES],
+    pub divisions: [Division; N],
+    /// It is in the table if there is one, and else the last pass applies it.
     pub divisor: u64,
-    /// A bit for each pass that has a table of divisors.
-    tables: u8,
-    /// Whether the tables hold reciprocals.
-    pub multiplies: bool,
-    /// See [`Self::weighs`].
-    may_weigh: bool,
+    /// The pass after which a table divides the sums, or before which it divides a gradient.
+    pub table: Option<usize>,
+    /// Whether the source must be copied, to be contiguous.
+    pub stages_source: bool,
+    /// Whether the output is contiguous where the buffers are.
+    pub output_conforms: bool,
 }
 
-impl<'a> Route<'a> {
+impl<'a, const N: usize> Route<'a, N> {
     /// For tasks that have `room` bytes, which never shows in a result.
-    pub fn new<const N: usize>(
-        problem: &'a Problem<'_, N>,
-        tier: DetectedTier,
-        room: usize,
-    ) -> Self {
-        Self::choose(problem.outline(), tier, room)
-    }
-
     #[inline(never)]
-    fn choose(problem: Outline<'a>, tier: DetectedTier, room: usize) -> Self {
+    pub fn new(problem: &'a Problem<'_, N>, tier: DetectedTier, room: usize) -> Self {
         let mut route = Self {
-            tier: if problem.lanes == LaneType::I128 { DetectedTier::SCALAR } else { tier },
             problem,
+            tier: if problem.lanes == LaneType::I128 { DetectedTier::SCALAR } else { tier },
             passes: SmallVec::new(),
             transposed: 0..0,
             transposed_axis: 0,
-            divisions: [Division::Constant; MOST_AXES],
+            divisions: [Division::Constant; N],
             divisor: 1,
-            tables: 0,
-            multiplies: false,
-            may_weigh: false,
+            table: None,
+            stages_source: !problem.source.conforms(problem.sources()),
+            output_conforms: problem.output.conforms(problem.outputs()),
         };
         route.choose_passes();
-        route.choose_divisions(room);
-        route.choose_transposition(room);
+        route.choose_divisions();
+        route.limit_leaves(room);
+        route.choose_transposition();
         route
     }
 
     /// Outer axes go first, since their rows are the easy ones and a stride leaves less for the rest.
     /// A gradient's strides make more, so there they go last.
     fn choose_passes(&mut self) {
-        let Outline { axes, ref pooled, .. } = self.problem;
+        let Problem { axes, pooled, .. } = self.problem;
         let mut moving: SmallVec<[usize; 4]> =
             pooled.clone().filter(|&axis| !axes[axis].is_plain()).collect();
-        let (chain, grows) = (
-            CHAIN / (moving.len() + self.problem.passes_elsewhere).max(1) as i64,
-            self.problem.is_backward && axes.iter().any(|axis| axis.pace() < 1.0),
-        );
-        let divides_first = self.problem.is_backward
-            && self.problem.counted.iter().any(|axis| axis.uniform_taps().is_none());
         if moving.is_empty() {
             moving.push(pooled.end - 1);
         }
+        let chain = CHAIN / moving.len() as i64;
+        let grows = self.problem.is_backward() && axes.iter().any(|axis| axis.pace() < 1.0);
         while let Some(axis) = moving.pop() {
-            let windows = &axes[axis];
             let chunk: i64 = axes[axis + 1..].iter().map(|axis| axis.sources).product();
-            let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
-            let taps = windows.taps / slots;
-            let slides = !matches!(windows.spacing, Spacing::Adaptive { .. })
-                && taps as f32 > SLIDING_LEAF as f32 + 3.0 * windows.pace().max(1.0)
-                && windows.outputs as u32 > 3 * taps.ilog2();
-            // Running folds and pairs read the source where it lies.
-            let slides_in_place = slides
-                && (windows.spacing, windows.dilation) == (Spacing::Stride(1), 1)
-                && moving.is_empty()
-                && !(grows || self.problem.stages_source || divides_first);
-            let Outline { statistic, source, lanes, .. } = self.problem;
-            let scans = slides_in_place
-                && windows.taps >= 3 * GROUP
-                && chunk >= 16
-                && statistic != Statistic::ArgMax;
-            // A maximum's parts may overlap, so it gains nothing from pairs.
-            let pairs = slides_in_place
-                && chunk == 1
-                && (statistic, source, lanes) == (Statistic::Sum, LaneType::F32, LaneType::F32)
-                && gain_from_pairs(windows);
-            let (unit, size) =
-                (if scans { GROUP } else { windows.unit() }, self.problem.lanes.size());
-            let is_along = chunk == 1
-                && windows.dilation == 1
-                && !self.problem.is_backward
-                && (if slides { unit } else { windows.taps })
-                    >= (3 * LOGICAL_BYTES / 2 / size).max(12) as i64;
-            let leaf = match is_along {
-                // These taps are read where they lie, so no buffer has to hold them.
-                true if moving.is_empty() && !self.problem.stages_source => {
-                    (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES
-                        / self.problem.lanes.size()) as i64
-                }
-                // One loop must have all of these taps, so earlier passes hold up to 20 such rows for one
-                // output. That must fit the least arena.
-                true => {
-                    let bytes = if moving.is_empty() { 2 << 10 } else { 512 };
-                    bytes / size.max(self.problem.folded.size()) as i64
-                }
-                false if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 => {
-                    let pitch = (chunk as usize).wrapping_mul(self.problem.source.size());
-                    let rows = if slides { STREAMS } else { rows_side_by_side(pitch) as i64 };
-                    slots.saturating_mul(STREAMS.min(rows))
-                }
-                false => slots.saturating_mul(chain),
-            };
-            let leaf = if slides {
-                leaf.min(slots.saturating_mul(SLIDING_LEAF.max(2 * unit - 1)))
-            } else {
-                leaf
-            };
             let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
-            let fuses = |&outer: &usize| self.fuses(&axes[outer], windows, chunk, is_first);
+            let fuses = |&outer: &usize| self.fuses(&axes[outer], &axes[axis], chunk, is_first);
             let fused = moving.last().copied().filter(fuses).and_then(|_| moving.pop());
-            self.passes.push(Pass {
-                axis,
-                fused,
-                slots,
-                leaf,
-                unit,
-                slides,
-                scans,
-                pairs,
-                is_along,
-            });
+            self.passes.push(Pass { fused, ..self.choose_way(axis, chunk, chain) });
         }
         if !grows {
             self.passes.reverse();
         }
+        // Running folds gather what they read.
+        self.stages_source &= self.passes[0].way != Way::Sliding;
+    }
+
+    /// A pass along an axis whose taps are `chunk` elements each.
+    fn choose_way(&self, axis: usize, chunk: i64, chain: i64) -> Pass {
+        let (problem, windows) = (self.problem, &self.problem.axes[axis]);
+        // Of this many taps in a row, at most one meets a source: 1 but for a stride's gradient.
+        let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
+        let (mut taps, size) = (windows.taps / slots, problem.lanes.size());
+        let slides = taps as f32 > LEAST_SLIDING_TAPS + 3.0 * windows.pace().max(1.0)
+            && windows.outputs > 4
+            && !matches!(windows.spacing, Spacing::Adaptive { .. });
+        // Running folds would first have to gather short rows, or to make each source's key.
+        let may_share = slides && (chunk < 8 || problem.statistic == Statistic::ArgMax);
+        let step = may_share.then(|| self.shared_step(windows)).flatten();
+        step.inspect(|step| taps = step + taps % step);
+        let is_along = chunk == 1
+            && windows.dilation == 1
+            && !problem.is_backward()
+            && taps >= (3 * LOGICAL_BYTES / 2 / size).max(12) as i64;
+        let (way, leaf) = if step.is_some() {
+            (if is_along { Way::Along } else { Way::Across }, taps)
+        } else if slides
+            && !(is_along && windows.pace() >= 16.0 && taps as f32 <= 12.0 * windows.pace())
+        {
+            (Way::Sliding, i64::MAX)
+        } else if is_along {
+            (Way::Along, (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64)
+        } else if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 {
+            let rows = rows_side_by_side((chunk as usize).wrapping_mul(problem.source.ty.size()));
+            (Way::Across, slots.saturating_mul(STREAMS.min(rows as i64)))
+        } else {
+            (Way::Across, slots.saturating_mul(chain))
+        };
+        Pass { axis, fused: None, leaf, step, way, costs: Costs::default() }
+    }
+
+    /// The [step](Pass::step) that takes the fewest folds, if the windows are a few short parts and have few borders.
+    fn shared_step(&self, windows: &Windows) -> Option<i64> {
+        let (Spacing::Stride(stride), taps) = (windows.spacing, windows.taps) else { return None };
+        let unit = stride / bezout(windows.dilation, stride).0;
+        // A maximum's parts may overlap.
+        let is_sum = self.problem.statistic == Statistic::Sum;
+        let steps = (1..=(PARTS / unit).max(1)).map(|units| units * unit);
+        let steps = steps.filter(|step| {
+            (2..=PARTS).contains(&(taps / step))
+                && !(is_sum && (taps % step > 0 || *step > CHAIN / 2))
+        });
+        steps
+            .min_by_key(|step| step + taps % step + taps / step)
+            .filter(|_| windows.sources / 4 > windows.span())
     }
 
     /// Whether one loop over both axes' taps takes fewer instructions than two passes.
@@ -227,7 +206,7 @@ impl<'a> Route<'a> {
         } else {
             Loop::Across(taps, taps)
         };
-        let (each, taps) = (self.tap_cost(), f32::from(taps));
+        let (each, taps) = (tap_cost(self.folding(true)), f32::from(taps));
         let row_bytes = (inner.outputs as i64)
             .saturating_mul(chunk.saturating_mul(self.problem.lanes.size() as i64));
         let is_long_row = stride == 1.0 && row_bytes >= LONG_ROW_BYTES;
@@ -240,121 +219,64 @@ impl<'a> Route<'a> {
             && self.folding(is_first).find(DetectedTier::PORTABLE, shape).is_some()
     }
 
+    fn choose_divisions(&mut self) {
+        let (problem, last) = (self.problem, self.passes.len() - 1);
+        let is_exact = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();
+        // A gradient that spreads far is best divided while it is small.
+        let spreads = problem.is_backward()
+            && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125
+            && self.passes[0].way != Way::Sliding;
+        self.table = if spreads { Some(0) } else { is_exact.then_some(last) };
+        for (axis, counted) in problem.counted.iter().enumerate() {
+            let own = self.passes.iter().position(|pass| pass.axes().any(|own| own == axis));
+            let divides =
+                |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
+            if let Some(taps) = counted.uniform_taps() {
+                self.divisor *= taps.max(1) as u64;
+            } else if !is_exact && own.is_some_and(divides) {
+                self.divisions[axis] = Division::InPass;
+            } else {
+                let pass = own.filter(|_| problem.is_backward()).unwrap_or(last);
+                (self.divisions[axis], self.table) =
+                    (Division::Table, Some(pass.min(self.table.unwrap_or(last))));
+            }
+        }
+    }
+
+    /// Shortens the leaves that read a buffer, so that a single output always has room.
+    fn limit_leaves(&mut self, room: usize) {
+        let buffers = |pass: usize| {
+            usize::from(pass > 0 || self.stages_source || self.makes_keys())
+                + 2 * usize::from(self.divides_before(pass))
+        };
+        let counts: SmallVec<[usize; 4]> = (0..self.passes.len()).map(buffers).collect();
+        // The parts of a fold of integers change no bit.
+        let folded = self.problem.folded();
+        let bytes = if folded.is_float() { HALO_BYTES } else { room / 2 };
+        let sources = bytes
+            / counts.iter().sum::<usize>().max(1)
+            / folded.size().max(self.problem.source.ty.size());
+        for (pass, _) in self.passes.iter_mut().zip(counts).filter(|(_, buffers)| *buffers > 0) {
+            let windows = &self.problem.axes[pass.axis];
+            let positions = (sources as f32 / windows.pace().min(1.0)) as i64;
+            let most = (positions / windows.dilation).max(1);
+            (pass.leaf, pass.step) =
+                (pass.leaf.min(most), pass.step.filter(|_| windows.taps <= most));
+        }
+    }
+
     /// The fold that reads the source, or else a buffer.
     #[inline(never)]
     pub fn folding(&self, reads_source: bool) -> Folding {
-        let Outline { statistic, source, lanes, .. } = self.problem;
-        let folded = self.problem.folded;
+        let (&Problem { statistic, source, lanes, .. }, folded) =
+            (self.problem, self.problem.folded());
         match statistic {
-            _ if reads_source && self.weighs() => {
-                Folding { statistic: Statistic::WeightedSum, source, lanes }
-            }
-            Statistic::ArgMax if !reads_source => {
+            _ if reads_source => Folding { statistic, source: source.ty, lanes },
+            Statistic::ArgMax => {
                 Folding { statistic: Statistic::Max, source: folded, lanes: folded }
             }
-            _ if reads_source => Folding { statistic, source, lanes },
             _ => Folding { statistic, source: folded, lanes: folded },
         }
-    }
-
-    fn choose_divisions(&mut self, room: usize) {
-        let problem = &self.problem;
-        let is_exact = problem.statistic == Statistic::Sum && !problem.output.is_float();
-        let is_small = is_reciprocal_exact(problem.greatest_divisor as f64);
-        let overlaps = problem.is_backward
-            && problem.axes.iter().all(|axis| axis.spacing == Spacing::Stride(1));
-        // To divide all of such a gradient first, a box would need its whole halo in a buffer.
-        let is_deep = overlaps && !is_small && self.passes.len() > 1;
-        // One table for all axes would be as large as a long window, and be made for each of its parts.
-        let has_own_tables =
-            is_deep || self.passes.iter().any(|pass| problem.axes[pass.axis].taps > pass.leaf);
-        for (axis, counted) in problem.counted.iter().enumerate() {
-            let own =
-                self.passes.iter().position(|pass| pass.axis == axis || pass.fused == Some(axis));
-            let division = match (counted.uniform_taps(), own.filter(|_| !is_exact)) {
-                (Some(taps), _) => {
-                    self.divisor *= taps.max(1) as u64;
-                    Division::Constant
-                }
-                (None, Some(own)) if !problem.is_backward && !self.passes[own].slides => {
-                    Division::InPass
-                }
-                (None, own) => {
-                    Division::Table(own.filter(|_| has_own_tables).unwrap_or(self.main_pass()))
-                }
-            };
-            self.divisions[axis] = division;
-            if let Division::Table(pass) = division {
-                self.tables |= 1 << pass;
-            }
-        }
-        // A gradient that spreads far is best divided while it is small.
-        let spreads =
-            problem.is_backward && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125;
-        self.tables |= u8::from(is_exact || spreads) << self.main_pass();
-        let (Pass { axis, leaf, .. }, outputs) = (self.passes[0], problem.outputs);
-        let channels = outputs[problem.pooled.end..].iter().product();
-        self.multiplies = is_deep || (problem.is_backward && is_small);
-        // Weighing each tap is slower than dividing once, unless that has no room. Longer windows have too many parts.
-        let is_cramped = is_deep && room <= MOST_STACK_BYTES;
-        self.may_weigh = overlaps
-            && self.multiplies
-            && self.has_table(0)
-            && !problem.stages_source
-            && problem.axes[axis].taps <= if is_cramped { CHAIN } else { leaf.min(SLIDING_LEAF) }
-            && outputs[axis + 1..].iter().product::<usize>() >= 16
-            && (is_deep || !(2..BROADCAST_ROW).contains(&channels));
-    }
-
-    pub fn scans(&self, axis: usize) -> bool {
-        self.passes[0].scans && self.passes[0].axis == axis
-    }
-
-    pub fn has_table(&self, pass: usize) -> bool {
-        self.tables >> pass & 1 == 1
-    }
-
-    /// The pass next to the means. If it has a table, that holds [`Self::divisor`] too.
-    pub fn main_pass(&self) -> usize {
-        if self.problem.is_backward { 0 } else { self.passes.len() - 1 }
-    }
-
-    fn choose_transposition(&mut self, room: usize) {
-        let (outputs, count) = (self.problem.outputs, self.passes.len());
-        let channels: usize = outputs[self.problem.pooled.end..].iter().product();
-        let size = self.problem.source.size().min(self.problem.folded.size());
-        // Lanes that are over half full gain less from transposing than it costs.
-        if 2 * channels > self.tier.lanes(size)
-            || self.passes.iter().any(|pass| pass.is_along || pass.pairs)
-        {
-            return;
-        }
-        let most = count - usize::from(self.passes[0].scans);
-        let is_inner_first = self.passes[0].axis > self.passes[count - 1].axis;
-        let innermost = |inner| if is_inner_first { 0..inner } else { count - inner..count };
-        // The work for each count of transposed passes, and whether it is that of a box. All outputs at
-        // once take less, so only a choice that is ahead needs its box found.
-        let mut choices = SmallVec::<[(f32, bool); 5]>::new();
-        for inner in 0..=most {
-            self.transpose(innermost(inner));
-            let work = self.estimate(&outputs, usize::MAX, usize::MAX).work;
-            choices.push((work, inner == 0 && !self.problem.has_large_halo));
-        }
-        loop {
-            let ahead =
-                (0..=most).min_by(|&a, &b| choices[a].0.total_cmp(&choices[b].0)).unwrap_or(0);
-            self.transpose(innermost(ahead));
-            if choices[ahead].1 {
-                return;
-            }
-            choices[ahead] = (self.fit(outputs, room, false).estimate.work, true);
-        }
-    }
-
-    #[inline(never)]
-    fn transpose(&mut self, passes: Range<usize>) {
-        let axes = self.passes[passes.clone()].iter().map(|pass| pass.fused.unwrap_or(pass.axis));
-        (self.transposed_axis, self.transposed) = (axes.min().unwrap_or(0), passes);
     }
 
     /// The axis that comes first in the buffers of a pass.
@@ -362,38 +284,38 @@ impl<'a> Route<'a> {
         if self.transposed.contains(&pass) { self.transposed_axis } else { 0 }
     }
 
-    /// Whether the first pass reads the source itself.
-    pub fn reads_in_place(&self) -> bool {
-        !self.problem.stages_source && self.outermost(0) == 0 && !self.divides_before(0)
+    /// Whether the keys of all sources are made before the first pass.
+    pub fn makes_keys(&self) -> bool {
+        self.problem.statistic == Statistic::ArgMax && self.passes[0].way == Way::Sliding
     }
 
-    /// Whether a gradient is divided by a table into a buffer, which this pass then reads.
+    /// Whether a gradient is divided by the table into a buffer, which this pass then reads.
     pub fn divides_before(&self, pass: usize) -> bool {
-        self.has_table(pass) && self.problem.is_backward && !(pass == 0 && self.weighs())
+        self.table == Some(pass) && self.problem.is_backward()
     }
 
-    /// Whether the first pass of a gradient applies the table itself, as it reads the source.
-    pub fn weighs(&self) -> bool {
-        self.may_weigh && self.outermost(0) == 0
+    /// Whether the table holds reciprocals.
+    pub fn multiplies(&self) -> bool {
+        self.problem.is_backward() && is_reciprocal_exact(self.problem.greatest_divisor() as f64)
     }
 
     /// Whether the last pass can write the output itself.
     #[inline(never)]
     pub fn writes_output(&self) -> bool {
-        let problem = &self.problem;
-        let is_rounded = problem.statistic == Statistic::Sum && !problem.output.is_float();
+        let problem = self.problem;
+        let is_rounded = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();
         problem.ending == Ending::Output
-            && (problem.output == problem.folded || is_rounded)
-            && self.problem.output_conforms
+            && (problem.output.ty == problem.folded() || is_rounded)
+            && self.output_conforms
             && !problem.adds
             && self.outermost(self.passes.len() - 1) == 0
     }
 }
 
 /// The passes in order, by the tensors' axes.
-impl fmt::Display for Route<'_> {
+impl<const N: usize> fmt::Display for Route<'_, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.problem.stages_source { "staged, " } else { "" })?;
+        f.write_str(if self.stages_source { "staged, " } else { "" })?;
         for (index, pass) in self.passes.iter().enumerate() {
             f.write_str(if index > 0 { ", then " } else { "" })?;
             match pass.fused {
@@ -401,17 +323,15 @@ impl fmt::Display for Route<'_> {
                 None => f.write_str("axis ")?,
             }
             write!(f, "{}", self.problem.order[pass.axis])?;
-            let is_long = self.problem.axes[pass.axis].taps > pass.leaf;
             let ways = [
                 (self.transposed.contains(&index), " transposed"),
-                (pass.is_along, " along the taps"),
-                (pass.scans, " by running folds"),
-                (pass.pairs, " from pairs"),
-                (is_long && pass.slides && !pass.scans, " in shared parts"),
-                (is_long && !pass.slides, " in parts"),
+                (pass.way == Way::Along, " along the taps"),
+                (pass.way == Way::Sliding, " by running folds"),
+                (self.problem.axes[pass.axis].taps > pass.leaf && pass.step.is_none(), " in parts"),
+                (pass.step.is_some(), " in shared parts"),
             ];
             ways.into_iter().filter(|way| way.0).try_for_each(|way| f.write_str(way.1))?;
         }
-        f.write_str(if self.tables != 0 { ", divided by a table" } else { "" })
+        f.write_str(if self.table.is_some() { ", divided by a table" } else { "" })
     }
 }

@@ -45,7 +45,7 @@ struct Scatter<'a, const N: usize> {
 impl<const N: usize> Problem<'_, N> {
     #[inline(never)]
     fn sums(&self) -> Sums {
-        choose_sums(&self.outline(), &self.axes.map(Windows::transposed), &self.output.strides)
+        choose_sums(self, &self.axes.map(Windows::transposed), &self.output.strides)
     }
 }
 
@@ -55,9 +55,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let outline = problem.outline();
-        let sums = choose_sums(&outline, &reaching, &output.strides);
-        let slab = choose_slab(&outline, sums, largest, room);
+        let sums = choose_sums(problem, &reaching, &output.strides);
+        let slab = choose_slab(problem, sums, largest, room);
         let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
@@ -405,7 +404,6 @@ unsafe fn send_in_region<const N: usize>(
     let mut runner = route
         .as_ref()
         .map(|route| unsafe { Runner::new(&merged, route, machine, scatter.windows(), rest) });
-    runner.iter_mut().for_each(|runner| runner.try_extents(scatter.windows()));
     if own.is_some() {
         // SAFETY: the region is one slab, and its own memory holds the translated indices.
         let table = unsafe { scatter.sum_sparsely(tier, *region, runner.as_mut(), memory) };
@@ -414,7 +412,7 @@ unsafe fn send_in_region<const N: usize>(
         return table.map(|table| unsafe { scatter.write_sparse(tier, region, table) }).is_some();
     }
     // A slab of whole boxes needs no second program for the rest.
-    let boxes = runner.as_ref().map_or([1; N], |runner| runner.extents);
+    let boxes = runner.as_ref().map_or([1; N], |runner| runner.fit.extents);
     let cut =
         |(axis, len): (usize, usize)| match axis < merged.pooled.start && len < region.lens[axis] {
             true => (axis, len - len % boxes[axis]),
@@ -448,7 +446,7 @@ pub fn survey<const N: usize>(
     let route =
         scatter.problem.indices.is_none().then(|| Route::new(&merged, tier, MOST_SCRATCH_BYTES));
     let keys =
-        route.as_ref().map_or(8 * TRANSLATED, |route| wanted_bytes(route, &scatter.windows()));
+        route.as_ref().map_or(8 * TRANSLATED, |_| wanted_bytes(&merged, tier, scatter.windows()));
     let sums = ["in place", "in a buffer", "in a sparse table"][scatter.sums as usize];
     let describe = || match &route {
         Some(route) => format!("{route}, summed {sums}"),

@@ -63,11 +63,6 @@ impl<'a> Scratch<'a> {
         Self { first, bytes, stack_bytes, claimed: AtomicUsize::new(0), memory: PhantomData }
     }
 
-    /// The most memory that it gives a task.
-    pub fn room(&self) -> usize {
-        self.bytes.clamp(self.stack_bytes, MOST_SCRATCH_BYTES)
-    }
-
     /// Whether it is more than the stack.
     pub fn is_lent(&self) -> bool {
         self.bytes > self.stack_bytes

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::running::Running;
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, KernelCall, Machine, Prepared, SIDES};
 use crate::kernels::program::sides;
@@ -38,8 +39,13 @@ impl Address {
         bases[self.base as usize].offset(self.offset)
     }
 
-    pub fn moved(self, by: Ptr) -> Self {
-        Self { offset: self.offset.wrapping_add(by.position()), ..self }
+    /// The offset as an address, which a nest can step.
+    pub fn as_offset(self) -> Ptr {
+        Ptr::NULL.offset(self.offset)
+    }
+
+    pub fn with_offset(self, offset: Ptr) -> Self {
+        Self { offset: offset.position(), ..self }
     }
 }
 
@@ -51,6 +57,7 @@ pub enum Kernel {
     Window(Entry<3, Loops>, Loops),
     /// The same, with an axis of its grid shared between threads.
     Shared(Entry<3, Loops>, Loops, usize),
+    Running(Entry<2, Running>, Running),
     /// Does nothing. A table of this many bytes comes between it and the next call.
     Table(usize),
 }
@@ -77,6 +84,7 @@ impl Call {
                 Kernel::Add(call) => call.run(sides([ptrs[0], ptrs[0], ptrs[1]])),
                 Kernel::Window(entry, loops) => entry(ptrs, loops),
                 Kernel::Shared(entry, loops, axis) => share(machine, *entry, ptrs, loops, *axis),
+                Kernel::Running(entry, running) => entry([ptrs[0], ptrs[1]], running),
                 Kernel::Table(bytes) => return *bytes,
             }
         }

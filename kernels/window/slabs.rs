@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::Windows;
 use super::boxes::elements;
-use super::outline::Outline;
+use super::problem::Problem;
 use super::sparse::Sparse;
 use crate::kernels::loops::{PerAxis, cache_bytes, inner_extents};
 use crate::kernels::simd::WIDEST;
@@ -30,30 +30,34 @@ pub enum Sums {
 
 /// From the windows that reach each element, and the output's strides.
 #[inline(never)]
-pub fn choose_sums(problem: &Outline<'_>, reaching: &[Windows], strides: &[isize]) -> Sums {
+pub fn choose_sums<const N: usize>(
+    problem: &Problem<'_, N>,
+    reaching: &[Windows],
+    strides: &[isize],
+) -> Sums {
     let lens: PerAxis<usize> = reaching.iter().map(|axis| axis.outputs).collect();
     match most_taps(reaching) {
         ..=LONGEST_CHAIN
-            if is_in_order(&lens, strides) && problem.output == problem.output.working() =>
+            if is_in_order(&lens, strides) && problem.output.ty == problem.output.ty.working() =>
         {
             Sums::InPlace
         }
         // A buffer that holds only a part of a window would have it searched many times.
-        ..=LONGEST_CHAIN if most_taps(problem.axes) <= LONGEST_CHAIN => Sums::Buffered,
+        ..=LONGEST_CHAIN if most_taps(&problem.axes) <= LONGEST_CHAIN => Sums::Buffered,
         _ => Sums::Sparse,
     }
 }
 
 /// The size of a slab of a region with these lengths. Its sums may take `room` bytes.
 #[inline(never)]
-pub fn choose_slab(
-    problem: &Outline<'_>,
+pub fn choose_slab<const N: usize>(
+    problem: &Problem<'_, N>,
     sums: Sums,
     lens: &[usize],
     room: usize,
 ) -> PerAxis<usize> {
     let (pooled, size, taps) =
-        (&problem.pooled, problem.output.working().size(), most_taps(problem.axes));
+        (&problem.pooled, problem.output.ty.working().size(), most_taps(&problem.axes));
     // The windows across a cut are found on both sides of it, so a slab should be several of them deep.
     let deep = pooled.clone().find(|&axis| lens[axis] > 1).unwrap_or(pooled.start);
     let depth = usize::try_from(problem.axes[deep].span())
@@ -75,7 +79,7 @@ pub fn choose_slab(
     let usual_elements = Sparse::most_sums(room)
         .saturating_mul(usize::try_from(taps).unwrap_or(usize::MAX) / WINNERS + 1);
     while sums == Sums::Sparse && elements(&slab) > usual_elements {
-        let axis = cheapest_cut(problem.axes, pooled, &slab);
+        let axis = cheapest_cut(&problem.axes, pooled, &slab);
         slab[axis] = slab[axis].div_ceil(2);
     }
     slab

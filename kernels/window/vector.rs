@@ -9,19 +9,15 @@
 )]
 
 use super::divisor::{Rounding, is_reciprocal_exact};
-use super::fold::{Fold, Mean};
-use super::scan::Scan;
+use super::fold::Fold;
 use crate::kernels::loops::{Axis, Grid};
 use crate::kernels::simd::{
-    Element, Float, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
+    Element, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
     prefetch_target,
 };
 
 /// How many vectors are folded side by side, where the count of taps is not a constant.
 pub const CHAINS: usize = 4;
-
-/// How many neighbouring windows share their loads.
-pub const NEIGHBOURS: usize = 4;
 
 /// How many rows use a mask while it is in a register.
 const ROWS_PER_MASK: usize = 32;
@@ -36,11 +32,6 @@ pub struct Loops {
     /// What a mean divides by; for a table of divisors, the greatest.
     pub divisor: f64,
     pub rounding: Rounding,
-    /// Whether the windows are parts of longer ones, so that one with no taps gives the identity.
-    pub is_part: bool,
-    pub scan: Scan,
-    /// The bytes from one output to the next, for a loop that writes several at each step. [Pairs](super::pairs) keep a parity here.
-    pub pitch: isize,
 }
 
 impl Loops {
@@ -49,9 +40,6 @@ impl Loops {
         taps: [Axis::UNIT; 2],
         divisor: 1.0,
         rounding: Rounding::HalfEven,
-        is_part: false,
-        scan: Scan { reads: 0, writes: 0 },
-        pitch: 0,
     };
 
     /// The factor for [`Fold::scale`], and whether it divides. Loops whose taps are constants are
@@ -163,7 +151,7 @@ pub unsafe fn fold_across<
     let Loops { grid, taps: [outer, inner], .. } = *loops;
     let (factor, divides) = loops.scale(simd, INNER == 0);
     let is_empty = INNER == 0 && (inner.len == 0 || outer.len == 0);
-    let empty = Vector::splat(simd, if loops.is_part { F::identity() } else { F::empty() });
+    let empty = Vector::splat(simd, F::empty());
     for_each_vector::<S, W>(
         &grid,
         ptrs,
@@ -203,105 +191,6 @@ unsafe fn fold_column<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usiz
         #[inline(always)]
         |tap| unsafe { Vector::load_as::<T>(simd, from.step(tap, taps.strides[0])) },
     )
-}
-
-/// As [`fold_across`], for [`NEIGHBOURS`] windows of 3 by 3 taps that start an inner tap apart. They share
-/// the folds of their columns. If it `WEIGHS`, it is [`fold_weighted`] with broadcast weights.
-///
-/// # Safety
-/// As [`fold_across`], on a vector tier, for each of those windows. Their outputs are `pitch` apart.
-#[inline(always)]
-pub unsafe fn fold_neighbours<S: Simd, F: Fold<W>, T: Element, W: Lane, const WEIGHS: bool>(
-    simd: S,
-    ptrs: [Ptr; 3],
-    loops: &Loops,
-) {
-    let Loops { grid, taps: [outer, inner], pitch, .. } = *loops;
-    let (factor, _) = loops.scale(simd, false);
-    for_each_vector::<S, W>(
-        &grid,
-        ptrs,
-        (W::SIZE, T::SIZE, Some(0)),
-        // SAFETY: the caller lends these lanes of each output, and the columns are those of their windows.
-        #[inline(always)]
-        |[to, from, weights]| unsafe {
-            let mut columns = [factor; NEIGHBOURS + 2];
-            for tap in 0..NEIGHBOURS + 2 {
-                columns[tap] = fold_taps::<S, F, W, 3>(
-                    3,
-                    #[inline(always)]
-                    |row| {
-                        let [from, weight] = outer.step(inner.step([from, weights], tap), row);
-                        let values = Vector::load_as::<T>(simd, from);
-                        if WEIGHS { values * weight.read::<W>() } else { values }
-                    },
-                );
-            }
-            for first in 0..NEIGHBOURS {
-                let total = F::three(columns[first], columns[first + 1], columns[first + 2]);
-                prefetch_target(to.step(first, pitch));
-                let total = if WEIGHS { total } else { F::scale(total, factor, false) };
-                total.store(to.step(first, pitch));
-            }
-        },
-    );
-}
-
-/// As [`fold_across`], for sums in which each tap is first multiplied by its `W` in operand 2.
-///
-/// # Safety
-/// As [`fold_across`], with at least one tap. The weights must be readable at each, and on a vector
-/// tier their rows be contiguous or broadcast.
-#[inline(always)]
-pub unsafe fn fold_weighted<
-    S: Simd,
-    T: Element,
-    W: Float,
-    const OUTER: usize,
-    const INNER: usize,
->(
-    simd: S,
-    ptrs: [Ptr; 3],
-    &Loops { grid, taps: [outer, inner], .. }: &Loops,
-) {
-    let is_broadcast = S::BYTES > 0 && grid.axes[2].strides[2] == 0;
-    let sum = core::convert::identity(
-        #[inline(always)]
-        |first: [Ptr; 2], is_broadcast: bool| {
-            fold_taps::<S, Mean, W, INNER>(
-                inner.len,
-                #[inline(always)]
-                |column| {
-                    // SAFETY: the caller lends these lanes of each tap, and their weights.
-                    fold_taps::<S, Mean, W, OUTER>(
-                        outer.len,
-                        #[inline(always)]
-                        |row| unsafe {
-                            let [from, table] = outer.step(inner.step(first, column), row);
-                            let weights = if is_broadcast {
-                                Vector::splat(simd, table.read())
-                            } else {
-                                Vector::load(simd, table)
-                            };
-                            Vector::load_as::<T>(simd, from) * weights
-                        },
-                    )
-                },
-            )
-        },
-    );
-    for_each_vector::<S, W>(
-        &grid,
-        ptrs,
-        (W::SIZE, T::SIZE, None),
-        #[inline(always)]
-        |[to, from, table]| {
-            let total =
-                if is_broadcast { sum([from, table], true) } else { sum([from, table], false) };
-            // SAFETY: the caller lends these lanes of the target.
-            unsafe { total.store(to) }
-        },
-    );
 }
 
 /// As [`fold_across`], for any number of inner taps but none. [`CHAINS`] vectors share the loop over them.

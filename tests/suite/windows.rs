@@ -9,7 +9,7 @@ use crate::cases::{Buffer, Case, Choices, Plannable, Random, Reversed};
 use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
-/// The words with which a printed plan names its route. Pairs need longer rows, and have their own test.
+/// The words with which a printed plan names its route.
 const ROUTES: [&str; 13] = [
     "staged",
     "axes",
@@ -173,18 +173,6 @@ fn long_means() {
         let found = run_each_way(&Backward::new(op), &gradient, &[F32], &input);
         assert_near(&found[0], &expected, long);
     }
-}
-
-#[test]
-fn windows_that_are_long_on_several_axes_are_folded_in_an_output_that_has_room() {
-    let folds_in_output = |long: &Long, dtype| {
-        let (op, shapes): (AvgPool, _) = (long.op(), long.shapes());
-        let [x, y] = shapes.map(|shape| [oplane::Spec::new(dtype, shape).unwrap()]);
-        Context::new().plan(&op, &x, &y).unwrap().to_string().contains("in the output")
-    };
-    let found = LONG.each_ref().map(|long| folds_in_output(long, F32));
-    assert_eq!(found, [false, false, true, false, false, true, true, true]);
-    assert!(!folds_in_output(&LONG[2], F16) && !folds_in_output(&LONG[2], I32));
 }
 
 #[test]
@@ -360,9 +348,9 @@ fn planning_for_huge_tensors_overflows_nothing() {
     }
 }
 
-/// Pairs differ with the parity of the window, the padding and the box, and where each end of a window leaves the row.
+/// A few long lines are cut into segments, between borders where each end of a window leaves the row.
 #[test]
-fn sums_from_pairs() {
+fn running_sums_along_a_row() {
     let cases = [
         (301, 33, (0, 0)),
         (300, 34, (17, 2)),
@@ -375,7 +363,7 @@ fn sums_from_pairs() {
         let op = AvgPool::new([taps]).pads([(before, after)]).count_include_pad(len % 2 == 0);
         let (input, output) = ([1, 2, len], [1, 2, before + len + after + 1 - taps]);
         let plan = Context::new().plan(&op, &[f32_spec(&input)], &[f32_spec(&output)]).unwrap();
-        assert!(plan.to_string().contains("from pairs"), "{plan}");
+        assert!(plan.to_string().contains("by running folds"), "{plan}");
         let x = [whole_numbers(F32, &input, 1000)];
         let (values, found) = (numbers(&x[0]), numbers(&run_each_way(&op, &x, &[F32], &output)[0]));
         for (row, found) in values.chunks(len).zip(found.chunks(output[2])) {
@@ -391,9 +379,8 @@ fn sums_from_pairs() {
     }
 }
 
-/// The scalar tier's boxes start at outputs of both parities.
 #[test]
-fn pairs_do_not_depend_on_the_boxes() {
+fn segments_do_not_depend_on_the_tier_or_the_memory() {
     for len in [150_001, 150_004] {
         let (op, shape) = (AvgPool::new([251]).pads([(125, 125)]), [1, 1, len]);
         let x = Buffer::holding(F32, &shape, (1..).map(|index| f64::from(index % 1009) / 7.0));
