@@ -15,8 +15,8 @@ pub const VECTOR: f32 = 4.0;
 const TRANSPOSE: f32 = 12.0;
 /// Masks are kept for at most this many taps.
 const MOST_MASKS: i64 = 9;
-/// Each source of a transposed window is copied for a whole vector of planes, so it must span few.
-const MOST_TRANSPOSED_SPAN: i64 = 128;
+/// What a vector of transposed planes may take for one output of their outermost axis.
+const MOST_TRANSPOSED_BYTES: f32 = 8192.0;
 
 /// What a pass takes, with the copies that lead to it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,17 +105,6 @@ pub fn line_cost(
     [plain, if masks { len * chunk / lanes * (each + taps + 1.0) } else { f32::MAX }]
 }
 
-/// The instructions for each element of a matrix that is transposed.
-#[inline(never)]
-fn transposition_cost(tier: DetectedTier, [rows, columns]: [f32; 2], size: usize) -> f32 {
-    let (lanes, side) =
-        (tier.fitting((rows as usize).saturating_mul(size)).lanes(size), (SECTION / size).max(1));
-    match rows.min(columns) * size as f32 >= SECTION as f32 && size < SECTION {
-        true => waste(columns, side) / lanes as f32 * (TRANSPOSE + 4.0 / size as f32 - 1.0),
-        false => VECTOR,
-    }
-}
-
 /// The lanes that a row of `len` takes for each of its elements.
 pub fn waste(len: f32, lanes: usize) -> f32 {
     (len as usize).next_multiple_of(lanes).max(1) as f32 / len
@@ -127,135 +116,100 @@ pub fn volume(lens: &[f32]) -> f32 {
 }
 
 impl<const N: usize> Route<'_, N> {
-    /// Transposes the innermost few passes, if their rows leave the lanes empty, and sets the costs of all.
-    pub fn choose_transposition(&mut self) {
-        let (problem, count) = (self.problem, self.passes.len());
-        let (size, source_size) = (problem.folded().size(), problem.source.ty.size());
-        // The lengths before each pass and after the last, and each one's work in place and transposed.
-        let (mut lens, mut work) =
-            ([problem.sources().map(|len| len.max(1) as f32); 5], [[0.0; 2]; 4]);
-        for index in 0..count {
+    /// Chooses the transposed passes, and sets the costs of all.
+    pub fn set_costs(&mut self) {
+        // The lengths before each pass and after the last, and each one's instructions in place and transposed.
+        let mut lens = [self.problem.sources().map(|len| len.max(1) as f32); 5];
+        let mut work = [[0.0; 2]; 4];
+        for (index, pass) in self.passes.iter().enumerate() {
             lens[index + 1] = lens[index];
-            for axis in self.passes[index].axes() {
-                lens[index + 1][axis] = problem.axes[axis].outputs as f32;
-            }
-            work[index] = self.pass_cost(index, &lens[index + 1]);
+            pass.axes()
+                .for_each(|axis| lens[index + 1][axis] = self.problem.axes[axis].outputs as f32);
+            work[index] = self.fold_cost(index, &lens[index + 1]);
         }
-        let (tier, is_inner_first) = (self.tier, self.passes[0].axis > self.passes[count - 1].axis);
-        let copy = |before: usize, axis: usize| {
-            let (rows, columns) = lens[before].split_at(axis);
-            let size = match before {
-                0 => source_size,
-                _ if before == count => size.min(problem.output.ty.size()),
-                _ => size,
-            };
-            transposition_cost(tier, [volume(rows), volume(columns)], size)
-        };
-        // Lanes that are over half full gain less from transposing than it costs.
-        let has_room = 2.0 * volume(&lens[0][problem.pooled.end..])
-            <= tier.lanes(size.min(source_size)) as f32;
-        let (mut change, mut best) = (0.0, 0.0);
-        for inner in (1..=count).take_while(|_| has_room) {
-            let (passes, index) = if is_inner_first {
-                (0..inner, inner - 1)
-            } else {
-                (count - inner..count, count - inner)
-            };
-            let pass = &self.passes[index];
-            if pass.way != Way::Across
-                || problem.axes[pass.axis].reach_in_sources() > MOST_TRANSPOSED_SPAN as f32
-            {
-                break;
-            }
-            let axis = pass.fused.unwrap_or(pass.axis);
-            let waste = waste(volume(&lens[passes.start][..axis]), tier.lanes(size));
-            change += volume(&lens[index + 1]) * (work[index][1] * waste - work[index][0]);
-            let copies =
-                [passes.start, passes.end].map(|before| volume(&lens[before]) * copy(before, axis));
-            if change + copies[0] + copies[1] < best {
-                (best, self.transposed, self.transposed_axis) =
-                    (change + copies[0] + copies[1], passes, axis);
-            }
-        }
-        let (size, lanes) = (size as f32, tier.lanes(size) as f32);
-        for index in 0..count {
-            let (pass, is_transposed) = (&self.passes[index], self.transposed.contains(&index));
-            let turns =
-                self.outermost(index) != if index == 0 { 0 } else { self.outermost(index - 1) };
-            let (windows, own_size) =
-                (&problem.axes[pass.axis], if index == 0 { source_size as f32 } else { size });
-            let widens = self.divides_before(index) || (index == 0 && self.makes_keys());
-            let is_held = index > 0 || (self.stages_source && (widens || !turns));
-            let copies = [
-                (is_held, own_size),
-                (widens, size),
-                (turns, if widens { size } else { own_size }),
-            ];
-            let mut copies = copies.into_iter().rev().filter(|copy| copy.0).map(|copy| copy.1);
-            let input_size = copies.next().unwrap_or(0.0);
-            let borders = |axis: usize| match &problem.axes[axis] {
-                _ if pass.way == Way::Sliding => 0.0,
-                Windows { spacing: Spacing::Adaptive { .. }, outputs, .. } => *outputs as f32,
-                windows => {
-                    (windows.outputs - windows.interior().len()).min(windows.taps as usize) as f32
-                }
-            };
-            let levels =
-                ((windows.taps - 1) / pass.leaf).checked_ilog(PARTS).map_or(0, |levels| levels + 1);
-            let parts = ((windows.taps - 1) / pass.leaf + 1).min(PARTS * i64::from(levels));
-            let parts = if levels == 0 {
-                0.0
-            } else if pass.step.is_some() {
-                1.25
-            } else {
-                parts as f32
-            };
-            self.passes[index].costs = Costs {
-                per_output: work[index][usize::from(is_transposed)]
-                    / if pass.step.is_some() { 2.0 } else { 1.0 },
-                per_source: f32::from(pass.step.is_some())
-                    * work[index][usize::from(is_transposed)]
-                    / 2.0
-                    / windows.pace()
-                    + f32::from(turns) * copy(index, self.transposed_axis)
-                    + f32::from(widens) * (VECTOR + 2.0) / lanes
-                    + f32::from(index == 0 && self.stages_source)
-                    + f32::from(pass.way == Way::Sliding) * (tap_cost(self.folding(false)) + 2.0)
-                        / lanes,
-                borders: pass.axes().map(|axis| borders(axis) + 1.0).product::<f32>() - 1.0,
-                input_size,
-                staging_size: input_size + copies.next().unwrap_or(0.0),
-                parts_size: parts * size,
-            };
+        self.choose_transposition(&lens, &work);
+        for index in 0..self.passes.len() {
+            let work = work[index][usize::from(self.transposed.contains(&index))];
+            self.passes[index].costs = self.costs(index, work, &lens[index]);
         }
     }
 
-    /// The instructions for each of a pass's results, which have these lengths: in place, and across whole vectors of planes.
-    fn pass_cost(&self, index: usize, lens: &[f32; N]) -> [f32; 2] {
-        let (pass, mut windows) = (&self.passes[index], self.problem.axes[self.passes[index].axis]);
-        let parts = pass.step.map_or(0.0, |step| (windows.taps / step) as f32);
-        if pass.step.is_some() {
-            windows = windows.part(0, pass.leaf);
+    /// Takes the innermost few passes, if their rows leave the lanes so empty that two copies cost less.
+    fn choose_transposition(&mut self, lens: &[[f32; N]; 5], work: &[[f32; 2]; 4]) {
+        let (problem, count) = (self.problem, self.passes.len());
+        let (size, lanes) = (problem.folded().size(), self.lanes());
+        if 2.0 * volume(&lens[0][problem.pooled.end..]) > lanes as f32 {
+            return;
         }
+        let (is_inner_first, mut best) = (self.passes[0].axis > self.passes[count - 1].axis, 0.0);
+        for inner in 1..=count {
+            let passes = if is_inner_first { 0..inner } else { count - inner..count };
+            let outer = self.passes[if is_inner_first { inner - 1 } else { count - inner }];
+            let (axis, ends) = (outer.fused.unwrap_or(outer.axis), [passes.start, passes.end]);
+            // Cutting a vector of planes on several axes would repeat too many folds.
+            let plane = ends.map(|end| volume(&lens[end][outer.axis + 1..problem.pooled.end]));
+            let slice_bytes = plane[0].max(plane[1])
+                * (lanes * size) as f32
+                * (1.0 + problem.axes[axis].reach_in_sources());
+            if outer.way != Way::Across || slice_bytes > MOST_TRANSPOSED_BYTES {
+                return;
+            }
+            let waste = waste(volume(&lens[passes.start][..axis]), self.tier.lanes(size));
+            let folds = passes
+                .clone()
+                .map(|index| volume(&lens[index + 1]) * (work[index][1] * waste - work[index][0]));
+            let copies =
+                ends.map(|end| volume(&lens[end]) * self.transposition_cost(end, &lens[end], axis));
+            let change = folds.sum::<f32>() + copies[0] + copies[1];
+            if change < best {
+                (best, self.transposed, self.transposed_axis) = (change, passes, axis);
+            }
+        }
+    }
+
+    /// The lanes for the narrowest of the types.
+    pub fn lanes(&self) -> usize {
+        self.tier.lanes(self.problem.source.ty.size().min(self.problem.folded().size()))
+    }
+
+    /// The instructions for each element of a block that is turned about an axis, before a pass or after the last.
+    #[inline(never)]
+    pub fn transposition_cost(&self, before: usize, lens: &[f32; N], axis: usize) -> f32 {
+        let (problem, [rows, columns]) = (self.problem, [&lens[..axis], &lens[axis..]].map(volume));
+        let size = match before {
+            0 => problem.source.ty.size(),
+            _ if before == self.passes.len() => {
+                problem.folded().size().min(problem.output.ty.size())
+            }
+            _ => problem.folded().size(),
+        };
+        if rows.min(columns) * (size as f32) < SECTION as f32 || size >= SECTION {
+            return VECTOR;
+        }
+        let lanes = self.tier.fitting((rows as usize).saturating_mul(size)).lanes(size);
+        waste(rows, lanes) * waste(columns, SECTION / size) / lanes as f32
+            * (TRANSPOSE + 4.0 / size as f32 - 1.0)
+    }
+
+    /// The instructions for each of a pass's results, which have these lengths: in place, and across whole vectors of planes.
+    fn fold_cost(&self, index: usize, lens: &[f32; N]) -> [f32; 2] {
+        let (pass, axes) = (&self.passes[index], &self.problem.axes);
         let folding = self.folding(index == 0 && !self.divides_before(0));
-        let taps = (windows.most_taps()
-            * pass.fused.map_or(1, |outer| self.problem.axes[outer].taps))
-            as f32;
         let (each, lanes) = (tap_cost(folding), self.tier.lanes(folding.lanes.size()) as f32);
+        let mut windows = axes[pass.axis];
+        let parts =
+            pass.step.map_or(0, |step| core::mem::replace(&mut windows.taps, pass.leaf) / step);
+        let taps = (windows.most_taps() * pass.fused.map_or(1, |outer| axes[outer].taps)) as f32;
         let (lines, chunk) = (volume(&lens[..pass.axis]), volume(&lens[pass.axis + 1..]));
+        if windows.outputs == 1 {
+            windows.spacing = Spacing::Stride(windows.sources.max(1));
+        }
         // Lines whose windows cover them exactly are one line.
-        let stride = if windows.outputs == 1 { windows.sources } else { windows.pace() as i64 };
-        if pass.fused.is_none()
-            && windows.interior().len() == windows.outputs
-            && stride.saturating_mul(windows.outputs as i64) == windows.sources
-        {
-            let outputs = windows.outputs * (lines as usize).clamp(1, 64);
-            windows = Windows {
-                outputs,
-                sources: windows.sources.saturating_mul(64),
-                spacing: Spacing::Stride(stride.max(1)),
-                ..windows
-            };
+        let abut = windows.outputs as f32 * windows.pace() == windows.sources as f32;
+        if abut && pass.fused.is_none() && windows.interior().len() == windows.outputs {
+            let lines = (lines as usize).clamp(1, (256 / windows.outputs).max(1));
+            (windows.outputs, windows.sources) =
+                (windows.outputs * lines, windows.sources * lines as i64);
         }
         let in_place = match pass.way {
             Way::Along => taps / lanes * each + 20.0,
@@ -268,6 +222,60 @@ impl<const N: usize> Route<'_, N> {
                 plain.min(masked) / (windows.outputs as f32 * chunk)
             }
         };
-        [in_place, (taps * each + VECTOR) / lanes].map(|cost| cost + parts * (each + 1.0) / lanes)
+        [in_place, (taps * each + VECTOR) / lanes]
+            .map(|cost| cost + parts as f32 * (each + 1.0) / lanes)
+    }
+
+    /// For a pass that reads a block of these lengths, and takes `work` for each result.
+    fn costs(&self, index: usize, work: f32, lens: &[f32; N]) -> Costs {
+        let (problem, pass) = (self.problem, &self.passes[index]);
+        let (windows, size) = (&problem.axes[pass.axis], problem.folded().size() as f32);
+        let lanes = self.tier.lanes(size as usize) as f32;
+        // The copies that its input goes through: whether there is each, its element's bytes and its instructions.
+        let turns =
+            self.outermost(index) != index.checked_sub(1).map_or(0, |last| self.outermost(last));
+        let widens = self.divides_before(index) || (index == 0 && self.makes_keys());
+        let own_size = if index == 0 { problem.source.ty.size() as f32 } else { size };
+        let copies = [
+            (
+                turns,
+                if widens { size } else { own_size },
+                if turns {
+                    self.transposition_cost(index, lens, self.transposed_axis)
+                } else {
+                    0.0
+                },
+            ),
+            (widens, size, (VECTOR + 2.0) / lanes),
+            (
+                index > 0 || (self.stages_source && (widens || !turns)),
+                own_size,
+                f32::from(index == 0),
+            ),
+        ];
+        let mut sizes = copies.iter().filter(|copy| copy.0).map(|copy| copy.1);
+        let input_size = sizes.next().unwrap_or(0.0);
+        let runs = |axis: usize| match &problem.axes[axis] {
+            _ if pass.way == Way::Sliding => 1.0,
+            Windows { spacing: Spacing::Adaptive { .. }, outputs, .. } => *outputs as f32,
+            windows => {
+                (windows.outputs - windows.interior().len()).min(windows.taps as usize) as f32 + 1.0
+            }
+        };
+        let leaves = (windows.taps - 1) / pass.leaf;
+        let parts = leaves
+            .checked_ilog(PARTS)
+            .map_or(0, |levels| (leaves + 1).min(PARTS * i64::from(levels + 1)));
+        // Shared parts and running folds work through the halo too.
+        let in_halo = if pass.step.is_some() || pass.way == Way::Sliding { 0.4 } else { 0.0 };
+        Costs {
+            per_output: work * (1.0 - in_halo),
+            per_source: copies.iter().filter(|copy| copy.0).map(|copy| copy.2).sum::<f32>()
+                + work * in_halo / windows.pace(),
+            borders: pass.axes().map(runs).product::<f32>() - 1.0,
+            input_size,
+            staging_size: input_size + sizes.next().unwrap_or(0.0),
+            parts_size: size * if pass.step.is_some() { 1.25 } else { parts as f32 },
+        }
     }
 }

@@ -114,9 +114,7 @@ impl<const N: usize> Route<'_, N> {
                 (len / 2).next_power_of_two().min(CHAINS * VECTOR_BYTES / problem.folded().size())
             }
             Spacing::Fraction(period) => period as usize,
-            _ if is_last || axis < self.transposed_axis => {
-                self.tier.lanes(problem.source.ty.size().min(problem.folded().size()))
-            }
+            _ if is_last || axis < self.transposed_axis => self.lanes(),
             _ => 1,
         };
         let half = len.div_ceil(2);
@@ -147,9 +145,18 @@ impl<const N: usize> Route<'_, N> {
         let (mut work, mut calls) =
             (outputs * buffers * (VECTOR + 2.0) / lanes as f32, 2.0 + buffers);
         let cut = (0..N).rposition(|axis| extents[axis] < problem.axes[axis].outputs).unwrap_or(0);
-        // Boxes that cut the windows' groups in different places are each planned.
-        let is_planned =
-            is_cramped || (self.slides(cut) && extents[cut] < problem.axes[cut].outputs);
+        // Boxes that start in different places of a group or a period are each planned.
+        let is_planned = is_cramped
+            || problem
+                .pooled
+                .clone()
+                .rfind(|&axis| extents[axis] < problem.axes[axis].outputs)
+                .is_some_and(|axis| match problem.axes[axis].spacing {
+                    Spacing::Fraction(period) if !self.slides(axis) => {
+                        extents[axis] % period as usize != 0
+                    }
+                    _ => self.slides(axis),
+                });
         let (mut wanted_bytes, mut times) = (bytes, 1.0);
         for (index, pass) in self.passes.iter().enumerate().rev() {
             let (costs, windows) = (&pass.costs, &problem.axes[pass.axis]);
@@ -181,7 +188,9 @@ impl<const N: usize> Route<'_, N> {
                         .max(1.0)
                 }
                 _ if self.transposed.contains(&index) => {
-                    waste(volume(&lens[..self.transposed_axis]), lanes)
+                    let planes = volume(&lens[..self.transposed_axis]);
+                    waste(planes, self.lanes())
+                        * if planes * 2.0 < self.lanes() as f32 { 1.5 } else { 1.0 }
                 }
                 _ if cut >= pass.axis => 1.0 + lanes as f32 / volume(&lens[cut..]),
                 _ => 1.0,

@@ -121,11 +121,8 @@ impl<const N: usize> Planner<'_, '_, N> {
     ) -> Result<Block<N>, Full> {
         let (route, local) = (self.route, self.local);
         let divides = route.table == Some(pass) && !self.problem.is_backward();
-        let is_last = pass + 1 == route.passes.len() && route.table.is_none();
-        let end = End {
-            target: target.filter(|_| !divides),
-            divisor: Some(if is_last { route.divisor } else { 1 }),
-        };
+        let end =
+            End { target: target.filter(|_| !divides), divisor: Some(route.passes[pass].divisor) };
         let folded = self.fold(pass, &local.axes[route.passes[pass].axis], region, None, &end);
         if divides { self.divide(&folded?, target, region, route.outermost(pass)) } else { folded }
     }

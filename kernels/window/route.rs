@@ -49,6 +49,8 @@ pub struct Pass {
     /// How many taps apart the parts start, if they are leaves that neighbouring windows share.
     pub step: Option<i64>,
     pub way: Way,
+    /// The part of a mean's divisor that it applies to all outputs alike.
+    pub divisor: u64,
     pub costs: Costs,
 }
 
@@ -70,7 +72,7 @@ impl Pass {
 /// Where an axis's share of a mean's divisor is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Division {
-    /// It is the same for all outputs, and so is part of [`Route::divisor`].
+    /// It is the same for all outputs.
     Constant,
     InPass,
     Table,
@@ -85,7 +87,7 @@ pub struct Route<'a, const N: usize> {
     /// The axis that comes first in that copy, or 0.
     pub transposed_axis: usize,
     pub divisions: [Division; N],
-    /// It is in the table if there is one, and else the last pass applies it.
+    /// What the table divides by, besides the counts of its axes.
     pub divisor: u64,
     /// The pass after which a table divides the sums, or before which it divides a gradient.
     pub table: Option<usize>,
@@ -114,7 +116,7 @@ impl<'a, const N: usize> Route<'a, N> {
         route.choose_passes();
         route.choose_divisions();
         route.limit_leaves(room);
-        route.choose_transposition();
+        route.set_costs();
         route
     }
 
@@ -174,7 +176,7 @@ impl<'a, const N: usize> Route<'a, N> {
         } else {
             (Way::Across, slots.saturating_mul(chain))
         };
-        Pass { axis, fused: None, leaf, step, way, costs: Costs::default() }
+        Pass { axis, fused: None, leaf, step, way, divisor: 1, costs: Costs::default() }
     }
 
     /// The [step](Pass::step) that takes the fewest folds, if the windows are a few short parts and have few borders.
@@ -232,7 +234,9 @@ impl<'a, const N: usize> Route<'a, N> {
             let divides =
                 |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
             if let Some(taps) = counted.uniform_taps() {
-                self.divisor *= taps.max(1) as u64;
+                // A multiplication in each pass costs less than one division.
+                let own = own.filter(|_| is_reciprocal_exact(taps as f64));
+                self.passes[own.unwrap_or(last)].divisor *= taps.max(1) as u64;
             } else if !is_exact && own.is_some_and(divides) {
                 self.divisions[axis] = Division::InPass;
             } else {
@@ -240,6 +244,9 @@ impl<'a, const N: usize> Route<'a, N> {
                 (self.divisions[axis], self.table) =
                     (Division::Table, Some(pass.min(self.table.unwrap_or(last))));
             }
+        }
+        for pass in self.passes.iter_mut().filter(|_| self.table.is_some()) {
+            self.divisor *= core::mem::replace(&mut pass.divisor, 1);
         }
     }
 

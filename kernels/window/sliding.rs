@@ -212,24 +212,32 @@ impl Caller<'_, '_> {
         let longest = (0..outer.axes.len()).max_by_key(|&axis| outer.axes[axis].len);
         let mut columns = longest.map_or(Axis::UNIT, |axis| outer.axes.remove(axis));
         // The few channels of a pixel go together, which makes each copy a plain transposition. So do a few lines' segments.
-        let chunk = outer.axes.iter().position(|axis| axis.reach(1) == all.steps[1]);
-        let chunk = chunk
-            .or(outer.axes.iter().position(|axis| {
-                axis.len.max(columns.len) < CHAINS * lanes && axis.len <= 2 * CHAINS
-            }));
-        let chunk = chunk.map_or(Axis::UNIT, |axis| outer.axes.remove(axis));
         let lens = [all.windows.outputs, all.windows.sources.max(1) as usize];
-        let bytes = [0, 1].map(|side| lens[side].saturating_mul(sizes[side] * chunk.len));
-        let vectors = |room: usize| room / lanes / bytes[0].saturating_add(bytes[1]);
-        let wanted =
-            (vectors(cache_bytes(1) / 2) / CHAINS * CHAINS).max(CHAINS.div_ceil(chunk.len));
-        let most = wanted.min(vectors(self.program.room().saturating_sub(4 * VECTOR_BYTES))).max(1);
-        let width =
-            columns.len.min(lanes * if most > CHAINS { most / CHAINS * CHAINS } else { most });
+        let bytes = [0, 1].map(|side| lens[side].saturating_mul(sizes[side]));
+        let lines = |room: usize| room / bytes[0].saturating_add(bytes[1]);
+        let (fitting, wide) =
+            (lines(self.program.room().saturating_sub(4 * VECTOR_BYTES)), CHAINS * lanes);
+        let is_chunk = |axis: &Axis<2>| {
+            axis.reach(1) == all.steps[1] && axis.len * SECTION <= fitting * sizes[1]
+        };
+        let fills =
+            |axis: &Axis<2>| columns.len < wide && axis.len * columns.len <= fitting.min(2 * wide);
+        let chunk = outer.axes.iter().position(is_chunk).or(outer.axes.iter().position(fills));
+        let chunk = chunk.map_or(Axis::UNIT, |axis| outer.axes.remove(axis));
+        let wanted = (lines(cache_bytes(1) / 2) / wide).max(1) * wide;
+        let most =
+            wanted.div_ceil(chunk.len).next_multiple_of(lanes).min(fitting / chunk.len).max(1);
+        let width = columns.len.min(
+            [wide, lanes, 1]
+                .into_iter()
+                .find(|&grain| grain <= most)
+                .map_or(1, |grain| most / grain * grain),
+        );
         let rest = (columns.len % width).next_multiple_of(lanes).min(width);
         let (mut held, mut others) = ([None; 2], None);
         if lanes > 1 && all.windows.sources > 0 && width * chunk.len * sizes[0] >= SECTION {
-            held = bytes.map(|bytes| self.program.take(bytes.saturating_mul(width)).ok());
+            held =
+                bytes.map(|bytes| self.program.take(bytes.saturating_mul(width * chunk.len)).ok());
         }
         if let [Some(to), Some(from)] = held {
             // The copy's loops, with the buffer as its second operand.
