@@ -31,6 +31,22 @@ pub struct Windows {
     pub spacing: Spacing,
 }
 
+/// About how many sources neighbouring outputs read.
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub pace: f32,
+    /// Those of one output.
+    pub reach: f32,
+    pub sources: f32,
+}
+
+impl Field {
+    #[inline]
+    pub fn len(self, outputs: f32) -> f32 {
+        ((outputs - 1.0) * self.pace + self.reach).min(self.sources)
+    }
+}
+
 /// Rounds towards positive infinity. Most divisors are 1, and a division is slow.
 #[inline]
 pub fn div_up(value: i64, divisor: i64) -> i64 {
@@ -151,23 +167,14 @@ impl Windows {
         }
     }
 
-    /// About how many sources lie from a window's first tap to its last.
-    #[inline]
-    pub fn reach_in_sources(&self) -> f32 {
-        (self.span() - 1) as f32 * self.pace().min(1.0) + 1.0
-    }
-
-    /// About how many sources `len` neighbouring outputs read.
-    #[inline]
-    pub fn field_len(&self, len: f32) -> f32 {
-        ((len - 1.0) * self.pace() + self.reach_in_sources()).min(self.sources.max(1) as f32)
-    }
-
-    /// The most sources that `len` neighbouring outputs read, and at least one.
     #[inline(never)]
-    pub fn most_sources(&self, len: usize) -> usize {
-        let reach = (len as f32 + (self.span() - 1) as f32) * self.pace() + 1.0;
-        if self.is_plain() { len } else { (reach as usize).min(self.sources as usize).max(1) }
+    pub fn rough_field(&self) -> Field {
+        let pace = self.pace();
+        Field {
+            pace,
+            reach: (self.span() - 1) as f32 * pace.min(1.0) + 1.0,
+            sources: self.sources.max(1) as f32,
+        }
     }
 
     /// The positions of an output's first tap, and past its last.

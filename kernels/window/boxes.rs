@@ -182,11 +182,17 @@ impl<'a, const N: usize> Runner<'a, N> {
         largest: [usize; N],
         Arena { first: arena, bytes }: Arena,
     ) -> Self {
-        let mut bases = problem.bases;
+        let (fit, mut bases) = (route.fit(largest, bytes), problem.bases);
         bases[Base::Arena as usize] = arena;
         let local = Local { axes: problem.axes, counted: problem.counted, phases: [0; N] };
         // SAFETY: the caller lends the arena, and the planner adds only calls within a box and its buffers.
-        let program = unsafe { Program::new(machine, arena, bytes) };
+        let program = unsafe {
+            Program::new(
+                machine,
+                arena,
+                [if fit.is_cramped { 0 } else { fit.bytes as usize }, bytes],
+            )
+        };
         Self {
             problem,
             route,
@@ -196,7 +202,7 @@ impl<'a, const N: usize> Runner<'a, N> {
             local,
             field: [0; N],
             result: None,
-            fit: route.fit(largest, bytes),
+            fit,
             too_large: [0; N],
             recorder: None,
         }

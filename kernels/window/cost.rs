@@ -24,8 +24,11 @@ pub struct Costs {
     /// The instructions for each element that it makes, and for each that it reads.
     pub per_output: f32,
     pub per_source: f32,
-    /// The runs of windows at the ends of its axes, each of which is a call.
+    /// The kernel calls for each box, and those for the borders for each output along its axis.
+    pub calls: f32,
     pub borders: f32,
+    /// The parts that its input comes in, if it has no room.
+    pub fetches: f32,
     /// The bytes in buffers for each element that it reads: while it folds, and before.
     pub input_size: f32,
     pub staging_size: f32,
@@ -132,6 +135,19 @@ impl<const N: usize> Route<'_, N> {
             let work = work[index][usize::from(self.transposed.contains(&index))];
             self.passes[index].costs = self.costs(index, work, &lens[index]);
         }
+        // The result is rounded, converted or transposed from one buffer into another.
+        let (problem, count) = (self.problem, self.passes.len());
+        let (size, rounds) =
+            (problem.folded().size(), self.table.is_some() && !problem.is_backward());
+        let turns = self.outermost(count - 1) != 0
+            && (problem.output.ty != problem.folded() || problem.adds);
+        let copies = f32::from(!self.writes_output()) + f32::from(rounds) + f32::from(turns);
+        self.ending = Costs {
+            per_source: copies * (VECTOR + 2.0) / self.tier.lanes(size) as f32,
+            input_size: copies.min(1.0) * size as f32,
+            staging_size: copies.min(2.0) * size as f32,
+            ..Costs::default()
+        };
     }
 
     /// Takes the innermost few passes, if their rows leave the lanes so empty that two copies cost less.
@@ -148,9 +164,8 @@ impl<const N: usize> Route<'_, N> {
             let (axis, ends) = (outer.fused.unwrap_or(outer.axis), [passes.start, passes.end]);
             // Cutting a vector of planes on several axes would repeat too many folds.
             let plane = ends.map(|end| volume(&lens[end][outer.axis + 1..problem.pooled.end]));
-            let slice_bytes = plane[0].max(plane[1])
-                * (lanes * size) as f32
-                * (1.0 + problem.axes[axis].reach_in_sources());
+            let slice_bytes =
+                plane[0].max(plane[1]) * (lanes * size) as f32 * (1.0 + self.fields[axis].reach);
             if outer.way != Way::Across || slice_bytes > MOST_TRANSPOSED_BYTES {
                 return;
             }
@@ -266,13 +281,25 @@ impl<const N: usize> Route<'_, N> {
         let parts = leaves
             .checked_ilog(PARTS)
             .map_or(0, |levels| (leaves + 1).min(PARTS * i64::from(levels + 1)));
+        let calls = match windows.spacing {
+            _ if pass.step.is_some() => 2.0,
+            Spacing::Fraction(_) if pass.way == Way::Across => 2.0,
+            _ => parts as f32 + 1.0,
+        };
         // Shared parts and running folds work through the halo too.
         let in_halo = if pass.step.is_some() || pass.way == Way::Sliding { 0.4 } else { 0.0 };
         Costs {
             per_output: work * (1.0 - in_halo),
             per_source: copies.iter().filter(|copy| copy.0).map(|copy| copy.2).sum::<f32>()
                 + work * in_halo / windows.pace(),
-            borders: pass.axes().map(runs).product::<f32>() - 1.0,
+            calls,
+            borders: calls * (pass.axes().map(runs).product::<f32>() - 1.0)
+                / windows.outputs as f32,
+            fetches: if input_size > 0.0 && pass.step.is_none() {
+                (windows.taps as f32 / pass.leaf as f32).max(1.0)
+            } else {
+                1.0
+            },
             input_size,
             staging_size: input_size + sizes.next().unwrap_or(0.0),
             parts_size: size * if pass.step.is_some() { 1.25 } else { parts as f32 },

@@ -2,21 +2,22 @@
 
 use core::array::from_fn;
 
-use super::Spacing;
-use super::cost::{VECTOR, volume, waste};
+use super::axis::Field;
+use super::cost::{volume, waste};
 use super::problem::Ending;
-use super::route::{Division, Route, Way};
+use super::route::{Division, Pass, Route, Way};
 use super::script::Call;
 use super::sliding::{SEGMENT_OUTPUTS, VECTOR_BYTES};
 use super::table::BROADCAST_ROW;
 use super::vector::CHAINS;
+use super::{Spacing, Windows};
 use crate::kernels::loops::{cache_bytes, inner_extents};
 
-/// The instructions that a kernel call takes, and that planning a strip does.
+/// The instructions that a kernel call takes, and that planning one does.
 const CALL: f32 = 70.0;
-const STRIP: f32 = 2500.0;
+const PLANNING: f32 = 700.0;
 /// What it costs to start on another run of neighbouring elements of the source.
-const JUMP: f32 = 120.0;
+const JUMP: f32 = 60.0;
 
 /// The size of a box, and what it takes.
 #[derive(Clone, Copy)]
@@ -27,10 +28,22 @@ pub struct Fit<const N: usize> {
     /// The instructions for each output.
     work: f32,
     /// The bytes that the buffers need, and those that they would gain from.
-    bytes: f32,
+    pub bytes: f32,
     pub wanted_bytes: f32,
     field_bytes: f32,
     script_bytes: f32,
+}
+
+impl<const N: usize> Fit<N> {
+    const NOTHING: Self = Self {
+        extents: [1; N],
+        is_cramped: false,
+        work: 0.0,
+        bytes: 0.0,
+        wanted_bytes: 0.0,
+        field_bytes: 0.0,
+        script_bytes: 0.0,
+    };
 }
 
 impl<const N: usize> Route<'_, N> {
@@ -40,7 +53,7 @@ impl<const N: usize> Route<'_, N> {
         // The estimates leave out the gaps between buffers.
         let room = room as f32 * 0.9;
         let (least, held) = self.shrink(whole, room, false);
-        if held.work < 1.5 * least {
+        if held.work < 1.5 * least || (held.work.is_finite() && !self.problem.has_long_windows()) {
             return held;
         }
         let cramped = self.shrink(whole, room, true).1;
@@ -52,16 +65,15 @@ impl<const N: usize> Route<'_, N> {
     #[inline(never)]
     fn shrink(&self, whole: [usize; N], room: f32, is_cramped: bool) -> (f32, Fit<N>) {
         let (mut now, pooled) = (self.estimate(whole, room, is_cramped), &self.problem.pooled);
-        // The buffers leave a quarter of L1 to the tensors, and the calls for borders find the field in L2.
-        let (near, far) =
-            (((cache_bytes(1) / 4 * 3) as f32).min(room), (cache_bytes(2) / 2) as f32);
+        // The buffers are best in L1, and the calls for borders should find the field in L2.
+        let (near, far) = ((cache_bytes(1) as f32).min(room), cache_bytes(2) as f32);
         let (least, mut best) = (now.work, Fit { work: f32::INFINITY, ..now });
         loop {
             let misses = match now.bytes {
                 bytes if bytes + now.script_bytes.min(room / 3.0) > room => f32::INFINITY,
-                bytes if bytes > 2.0 * far => 1.6,
-                bytes if bytes > far => 1.3,
-                bytes if bytes > near || now.field_bytes > far => 1.15,
+                bytes if bytes > far => 1.6,
+                bytes if bytes > far / 2.0 => 1.3,
+                bytes if bytes > near || now.field_bytes > far => 1.1,
                 _ => 1.0,
             };
             if now.work * misses <= best.work {
@@ -129,115 +141,125 @@ impl<const N: usize> Route<'_, N> {
         self.passes.iter().any(|pass| (pass.axis, pass.way) == (axis, Way::Sliding))
     }
 
+    /// Goes through the passes from the last to the first.
     fn estimate(&self, extents: [usize; N], room: f32, is_cramped: bool) -> Fit<N> {
         let (problem, mut lens) = (self.problem, extents.map(|len| len as f32));
-        let (size, outputs) = (problem.folded().size(), volume(&lens));
-        let (lanes, running_lanes) = (self.tier.lanes(size), (VECTOR_BYTES / size) as f32);
-        // The result is rounded, converted or transposed from one buffer into another.
-        let last = self.passes.len() - 1;
-        let rounds = self.table.is_some() && !problem.is_backward();
-        let buffers = f32::from(!self.writes_output()) + f32::from(rounds);
-        let turns =
-            self.outermost(last) != 0 && (problem.output.ty != problem.folded() || problem.adds);
-        let mut kept = outputs * size as f32 * buffers.min(1.0);
-        let mut bytes = kept * (buffers + f32::from(turns))
-            + if rounds { self.table_bytes(&lens) } else { 0.0 };
-        let (mut work, mut calls) =
-            (outputs * buffers * (VECTOR + 2.0) / lanes as f32, 2.0 + buffers);
-        let cut = (0..N).rposition(|axis| extents[axis] < problem.axes[axis].outputs).unwrap_or(0);
-        // Boxes that start in different places of a group or a period are each planned.
-        let is_planned = is_cramped
-            || problem
-                .pooled
-                .clone()
-                .rfind(|&axis| extents[axis] < problem.axes[axis].outputs)
-                .is_some_and(|axis| match problem.axes[axis].spacing {
-                    Spacing::Fraction(period) if !self.slides(axis) => {
-                        extents[axis] % period as usize != 0
-                    }
-                    _ => self.slides(axis),
-                });
-        let (mut wanted_bytes, mut times) = (bytes, 1.0);
+        let (outputs, last) = (volume(&lens), self.passes.len() - 1);
+        let mut cut =
+            (0..N).rposition(|axis| extents[axis] < problem.axes[axis].outputs).unwrap_or(0);
+        // The bytes of the results that are held while a pass runs, and how often it does.
+        let (mut kept, mut times) = (outputs * self.ending.input_size, 1.0);
+        let table = if problem.is_backward() || self.table.is_none() {
+            0.0
+        } else {
+            self.table_bytes(&lens)
+        };
+        let mut fit = Fit {
+            extents,
+            is_cramped,
+            work: outputs * self.ending.per_source,
+            bytes: outputs * self.ending.staging_size + table,
+            ..Fit::NOTHING
+        };
+        let mut calls = 2.0;
         for (index, pass) in self.passes.iter().enumerate().rev() {
-            let (costs, windows) = (&pass.costs, &problem.axes[pass.axis]);
             if is_cramped && index < last {
                 let strip = self.strip(
                     index,
                     lens,
                     (0.9 * room - kept).max(room / 8.0) / (index + 1) as f32,
                 );
-                times *= volume(&lens) / volume(&strip);
-                lens = strip;
+                cut = cut.max((0..N).rposition(|axis| strip[axis] < lens[axis]).unwrap_or(0));
+                (times, lens) = (times * volume(&lens) / volume(&strip), strip);
             }
-            let (made, len) = (volume(&lens), lens[pass.axis]);
-            let (lines, chunk) = (volume(&lens[..pass.axis]), volume(&lens[pass.axis + 1..]));
+            let (costs, made, len) = (&pass.costs, volume(&lens), lens[pass.axis]);
             let held = self.step_back(index, &mut lens, is_cramped);
-            let mut spare = 0.0;
-            let waste = match pass.way {
-                Way::Sliding if chunk >= running_lanes => {
-                    (CHAINS as f32 * running_lanes / (lines * chunk)).max(1.0)
-                }
-                Way::Sliding => {
-                    let (span, field) = (windows.reach_in_sources(), lens[pass.axis]);
-                    spare = (field + len).min(3.0 * span + 2.0 * SEGMENT_OUTPUTS as f32)
-                        * chunk
-                        * VECTOR_BYTES as f32;
-                    0.5 + 0.5
-                        * (CHAINS as f32 * running_lanes
-                            / (lines * chunk * (field / span - 3.0).max(1.0)))
-                        .max(1.0)
-                }
-                _ if self.transposed.contains(&index) => {
-                    let planes = volume(&lens[..self.transposed_axis]);
-                    waste(planes, self.lanes())
-                        * if planes * 2.0 < self.lanes() as f32 { 1.5 } else { 1.0 }
-                }
-                _ if cut >= pass.axis => 1.0 + lanes as f32 / volume(&lens[cut..]),
-                _ => 1.0,
-            };
-            let fetches = if is_cramped && costs.input_size > 0.0 && pass.step.is_none() {
-                (windows.taps as f32 / pass.leaf as f32).max(1.0)
-            } else {
-                1.0
-            };
-            let own_calls = (1.0 + costs.borders * len / windows.outputs as f32)
-                * (1.0 + 2.0 * costs.parts_size / size as f32);
-            work += times
-                * waste
-                * (made * costs.per_output + fetches * volume(&lens) * costs.per_source);
-            work += times * (own_calls * CALL + if is_planned { fetches * STRIP } else { 0.0 });
-            (calls, times) = (calls + 1.0 + own_calls.max(1.0 + costs.borders), times * fetches);
-            let input = volume(&lens) * costs.input_size;
-            bytes = bytes.max(kept + held + if 2.0 * spare < room { spare } else { 0.0 });
-            wanted_bytes = wanted_bytes.max(kept + held + 1.5 * CHAINS as f32 * spare);
-            kept = if is_cramped { kept * f32::from(index < last) + input } else { input };
+            let (read, fetches) = (volume(&lens), if is_cramped { costs.fetches } else { 1.0 });
+            let (waste, gathered) = self.lane_use(index, &lens, len, cut);
+            let own_calls = costs.calls + costs.borders * len;
+            fit.work += times
+                * (waste * (made * costs.per_output + fetches * read * costs.per_source)
+                    + own_calls * CALL);
+            fit.bytes =
+                fit.bytes.max(kept + held + if 2.0 * gathered < room { gathered } else { 0.0 });
+            fit.wanted_bytes =
+                fit.wanted_bytes.max(fit.bytes).max(kept + held + 1.5 * CHAINS as f32 * gathered);
+            (calls, times) = (calls + times * fetches * (own_calls + 2.0), times * fetches);
+            kept = read * costs.input_size + if is_cramped && index < last { kept } else { 0.0 };
         }
-        work += times * volume(&lens[..cut]) * JUMP + 2.0 * CALL;
-        Fit {
-            extents,
-            is_cramped,
-            work: work / outputs,
-            bytes,
-            wanted_bytes,
-            field_bytes: volume(&lens)
-                * problem.source.ty.size() as f32
-                * f32::from(self.passes[0].way != Way::Sliding),
-            script_bytes: if is_cramped { 0.0 } else { calls * size_of::<Call>() as f32 },
+        let boxes = (0..N).map(|axis| problem.axes[axis].outputs as f32).product::<f32>() / outputs;
+        let planned = if is_cramped { 1.0 } else { (self.kinds(&extents) / boxes).min(1.0) };
+        fit.work =
+            (fit.work + times * volume(&lens[..cut]) * JUMP + planned * calls * PLANNING) / outputs;
+        if self.passes[0].way != Way::Sliding {
+            fit.field_bytes = volume(&lens) * problem.source.ty.size() as f32;
         }
+        fit.script_bytes = if is_cramped { 0.0 } else { calls * size_of::<Call>() as f32 };
+        fit
+    }
+
+    /// About how many programs the boxes take.
+    fn kinds(&self, extents: &[usize; N]) -> f32 {
+        let kinds = |axis: usize| match &self.problem.axes[axis] {
+            windows if extents[axis] == windows.outputs => 1.0,
+            _ if !self.problem.pooled.contains(&axis) => 1.5,
+            // Neighbours start in different places of a group or a period.
+            _ if self.slides(axis) => f32::MAX,
+            Windows { spacing: Spacing::Fraction(period), .. }
+                if extents[axis] % *period as usize != 0 =>
+            {
+                f32::MAX
+            }
+            Windows { spacing: Spacing::Adaptive { .. }, .. } => f32::MAX,
+            _ => 3.0,
+        };
+        (0..N).map(kinds).product()
+    }
+
+    /// For a pass that makes `len` outputs from a block: the factor by which empty lanes slow it, and the bytes that it gathers
+    /// for one vector.
+    fn lane_use(&self, index: usize, lens: &[f32; N], len: f32, cut: usize) -> (f32, f32) {
+        let (Pass { axis, way, .. }, lanes) = (self.passes[index], self.lanes());
+        if self.transposed.contains(&index) {
+            let planes = volume(&lens[..self.transposed_axis]);
+            return (
+                waste(planes, lanes) * if 2.0 * planes < lanes as f32 { 1.5 } else { 1.0 },
+                0.0,
+            );
+        } else if way != Way::Sliding {
+            return (
+                if cut >= axis { 1.0 + lanes as f32 / volume(&lens[cut..]) } else { 1.0 },
+                0.0,
+            );
+        }
+        let (lines, chunk) = (volume(&lens[..axis]), volume(&lens[axis + 1..]));
+        let (vector, span) =
+            ((VECTOR_BYTES / self.problem.folded().size()) as f32, self.fields[axis].reach);
+        let waste = |lines: f32| {
+            (CHAINS as f32 * vector / lines).clamp(1.0, 2.0 * (vector / lines).max(1.0))
+        };
+        if chunk >= vector {
+            return (waste(chunk), 0.0);
+        } else if cut > axis {
+            return (2.0 * vector, 0.0);
+        }
+        let (segments, line) = (
+            (lens[axis] / span - 3.0).max(1.0),
+            (lens[axis] + len).min(3.0 * span + 2.0 * SEGMENT_OUTPUTS as f32),
+        );
+        (waste(lines * chunk * segments), line * chunk * VECTOR_BYTES as f32)
     }
 
     /// Turns the lengths of what a pass makes into those of what it reads, for all its taps or for a leaf. Returns the bytes that
     /// it holds meanwhile, but for its result.
+    #[inline(never)]
     pub fn step_back(&self, index: usize, lens: &mut [f32; N], by_leaves: bool) -> f32 {
         let (pass, made) = (&self.passes[index], volume(lens));
         for axis in pass.axes() {
-            let windows = &self.problem.axes[axis];
-            let taps = if by_leaves && pass.step.is_none() {
-                windows.taps.min(pass.leaf)
-            } else {
-                windows.taps
-            };
-            lens[axis] = windows.part(0, taps).field_len(lens[axis]);
+            let field = self.fields[axis];
+            let reach =
+                if by_leaves { (field.reach / pass.costs.fetches).max(1.0) } else { field.reach };
+            lens[axis] = Field { reach, ..field }.len(lens[axis]);
         }
         let table = if self.divides_before(index) { self.table_bytes(lens) } else { 0.0 };
         volume(lens) * pass.costs.staging_size + made * pass.costs.parts_size + table

@@ -23,6 +23,11 @@ impl Pooling {
 }
 
 impl<const N: usize> Problem<'_, N> {
+    #[inline(never)]
+    pub fn has_long_windows(&self) -> bool {
+        halo(&self.axes[self.pooled.clone()]) > SHORT_WINDOW
+    }
+
     /// The widest output.
     fn lender(&self) -> Block<N> {
         self.indices.filter(|_| self.gradient.is_none()).unwrap_or(self.output)
@@ -35,7 +40,7 @@ impl<const N: usize> Problem<'_, N> {
             .axes
             .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
         !self.adds
-            && self.halo() > SHORT_WINDOW
+            && self.has_long_windows()
             && elements(&lens) > LEAST_STACK_BYTES / self.lender().ty.size()
     }
 

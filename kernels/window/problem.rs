@@ -3,7 +3,6 @@
 use core::array::from_fn;
 use core::ops::Range;
 
-use super::axis::halo;
 use super::divisor::holds_exact_mean;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
@@ -186,11 +185,6 @@ impl<'a, const N: usize> Problem<'a, N> {
 
     pub fn sources(&self) -> [usize; N] {
         self.axes.map(|axis| axis.sources as usize)
-    }
-
-    #[inline(never)]
-    pub fn halo(&self) -> i64 {
-        halo(&self.axes[self.pooled.clone()])
     }
 
     #[inline(never)]

@@ -101,6 +101,8 @@ pub struct Program<'a> {
     machine: Machine<'a>,
     /// What the buffers may take.
     room: usize,
+    /// What they are expected to take. One that has no room at the start ends here, so that two can take turns.
+    ceiling: usize,
     script: Range<usize>,
     /// The least that its start may be, and the least that it has been.
     floor: usize,
@@ -130,12 +132,13 @@ impl<'a> Program<'a> {
     /// Any method may run the calls that it holds: so each call must be valid at the bases from when it
     /// is added, and read nothing that no earlier call wrote but the tensors and the tables.
     #[inline]
-    pub unsafe fn new(machine: Machine<'a>, arena: Ptr, bytes: usize) -> Self {
+    pub unsafe fn new(machine: Machine<'a>, arena: Ptr, [expected, bytes]: [usize; 2]) -> Self {
         let (end, buffers) = (bytes.min(u32::MAX as usize) / WIDEST * WIDEST, SmallVec::new());
         Self {
             bases: [arena; 6],
             machine,
             room: end,
+            ceiling: (expected + 2 * WIDEST).min(end) / WIDEST * WIDEST,
             floor: 0,
             script: end..end,
             deepest: end,
@@ -284,6 +287,9 @@ impl<'a> Program<'a> {
         let (mut place, mut start) = (0, 0);
         while self.buffers.get(place).is_some_and(|next| next.start as usize - start < bytes) {
             (place, start) = (place + 1, self.buffers[place].end as usize);
+        }
+        if place > 0 && place == self.buffers.len() {
+            start = start.max(self.ceiling.saturating_sub(bytes));
         }
         if bytes > self.room - start || self.buffers.len() == MOST_BUFFERS {
             return Err(Full);

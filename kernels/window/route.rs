@@ -8,7 +8,7 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::along::{LOGICAL_BYTES, LONGEST_CHAIN};
-use super::axis::bezout;
+use super::axis::{Field, bezout};
 use super::cost::{Costs, VECTOR, tap_cost};
 use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
@@ -91,6 +91,9 @@ pub struct Route<'a, const N: usize> {
     pub divisor: u64,
     /// The pass after which a table divides the sums, or before which it divides a gradient.
     pub table: Option<usize>,
+    pub fields: [Field; N],
+    /// For what follows the last pass.
+    pub ending: Costs,
     /// Whether the source must be copied, to be contiguous.
     pub stages_source: bool,
     /// Whether the output is contiguous where the buffers are.
@@ -110,6 +113,8 @@ impl<'a, const N: usize> Route<'a, N> {
             divisions: [Division::Constant; N],
             divisor: 1,
             table: None,
+            fields: problem.axes.each_ref().map(Windows::rough_field),
+            ending: Costs::default(),
             stages_source: !problem.source.conforms(problem.sources()),
             output_conforms: problem.output.conforms(problem.outputs()),
         };

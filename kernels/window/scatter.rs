@@ -81,7 +81,12 @@ impl<'a, const N: usize> Scatter<'a, N> {
     /// The most windows that reach a slab.
     #[inline(never)]
     fn windows(&self) -> [usize; N] {
-        from_fn(|axis| self.reaching[axis].most_sources(self.slab[axis]))
+        from_fn(|axis| {
+            let field = self.reaching[axis].rough_field();
+            (field.len(self.slab[axis] as f32 + f32::from(!self.reaching[axis].is_plain()))
+                as usize)
+                .max(1)
+        })
     }
 
     fn number(&self, index: [usize; N]) -> isize {

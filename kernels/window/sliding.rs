@@ -170,7 +170,7 @@ impl Caller<'_, '_> {
     /// The bytes that one line of some outputs takes in the buffers.
     fn line_bytes(&self, windows: &Windows, outputs: usize) -> usize {
         let [target, source] = self.sizes();
-        (windows.field_len(outputs as f32) as usize)
+        (windows.rough_field().len(outputs as f32) as usize)
             .saturating_mul(source)
             .saturating_add(outputs * target)
     }
