@@ -8,7 +8,7 @@ use half::{bf16, f16};
 use super::lane_type::LaneType;
 use super::sparse::Sparse;
 use crate::kernels::loops::{Axis, Nest};
-use crate::kernels::simd::{Element, Float, Portable, Ptr, Scalar, Simd, Vector};
+use crate::kernels::simd::{Element, Float, Lane, Portable, Ptr, Scalar, Simd, Vector};
 
 /// The windows that are read at a time.
 const GROUP: usize = 8;
@@ -22,7 +22,10 @@ pub enum Code {
 }
 
 pub enum Target<'a, 'm> {
+    /// Sums of the gradients' working type.
     Dense(Ptr),
+    /// Half floats, each of which gets one at most.
+    Once(Ptr),
     Sparse(&'a mut Sparse<'m>),
 }
 
@@ -93,21 +96,19 @@ impl Adder<'_, '_> {
         let (len, term) =
             (self.len, |from: Ptr| unsafe { Vector::<_, W>::load_as::<T>(Scalar, from) }.lane(0));
         match self.sums {
-            Target::Dense(sums) => {
-                let mut rows = nest.clone();
-                let row = rows.pop();
-                // SAFETY: the row is one of the nest's.
-                rows.for_each_element(ptrs, |ptrs| unsafe {
-                    // Constant strides leave the registers to the numbers.
-                    let dense =
-                        Axis { strides: [size_of::<i64>() as isize, T::SIZE as isize], ..row };
-                    if T::ID == f32::ID && row == dense {
-                        add_row::<T, W>(sums, len, dense, ptrs, number)
-                    } else {
-                        add_row::<T, W>(sums, len, row, ptrs, number)
-                    }
+            // SAFETY: the contracts are the same, and each number below `len` has its sum.
+            Target::Dense(sums) => unsafe {
+                add_rows::<T, W>(nest, ptrs, len, number, move |number, term| {
+                    let sum = sums.element::<W>(number);
+                    sum.write(sum.read::<W>() + term);
                 });
-            }
+            },
+            // SAFETY: as above. Only the bits are moved.
+            Target::Once(elements) => unsafe {
+                add_rows::<u16, u16>(nest, ptrs, len, number, move |number, term| {
+                    elements.element::<u16>(number).write(term);
+                });
+            },
             Target::Sparse(ref mut table) => {
                 nest.for_each_element(ptrs, |[code, gradient]| {
                     let number = number(code);
@@ -124,26 +125,49 @@ impl Adder<'_, '_> {
     }
 }
 
-/// Adds a row of gradients to dense sums. A group's numbers are read before any of its sums is
-/// written, since a CPU that cannot tell where a store goes may hold back the loads after it.
+/// Gives `add` each number below `len`, and its gradient.
 ///
 /// # Safety
-/// As [`Adder::add`].
+/// The nest must be valid for the gradients.
 #[inline(always)]
-unsafe fn add_row<T: Element, W: Float>(
-    sums: Ptr,
+unsafe fn add_rows<T: Element, W: Lane>(
+    nest: &Nest<2>,
+    ptrs: [Ptr; 2],
     len: u64,
+    number: impl Fn(Ptr) -> u64 + Copy,
+    add: impl Fn(usize, W) + Copy,
+) {
+    let mut rows = nest.clone();
+    let row = rows.pop();
+    // SAFETY: the row is one of the nest's.
+    rows.for_each_element(ptrs, |ptrs| unsafe {
+        // Constant strides leave the registers to the numbers.
+        let dense = Axis { strides: [size_of::<i64>() as isize, T::SIZE as isize], ..row };
+        match T::ID == f32::ID && row == dense {
+            true => add_row::<T, W>(dense, ptrs, len, number, add),
+            false => add_row::<T, W>(row, ptrs, len, number, add),
+        }
+    });
+}
+
+/// A group's numbers are read before any of its sums is written, since a CPU that cannot tell where a store goes may
+/// hold back the loads after it.
+///
+/// # Safety
+/// As [`add_rows`].
+#[inline(always)]
+unsafe fn add_row<T: Element, W: Lane>(
     row: Axis<2>,
     mut ptrs: [Ptr; 2],
+    len: u64,
     number: impl Fn(Ptr) -> u64,
+    add: impl Fn(usize, W),
 ) {
     // SAFETY: the address is that of a gradient.
     let term = |from: Ptr| unsafe { Vector::<_, W>::load_as::<T>(Scalar, from) }.lane(0);
     let add = |number: u64, term: W| {
         if number < len {
-            let sum = sums.element::<W>(number as usize);
-            // SAFETY: the number is one of the slab's.
-            unsafe { sum.write(sum.read::<W>() + term) };
+            add(number as usize, term);
         }
     };
     for _ in 0..row.len / GROUP {

@@ -60,7 +60,9 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
-            Sums::InPlace => output.strides.map(|stride| stride / size as isize),
+            Sums::InPlace | Sums::Once => {
+                output.strides.map(|stride| stride / output.ty.size() as isize)
+            }
             Sums::Buffered | Sums::Sparse => dense_strides(numbered, 0, 1),
         };
         let end = Block { strides: numbering, ..output }.distance(numbered.map(|len| len - 1));
@@ -68,7 +70,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
             Self { problem: problem.clone(), reaching, sums, slab, sums_bytes: 0, numbering };
         scatter.problem.find_maxima(numbering, end as usize + 1, Ending::Keys);
         let bytes = match sums {
-            Sums::InPlace => 0,
+            Sums::InPlace | Sums::Once => 0,
             Sums::Buffered => elements(&slab) * size,
             Sums::Sparse => {
                 Sparse::bytes_for(scatter.numbers_in(&slab), elements(&scatter.windows())).min(room)
@@ -226,7 +228,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 return;
             } else if !adds && len == elements(&slab.lens) {
                 // The platform's `memset` may write whole cache lines without reading them first.
-                first.cast::<u8>().write_bytes(0, len * ty.size());
+                first.cast::<u8>().write_bytes(0, len * sums.ty.size());
             } else if !adds {
                 clear(tier, &sums, first, slab.lens);
             } else if self.sums == Sums::Buffered {
@@ -237,7 +239,14 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 slab,
                 runner,
                 buffer,
-                &mut Adder { len: len as u64, sums: Target::Dense(first) },
+                &mut Adder {
+                    len: len as u64,
+                    sums: if self.sums == Sums::Once {
+                        Target::Once(first)
+                    } else {
+                        Target::Dense(first)
+                    },
+                },
             );
             if self.sums == Sums::Buffered {
                 copy_loop(tier, &output, &sums, slab.lens).run([target, first]);
@@ -452,7 +461,7 @@ pub fn survey<const N: usize>(
         scatter.problem.indices.is_none().then(|| Route::new(&merged, tier, MOST_SCRATCH_BYTES));
     let keys =
         route.as_ref().map_or(8 * TRANSLATED, |_| wanted_bytes(&merged, tier, scatter.windows()));
-    let sums = ["in place", "in a buffer", "in a sparse table"][scatter.sums as usize];
+    let sums = ["in place", "in place", "in a buffer", "in a sparse table"][scatter.sums as usize];
     let describe = || match &route {
         Some(route) => format!("{route}, summed {sums}"),
         None if scatter.is_numbered_as_saved() => format!("saved indices, summed {sums}"),

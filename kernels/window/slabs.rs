@@ -23,6 +23,8 @@ const LEAST_CHANNELS: f32 = 4.0;
 pub enum Sums {
     /// In the output, which has the type for them and its axes in order.
     InPlace,
+    /// In an output of half floats, where no two windows overlap.
+    Once,
     Buffered,
     /// The windows are so large that few elements get anything, and those may need compensated sums.
     Sparse,
@@ -42,6 +44,7 @@ pub fn choose_sums<const N: usize>(
         {
             Sums::InPlace
         }
+        ..=1 if is_in_order(&lens, strides) && !problem.adds => Sums::Once,
         // A buffer that holds only a part of a window would have it searched many times.
         ..=LONGEST_CHAIN if most_taps(&problem.axes) <= LONGEST_CHAIN => Sums::Buffered,
         _ => Sums::Sparse,
