@@ -115,8 +115,10 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
                 _ => Some(tier),
             })
             .collect();
-        // Keys are 64-bit and 128-bit integers, whichever the dtypes.
-        let dtypes = if (statistic, source) == ("Max", "i64") { &[][..] } else { &[source] };
+        // Keys and the bits of half floats are integers, whichever the dtypes.
+        let is_bits =
+            matches!((statistic, source, lanes), ("Max", "i64", _) | ("Sum", "i16", "i16"));
+        let dtypes = if is_bits { &[][..] } else { &[source] };
         if !is_scalar || tiers.contains(&"Scalar") {
             variants.push(variant(
                 key,
@@ -141,7 +143,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
     for (own, tiers, counts) in across(&[
         ("0", "0", ALL, true),
         ("1", "0", ALL, is_common),
-        ("1", "1", VECTORS, is_common && is_mean),
+        ("1", "1", VECTORS, is_common && (is_mean || (statistic, source) == ("Sum", "i16"))),
         ("1", "2", ALL, is_common),
         ("1", "3", ALL, is_common),
         ("1", "4", VECTORS, is_hot && source == lanes),
@@ -173,7 +175,7 @@ fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
             add(&format!("Masked({taps})"), "window::vector::fold_masked", VECTORS, &[taps]);
         }
     }
-    if is_common && is_mean {
+    if (is_common && is_mean) || (statistic, source) == ("Sum", "i16") && source == lanes {
         add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
     }
     add("Running", "window::running::fold_running", UP_TO_AVX2, &[]);
@@ -204,13 +206,11 @@ fn folds() -> Vec<Variant> {
     folds.into_iter().flat_map(|(statistic, pair)| fold_loops(statistic, pair)).collect()
 }
 
-/// From the sums' type to the means', and whether the table holds divisors or their reciprocals.
+/// From the sums' type to the means'.
 fn divisions() -> Vec<Variant> {
-    let scales = FLOATS.iter().flat_map(|&from| {
-        ["true", "false"].map(|divides| {
-            let key = format!("({}, {}, {divides})", lane_type(from), lane_type(working(from)));
-            variant(key, "window::divisor::scale", ALL, &[from], &[from, working(from), divides])
-        })
+    let scales = FLOATS.iter().map(|&from| {
+        let key = format!("({}, {})", lane_type(from), lane_type(working(from)));
+        variant(key, "window::divisor::scale", ALL, &[from], &[from, working(from)])
     });
     let sums = [
         ("i16", &[8, 32][..]),
@@ -221,7 +221,7 @@ fn divisions() -> Vec<Variant> {
     let roundings = sums.into_iter().flat_map(|(from, widths)| {
         widths.iter().map(move |bits| {
             let (key, to) = (
-                format!("({}, LaneType::U{bits} | LaneType::I{bits}, true)", lane_type(from)),
+                format!("({}, LaneType::U{bits} | LaneType::I{bits})", lane_type(from)),
                 format!("u{bits}"),
             );
             match from {
@@ -249,7 +249,7 @@ pub fn kernels() -> Vec<Kernel> {
         kernel("fold", (3, "Loops"), "(Statistic, LaneType, LaneType, Loop)", folds),
         kernel("running", (2, "Running"), "(Statistic, LaneType, LaneType)", running),
         kernel("round_bytes", (3, "Loops"), "LaneType", ["u8", "i8"].map(round_bytes).into()),
-        kernel("divide", (3, "Loops"), "(LaneType, LaneType, bool)", divisions()),
+        kernel("divide", (3, "Loops"), "(LaneType, LaneType)", divisions()),
         kernel(
             "unpack",
             (3, "Loops"),

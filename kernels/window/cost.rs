@@ -261,7 +261,7 @@ impl<const N: usize> Route<'_, N> {
                     0.0
                 },
             ),
-            (widens, size, (VECTOR + 2.0) / lanes),
+            (widens, size.max(problem.lanes.size() as f32), (VECTOR + 2.0) / lanes),
             (
                 index > 0 || (self.stages_source && (widens || !turns)),
                 own_size,

@@ -13,31 +13,32 @@ pub fn is_reciprocal_exact(divisor: f64) -> bool {
     divisor <= 40.0
 }
 
-/// Whether `lanes` give the exact mean of `source`s, for divisors up to `divisor`.
+/// The bits that `lanes` have beyond those for the exact mean of `source`s, for divisors up to `divisor`.
 ///
-/// A float quotient is a whole, a half, or at least `1 / (2 * divisor)` from both. With three bits to
-/// spare, it can be moved by half of that before it is rounded, and the cases stay apart.
-pub fn holds_exact_mean(lanes: LaneType, source: LaneType, divisor: u64) -> bool {
-    let bits = 8 * source.size() as u32 + divisor.next_power_of_two().ilog2();
-    match lanes {
-        LaneType::I16 => bits < i16::BITS,
-        LaneType::F32 => bits + 3 <= f32::MANTISSA_DIGITS,
-        LaneType::F64 => bits + 3 <= f64::MANTISSA_DIGITS,
-        _ => true,
-    }
+/// A float quotient is a whole, a half, or at least `1 / (2 * divisor)` from both. With three bits more than the
+/// sum, it can be moved by half of that before it is rounded, and the cases stay apart. With a fourth, so can a
+/// product with the reciprocal, though a half is then no longer exact.
+pub fn spare_bits(lanes: LaneType, source: LaneType, divisor: u64) -> i32 {
+    let bits = match lanes {
+        LaneType::I16 => i16::BITS - 1,
+        LaneType::F32 => f32::MANTISSA_DIGITS - 3,
+        LaneType::F64 => f64::MANTISSA_DIGITS - 3,
+        _ => i128::BITS,
+    };
+    bits as i32 - (8 * source.size() as u32 + divisor.next_power_of_two().ilog2()) as i32
 }
 
-/// Applies `formula` to each source and its divisor, which operand 2 holds as a `W`.
+/// Divides each source by its `W` in operand 2, and applies `formula`.
 ///
 /// # Safety
 /// The grid must be valid. On a vector tier its rows must hold a vector of `W`s and be contiguous, but
 /// the divisors' may be broadcast.
 #[inline(always)]
-unsafe fn map<S: Simd, T: Element, W: Lane, O: Element>(
+unsafe fn map<S: Simd, T: Element, W: Float, O: Element>(
     simd: S,
     ptrs: [Ptr; 3],
-    &Loops { grid, .. }: &Loops,
-    formula: impl Fn(Vector<S, W>, Vector<S, W>) -> Vector<S, W>,
+    &Loops { grid, has_reciprocals, .. }: &Loops,
+    formula: impl Fn(Vector<S, W>) -> Vector<S, W>,
 ) {
     let is_broadcast = S::BYTES > 0 && grid.axes[2].strides[2] == 0;
     for_each_vector::<S, W>(
@@ -52,31 +53,21 @@ unsafe fn map<S: Simd, T: Element, W: Lane, O: Element>(
             } else {
                 Vector::load(simd, table)
             };
-            formula(Vector::load_as::<T>(simd, from), divisors).store_as::<O>(to);
+            let sums = Vector::load_as::<T>(simd, from);
+            formula(if has_reciprocals { sums * divisors } else { sums / divisors })
+                .store_as::<O>(to);
         },
     );
 }
 
-/// Divides floats by a table, or multiplies them by a table of reciprocals.
+/// Divides floats by a table.
 ///
 /// # Safety
 /// As [`map`].
 #[inline(always)]
-pub unsafe fn scale<S: Simd, T: Element, W: Float, const DIVIDES: bool>(
-    simd: S,
-    ptrs: [Ptr; 3],
-    loops: &Loops,
-) {
+pub unsafe fn scale<S: Simd, T: Element, W: Float>(simd: S, ptrs: [Ptr; 3], loops: &Loops) {
     // SAFETY: the contracts are the same.
-    unsafe {
-        map::<S, T, W, W>(
-            simd,
-            ptrs,
-            loops,
-            #[inline(always)]
-            |values, by| if DIVIDES { values / by } else { values * by },
-        );
-    }
+    unsafe { map::<S, T, W, W>(simd, ptrs, loops, core::convert::identity) }
 }
 
 /// Divides exact sums of integers by a table, and rounds them to integers of `O`'s width.
@@ -106,7 +97,7 @@ pub unsafe fn round<S: Simd, T: Element, W: Float, O: Element>(
             ptrs,
             loops,
             #[inline(always)]
-            |sums, divisors| sums / divisors + ((sums.sign() ^ outward) + upward),
+            |means| means + ((means.sign() ^ outward) + upward),
         );
     }
 }

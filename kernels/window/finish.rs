@@ -77,7 +77,12 @@ impl<const N: usize> Planner<'_, '_, N> {
         let (divisor, lanes) = (problem.greatest_divisor() as f64, problem.lanes);
         let ty = if problem.output.ty.is_float() { lanes } else { problem.output.ty };
         let target = target.copied().map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
-        let loops = Loops { divisor, rounding: problem.pooling.rounding, ..Loops::NONE };
+        let loops = Loops {
+            divisor,
+            has_reciprocals: self.route.multiplies(),
+            rounding: problem.pooling.rounding,
+            ..Loops::NONE
+        };
         let is_constant =
             !self.route.divisions.contains(&Division::Table) && self.route.divisor > 1;
         if is_constant
@@ -97,13 +102,8 @@ impl<const N: usize> Planner<'_, '_, N> {
             );
             return Ok(target);
         }
-        let divides = !self.route.multiplies();
-        let table = self.divisors(
-            if lanes == LaneType::I16 { LaneType::F32 } else { lanes },
-            region,
-            outermost,
-        )?;
-        let entry = |tier| entries::divide(tier, (block.ty, ty, divides));
+        let table = self.divisors(lanes.dividing(), region, outermost)?;
+        let entry = |tier| entries::divide(tier, (block.ty, ty));
         self.map(&entry, [target, block, table], region.lens, table.ty.size(), loops);
         Ok(target)
     }

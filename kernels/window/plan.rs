@@ -227,6 +227,10 @@ impl<const N: usize> Planner<'_, '_, N> {
         if divides {
             (input.block, input.holds) =
                 (self.divide(&input.block, None, field, order)?, Holds::Folds);
+            if self.problem.copies_halves {
+                let halves = self.buffer(self.problem.folded(), field.lens, order)?;
+                input.block = self.copy(halves, input.block, field.lens);
+            }
         } else if pass == 0 && route.makes_keys() {
             let windows = Windows::plain(field.lens[route.passes[0].axis]);
             (input.block, input.holds) =

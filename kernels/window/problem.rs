@@ -3,7 +3,7 @@
 use core::array::from_fn;
 use core::ops::Range;
 
-use super::divisor::holds_exact_mean;
+use super::divisor::spare_bits;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::program::{Block, dense_strides};
@@ -38,6 +38,9 @@ pub struct Problem<'a, const N: usize> {
     pub lanes: LaneType,
     pub ending: Ending,
     pub adds: bool,
+    /// Whether it is a gradient of half floats whose windows do not overlap. It is divided and rounded first, and the passes
+    /// only move its bits.
+    pub copies_halves: bool,
     pub source: Block<N>,
     /// The sources' numbers, as addresses that count elements.
     pub numbers: Block<N>,
@@ -141,6 +144,7 @@ impl<'a, const N: usize> Problem<'a, N> {
             lanes: pooling.variant.lanes[0],
             ending: Ending::Output,
             adds: operands.adds,
+            copies_halves: false,
             source: block(Base::Source, &operands.source),
             numbers: Block {
                 first: Address { base: Base::Numbers, offset: 0 },
@@ -156,9 +160,14 @@ impl<'a, const N: usize> Problem<'a, N> {
             bases: operands.bases(),
         };
         list_windows(pooling, &order, &mut problem.axes, &mut problem.counted);
+        problem.copies_halves = problem.is_backward()
+            && problem.output.ty != problem.lanes
+            && !problem.adds
+            && problem.axes.iter().all(|axis| axis.most_taps() <= 1)
+            && problem.axes.iter().any(|axis| axis.pace() < 1.0);
         if kind == Kind::Mean && !problem.output.ty.is_float() {
             let is_exact = |&lanes: &LaneType| {
-                holds_exact_mean(lanes, problem.source.ty, problem.greatest_divisor())
+                spare_bits(lanes, problem.source.ty, problem.greatest_divisor()) >= 0
             };
             problem.lanes =
                 pooling.variant.lanes.iter().copied().find(is_exact).unwrap_or(LaneType::I128);
@@ -197,6 +206,7 @@ impl<'a, const N: usize> Problem<'a, N> {
         match self.statistic {
             Statistic::ArgMax if self.lanes.size() == 4 => LaneType::I64,
             Statistic::ArgMax => LaneType::I128,
+            _ if self.copies_halves => self.output.ty,
             _ => self.lanes,
         }
     }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::along::{LOGICAL_BYTES, LONGEST_CHAIN};
 use super::axis::{Field, bezout};
 use super::cost::{Costs, VECTOR, tap_cost};
-use super::divisor::is_reciprocal_exact;
+use super::divisor::{Rounding, is_reciprocal_exact, spare_bits};
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
@@ -233,7 +233,8 @@ impl<'a, const N: usize> Route<'a, N> {
         let spreads = problem.is_backward()
             && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125
             && self.passes[0].way != Way::Sliding;
-        self.table = if spreads { Some(0) } else { is_exact.then_some(last) };
+        self.table =
+            if spreads || problem.copies_halves { Some(0) } else { is_exact.then_some(last) };
         for (axis, counted) in problem.counted.iter().enumerate() {
             let own = self.passes.iter().position(|pass| pass.axes().any(|own| own == axis));
             let divides =
@@ -287,6 +288,9 @@ impl<'a, const N: usize> Route<'a, N> {
             Statistic::ArgMax => {
                 Folding { statistic: Statistic::Max, source: folded, lanes: folded }
             }
+            _ if self.problem.copies_halves => {
+                Folding { statistic, source: LaneType::I16, lanes: LaneType::I16 }
+            }
             _ => Folding { statistic, source: folded, lanes: folded },
         }
     }
@@ -308,7 +312,16 @@ impl<'a, const N: usize> Route<'a, N> {
 
     /// Whether the table holds reciprocals.
     pub fn multiplies(&self) -> bool {
-        self.problem.is_backward() && is_reciprocal_exact(self.problem.greatest_divisor() as f64)
+        let (problem, divisor) = (self.problem, self.problem.greatest_divisor());
+        match problem.output.ty.is_float() {
+            true => problem.is_backward() && is_reciprocal_exact(divisor as f64),
+            false => {
+                let lanes = problem.lanes.dividing();
+                lanes.is_float()
+                    && problem.pooling.rounding != Rounding::HalfEven
+                    && spare_bits(lanes, problem.source.ty, divisor) > 0
+            }
+        }
     }
 
     /// Whether the last pass can write the output itself.

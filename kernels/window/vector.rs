@@ -31,6 +31,7 @@ pub struct Loops {
     pub taps: [Axis<2>; 2],
     /// What a mean divides by; for a table of divisors, the greatest.
     pub divisor: f64,
+    pub has_reciprocals: bool,
     pub rounding: Rounding,
 }
 
@@ -39,6 +40,7 @@ impl Loops {
         grid: Grid::new([Axis::UNIT; 3]),
         taps: [Axis::UNIT; 2],
         divisor: 1.0,
+        has_reciprocals: false,
         rounding: Rounding::HalfEven,
     };
 
