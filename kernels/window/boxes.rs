@@ -11,6 +11,7 @@ use super::plan::{Local, Planner};
 use super::problem::{Ending, Problem};
 use super::program::{Block, Program};
 use super::recording::Recorder;
+use super::region::{Region, elements};
 use super::route::{Route, Way};
 use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::{Base, Bases};
@@ -19,132 +20,6 @@ use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
 
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
-
-/// A box of indices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Region<const N: usize> {
-    pub corner: [usize; N],
-    pub lens: [usize; N],
-}
-
-impl<const N: usize> Region<N> {
-    pub fn whole(lens: [usize; N]) -> Self {
-        Self { corner: [0; N], lens }
-    }
-
-    pub fn of(ranges: &[Range<usize>]) -> Self {
-        use core::array::from_fn;
-        Self {
-            corner: from_fn(|axis| ranges[axis].start),
-            lens: from_fn(|axis| ranges[axis].len()),
-        }
-    }
-
-    #[inline]
-    pub fn range(&self, axis: usize) -> Range<usize> {
-        self.corner[axis]..self.corner[axis] + self.lens[axis]
-    }
-
-    pub fn ranges(&self) -> [Range<usize>; N] {
-        core::array::from_fn(|axis| self.range(axis))
-    }
-
-    /// The two halves along the outermost axis that has two, which keeps the row-major order.
-    pub fn halves(self) -> Option<[Self; 2]> {
-        self.lens.iter().position(|&len| len > 1).map(|axis| self.halves_along(axis))
-    }
-
-    #[inline(never)]
-    pub fn halves_along(self, axis: usize) -> [Self; 2] {
-        let (mut first, mut second) = (self, self);
-        first.lens[axis] /= 2;
-        second.corner[axis] += first.lens[axis];
-        second.lens[axis] -= first.lens[axis];
-        [first, second]
-    }
-
-    /// The first of its parts of at most `extents`.
-    pub fn first_part(&self, extents: &[usize]) -> Self {
-        Self {
-            corner: self.corner,
-            lens: core::array::from_fn(|axis| extents[axis].min(self.lens[axis])),
-        }
-    }
-
-    /// Moves to the next such part in row-major order, if there is one.
-    #[inline(never)]
-    pub fn advance(&self, part: &mut Self, extents: &[usize]) -> bool {
-        (0..N).rev().any(|axis| {
-            let (next, end) = (part.range(axis).end, self.range(axis).end);
-            part.corner[axis] = if next < end { next } else { self.corner[axis] };
-            part.lens[axis] = extents[axis].min(end - part.corner[axis]);
-            next < end
-        })
-    }
-
-    /// Visits it, or ever smaller parts of it in row-major order while `visit` finds them too large and returns `None`.
-    /// One element must not be.
-    #[inline(never)]
-    pub fn visit_fitting(
-        &self,
-        visit: &mut dyn FnMut(&Self) -> Option<ControlFlow<()>>,
-    ) -> ControlFlow<()> {
-        let (mut part, mut extents) = (*self, self.lens);
-        loop {
-            match visit(&part) {
-                None => {
-                    let axis =
-                        part.lens.iter().position(|&len| len > 1).expect("one element has room");
-                    extents[..axis].fill(1);
-                    part.lens[axis] = part.lens[axis].div_ceil(2);
-                    extents[axis] = part.lens[axis];
-                }
-                Some(flow) if flow.is_break() || !self.advance(&mut part, &extents) => return flow,
-                Some(_) => {}
-            }
-        }
-    }
-
-    /// Cuts an axis into parts of some length, then each of those by the next cut, and so on.
-    pub fn cut(
-        &self,
-        cuts: &[(usize, usize)],
-        visit: &mut dyn FnMut(&Self) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let Some((&(axis, len), inner)) = cuts.split_first() else { return visit(self) };
-        let (mut part, end) = (*self, self.range(axis).end);
-        while part.corner[axis] < end {
-            part.lens[axis] = len.min(end - part.corner[axis]);
-            part.cut(inner, visit)?;
-            part.corner[axis] += part.lens[axis];
-        }
-        ControlFlow::Continue(())
-    }
-
-    /// As [`Self::cut`], but the parts between the first and the last stay together.
-    fn cut_ends(
-        &self,
-        cuts: &[(usize, usize)],
-        visit: &mut dyn FnMut(&Self) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let Some((&(axis, len), inner)) = cuts.split_first() else { return visit(self) };
-        let (whole, mut part) = (self.lens[axis], *self);
-        let ends = [0, len, (whole - 1) / len * len, whole];
-        ends.windows(2).filter(|ends| ends[0] < ends[1]).try_for_each(|ends| {
-            (part.corner[axis], part.lens[axis]) = (self.corner[axis] + ends[0], ends[1] - ends[0]);
-            part.cut_ends(inner, visit)
-        })
-    }
-}
-
-/// Out of line, since each use would unroll it for each rank.
-#[inline(never)]
-pub fn elements(lens: &[usize]) -> usize {
-    lens.iter().product()
-}
-
-/// Axes, and the length of the parts that each is cut into.
-pub type Cuts = SmallVec<[(usize, usize); 8]>;
 
 /// Is given each box, and its keys.
 pub type Sink<'a, const N: usize> =
@@ -224,24 +99,31 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// The region must be inside the outputs, and no other thread may use it.
     pub unsafe fn run(&mut self, region: Region<N>, sink: Sink<'_, N>) -> ControlFlow<()> {
         let (extents, pooled) = (self.fit.extents, self.problem.pooled.clone());
-        let cuts = |axes: Range<usize>| {
-            axes.filter(|&axis| extents[axis] < region.lens[axis]).map(|axis| (axis, extents[axis]))
-        };
-        let (mut planes, mut inner): (Cuts, Cuts) =
-            (cuts(0..pooled.start).collect(), cuts(pooled.start..N).collect());
-        // A sink needs the windows in order.
-        let kinds = if self.problem.ending == Ending::Keys { 0 } else { cuts(pooled).count() };
-        if let Some(last) = planes.last_mut().filter(|_| !inner.is_empty()) {
-            inner.push(*last);
-            last.1 *= PLANES_IN_A_ROW;
+        // Boxes that are alike run one after another. But a sink needs the windows in order.
+        let is_cut = |&axis: &usize| extents[axis] < region.lens[axis];
+        let ends: SmallVec<[usize; 4]> =
+            pooled.clone().filter(is_cut).filter(|_| self.problem.ending != Ending::Keys).collect();
+        let [mut rows, mut columns] = [region.lens; 2];
+        columns[pooled.start..].copy_from_slice(&extents[pooled.start..]);
+        if let Some(last) = pooled.start.checked_sub(1).filter(|_| columns != region.lens) {
+            rows[..=last].copy_from_slice(&extents[..=last]);
+            rows[last] *= PLANES_IN_A_ROW;
         }
-        region.cut(&planes, &mut |row| {
-            row.cut_ends(&inner[..kinds], &mut |alike| {
-                alike.cut(&inner, &mut |part| {
-                    part.visit_fitting(&mut |part| self.run_box(part, sink))
-                })
-            })
-        })
+        let mut rows = region.parts(rows);
+        while let Some(row) = rows.next() {
+            let pieces =
+                (0..3usize.pow(ends.len() as u32)).map(|number| row.piece(number, &ends, &extents));
+            for piece in pieces.filter(|piece| !piece.lens.contains(&0)) {
+                let mut columns = piece.parts(columns);
+                while let Some(column) = columns.next() {
+                    let mut boxes = column.parts(extents);
+                    while let Some(own) = boxes.next() {
+                        own.visit_fitting(&mut |part| self.run_box(part, sink))?;
+                    }
+                }
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     /// Follows an axis to another range of outputs. If its windows differ, so does the program.
@@ -302,16 +184,21 @@ impl<'a, const N: usize> Runner<'a, N> {
         place(&problem.output, &region.corner);
         problem.indices.iter().for_each(|indices| place(indices, &region.corner));
         if self.result.is_none() || !self.program.is_whole() {
-            self.program.clear();
-            self.result = Planner {
-                problem,
-                route: self.route,
-                local: &self.local,
-                program: &mut self.program,
-                is_cramped: self.fit.is_cramped,
-            }
-            .plan()
-            .ok();
+            let mut plan = |is_cramped| {
+                self.program.clear();
+                Planner {
+                    problem,
+                    route: self.route,
+                    local: &self.local,
+                    program: &mut self.program,
+                    is_cramped,
+                }
+                .plan()
+                .ok()
+            };
+            // In strips, a single output always has room.
+            self.result = plan(self.fit.is_cramped)
+                .or_else(|| (region.lens == [1; N]).then(|| plan(true))?);
         }
     }
 

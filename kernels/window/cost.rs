@@ -302,7 +302,7 @@ impl<const N: usize> Route<'_, N> {
             },
             input_size,
             staging_size: input_size + sizes.next().unwrap_or(0.0),
-            parts_size: size * if pass.step.is_some() { 1.25 } else { parts as f32 },
+            parts_size: size * if pass.step.is_some() { 1.0 } else { parts as f32 },
         }
     }
 }

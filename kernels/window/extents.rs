@@ -262,7 +262,9 @@ impl<const N: usize> Route<'_, N> {
             lens[axis] = Field { reach, ..field }.len(lens[axis]);
         }
         let table = if self.divides_before(index) { self.table_bytes(lens) } else { 0.0 };
-        volume(lens) * pass.costs.staging_size + made * pass.costs.parts_size + table
+        let parts =
+            if pass.step.is_some() { volume(lens) / self.fields[pass.axis].pace } else { made };
+        volume(lens) * pass.costs.staging_size + parts * pass.costs.parts_size + table
     }
 
     fn table_bytes(&self, lens: &[f32; N]) -> f32 {

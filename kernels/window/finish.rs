@@ -1,6 +1,6 @@
 //! What follows the passes of a box: dividing by a table, taking keys apart, and writing the output.
 
-use super::boxes::{Region, pool};
+use super::boxes::pool;
 use super::divisor::Rounding;
 use super::entries;
 use super::fold::Statistic;
@@ -8,6 +8,7 @@ use super::lane_type::LaneType;
 use super::plan::{Planner, copy_loop};
 use super::problem::{Ending, Problem};
 use super::program::{Block, Full};
+use super::region::Region;
 use super::route::Division;
 use super::scratch::Scratch;
 use super::script::Base;

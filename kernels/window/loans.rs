@@ -6,9 +6,9 @@
 
 use super::Pooling;
 use super::axis::halo;
-use super::boxes::{Region, elements};
 use super::problem::Problem;
 use super::program::Block;
+use super::region::{Region, elements};
 use super::scratch::{Arena, LEAST_STACK_BYTES, MOST_SCRATCH_BYTES};
 use crate::kernels::simd::WIDEST;
 
@@ -60,8 +60,7 @@ impl<const N: usize> Problem<'_, N> {
     pub fn borrow(&self, rest: &mut Region<N>, least: usize) -> Option<(Region<N>, Arena)> {
         let strides = self.lender().strides;
         let long = (0..N).filter(|&axis| rest.lens[axis] > 1);
-        let [first, second] =
-            rest.halves_along(long.max_by_key(|&axis| strides[axis].unsigned_abs())?);
+        let [first, second] = rest.halves(long.max_by_key(|&axis| strides[axis].unsigned_abs())?);
         let arena = self.memory_of(&second, least)?;
         *rest = second;
         Some((first, arena))

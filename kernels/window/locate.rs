@@ -1,19 +1,20 @@
 //! Checking saved indices against their windows, and finding their elements in another numbering.
 
 use core::cell::Cell;
-use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
 use super::Windows;
-use super::boxes::{Cuts, Region, elements};
 use super::entries;
 use super::problem::Problem;
 use super::program::{Block, dense_strides};
+use super::region::{Region, elements};
 use crate::kernels::loops::runs::{Line, Run, is_constant, output_loops};
-use crate::kernels::loops::{Axis, Grid, Machine, inner_extents, starts};
-use crate::kernels::simd::{DetectedTier, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch};
+use crate::kernels::loops::{Axis, Grid, Machine, starts};
+use crate::kernels::simd::{
+    DetectedTier, Integer, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch,
+};
 
 /// The indices that are checked at a time, so that the pieces of their borders find them in the cache.
 const CHECKED: usize = 16 << 10;
@@ -45,84 +46,55 @@ pub struct Search {
     has_stray: Cell<bool>,
 }
 
-/// Notes any stray index. It works on their halves, which fills twice as many lanes.
-///
-/// # Safety
-/// The grid must be valid for the indices, and its rows be contiguous and hold two vectors. The tier must have vectors, and
-/// no element's number reach 2^32.
-#[inline(always)]
-unsafe fn find_strays<S: Simd>(simd: S, ptrs: [Ptr; 4], search: &Search) {
-    let (columns, lanes) = (search.grid.axes[2], S::lanes::<u32>());
-    let halves = core::convert::identity(
-        #[inline(always)]
-        |[first, second]: [Vector<S, i64>; 2]| {
-            let [low, high] = first.cast::<u32>().unzip_sections(second.cast());
-            if cfg!(target_endian = "big") { [high, low] } else { [low, high] }
-        },
-    );
-    let step = columns.strides[2] as i64;
-    let offsets = Vector::lane_by_lane(
-        simd,
-        #[inline(always)]
-        |lane| step.wrapping_mul(lane as i64),
-    );
-    let [offsets, _] = halves([offsets, offsets + step.wrapping_mul(lanes as i64 / 2)]);
-    let (is_empty, mut strays) = (u32::from(search.is_empty), Vector::splat(simd, 0));
-    let Some((long, &short)) = search.jumps.split_last_chunk::<HELD_JUMPS>() else { return };
-    search.grid.for_each_row(
-        ptrs,
-        #[inline(always)]
-        |row| {
-            for column in starts(columns.len, lanes) {
-                let [from, _, first, _] = columns.step(row, column);
-                // SAFETY: the caller lends these lanes of the indices.
-                let [low, high] = halves(unsafe {
-                    [Vector::load(simd, from), Vector::load(simd, from.element::<u32>(lanes))]
-                });
-                prefetch(from.offset(32 * WIDEST as isize));
-                // A jump that does not fit wraps around to a greater number.
-                let mut rest = low - offsets - first.position() as u32;
-                for jump in long {
-                    rest = rest.min(rest - jump[0] as u32);
-                    keep_rolled();
-                }
-                for jump in short {
-                    rest = rest.min(rest - jump[0] as u32);
-                }
-                let is_none = (low & high).equals(Vector::splat(simd, u32::MAX));
-                strays = strays | (rest | high | is_empty).without(is_none);
-            }
-        },
-    );
-    let strays = strays.min(Vector::splat(simd, 1)).equals(Vector::splat(simd, 1));
-    search.has_stray.set(search.has_stray.get() || strays.first().is_some());
-}
-
 /// Notes any stray index. If it `TRANSLATES`, it writes each index in the other numbering, or -1.
 ///
 /// # Safety
-/// The grid must be valid for the indices, and for the results if there are any. On a vector tier,
-/// their rows must be contiguous and hold two vectors, and no element's number reach 2^32.
+/// The grid must be valid for the indices, and for the results if there are any. On a vector tier, their rows must be
+/// contiguous and hold two vectors, and no element's number reach 2^32.
 #[inline(always)]
 pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], search: &Search) {
-    if const { S::BYTES > 0 && !TRANSLATES } {
-        // SAFETY: the contracts are the same.
-        return unsafe { find_strays(simd, ptrs, search) };
+    // SAFETY: the contracts are the same.
+    unsafe {
+        match const { S::BYTES } {
+            0 => locate_in::<S, u64, TRANSLATES>(simd, ptrs, search),
+            _ => locate_in::<S, u32, TRANSLATES>(simd, ptrs, search),
+        }
     }
-    let (columns, lanes) = (search.grid.axes[2], S::lanes::<i64>());
-    let [saved, other] = [2, 3].map(|operand| columns.strides[operand] as i64);
-    let saved = Vector::lane_by_lane(
-        simd,
+}
+
+/// Lanes of `u32` take the two halves of the indices apart, which fills twice as many.
+///
+/// # Safety
+/// As [`locate`].
+#[inline(always)]
+unsafe fn locate_in<S: Simd, L: Integer, const TRANSLATES: bool>(
+    simd: S,
+    ptrs: [Ptr; 4],
+    search: &Search,
+) {
+    let (columns, lanes, low) =
+        (search.grid.axes[2], S::lanes::<L>(), usize::from(cfg!(target_endian = "big")));
+    let number = |value: isize| L::from_word(value as i128);
+    // Each lane's distance from the first, in the order that the halves have them.
+    let [saved, other] = [2, 3].map(
         #[inline(always)]
-        |lane| saved.wrapping_mul(lane as i64),
+        |operand| {
+            let step = columns.strides[operand] as i64;
+            let first = Vector::lane_by_lane(
+                simd,
+                #[inline(always)]
+                |lane| step.wrapping_mul(lane as i64),
+            );
+            let second = first + step.wrapping_mul(lanes as i64 / 2);
+            if const { L::SIZE == 8 } {
+                first.cast::<L>()
+            } else {
+                first.cast::<L>().unzip_sections(second.cast())[low]
+            }
+        },
     );
-    let other = Vector::lane_by_lane(
-        simd,
-        #[inline(always)]
-        |lane| other.wrapping_mul(lane as i64),
-    );
-    let (zero, none) = (Vector::splat(simd, 0i64), Vector::splat(simd, -1i64));
-    let (is_empty, mut strays) = (i64::from(search.is_empty), zero);
+    let (zero, none) = (Vector::splat(simd, L::zero()), Vector::splat(simd, L::max_value()));
+    let (is_empty, mut strays) = (number(search.is_empty.into()), zero);
     let Some((long, &short)) = search.jumps.split_last_chunk::<HELD_JUMPS>() else { return };
     search.grid.for_each_row(
         ptrs,
@@ -131,9 +103,18 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
             for column in starts(columns.len, lanes) {
                 let [from, to, first, other_first] = columns.step(row, column);
                 // SAFETY: the caller lends these lanes of the indices.
-                let indices = unsafe { Vector::<S, i64>::load(simd, from) };
+                let (indices, high, is_none) = unsafe {
+                    let first = Vector::<S, L>::load(simd, from);
+                    if const { L::SIZE == 8 } {
+                        (first, zero, first.equals(none))
+                    } else {
+                        let halves =
+                            first.unzip_sections(Vector::load(simd, from.element::<L>(lanes)));
+                        (halves[low], halves[1 - low], (halves[0] & halves[1]).equals(none))
+                    }
+                };
                 prefetch(from.offset(32 * WIDEST as isize));
-                let (mut rest, mut found) = (indices - saved - first.position() as i64, other);
+                let (mut rest, mut found) = (indices - saved - number(first.position()), other);
                 for &jump in long {
                     take_jump(&mut rest, &mut found, jump);
                     keep_rolled();
@@ -141,30 +122,34 @@ pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], s
                 for jump in short {
                     take_jump(&mut rest, &mut found, jump);
                 }
-                let is_none = indices.equals(none);
-                strays = strays | (rest | is_empty).without(is_none);
+                strays = strays | (rest | high | is_empty).without(is_none);
                 if TRANSLATES {
-                    let found = found + other_first.position() as i64;
+                    let mut halves = [is_none.expand(); 2];
+                    halves[if L::SIZE == 8 { 0 } else { low }] =
+                        (found + number(other_first.position())) | is_none.expand();
                     // SAFETY: the caller lends these lanes of the results.
-                    unsafe { (found | is_none.expand()).store(to) };
+                    unsafe {
+                        if const { L::SIZE == 8 } {
+                            halves[0].store(to);
+                        } else {
+                            let [first, second] = halves[0].zip_sections(halves[1]);
+                            first.store(to);
+                            second.store(to.element::<L>(lanes));
+                        }
+                    }
                 }
             }
         },
     );
-    search
-        .has_stray
-        .set(search.has_stray.get() || zero.exceeds(strays | -strays).first().is_some());
+    search.has_stray.set(search.has_stray.get() || !strays.equals(zero).all());
 }
 
 /// Takes a jump in the lanes that have that far to go. In the others, subtracting wraps around to a greater number.
 #[inline(always)]
-fn take_jump<S: Simd>(rest: &mut Vector<S, i64>, found: &mut Vector<S, i64>, [jump, other]: Jump) {
-    let (before, jump) = (*rest, Vector::splat(rest.simd, jump));
-    // Few tiers have a minimum of 64 bits. No jump changes a high half, which is stray unless it is zero.
-    *rest = match S::BYTES {
-        0 => before.cast::<u64>().min((before - jump).cast()).cast(),
-        _ => before.cast::<u32>().min(before.cast() - jump.cast::<u32>()).cast(),
-    };
+fn take_jump<S: Simd, L: Integer>(rest: &mut Vector<S, L>, found: &mut Vector<S, L>, jump: Jump) {
+    let (before, [jump, other]) =
+        (*rest, [L::from_word(jump[0].into()), L::from_word(jump[1].into())]);
+    *rest = before.min(before - jump);
     *found = *found + Vector::splat(rest.simd, other).without(rest.equals(before));
 }
 
@@ -235,8 +220,10 @@ pub unsafe fn search<const N: usize>(
         &mut region.ranges().map(Run::plain),
         [&indices.strides[..], &results.strides, &saved, &other],
     );
-    let tier =
-        if elements(&numbering.shape) <= u32::MAX as usize { tier } else { DetectedTier::SCALAR };
+    let last = Block { strides: other, ..indices }
+        .distance(problem.sources().map(|len| len.saturating_sub(1)));
+    let is_narrow = elements(&numbering.shape).max(last as usize) < u32::MAX as usize;
+    let tier = if is_narrow { tier } else { DetectedTier::SCALAR };
     // SAFETY: the piece is the region, and the results stand still unless there is a buffer.
     unsafe { search_pieces(&problem.axes, piece, tier, (ptrs, strides), translation.is_some()) }
 }
@@ -297,15 +284,14 @@ pub unsafe fn check<const N: usize>(
     let has_stray = |region| unsafe { search(problem, machine.tier, region, None) };
     let (mut region, found) = (Region::whole(problem.outputs()), AtomicBool::new(false));
     machine.share_box(&region.ranges(), &|_, ranges| {
-        let region = Region::<N>::of(ranges);
-        let cuts: Cuts = inner_extents(&region.lens, CHECKED).into_iter().enumerate().collect();
-        let stop = |&region: &Region<N>| {
-            if has_stray(region) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        };
-        found.fetch_or(region.cut(&cuts, &mut { stop }).is_break(), Ordering::Relaxed);
+        let mut parts = Region::<N>::of(ranges).ranges_of(CHECKED);
+        while let Some(&part) = parts.next().filter(|_| !found.load(Ordering::Relaxed)) {
+            found.fetch_or(has_stray(part), Ordering::Relaxed);
+        }
     });
     let Some(indices) = problem.indices.filter(|_| found.into_inner()) else { return Ok(()) };
-    while let Some([first, second]) = region.halves() {
+    while let Some(axis) = region.lens.iter().position(|&len| len > 1) {
+        let [first, second] = region.halves(axis);
         region = if has_stray(first) { first } else { second };
     }
     let mut place = SmallVec::from_elem(0, N);

@@ -39,6 +39,7 @@ mod plan;
 mod problem;
 mod program;
 mod recording;
+mod region;
 pub mod resize;
 mod route;
 mod running;

@@ -6,10 +6,10 @@
 use core::array::from_fn;
 
 use super::axis::bezout;
-use super::boxes::{Region, elements};
 use super::lane_type::LaneType;
 use super::problem::Problem;
 use super::program::{Block, Full, Program, dense_strides};
+use super::region::{Region, elements};
 use super::route::{Route, Way};
 use super::{Spacing, Windows};
 use crate::kernels::loops::{KernelLoop, Machine, Nest};
@@ -133,15 +133,12 @@ impl<const N: usize> Planner<'_, '_, N> {
         let target = self.target(pass, &region.lens, None)?;
         let lens =
             self.route.strip(pass, region.lens.map(|len| len as f32), self.share_of_room(pass));
-        let extents = lens.map(|len| len as usize);
-        let mut strip = region.first_part(&extents);
-        loop {
+        let mut strips = region.parts(lens.map(|len| len as usize));
+        while let Some(strip) = strips.next() {
             let offset = from_fn(|axis| strip.corner[axis] - region.corner[axis]);
-            self.pass(pass, &strip, Some(&target.from(offset)))?;
-            if !region.advance(&mut strip, &extents) {
-                return Ok(target);
-            }
+            self.pass(pass, strip, Some(&target.from(offset)))?;
         }
+        Ok(target)
     }
 
     /// The bytes that a pass may hold, and leave as many to each earlier one.

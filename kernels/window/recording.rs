@@ -6,10 +6,11 @@ use core::fmt;
 use core::mem::MaybeUninit;
 use core::ops::{ControlFlow, Range};
 
-use super::boxes::{Region, Runner, wanted_bytes};
+use super::boxes::{Runner, wanted_bytes};
 use super::plan::Local;
 use super::problem::Problem;
 use super::program::Program;
+use super::region::Region;
 use super::route::Route;
 use super::scratch::{Arena, MOST_STACK_BYTES, stack_bytes};
 use super::script::{self, Base, Bases};

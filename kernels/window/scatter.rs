@@ -12,12 +12,13 @@ use core::ops::ControlFlow;
 use half::{bf16, f16};
 
 use super::adder::{Adder, Code, Target};
-use super::boxes::{Cuts, Region, Runner, elements, wanted_bytes};
+use super::boxes::{Runner, wanted_bytes};
 use super::lane_type::LaneType;
 use super::locate::{StrayIndex, check, search};
 use super::plan::copy_loop;
 use super::problem::{Ending, Problem};
 use super::program::{Block, dense_strides};
+use super::region::{Region, elements};
 use super::route::Route;
 use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::Base;
@@ -172,13 +173,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 )
             }
             (None, _) => {
-                let cuts: Cuts =
-                    inner_extents(&windows.lens, TRANSLATED).into_iter().enumerate().collect();
-                windows.cut(&cuts, &mut |&region| {
+                let mut parts = windows.ranges_of(TRANSLATED);
+                while let Some(&region) = parts.next() {
                     // SAFETY: the caller lends the indices and the buffer, which the region fits.
                     unsafe { search(problem, tier, region, Some((buffer, self.numbering, zero))) };
-                    send(region, buffer, dense_strides(region.lens, 0, 8), Code::Index(first))
-                })
+                    send(region, buffer, dense_strides(region.lens, 0, 8), Code::Index(first))?;
+                }
+                ControlFlow::Continue(())
             }
         }
     }
@@ -427,17 +428,14 @@ unsafe fn send_in_region<const N: usize>(
     }
     // A slab of whole boxes needs no second program for the rest.
     let boxes = runner.as_ref().map_or([1; N], |runner| runner.fit.extents);
-    let cut =
-        |(axis, len): (usize, usize)| match axis < merged.pooled.start && len < region.lens[axis] {
-            true => (axis, len - len % boxes[axis]),
-            false => (axis, len),
-        };
-    let cuts: Cuts = scatter.slab.into_iter().enumerate().map(cut).collect();
-    _ = region.cut(&cuts, &mut |&slab| {
+    let mut slabs = region.parts(from_fn(|axis| match scatter.slab[axis] {
+        len if axis < merged.pooled.start && len < region.lens[axis] => len - len % boxes[axis],
+        len => len,
+    }));
+    while let Some(&slab) = slabs.next() {
         // SAFETY: the slab is a part of the region, and half of the arena holds the translated indices.
         unsafe { scatter.run_slab(tier, slab, runner.as_mut(), memory) };
-        ControlFlow::Continue(())
-    });
+    }
     true
 }
 

@@ -3,8 +3,8 @@
 use core::ops::Range;
 
 use super::Windows;
-use super::boxes::elements;
 use super::problem::Problem;
+use super::region::elements;
 use super::sparse::Sparse;
 use crate::kernels::loops::{PerAxis, cache_bytes, inner_extents};
 use crate::kernels::simd::WIDEST;

@@ -1,10 +1,10 @@
 //! The divisors of a box's windows, listed in its script.
 
 use super::Windows;
-use super::boxes::Region;
 use super::lane_type::LaneType;
 use super::plan::Planner;
 use super::program::{Block, Full, dense_strides};
+use super::region::Region;
 use super::route::Division;
 use crate::kernels::loops::runs::Line;
 use crate::kernels::simd::{Lane, Ptr};
@@ -81,7 +81,7 @@ unsafe fn fill<W: Lane>(table: Ptr, axes: &[Windows], divisor: u64, inverts: boo
                 scale(run.first, run.taps);
                 table.element::<W>(run.first * len).repeat(len * W::SIZE, run.len * len * W::SIZE);
             });
-            axis.runs(0..1, &mut |run| scale(0, run.taps));
+            axis.runs(0..1, &mut |run| (run.taps > 1).then(|| scale(0, run.taps)).unwrap_or(()));
             len *= axis.outputs;
         }
         if inverts {
