@@ -109,17 +109,19 @@ pub fn line_cost(
 }
 
 /// The lanes that a row of `len` takes for each of its elements.
+#[inline(never)]
 pub fn waste(len: f32, lanes: usize) -> f32 {
     (len as usize).next_multiple_of(lanes).max(1) as f32 / len
 }
 
-#[inline]
+#[inline(never)]
 pub fn volume(lens: &[f32]) -> f32 {
     lens.iter().product()
 }
 
 impl<const N: usize> Route<'_, N> {
     /// Chooses the transposed passes, and sets the costs of all.
+    #[inline(never)]
     pub fn set_costs(&mut self) {
         // The lengths before each pass and after the last, and each one's instructions in place and transposed.
         let mut lens = [self.problem.sources().map(|len| len.max(1) as f32); 5];
@@ -151,6 +153,7 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// Takes the innermost few passes, if their rows leave the lanes so empty that two copies cost less.
+    #[inline(never)]
     fn choose_transposition(&mut self, lens: &[[f32; N]; 5], work: &[[f32; 2]; 4]) {
         let (problem, count) = (self.problem, self.passes.len());
         let (size, lanes) = (problem.folded().size(), self.lanes());
@@ -183,6 +186,7 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// The lanes for the narrowest of the types.
+    #[inline(never)]
     pub fn lanes(&self) -> usize {
         self.tier.lanes(self.problem.source.ty.size().min(self.problem.folded().size()))
     }
@@ -207,6 +211,7 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// The instructions for each of a pass's results, which have these lengths: in place, and across whole vectors of planes.
+    #[inline(never)]
     fn fold_cost(&self, index: usize, lens: &[f32; N]) -> [f32; 2] {
         let (pass, axes) = (&self.passes[index], &self.problem.axes);
         let folding = self.folding(index == 0 && !self.divides_before(0));
@@ -242,6 +247,7 @@ impl<const N: usize> Route<'_, N> {
     }
 
     /// For a pass that reads a block of these lengths, and takes `work` for each result.
+    #[inline(never)]
     fn costs(&self, index: usize, work: f32, lens: &[f32; N]) -> Costs {
         let (problem, pass) = (self.problem, &self.passes[index]);
         let (windows, size) = (&problem.axes[pass.axis], problem.folded().size() as f32);

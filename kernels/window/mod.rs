@@ -3,15 +3,13 @@
 //! A call takes these steps:
 //!
 //! 1. [`problem`] puts the axes in memory order, and says what each output reads.
-//! 2. [`route`] chooses the passes, and which way the lanes run in each.
+//! 2. [`route`] chooses the passes, and [`cost`] which of them run transposed.
 //! 3. [`extents`] chooses a box of outputs that fits the cache.
-//! 4. [`plan`] turns a box into a [`program`] of kernel calls, with long windows cut into short ones.
+//! 4. [`plan`] turns a box into a [`program`] of kernel calls: by [`pass`] for short windows, and by [`sliding`] for long ones.
 //! 5. [`boxes`] runs that program on every box that is alike.
 //!
-//! A plan keeps a [`recording`] of the programs, and its runs skip the first four steps.
-//!
-//! Windows that are long on several axes take those steps for [one axis at a time](in_place) if they can. Else
-//! they work in scratch memory, in [`loans`] from the output, or in [`strips`].
+//! A plan keeps a [`recording`] of the programs, and its runs skip the first four steps. Long windows work in [`scratch`]
+//! memory, or else in [`loans`] from the output.
 //!
 //! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
 //! [`scatter`]. Windows and strides fix the order of each sum, so boxes, tiers, threads and scratch

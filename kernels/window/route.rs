@@ -22,7 +22,7 @@ use crate::kernels::loops::rows_side_by_side;
 use crate::kernels::simd::DetectedTier;
 
 /// Besides three for each step of its stride, a window needs this many taps to gain from running folds.
-const LEAST_SLIDING_TAPS: f32 = 9.0;
+pub const LEAST_SLIDING_TAPS: i64 = 9;
 
 /// The taps that are added one after another, over all axes. The bound on a sum's error allows 167
 /// roundings, and the rest are for the parts of long windows.
@@ -127,6 +127,7 @@ impl<'a, const N: usize> Route<'a, N> {
 
     /// Outer axes go first, since their rows are the easy ones and a stride leaves less for the rest.
     /// A gradient's strides make more, so there they go last.
+    #[inline(never)]
     fn choose_passes(&mut self) {
         let Problem { axes, pooled, .. } = self.problem;
         let mut moving: SmallVec<[usize; 4]> =
@@ -151,12 +152,13 @@ impl<'a, const N: usize> Route<'a, N> {
     }
 
     /// A pass along an axis whose taps are `chunk` elements each.
+    #[inline(never)]
     fn choose_way(&self, axis: usize, chunk: i64, chain: i64) -> Pass {
         let (problem, windows) = (self.problem, &self.problem.axes[axis]);
         // Of this many taps in a row, at most one meets a source: 1 but for a stride's gradient.
         let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
         let (mut taps, size) = (windows.taps / slots, problem.lanes.size());
-        let slides = taps as f32 > LEAST_SLIDING_TAPS + 3.0 * windows.pace().max(1.0)
+        let slides = (taps - LEAST_SLIDING_TAPS) as f32 > 3.0 * windows.pace().max(1.0)
             && windows.outputs > 4
             && !matches!(windows.spacing, Spacing::Adaptive { .. });
         // Running folds would first have to gather short rows, or to make each source's key.
@@ -226,6 +228,7 @@ impl<'a, const N: usize> Route<'a, N> {
             && self.folding(is_first).find(DetectedTier::PORTABLE, shape).is_some()
     }
 
+    #[inline(never)]
     fn choose_divisions(&mut self) {
         let (problem, last) = (self.problem, self.passes.len() - 1);
         let is_exact = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();

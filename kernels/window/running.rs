@@ -7,7 +7,7 @@ use super::axis::div_up;
 use super::divisor::is_reciprocal_exact;
 use super::fold::Fold;
 use crate::kernels::loops::Axis;
-use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, opaque};
+use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, opaque, opaque_count};
 
 /// The terms of a float sum that are added in turn, before they join a compensated one.
 const BLOCK: i64 = 16;
@@ -73,11 +73,13 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                 // SAFETY: the caller lends these lanes.
                 unsafe {
                     if is_wide {
-                        sweep::<_, F, T, W, true>(simd.group(), line, first, running);
-                        sweep::<_, F, T, W, false>(simd.group(), line, first, running);
+                        sweep::<_, F, T, W>(simd.group(), line, first, true, running);
+                        sweep::<_, F, T, W>(simd.group(), line, first, false, running);
                     } else {
-                        sweep::<_, F, T, W, true>(simd, line, first, running);
-                        sweep::<_, F, T, W, false>(simd, line, first, running);
+                        // One copy of the loop serves both ways, since a single vector waits for its sums anyway.
+                        for way in 0..opaque_count(2) {
+                            sweep::<_, F, T, W>(simd, line, first, opaque_count(way) == 0, running);
+                        }
                     }
                 }
                 first += group;
@@ -92,17 +94,18 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
 /// # Safety
 /// The line must be valid for a vector at all outputs and sources.
 #[inline(always)]
-unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane, const BACKWARDS: bool>(
+unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     simd: S,
     [to, from]: [Ptr; 2],
     first: i64,
+    backwards: bool,
     running: &Running,
 ) {
     let Running { steps, spans, period, group, .. } = *opaque(running);
     let outputs = first.max(0)..(first + group).min(steps.len as i64);
     let pivot = div_up(spans.first(first + group - 1).clamp(0, spans.sources * period), period);
     // The first output and source, the sources on this side, and the positions that the output has yet to take.
-    let (direction, output, source, sources, mut due) = match BACKWARDS {
+    let (direction, output, source, sources, mut due) = match backwards {
         true => (
             -1,
             outputs.end - 1,
@@ -136,7 +139,7 @@ unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane, const BACKWARDS: bool>
                     values = scale.apply::<F>(running, source + direction * read, values);
                 }
                 // The operands keep their order, which decides between zeros of either sign.
-                recent = if BACKWARDS { F::two(values, recent) } else { F::two(recent, values) };
+                recent = if backwards { F::two(values, recent) } else { F::two(recent, values) };
                 (from, read, due) =
                     (from.step(direction as usize, from_step).opaque(), read + 1, due - period);
                 if is_mean && read % BLOCK == 0 {
@@ -150,7 +153,7 @@ unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane, const BACKWARDS: bool>
                 }
             }
             let mut fold = if is_mean { earlier + recent } else { recent };
-            if !BACKWARDS {
+            if !backwards {
                 fold = F::two(Vector::load(simd, to), fold);
                 if is_mean && running.divides {
                     fold = scale.apply::<F>(running, output + written, fold);

@@ -6,7 +6,9 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Kind;
+use super::plan::PARTS;
 use super::problem::Problem;
+use super::route::LEAST_SLIDING_TAPS;
 use crate::kernels::loops::with_stack;
 use crate::kernels::simd::{Ptr, WIDEST};
 
@@ -20,12 +22,13 @@ pub const MOST_SCRATCH_BYTES: usize = 64 << 20;
 /// and for each level of parts.
 #[inline(never)]
 pub fn stack_bytes<const N: usize>(problem: &Problem<'_, N>) -> usize {
-    let drivers = if problem.pooling.kind == Kind::MaxGradient { 45 } else { 36 };
+    let drivers = if problem.pooling.kind == Kind::MaxGradient { 37 } else { 31 };
     let drivers = drivers + if problem.pooling.is_tile { 11 } else { 0 };
     let moving = problem.axes.iter().filter(|axis| !axis.is_plain());
-    let levels = moving.map(|axis| (axis.taps / 3).max(1).ilog(4));
+    let may_slide = moving.clone().any(|axis| axis.taps > LEAST_SLIDING_TAPS);
     // Even if no axis moves, there is a pass.
-    let frames = levels.map(|levels| 5 + levels + 2 * levels.min(2)).sum::<u32>().max(5);
+    let frames = moving.map(|axis| 3 + 2 * axis.taps.ilog(PARTS)).sum::<u32>().max(3)
+        + 7 * u32::from(may_slide);
     (((96u32.saturating_sub(drivers + frames) / 8 * 8) as usize) << 10)
         .clamp(LEAST_STACK_BYTES, MOST_STACK_BYTES)
 }

@@ -4,9 +4,11 @@
 
 use core::ops::Range;
 
+use super::axis::bezout;
 use super::caller::Caller;
 use super::entries;
 use super::loops::Folding;
+use super::program::Full;
 use super::running::{Running, Spans};
 use super::script::Address;
 use super::vector::CHAINS;
@@ -48,14 +50,15 @@ impl Windows {
 
     /// Outputs that are this far apart have their taps on the same positions.
     fn classes(&self) -> usize {
-        (self.dilation / super::axis::bezout(self.pitches()[0], self.dilation).0) as usize
+        (self.dilation / bezout(self.pitches()[0], self.dilation).0) as usize
     }
 
     /// The windows of one such class over its own sources, the first of those, and the step between them.
+    #[inline(never)]
     fn undilated(&self, class: usize) -> (Self, [i64; 2]) {
         let ([stride, period], dilation, classes) = (self.pitches(), self.dilation, self.classes());
         let (position, (common, inverse)) =
-            (self.start + class as i64 * stride, super::axis::bezout(period, dilation));
+            (self.start + class as i64 * stride, bezout(period, dilation));
         let step = dilation / common;
         let first =
             (i128::from(position / common) * i128::from(inverse)).rem_euclid(step.into()) as i64;
@@ -79,6 +82,7 @@ impl Windows {
     }
 
     /// The outputs after which every class starts a group again.
+    #[inline(never)]
     pub fn cycle(&self) -> usize {
         self.undilated(0).0.group().saturating_mul(self.classes())
     }
@@ -94,7 +98,36 @@ impl Windows {
 }
 
 impl Sliding {
+    /// The same lines, with only one [class](Windows::classes) of their outputs.
+    #[inline(never)]
+    fn class(&self, class: usize) -> Self {
+        let (classes, (windows, [first, step])) =
+            (self.windows.classes(), self.windows.undilated(class));
+        let mut lines = self.lines.clone();
+        lines.advance(class, [self.steps[0], 0]);
+        lines.advance(first as usize, [0, self.steps[1]]);
+        let steps = [
+            self.steps[0].wrapping_mul(classes as isize),
+            self.steps[1].wrapping_mul(step as isize),
+        ];
+        let counted = self
+            .counted
+            .map(|all| all.undilated(if self.weighs { first as usize } else { class }).0);
+        Self { lines, steps, windows, phase: (self.phase + class) / classes, counted, ..*self }
+    }
+
+    /// `count` lines of `len` outputs for each line, from output `first` on. They must be whole groups of the interior.
+    #[inline(never)]
+    fn segments(&self, first: usize, len: usize, count: usize) -> Self {
+        let (mut segments, [stride, period]) =
+            (self.part(first..first + len), self.windows.pitches());
+        let jumps = [len as isize, (len as i64 * stride / period) as isize];
+        segments.lines.push(count, [0, 1].map(|side| self.steps[side].wrapping_mul(jumps[side])));
+        segments
+    }
+
     /// The same lines, with only some of their outputs.
+    #[inline(never)]
     fn part(&self, outputs: Range<usize>) -> Self {
         let (mut part, sources) = (self.clone(), self.windows.field(outputs.clone()));
         let counted = if self.weighs {
@@ -125,32 +158,32 @@ impl Sliding {
     }
 }
 
+/// Lines that are copied to the buffers together: `width` of the columns, each with all of the chunk.
+struct Batch {
+    /// Which of the loops over the lines the columns are.
+    axis: usize,
+    width: usize,
+    chunk: Option<usize>,
+}
+
 impl Caller<'_, '_> {
     /// Adds the calls for each class of outputs.
     #[inline(never)]
     pub fn slide(&mut self, all: &Sliding) {
-        let classes = all.windows.classes();
-        for class in 0..classes.min(all.windows.outputs) {
-            let (windows, [first, step]) = all.windows.undilated(class);
-            let counted = if all.weighs { first as usize } else { class };
-            let mut own = Sliding {
-                steps: [
-                    all.steps[0].wrapping_mul(classes as isize),
-                    all.steps[1].wrapping_mul(step as isize),
-                ],
-                windows,
-                phase: (all.phase + class) / classes,
-                counted: all.counted.map(|all| all.undilated(counted).0),
-                ..all.clone()
-            };
-            own.lines.advance(class, [all.steps[0], 0]);
-            own.lines.advance(first as usize, [0, all.steps[1]]);
-            let columns = own.lines.innermost();
-            if self.running_tier(columns).lanes(self.folding.lanes.size()) >= self.running_lanes() {
-                self.run_lines(&own, [self.operands[0], self.operands[1]]);
-            } else {
-                self.slide_segments(&own);
+        for class in 0..all.windows.classes().min(all.windows.outputs) {
+            let mut rest = all.class(class);
+            if self.running_lanes(rest.lines.innermost()) == self.most_lanes() {
+                self.run_lines(&rest, [self.operands[0], self.operands[1]]);
+                continue;
             }
+            while let Some((first, len, count)) = self.choose_segments(&rest) {
+                if first > 0 {
+                    self.gather(&mut rest.part(0..first));
+                }
+                self.gather(&mut rest.segments(first, len, count));
+                rest = rest.part(first + count * len..rest.windows.outputs);
+            }
+            self.gather(&mut rest);
         }
     }
 
@@ -158,126 +191,135 @@ impl Caller<'_, '_> {
         [self.folding.lanes.size(), self.folding.source.size()]
     }
 
-    fn running_lanes(&self) -> usize {
+    fn most_lanes(&self) -> usize {
         self.tier.fitting(VECTOR_BYTES).lanes(self.folding.lanes.size())
     }
 
     fn running_tier(&self, columns: Axis<2>) -> DetectedTier {
         let is_contiguous = columns.strides == self.sizes().map(|size| size as isize);
-        self.tier.fitting(if is_contiguous { columns.len * self.folding.lanes.size() } else { 0 })
+        let bytes = columns.len.saturating_mul(self.folding.lanes.size());
+        self.tier.fitting(if is_contiguous { bytes.min(VECTOR_BYTES) } else { 0 })
     }
 
-    /// The bytes that one line of some outputs takes in the buffers.
-    fn line_bytes(&self, windows: &Windows, outputs: usize) -> usize {
-        let [target, source] = self.sizes();
-        (windows.rough_field().len(outputs as f32) as usize)
-            .saturating_mul(source)
-            .saturating_add(outputs * target)
+    fn running_lanes(&self, columns: Axis<2>) -> usize {
+        self.running_tier(columns).lanes(self.folding.lanes.size())
     }
 
-    /// Cuts the interior into segments that are alike, which are then lines themselves.
-    fn slide_segments(&mut self, all: &Sliding) {
-        let (windows, interior, lanes) = (&all.windows, all.interior(), self.running_lanes());
-        let ([stride, period], outputs) = (windows.pitches(), windows.outputs);
-        let group = windows.group().max(period as usize);
-        let first = (interior.start + all.phase).next_multiple_of(group) - all.phase;
-        let groups = interior.end.saturating_sub(first) / group;
-        let (lines, wide) = (all.lines.elements(), CHAINS * lanes);
-        let bytes = self.program.room().min(cache_bytes(2) / 2) / wide;
-        let (fitting, filling) =
-            (bytes / self.line_bytes(windows, group), groups.saturating_mul(lines) / wide);
-        let len =
-            group * SEGMENT_GROUPS.max(SEGMENT_OUTPUTS / group).min(fitting).min(filling).max(1);
-        let count = groups * group / len;
-        if count < 2 || (lines >= wide && self.line_bytes(windows, outputs) <= bytes) {
-            return self.gather(all);
-        }
-        let mut segments = all.part(first..first + len);
-        let jumps = [len as isize, (len as i64 * stride / period) as isize];
-        let strides = [0, 1].map(|operand| all.steps[operand].wrapping_mul(jumps[operand]));
-        segments.lines.push(count, strides);
-        self.gather(&segments);
-        for border in [0..first, first + count * len..outputs] {
-            if !border.is_empty() {
-                self.slide_segments(&all.part(border));
-            }
-        }
-    }
-
-    /// Folds copies of the lines, in which the longest loop over them is innermost.
+    /// How many lines of so many outputs the buffers hold in `bytes`.
     #[inline(never)]
-    fn gather(&mut self, all: &Sliding) {
-        let (operands, mut outer) = ([self.operands[0], self.operands[1]], all.lines.clone());
-        let (sizes, lanes) = (self.sizes(), self.running_lanes());
-        let longest = (0..outer.axes.len()).max_by_key(|&axis| outer.axes[axis].len);
-        let mut columns = longest.map_or(Axis::UNIT, |axis| outer.axes.remove(axis));
-        // The few channels of a pixel go together, which makes each copy a plain transposition. So do a few lines' segments.
-        let lens = [all.windows.outputs, all.windows.sources.max(1) as usize];
-        let bytes = [0, 1].map(|side| lens[side].saturating_mul(sizes[side]));
-        let lines = |room: usize| room / bytes[0].saturating_add(bytes[1]);
-        let (fitting, wide) =
-            (lines(self.program.room().saturating_sub(4 * VECTOR_BYTES)), CHAINS * lanes);
-        let is_chunk = |axis: &Axis<2>| {
-            axis.reach(1) == all.steps[1] && axis.len * SECTION <= fitting * sizes[1]
-        };
-        let fills =
-            |axis: &Axis<2>| columns.len < wide && axis.len * columns.len <= fitting.min(2 * wide);
-        let chunk = outer.axes.iter().position(is_chunk).or(outer.axes.iter().position(fills));
-        let chunk = chunk.map_or(Axis::UNIT, |axis| outer.axes.remove(axis));
-        let wanted = (lines(cache_bytes(1) / 2) / wide).max(1) * wide;
-        let most =
-            wanted.div_ceil(chunk.len).next_multiple_of(lanes).min(fitting / chunk.len).max(1);
-        let width = columns.len.min(
-            [wide, lanes, 1]
-                .into_iter()
-                .find(|&grain| grain <= most)
-                .map_or(1, |grain| most / grain * grain),
-        );
-        let rest = (columns.len % width).next_multiple_of(lanes).min(width);
-        let (mut held, mut others) = ([None; 2], None);
-        if lanes > 1 && all.windows.sources > 0 && width * chunk.len * sizes[0] >= SECTION {
-            held =
-                bytes.map(|bytes| self.program.take(bytes.saturating_mul(width * chunk.len)).ok());
-        }
-        if let [Some(to), Some(from)] = held {
-            // The copy's loops, with the buffer as its second operand.
-            let sides = [0, 1].map(|side| {
-                let mut nest = Nest::new();
-                nest.push(lens[side], [all.steps[side], 0]);
-                nest.push(chunk.len, [chunk.strides[side], 0]);
-                nest.push(width, [columns.strides[side], 0]);
-                nest.make_dense(1, sizes[side], false);
-                let mut nest = nest.select([side, 1 - side]);
-                nest.follow(0);
-                let ty = [self.folding.lanes, self.folding.source][side];
-                ty.copy_from(ty, Machine::new(self.tier, 0), nest)
-            });
-            let strides = sizes.map(|size| size as isize);
-            let row = Axis { len: width * chunk.len, strides };
-            let steps = [0, 1].map(|side| row.reach(side));
-            let copies = Sliding { lines: Nest::from_iter([row]), steps, ..all.clone() };
-            if let Some(axis) = longest.filter(|_| (1..width).contains(&rest)) {
-                others = Some(Sliding {
-                    lines: all.lines.narrowed(axis, columns.len - rest..columns.len),
-                    ..all.clone()
-                });
-                columns.len -= columns.len % width;
-            }
-            outer.for_each(operands.map(Address::as_offset), |lines| {
-                for first in starts(columns.len, width) {
-                    let [target, source] = columns.step(lines, first);
-                    self.program.copy(&sides[1], [from, operands[1].with_offset(source)]);
-                    self.run_lines(&copies, [to, from]);
-                    self.program.copy(&sides[0], [operands[0].with_offset(target), to]);
-                }
-            });
+    fn lines_in(&self, bytes: usize, windows: &Windows, outputs: usize) -> usize {
+        let [target, source] = self.sizes().map(|size| size as f32);
+        let sources = if outputs == windows.outputs {
+            windows.sources as f32
         } else {
-            self.run_lines(all, operands);
-        }
-        held.into_iter().flatten().for_each(|buffer| self.program.free(buffer));
-        others.inspect(|others| self.gather(others));
+            windows.rough_field().len(outputs as f32)
+        };
+        (bytes as f32 / (outputs as f32 * target + sources * source)) as usize
     }
 
+    /// Where the segments start, their length and their count, if the lines are too few or too long as they are. Some outputs are left.
+    #[inline(never)]
+    fn choose_segments(&self, all: &Sliding) -> Option<(usize, usize, usize)> {
+        let (windows, interior, wide) = (&all.windows, all.interior(), CHAINS * self.most_lanes());
+        let group = windows.group().max(windows.pitches()[1] as usize);
+        let first = (interior.start + all.phase).next_multiple_of(group) - all.phase;
+        let groups = interior.end.min(windows.outputs - 1).saturating_sub(first) / group;
+        let (lines, bytes) = (all.lines.elements(), self.program.room().min(cache_bytes(2) / 2));
+        let most = self.lines_in(bytes, windows, group).min(groups.saturating_mul(lines)) / wide;
+        let each = SEGMENT_GROUPS.max(SEGMENT_OUTPUTS / group).min(most).max(1);
+        let are_enough = lines.min(self.lines_in(bytes, windows, windows.outputs)) >= wide;
+        (groups / each > 1 && !are_enough).then_some((first, each * group, groups / each))
+    }
+
+    /// `None` if the buffers have no room for lines that fill a vector.
+    #[inline(never)]
+    fn choose_batch(&self, all: &Sliding) -> Option<Batch> {
+        let (axes, lanes, [size, source_size]) = (&all.lines.axes, self.most_lanes(), self.sizes());
+        let axis = (0..axes.len()).max_by_key(|&axis| axes[axis].len)?;
+        let lines_in = |bytes: usize| self.lines_in(bytes, &all.windows, all.windows.outputs);
+        let (columns, wide) = (axes[axis].len, CHAINS * lanes);
+        let fitting = lines_in(self.program.room().saturating_sub(4 * VECTOR_BYTES));
+        // The few channels of a pixel go together, which makes each copy a plain transposition. So do a few lines' segments.
+        let is_pixel = |own: &Axis<2>| {
+            own.reach(1) == all.steps[1] && own.len <= fitting * source_size / SECTION
+        };
+        let fills = |own: &Axis<2>| columns < wide && own.len * columns <= fitting.min(2 * wide);
+        let find = |suits: &dyn Fn(&Axis<2>) -> bool| {
+            (0..axes.len()).find(|&own| own != axis && suits(&axes[own]))
+        };
+        let chunk = find(&is_pixel).or_else(|| find(&fills));
+        let each = chunk.map_or(1, |chunk| axes[chunk].len);
+        let wanted = (lines_in(cache_bytes(1) / 2) / wide).max(1) * wide;
+        let most = wanted.div_ceil(each).next_multiple_of(lanes).min(fitting / each);
+        let grain = [wide, lanes, 1].into_iter().find(|&grain| grain <= most)?;
+        let width = columns.min(most / grain * grain);
+        (lanes > 1 && all.windows.sources > 0 && width * each * size >= SECTION).then_some(Batch {
+            axis,
+            width,
+            chunk,
+        })
+    }
+
+    /// Folds all lines, in batches while there is room.
+    #[inline(never)]
+    fn gather(&mut self, all: &mut Sliding) {
+        while let Some(batch @ Batch { axis, width, .. }) = self.choose_batch(all) {
+            // The last few are a batch of their own, of whole vectors. A longer one overlaps the one before.
+            let len = all.lines.axes[axis].len;
+            let rest = Some((len % width).next_multiple_of(self.most_lanes()))
+                .filter(|rest| (1..width).contains(rest));
+            if self
+                .run_batches(all, &batch, if rest.is_some() { len - len % width } else { len })
+                .is_err()
+            {
+                break;
+            }
+            let Some(rest) = rest else { return };
+            all.lines = all.lines.narrowed(axis, len - rest..len);
+        }
+        self.run_lines(all, [self.operands[0], self.operands[1]]);
+    }
+
+    /// Folds the first `len` columns in the buffers, where they are innermost.
+    #[inline(never)]
+    fn run_batches(&mut self, all: &Sliding, batch: &Batch, len: usize) -> Result<(), Full> {
+        let (mut outer, sizes, [target, source, _]) =
+            (all.lines.clone(), self.sizes(), self.operands);
+        let mut take = |axis: usize| core::mem::replace(&mut outer.axes[axis], Axis::UNIT);
+        let (columns, chunk) = (take(batch.axis), batch.chunk.map_or(Axis::UNIT, take));
+        let row = Axis { len: batch.width * chunk.len, strides: sizes.map(|size| size as isize) };
+        let (lens, steps) =
+            ([all.windows.outputs, all.windows.sources as usize], [row.reach(0), row.reach(1)]);
+        let to = self.program.take(lens[0] * steps[0] as usize)?;
+        let from = self
+            .program
+            .take(lens[1] * steps[1] as usize)
+            .inspect_err(|_| self.program.free(to))?;
+        let copy = |side: usize| {
+            let strides = [all.steps[side], chunk.strides[side], columns.strides[side]];
+            let dense = [steps[side], (batch.width * sizes[side]) as isize, sizes[side] as isize];
+            let nest = Nest::over(
+                &[lens[side], chunk.len, batch.width],
+                if side == 0 { [&strides, &dense] } else { [&dense, &strides] },
+            );
+            let ty = [self.folding.lanes, self.folding.source][side];
+            ty.copy_from(ty, Machine::new(self.tier, 0), nest)
+        };
+        let (copies, copied) =
+            ([copy(0), copy(1)], Sliding { lines: Nest::from_iter([row]), steps, ..*all });
+        outer.for_each([target, source].map(Address::as_offset), |lines| {
+            for first in starts(len, batch.width) {
+                let offsets = columns.step(lines, first);
+                self.program.copy(&copies[1], [from, source.with_offset(offsets[1])]);
+                self.run_lines(&copied, [to, from]);
+                self.program.copy(&copies[0], [target.with_offset(offsets[0]), to]);
+            }
+        });
+        [to, from].into_iter().for_each(|buffer| self.program.free(buffer));
+        Ok(())
+    }
+
+    #[inline(never)]
     fn run_lines(&mut self, sliding: &Sliding, operands: [Address; 2]) {
         let Sliding { windows, steps, weighs, divisor, .. } = *sliding;
         let (mut outer, group) = (sliding.lines.clone(), windows.group());
