@@ -7,6 +7,8 @@ use crate::kernels::simd::{Lane, Simd, Vector};
 pub trait Fold<W: Lane> {
     /// Whether it is a maximum, into which a value may be folded twice.
     const IS_IDEMPOTENT: bool = false;
+    /// Whether it is a mean of floats, whose sum may be rounded.
+    const ROUNDS: bool = false;
     /// Whether each step must look for a NaN, to keep it.
     const TESTS_FOR_NAN: bool = false;
 

@@ -68,8 +68,15 @@ fn across(
 
 /// The loops of one fold, from a source's type to the lanes'.
 fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
+    // The sums for an integer mean are exact, and a table divides them.
+    let may_round = poolings().iter().any(|own| {
+        own.kind == "Mean"
+            && FLOATS.contains(&own.pair.1)
+            && own.lanes == [lanes]
+            && [own.pair.0, lanes].contains(&source)
+    });
     let fold = match statistic {
-        "Sum" if FLOATS.contains(&lanes) => "fold::Mean",
+        "Sum" if may_round => "fold::Mean",
         "Sum" => "fold::Sum",
         _ if lanes == "f16" => "fold::HalfMax<0x7c00>",
         _ if lanes == "bf16" => "fold::HalfMax<0x7f80>",

@@ -1,6 +1,5 @@
 //! The ways to fold taps into one.
 
-#[allow(unused_imports, reason = "only integers are summed without a divisor")]
 pub use crate::kernels::loops::fold::{Fold, Max, Sum};
 use crate::kernels::simd::{Float, Simd, Vector};
 
@@ -17,6 +16,8 @@ pub enum Statistic {
 pub struct Mean;
 
 impl<W: Float> Fold<W> for Mean {
+    const ROUNDS: bool = true;
+
     #[inline(always)]
     fn scale<S: Simd>(total: Vector<S, W>, factor: Vector<S, W>, divides: bool) -> Vector<S, W> {
         if divides { total / factor } else { total * factor }

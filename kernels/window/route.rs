@@ -64,9 +64,92 @@ pub enum Way {
 }
 
 impl Pass {
+    /// A pass along an axis whose taps are `chunk` elements each, of which `chain` may be added in turn.
+    #[inline(never)]
+    fn new(
+        axis: usize,
+        windows: &Windows,
+        [chunk, chain]: [i64; 2],
+        folding: Folding,
+        is_backward: bool,
+    ) -> Self {
+        // Of this many taps in a row, at most one meets a source: 1 but for a stride's gradient.
+        let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
+        let (mut taps, size) = (windows.taps / slots, folding.lanes.size());
+        let slides = (taps - LEAST_SLIDING_TAPS) as f32 > 3.0 * windows.pace().max(1.0)
+            && windows.outputs > 4
+            && !matches!(windows.spacing, Spacing::Adaptive { .. });
+        // Running folds would first have to gather short rows, or to make each source's key.
+        let may_share = slides && (chunk < 8 || folding.statistic == Statistic::ArgMax);
+        let step = may_share.then(|| Self::shared_step(windows, folding.statistic)).flatten();
+        step.inspect(|step| taps = step + taps % step);
+        let is_along = chunk == 1
+            && windows.dilation == 1
+            && !is_backward
+            && taps >= (3 * LOGICAL_BYTES / 2 / size).max(12) as i64;
+        let (way, leaf) = if step.is_some() {
+            (if is_along { Way::Along } else { Way::Across }, taps)
+        } else if slides
+            && !(is_along && windows.pace() >= 16.0 && taps as f32 <= 12.0 * windows.pace())
+        {
+            (Way::Sliding, i64::MAX)
+        } else if is_along {
+            (Way::Along, (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64)
+        } else if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 {
+            let rows = rows_side_by_side((chunk as usize).wrapping_mul(folding.source.size()));
+            (Way::Across, slots.saturating_mul(STREAMS.min(rows as i64)))
+        } else {
+            (Way::Across, slots.saturating_mul(chain))
+        };
+        Self { axis, fused: None, leaf, step, way, divisor: 1, costs: Costs::default() }
+    }
+
+    /// The [step](Pass::step) that takes the fewest folds, if the windows are a few short parts and have few borders.
+    fn shared_step(windows: &Windows, statistic: Statistic) -> Option<i64> {
+        let (Spacing::Stride(stride), taps) = (windows.spacing, windows.taps) else { return None };
+        let unit = stride / bezout(windows.dilation, stride).0;
+        // A maximum's parts may overlap.
+        let is_sum = statistic == Statistic::Sum;
+        let steps = (1..=(PARTS / unit).max(1)).map(|units| units * unit);
+        let steps = steps.filter(|step| {
+            (2..=PARTS).contains(&(taps / step))
+                && !(is_sum && (taps % step > 0 || *step > CHAIN / 2))
+        });
+        steps
+            .min_by_key(|step| step + taps % step + taps / step)
+            .filter(|_| windows.sources / 4 > windows.span())
+    }
+
     pub fn axes(&self) -> impl Iterator<Item = usize> {
         [self.axis].into_iter().chain(self.fused)
     }
+}
+
+/// Whether one loop over both axes' taps takes fewer instructions than two passes.
+#[inline(never)]
+fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool {
+    let is_small = |windows: &Windows| {
+        matches!(windows.spacing, Spacing::Stride(_))
+            && windows.dilation == 1
+            && windows.taps == inner.taps
+    };
+    let (taps, stride) = (inner.taps.min(8) as u8, inner.pace());
+    let shape = if chunk == 1 && stride == 2.0 {
+        Loop::Unzipped(taps, taps)
+    } else {
+        Loop::Across(taps, taps)
+    };
+    let (each, taps) = (tap_cost(folding), f32::from(taps));
+    let row_bytes =
+        (inner.outputs as i64).saturating_mul(chunk.saturating_mul(folding.lanes.size() as i64));
+    let is_long_row = stride == 1.0 && row_bytes >= LONG_ROW_BYTES;
+    let apart = stride * (taps * each + VECTOR + 2.0) + taps * each;
+    is_small(outer)
+        && is_small(inner)
+        && (chunk >= 16 || is_long_row || matches!(shape, Loop::Unzipped(..)))
+        && taps > 1.0
+        && taps * taps * each <= apart
+        && folding.find(DetectedTier::PORTABLE, shape).is_some()
 }
 
 /// Where an axis's share of a mean's divisor is applied.
@@ -140,92 +223,25 @@ impl<'a, const N: usize> Route<'a, N> {
         while let Some(axis) = moving.pop() {
             let chunk: i64 = axes[axis + 1..].iter().map(|axis| axis.sources).product();
             let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
-            let fuses = |&outer: &usize| self.fuses(&axes[outer], &axes[axis], chunk, is_first);
-            let fused = moving.last().copied().filter(fuses).and_then(|_| moving.pop());
-            self.passes.push(Pass { fused, ..self.choose_way(axis, chunk, chain) });
+            let joins =
+                |&outer: &usize| fuses(&axes[outer], &axes[axis], chunk, self.folding(is_first));
+            let fused = moving.last().copied().filter(joins).and_then(|_| moving.pop());
+            self.passes.push(Pass {
+                fused,
+                ..Pass::new(
+                    axis,
+                    &axes[axis],
+                    [chunk, chain],
+                    self.folding(true),
+                    self.problem.is_backward(),
+                )
+            });
         }
         if !grows {
             self.passes.reverse();
         }
         // Running folds gather what they read.
         self.stages_source &= self.passes[0].way != Way::Sliding;
-    }
-
-    /// A pass along an axis whose taps are `chunk` elements each.
-    #[inline(never)]
-    fn choose_way(&self, axis: usize, chunk: i64, chain: i64) -> Pass {
-        let (problem, windows) = (self.problem, &self.problem.axes[axis]);
-        // Of this many taps in a row, at most one meets a source: 1 but for a stride's gradient.
-        let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
-        let (mut taps, size) = (windows.taps / slots, problem.lanes.size());
-        let slides = (taps - LEAST_SLIDING_TAPS) as f32 > 3.0 * windows.pace().max(1.0)
-            && windows.outputs > 4
-            && !matches!(windows.spacing, Spacing::Adaptive { .. });
-        // Running folds would first have to gather short rows, or to make each source's key.
-        let may_share = slides && (chunk < 8 || problem.statistic == Statistic::ArgMax);
-        let step = may_share.then(|| self.shared_step(windows)).flatten();
-        step.inspect(|step| taps = step + taps % step);
-        let is_along = chunk == 1
-            && windows.dilation == 1
-            && !problem.is_backward()
-            && taps >= (3 * LOGICAL_BYTES / 2 / size).max(12) as i64;
-        let (way, leaf) = if step.is_some() {
-            (if is_along { Way::Along } else { Way::Across }, taps)
-        } else if slides
-            && !(is_along && windows.pace() >= 16.0 && taps as f32 <= 12.0 * windows.pace())
-        {
-            (Way::Sliding, i64::MAX)
-        } else if is_along {
-            (Way::Along, (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64)
-        } else if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 {
-            let rows = rows_side_by_side((chunk as usize).wrapping_mul(problem.source.ty.size()));
-            (Way::Across, slots.saturating_mul(STREAMS.min(rows as i64)))
-        } else {
-            (Way::Across, slots.saturating_mul(chain))
-        };
-        Pass { axis, fused: None, leaf, step, way, divisor: 1, costs: Costs::default() }
-    }
-
-    /// The [step](Pass::step) that takes the fewest folds, if the windows are a few short parts and have few borders.
-    fn shared_step(&self, windows: &Windows) -> Option<i64> {
-        let (Spacing::Stride(stride), taps) = (windows.spacing, windows.taps) else { return None };
-        let unit = stride / bezout(windows.dilation, stride).0;
-        // A maximum's parts may overlap.
-        let is_sum = self.problem.statistic == Statistic::Sum;
-        let steps = (1..=(PARTS / unit).max(1)).map(|units| units * unit);
-        let steps = steps.filter(|step| {
-            (2..=PARTS).contains(&(taps / step))
-                && !(is_sum && (taps % step > 0 || *step > CHAIN / 2))
-        });
-        steps
-            .min_by_key(|step| step + taps % step + taps / step)
-            .filter(|_| windows.sources / 4 > windows.span())
-    }
-
-    /// Whether one loop over both axes' taps takes fewer instructions than two passes.
-    fn fuses(&self, outer: &Windows, inner: &Windows, chunk: i64, is_first: bool) -> bool {
-        let is_small = |windows: &Windows| {
-            matches!(windows.spacing, Spacing::Stride(_))
-                && windows.dilation == 1
-                && windows.taps == inner.taps
-        };
-        let (taps, stride) = (inner.taps.min(8) as u8, inner.pace());
-        let shape = if chunk == 1 && stride == 2.0 {
-            Loop::Unzipped(taps, taps)
-        } else {
-            Loop::Across(taps, taps)
-        };
-        let (each, taps) = (tap_cost(self.folding(true)), f32::from(taps));
-        let row_bytes = (inner.outputs as i64)
-            .saturating_mul(chunk.saturating_mul(self.problem.lanes.size() as i64));
-        let is_long_row = stride == 1.0 && row_bytes >= LONG_ROW_BYTES;
-        let apart = stride * (taps * each + VECTOR + 2.0) + taps * each;
-        is_small(outer)
-            && is_small(inner)
-            && (chunk >= 16 || is_long_row || matches!(shape, Loop::Unzipped(..)))
-            && taps > 1.0
-            && taps * taps * each <= apart
-            && self.folding(is_first).find(DetectedTier::PORTABLE, shape).is_some()
     }
 
     #[inline(never)]

@@ -49,6 +49,45 @@ pub struct Running {
     pub divisor: f64,
 }
 
+/// A fold from a group's pivot, one way.
+struct Sweep {
+    ptrs: [Ptr; 2],
+    steps: [isize; 2],
+    /// The outputs, and the sources on this side.
+    lens: [i64; 2],
+    /// The positions that the first output takes.
+    due: i64,
+    /// The first window that is [counted](Running::counted), and the step to the next.
+    counted: [i64; 2],
+}
+
+impl Running {
+    /// The two sweeps of the group from output `first`.
+    #[inline(never)]
+    fn sweeps(&self, [to, from]: [Ptr; 2], first: i64) -> [Sweep; 2] {
+        let Self { steps: Axis { len, strides }, spans, period, group, .. } = *self;
+        let (start, end) = (first.max(0), (first + group).min(len as i64));
+        let pivot = div_up(spans.first(first + group - 1).clamp(0, spans.sources * period), period);
+        let sweep = |direction: isize, output: i64, source: i64, sources: i64, due: i64| Sweep {
+            ptrs: [to.step(output as usize, strides[0]), from.step(source as usize, strides[1])],
+            steps: strides.map(|stride| stride.wrapping_mul(direction)),
+            lens: [end - start, sources],
+            due,
+            counted: [if self.weighs { source } else { output }, direction as i64],
+        };
+        [
+            sweep(-1, end - 1, pivot - 1, pivot, (pivot - 1) * period + 1 - spans.first(end - 1)),
+            sweep(
+                1,
+                start,
+                pivot,
+                spans.sources - pivot,
+                spans.first(start) + spans.taps - pivot * period,
+            ),
+        ]
+    }
+}
+
 /// # Safety
 /// The rows and columns must be valid for each output and each source. On a vector tier, the columns must be
 /// contiguous and hold a vector of `W`s. The windows of a group must meet, or touch.
@@ -58,91 +97,72 @@ pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     ptrs: [Ptr; 2],
     running: &Running,
 ) {
-    let Running { rows, columns, steps, group, skipped, .. } = *running;
-    let (wide, lanes) = (S::Group::lanes::<W>(), S::lanes::<W>());
-    for row in 0..rows.len {
-        let mut column = 0;
-        while column < columns.len {
-            // Several vectors hide one another's latency. The last overlap those before.
-            let is_wide =
-                const { S::BYTES > 0 } && columns.len >= wide && columns.len - column > lanes;
-            let width = if is_wide { wide } else { lanes };
-            let line = columns.step(rows.step(ptrs, row), column.min(columns.len - width));
-            let mut first = -skipped;
-            while first < steps.len as i64 {
-                // SAFETY: the caller lends these lanes.
-                unsafe {
-                    if is_wide {
-                        sweep::<_, F, T, W>(simd.group(), line, first, true, running);
-                        sweep::<_, F, T, W>(simd.group(), line, first, false, running);
-                    } else {
-                        // One copy of the loop serves both ways, since a single vector waits for its sums anyway.
-                        for way in 0..opaque_count(2) {
-                            sweep::<_, F, T, W>(simd, line, first, opaque_count(way) == 0, running);
-                        }
-                    }
+    let (len, wide, lanes) = (running.columns.len, S::Group::lanes::<W>(), S::lanes::<W>());
+    let (mut row, mut column, mut first) = (0, 0, -running.skipped);
+    while row < running.rows.len {
+        // Several vectors hide one another's latency. The last overlap those before.
+        let is_wide = const { S::BYTES > 0 } && len >= wide && len - column > lanes;
+        let (width, running) = (if is_wide { wide } else { lanes }, opaque(running));
+        let sweeps = running.sweeps(
+            running.columns.step(running.rows.step(ptrs, row), column.min(len - width)),
+            first,
+        );
+        // SAFETY: the caller lends these lanes.
+        unsafe {
+            if is_wide {
+                sweep::<_, F, T, W>(simd.group(), &sweeps[0], true, running);
+                sweep::<_, F, T, W>(simd.group(), &sweeps[1], false, running);
+            } else {
+                // One copy of the loop serves both ways, since a single vector waits for its sums anyway.
+                for way in 0..opaque_count(2) {
+                    sweep::<_, F, T, W>(simd, &sweeps[way % 2], opaque_count(way) == 0, running);
                 }
-                first += group;
             }
-            column += width;
+        }
+        first += running.group;
+        if first >= running.steps.len as i64 {
+            first = -running.skipped;
+            (row, column) = if column + width < len { (row, column + width) } else { (row + 1, 0) };
         }
     }
 }
 
-/// Gives the outputs of the group from `first` the starts of their windows, or else folds their ends into those.
+/// Gives a group's outputs the starts of their windows, or else folds their ends into those.
 ///
 /// # Safety
-/// The line must be valid for a vector at all outputs and sources.
+/// A vector must be valid at each of the sweep's outputs and sources. Unless it goes backwards, the outputs must be initialised.
 #[inline(always)]
 unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     simd: S,
-    [to, from]: [Ptr; 2],
-    first: i64,
+    sweep: &Sweep,
     backwards: bool,
     running: &Running,
 ) {
-    let Running { steps, spans, period, group, .. } = *opaque(running);
-    let outputs = first.max(0)..(first + group).min(steps.len as i64);
-    let pivot = div_up(spans.first(first + group - 1).clamp(0, spans.sources * period), period);
-    // The first output and source, the sources on this side, and the positions that the output has yet to take.
-    let (direction, output, source, sources, mut due) = match backwards {
-        true => (
-            -1,
-            outputs.end - 1,
-            pivot - 1,
-            pivot,
-            (pivot - 1) * period + 1 - spans.first(outputs.end - 1),
-        ),
-        false => (
-            1,
-            outputs.start,
-            pivot,
-            spans.sources - pivot,
-            spans.first(outputs.start) + spans.taps - pivot * period,
-        ),
-    };
-    let [to_step, from_step] = steps.strides;
-    let (mut to, mut from) =
-        (to.step(output as usize, to_step), from.step(source as usize, from_step));
-    let (mut written, mut read) = (0, 0);
-    let is_mean = const { W::IS_FLOAT && !F::IS_IDEMPOTENT };
-    let (weighs, mut scale) = (is_mean && running.weighs, Scale::new(simd));
-    // A float sum keeps its latest terms apart, so that its error does not grow with its length.
+    let Sweep { ptrs: [mut to, mut from], steps, lens: [outputs, sources], mut due, counted } =
+        *sweep;
+    let (mut written, mut read, mut scale) = (0, 0, Scale::new(simd));
+    let (weighs, period, stride) =
+        (F::ROUNDS && running.weighs, running.period, running.spans.stride);
+    // A mean keeps its latest terms apart, so that its error does not grow with its length.
     let mut recent = Vector::splat(simd, F::empty());
     let mut earlier = recent;
     loop {
-        // SAFETY: no more sources are read than this side has, and each output once. The sweep backwards has written it.
+        // SAFETY: no more sources are read than the sweep has, and no more outputs written.
         unsafe {
             if due > 0 && read < sources {
                 let mut values = Vector::load_as::<T>(simd, from);
-                if weighs {
-                    values = scale.apply::<F>(running, source + direction * read, values);
+                // Only floats have gradients.
+                if T::IS_FLOAT && weighs {
+                    values = scale.apply::<F>(running, counted[0] + counted[1] * read, values);
                 }
                 // The operands keep their order, which decides between zeros of either sign.
-                recent = if backwards { F::two(values, recent) } else { F::two(recent, values) };
-                (from, read, due) =
-                    (from.step(direction as usize, from_step).opaque(), read + 1, due - period);
-                if is_mean && read % BLOCK == 0 {
+                recent = if backwards && F::IS_IDEMPOTENT {
+                    F::two(values, recent)
+                } else {
+                    F::two(recent, values)
+                };
+                (from, read, due) = (from.offset(steps[1]).opaque(), read + 1, due - period);
+                if F::ROUNDS && read % BLOCK == 0 {
                     // What the rounding loses starts the next block (Kahan). An infinity loses nothing.
                     let sum = earlier + recent;
                     let lost = recent - (sum - earlier);
@@ -152,18 +172,17 @@ unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                     continue;
                 }
             }
-            let mut fold = if is_mean { earlier + recent } else { recent };
+            let mut fold = if F::ROUNDS { earlier + recent } else { recent };
             if !backwards {
                 fold = F::two(Vector::load(simd, to), fold);
-                if is_mean && running.divides {
-                    fold = scale.apply::<F>(running, output + written, fold);
+                if F::ROUNDS && running.divides {
+                    fold = scale.apply::<F>(running, counted[0] + written, fold);
                 }
             }
             fold.store(to);
         }
-        (to, written, due) =
-            (to.step(direction as usize, to_step).opaque(), written + 1, due + spans.stride);
-        if written == outputs.end - outputs.start {
+        (to, written, due) = (to.offset(steps[0]).opaque(), written + 1, due + stride);
+        if written == outputs {
             return;
         }
     }
