@@ -49,7 +49,8 @@ pub unsafe fn fold_row<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     /// Bytes with their top bits set from the middle on.
     static LATER: [[i8; LOGICAL_BYTES]; 2] = [[0; LOGICAL_BYTES], [-1; LOGICAL_BYTES]];
     let (lanes, identity) = (S::lanes::<W>(), Vector::splat(simd, F::identity()));
-    if const { S::BYTES == 0 && !W::IS_FLOAT } {
+    // The order shows in a mean's rounding, and in the sign of a maximum that is zero.
+    if const { S::BYTES == 0 && !(W::IS_FLOAT && (F::ROUNDS || F::IS_IDEMPOTENT)) } {
         let mut total = identity;
         for index in 0..len {
             // SAFETY: the index is below `len`.

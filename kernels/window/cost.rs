@@ -3,7 +3,7 @@
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
-use super::plan::PARTS;
+use super::parts::PARTS;
 use super::route::{Route, Way};
 use super::{Spacing, Windows};
 use crate::kernels::simd::{DetectedTier, SECTION};

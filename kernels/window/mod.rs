@@ -32,6 +32,7 @@ mod loans;
 mod locate;
 mod loops;
 mod masks;
+mod parts;
 mod pass;
 mod plan;
 mod problem;

@@ -1,22 +1,17 @@
 //! Planning one box: each pass asks the one before it for just what it reads.
 //!
-//! A window that is too long for one loop is cut into a few parts, and those again. Where the halos have no room, the
-//! earlier passes run on one strip at a time.
+//! Where the halos have no room, the earlier passes run on one strip at a time.
 
 use core::array::from_fn;
 
-use super::axis::bezout;
+use super::Windows;
 use super::lane_type::LaneType;
 use super::problem::Problem;
 use super::program::{Block, Full, Program, dense_strides};
-use super::region::{Region, elements};
+use super::region::Region;
 use super::route::{Route, Way};
-use super::{Spacing, Windows};
 use crate::kernels::loops::{KernelLoop, Machine, Nest};
 use crate::kernels::simd::DetectedTier;
-
-/// The most parts that a window is cut into at once.
-pub const PARTS: i64 = 8;
 
 /// The windows of one box, counted from its own corner. Boxes with equal ones have one program.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,7 +143,7 @@ impl<const N: usize> Planner<'_, '_, N> {
 
     /// Folds `windows` along the pass's axis, on which the region has their outputs. If there is no `input` yet, it fetches
     /// one. This recurses for each pass and each level of parts, so its steps keep their frames to themselves.
-    fn fold(
+    pub fn fold(
         &mut self,
         pass: usize,
         windows: &Windows,
@@ -248,64 +243,5 @@ impl<const N: usize> Planner<'_, '_, N> {
     ) -> Result<Block<N>, Full> {
         let buffer = self.buffer(block.ty, lens, outermost)?;
         Ok(self.copy(buffer, block, lens))
-    }
-
-    /// Folds each part of the windows into a buffer, and then the parts of each.
-    #[inline(never)]
-    fn fold_parts(
-        &mut self,
-        pass: usize,
-        windows: &Windows,
-        region: &Region<N>,
-        input: Option<&Input<N>>,
-        end: &End<'_, N>,
-    ) -> Result<Block<N>, Full> {
-        let (own, outputs) = (&self.route.passes[pass], windows.outputs as i64);
-        let step = own
-            .step
-            .unwrap_or_else(|| own.leaf * PARTS.pow(((windows.taps - 1) / own.leaf).ilog(PARTS)));
-        let (taps, whole) = (step.max(own.leaf), windows.taps / step);
-        let count = whole + i64::from((whole - 1) * step + taps < windows.taps);
-        // Where the parts of all windows are evenly spaced, they are windows themselves. Neighbours then share
-        // theirs, and the calls are fewer and longer.
-        let (mut all, apart) = (*region, step * windows.dilation);
-        let stride = match windows.spacing {
-            Spacing::Stride(_) if outputs == 1 => count * apart,
-            Spacing::Stride(stride) if whole == count => stride,
-            _ => 0,
-        };
-        let common = bezout(stride, apart).0;
-        let positions = (outputs - 1) * (stride / common) + (count - 1) * (apart / common) + 1;
-        let deeper = elements(&region.lens) as f32 * count as f32 * own.costs.parts_size;
-        let are_even = stride > 0
-            && positions <= count * outputs
-            && input.is_some()
-            && own.way != Way::Sliding
-            && (taps == own.leaf || 2.0 * deeper < self.program.room() as f32);
-        let [positions, stride, dilation] = if are_even {
-            [positions, stride / common, apart / common]
-        } else {
-            [count * outputs, 1, outputs]
-        };
-        all.lens[own.axis] = positions as usize;
-        let buffer = self.target(pass, &all.lens, None)?;
-        if are_even {
-            let (outputs, spacing) =
-                ((positions - count + whole) as usize, Spacing::Stride(common));
-            all.lens[own.axis] = outputs;
-            let parts = Windows { outputs, spacing, ..windows.part(0, taps) };
-            self.fold(pass, &parts, &all, input, &End { target: Some(&buffer), divisor: None })?;
-        }
-        for index in if are_even { whole } else { 0 }..count {
-            let part = windows.part(index * step, taps.min(windows.taps - index * step));
-            let target = buffer.along(own.axis, index * dilation, stride);
-            self.fold(pass, &part, region, input, &End { target: Some(&target), divisor: None })?;
-        }
-        let parts =
-            Windows { dilation, ..Windows::sliding(windows.outputs, positions, count, stride) };
-        let input = Input { block: buffer, corner: region.corner, holds: Holds::Parts };
-        let folded = self.fold_leaf(pass, &parts, &region.lens, &input, end);
-        self.program.free(buffer.first);
-        folded
     }
 }

@@ -118,6 +118,12 @@ fn list_windows(pooling: &Pooling, order: &[usize], axes: &mut [Windows], counte
     }
 }
 
+/// Whether each output is one source or none, and some source goes to several.
+#[inline(never)]
+fn only_spread(axes: &[Windows]) -> bool {
+    axes.iter().all(|axis| axis.most_taps() <= 1) && axes.iter().any(|axis| axis.pace() < 1.0)
+}
+
 #[inline(never)]
 fn pick(strides: &[isize], order: &[usize], picked: &mut [isize]) {
     picked.iter_mut().zip(order).for_each(|(stride, &own)| *stride = strides[own]);
@@ -163,8 +169,7 @@ impl<'a, const N: usize> Problem<'a, N> {
         problem.copies_halves = problem.is_backward()
             && problem.output.ty != problem.lanes
             && !problem.adds
-            && problem.axes.iter().all(|axis| axis.most_taps() <= 1)
-            && problem.axes.iter().any(|axis| axis.pace() < 1.0);
+            && only_spread(&problem.axes);
         if kind == Kind::Mean && !problem.output.ty.is_float() {
             let is_exact = |&lanes: &LaneType| {
                 spare_bits(lanes, problem.source.ty, problem.greatest_divisor()) >= 0

@@ -36,11 +36,9 @@ impl<const N: usize> Block<N> {
         steps.fold(0, |sum, (count, stride)| sum.wrapping_add(stride.wrapping_mul(count as isize)))
     }
 
-    /// Every `step`th slice of an axis, from one that may lie outside the block.
-    pub fn along(mut self, axis: usize, first: i64, step: i64) -> Self {
-        self.first.offset =
-            self.first.offset.wrapping_add(self.strides[axis].wrapping_mul(first as isize));
-        self.strides[axis] = self.strides[axis].wrapping_mul(step as isize);
+    /// The block that starts at a slice of an axis.
+    pub fn along(mut self, axis: usize, first: i64) -> Self {
+        self.first.offset += self.strides[axis] * first as isize;
         self
     }
 

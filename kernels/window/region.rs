@@ -82,6 +82,7 @@ impl<const N: usize> Region<N> {
     }
 
     /// One of the 3^n pieces that have the first part, the last or those between on each of n axes. It may be empty.
+    #[inline(never)]
     pub fn piece(mut self, mut number: usize, axes: &[usize], extents: &[usize; N]) -> Self {
         for &axis in axes {
             let (whole, len) = (self.lens[axis], extents[axis]);

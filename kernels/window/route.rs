@@ -14,7 +14,7 @@ use super::divisor::{Rounding, is_reciprocal_exact, spare_bits};
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
-use super::plan::PARTS;
+use super::parts::PARTS;
 use super::problem::{Ending, Problem};
 use super::vector::CHAINS;
 use super::{Spacing, Windows};

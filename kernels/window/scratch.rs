@@ -6,7 +6,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Kind;
-use super::plan::PARTS;
+use super::parts::PARTS;
 use super::problem::Problem;
 use super::route::LEAST_SLIDING_TAPS;
 use crate::kernels::loops::with_stack;
