@@ -207,6 +207,17 @@ impl Windows {
         start..end.clamp(start, self.sources)
     }
 
+    /// Whether all windows lie before, after or between the sources.
+    #[inline(never)]
+    pub fn meet_nothing(&self) -> bool {
+        let Spacing::Stride(stride) = self.spacing else {
+            return self.field(0..self.outputs).is_empty();
+        };
+        let first =
+            div_up(1 - self.span() - self.start, stride).clamp(0, self.outputs as i64 - 1) as usize;
+        self.field(first..first + 1).is_empty()
+    }
+
     /// The windows of some outputs, over some sources. Both are counted from 0 again.
     #[inline]
     pub fn within(&self, outputs: Range<usize>, sources: Range<i64>) -> Self {

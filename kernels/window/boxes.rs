@@ -5,7 +5,6 @@ use core::ops::{ControlFlow, Range};
 
 use smallvec::SmallVec;
 
-use super::Survey;
 use super::extents::Fit;
 use super::plan::{Local, Planner};
 use super::problem::{Ending, Problem};
@@ -15,8 +14,12 @@ use super::region::{Region, elements};
 use super::route::{Route, Way};
 use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::{Base, Bases};
+use super::{Survey, Windows};
 use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
 use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
+
+/// Rows up to this long have room whichever their windows.
+const SHORT_ROW: i64 = 16;
 
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
@@ -129,23 +132,9 @@ impl<'a, const N: usize> Runner<'a, N> {
     /// Follows an axis to another range of outputs. If its windows differ, so does the program.
     #[inline(never)]
     fn move_to(&mut self, axis: usize, outputs: Range<usize>) {
-        let (problem, whole) = (self.problem, &self.problem.axes[axis]);
-        let (mut windows, mut start) = whole.local(outputs.clone());
-        // A few sources too many cost less than rows that do not lie end to end.
-        let is_nearly_whole = windows.outputs == whole.outputs
-            && windows.sources >= whole.sources - whole.sources / 3;
-        if axis > problem.pooled.start
-            && is_nearly_whole
-            && !self.route.passes.iter().any(|pass| pass.way == Way::Along)
-        {
-            (windows, start) = (*whole, 0);
-        }
-        // The parts of a window have groups of their own.
-        let slides =
-            self.route.passes.iter().find(|pass| (pass.axis, pass.way) == (axis, Way::Sliding));
-        let phase = slides.map_or(0, |pass| {
-            outputs.start % if whole.taps > pass.leaf { usize::MAX } else { whole.cycle() }
-        });
+        let (problem, (windows, start)) =
+            (self.problem, self.route.field_of(axis, outputs.clone()));
+        let phase = self.route.phase_of(axis, outputs.start);
         let divided =
             if problem.is_backward() { start..start + windows.sources as usize } else { outputs };
         let counted =
@@ -219,6 +208,31 @@ impl<'a, const N: usize> Runner<'a, N> {
         }
         self.program.run();
         Some(sink(region, result.first.at(&self.bases), result))
+    }
+}
+
+impl<const N: usize> Route<'_, N> {
+    /// As [`Windows::local`], but a few sources too many cost less than rows that do not lie end to end.
+    fn field_of(&self, axis: usize, outputs: Range<usize>) -> (Windows, usize) {
+        let (whole, own) = (&self.problem.axes[axis], self.problem.axes[axis].local(outputs));
+        let widens = axis > self.problem.pooled.start
+            && own.0.outputs == whole.outputs
+            && own.0.sources >= whole.sources - whole.sources / 3
+            // A single output may have room for no more.
+            && (whole.outputs > 1 || whole.sources <= SHORT_ROW)
+            && !self.passes.iter().any(|pass| pass.way == Way::Along);
+        if widens { (*whole, 0) } else { own }
+    }
+
+    /// See [`Local::phases`].
+    fn phase_of(&self, axis: usize, output: usize) -> usize {
+        let windows = &self.problem.axes[axis];
+        match self.passes.iter().find(|pass| (pass.axis, pass.way) == (axis, Way::Sliding)) {
+            None => 0,
+            // The parts of a window have cycles of their own.
+            Some(pass) if windows.taps > pass.leaf => output,
+            Some(_) => output % windows.cycle(),
+        }
     }
 }
 

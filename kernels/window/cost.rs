@@ -15,6 +15,8 @@ pub const VECTOR: f32 = 4.0;
 const TRANSPOSE: f32 = 12.0;
 /// Masks are kept for at most this many taps.
 const MOST_MASKS: i64 = 9;
+/// Lines that are longer cost the same whether or not they are joined.
+const MOST_JOINED: i64 = 256;
 /// What a vector of transposed planes may take for one output of their outermost axis.
 const MOST_TRANSPOSED_BYTES: f32 = 8192.0;
 
@@ -157,7 +159,11 @@ impl<const N: usize> Route<'_, N> {
     fn choose_transposition(&mut self, lens: &[[f32; N]; 5], work: &[[f32; 2]; 4]) {
         let (problem, count) = (self.problem, self.passes.len());
         let (size, lanes) = (problem.folded().size(), self.lanes());
-        if 2.0 * volume(&lens[0][problem.pooled.end..]) > lanes as f32 {
+        // A table of divisors that are rounded would be multiplied out in another order.
+        let rounds = self.table.is_some()
+            && problem.output.ty.is_float()
+            && problem.greatest_divisor() >> f32::MANTISSA_DIGITS > 0;
+        if rounds || 2.0 * volume(&lens[0][problem.pooled.end..]) > lanes as f32 {
             return;
         }
         let (is_inner_first, mut best) = (self.passes[0].axis > self.passes[count - 1].axis, 0.0);
@@ -226,8 +232,12 @@ impl<const N: usize> Route<'_, N> {
         }
         // Lines whose windows cover them exactly are one line.
         let abut = windows.outputs as f32 * windows.pace() == windows.sources as f32;
-        if abut && pass.fused.is_none() && windows.interior().len() == windows.outputs {
-            let lines = (lines as usize).clamp(1, (256 / windows.outputs).max(1));
+        if abut
+            && windows.sources <= MOST_JOINED
+            && pass.fused.is_none()
+            && windows.interior().len() == windows.outputs
+        {
+            let lines = (lines as usize).clamp(1, (MOST_JOINED as usize / windows.outputs).max(1));
             (windows.outputs, windows.sources) =
                 (windows.outputs * lines, windows.sources * lines as i64);
         }

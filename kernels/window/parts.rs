@@ -22,44 +22,51 @@ struct Cut {
 }
 
 impl Cut {
-    /// Where the parts of all windows are evenly spaced, they may go together. Neighbours then share theirs, and the
+    /// Each part is folded for all windows in turn.
+    #[inline(never)]
+    fn new(windows: &Windows, pass: &Pass) -> Self {
+        let step = pass
+            .step
+            .unwrap_or(pass.leaf * PARTS.pow(((windows.taps - 1) / pass.leaf).ilog(PARTS)));
+        let (taps, outputs) = (step.max(pass.leaf), windows.outputs as i64);
+        let count = (windows.taps - taps + step - 1) / step + 1;
+        let parts = Windows {
+            dilation: outputs,
+            ..Windows::sliding(windows.outputs, count * outputs, count, 1)
+        };
+        Self { step, taps, together: None, parts }
+    }
+
+    /// If the parts of all windows are evenly spaced, they are windows themselves. Neighbours then share theirs, and the
     /// calls are fewer and longer.
     #[inline(never)]
-    fn new(windows: &Windows, pass: &Pass, [leaves_may, others_may]: [bool; 2]) -> Self {
-        let levels = ((windows.taps - 1) / pass.leaf).ilog(PARTS);
-        let step = pass.step.unwrap_or(pass.leaf * PARTS.pow(levels));
-        let (taps, whole, outputs) =
-            (step.max(pass.leaf), windows.taps / step, windows.outputs as i64);
-        let (count, apart) =
-            (whole + i64::from((whole - 1) * step + taps < windows.taps), step * windows.dilation);
+    fn together(&self, windows: &Windows) -> Option<Self> {
+        let Self { step, taps, parts: Windows { taps: count, outputs, .. }, .. } = *self;
+        let (apart, full) = (step * windows.dilation, (windows.taps - taps) / step + 1);
+        // A short last part fits the spacing only if no window follows it.
         let stride = match windows.spacing {
-            Spacing::Stride(_) if outputs == 1 => count * apart,
-            Spacing::Stride(stride) if whole == count => stride,
-            _ => 0,
+            Spacing::Stride(_) if outputs == 1 => apart,
+            Spacing::Stride(stride) if full == count => stride,
+            _ => return None,
         };
         let common = bezout(stride, apart).0;
-        let positions = (outputs - 1) * (stride / common) + (count - 1) * (apart / common) + 1;
-        let parts = |positions, stride, dilation| Windows {
-            dilation,
-            ..Windows::sliding(windows.outputs, positions, count, stride)
+        let parts = Windows {
+            dilation: apart / common,
+            ..Windows::sliding(outputs, 0, count, stride / common)
         };
-        if stride == 0
-            || positions > count * outputs
-            || !(if taps == pass.leaf { leaves_may } else { others_may })
-        {
-            return Self { step, taps, together: None, parts: parts(count * outputs, 1, outputs) };
-        }
+        let places = (outputs as i64 - 1) * (stride / common) + parts.span();
         let all = Windows {
-            outputs: (positions - count + whole) as usize,
+            outputs: (places - count + full) as usize,
             spacing: Spacing::Stride(common),
             ..windows.part(0, taps)
         };
-        Self {
+        let parts = Windows { sources: places, ..parts };
+        (places <= self.parts.sources).then_some(Self {
             step,
             taps,
-            together: Some((all, whole)),
-            parts: parts(positions, stride / common, apart / common),
-        }
+            together: Some((all, full)),
+            parts,
+        })
     }
 }
 
@@ -75,12 +82,13 @@ impl<const N: usize> Planner<'_, '_, N> {
         end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
         let (own, mut all) = (&self.route.passes[pass], *region);
+        let cut = Cut::new(windows, own);
         // Parts that go together have as many more parts of their own.
         let deeper = elements(&region.lens) as f32 * PARTS as f32 * own.costs.parts_size;
-        let (may_join, has_room) =
-            (input.is_some() && own.way != Way::Sliding, 2.0 * deeper < self.program.room() as f32);
-        let Cut { step, taps, together, parts } =
-            Cut::new(windows, own, [may_join, may_join && has_room]);
+        let has_room = cut.taps == own.leaf || 2.0 * deeper < self.program.room() as f32;
+        let joined =
+            (has_room && input.is_some() && own.way != Way::Sliding).then(|| cut.together(windows));
+        let Cut { step, taps, together, parts } = joined.flatten().unwrap_or(cut);
         all.lens[own.axis] = parts.sources as usize;
         let buffer = self.target(pass, &all.lens, None)?;
         if let Some((together, _)) = &together {

@@ -126,9 +126,12 @@ impl<const N: usize> Planner<'_, '_, N> {
     #[inline(never)]
     fn pass_in_strips(&mut self, pass: usize, region: &Region<N>) -> Result<Block<N>, Full> {
         let target = self.target(pass, &region.lens, None)?;
-        let lens =
-            self.route.strip(pass, region.lens.map(|len| len as f32), self.share_of_room(pass));
-        let mut strips = region.parts(lens.map(|len| len as usize));
+        let lens = region.lens.map(|len| len as f32);
+        let strip = self.route.strip(pass, lens, self.share_of_room(pass));
+        // An axis that is not cut keeps its length, which a float may have rounded.
+        let mut strips = region.parts(from_fn(|axis| {
+            if strip[axis] < lens[axis] { strip[axis] as usize } else { region.lens[axis] }
+        }));
         while let Some(strip) = strips.next() {
             let offset = from_fn(|axis| strip.corner[axis] - region.corner[axis]);
             self.pass(pass, strip, Some(&target.from(offset)))?;
@@ -155,7 +158,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let has_no_rows = own.fused.is_some_and(|outer| self.local.axes[outer].sources == 0);
         let is_long = windows.taps > own.leaf;
         match input {
-            _ if has_no_rows || windows.field(0..windows.outputs).is_empty() => {
+            _ if has_no_rows || windows.meet_nothing() => {
                 self.fold_nothing(pass, &region.lens, end)
             }
             None if !is_long || own.step.is_some() || self.has_room_for_all_taps(pass, region) => {

@@ -94,6 +94,7 @@ impl<const N: usize> Region<N> {
     }
 
     /// Visits its parts, or ever smaller ones while `visit` finds them too large and returns `None`. One element must not be.
+    /// It halves the outermost axis, so each part is a range of its elements.
     #[inline(never)]
     pub fn visit_fitting(
         &self,

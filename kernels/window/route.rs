@@ -1,6 +1,6 @@
 //! Choosing the passes, and where a mean is divided.
 //!
-//! These show in a result, so they follow from the windows, the strides and the types alone.
+//! Whatever of this shows in a result follows from the windows, the strides and the types alone.
 
 use core::fmt;
 use core::ops::Range;
@@ -287,7 +287,7 @@ impl<'a, const N: usize> Route<'a, N> {
         let bytes = if folded.is_float() { HALO_BYTES } else { room / 2 };
         let sources = bytes
             / counts.iter().sum::<usize>().max(1)
-            / folded.size().max(self.problem.source.ty.size());
+            / folded.size().max(self.problem.lanes.size()).max(self.problem.source.ty.size());
         for (pass, _) in self.passes.iter_mut().zip(counts).filter(|(_, buffers)| *buffers > 0) {
             let windows = &self.problem.axes[pass.axis];
             let positions = (sources as f32 / windows.pace().min(1.0)) as i64;

@@ -90,7 +90,8 @@ impl Running {
 
 /// # Safety
 /// The rows and columns must be valid for each output and each source. On a vector tier, the columns must be
-/// contiguous and hold a vector of `W`s. The windows of a group must meet, or touch.
+/// contiguous and hold a vector of `W`s. There must be an output, `skipped` be less than `group`, and a
+/// group's windows meet or touch.
 #[inline(always)]
 pub unsafe fn fold_running<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     simd: S,

@@ -110,13 +110,13 @@ impl Sliding {
             self.steps[0].wrapping_mul(classes as isize),
             self.steps[1].wrapping_mul(step as isize),
         ];
-        let counted = self
-            .counted
-            .map(|all| all.undilated(if self.weighs { first as usize } else { class }).0);
+        // A gradient's sources are the windows that are counted.
+        let first_counted = if self.weighs { first as usize } else { class };
+        let counted = self.counted.map(|all| all.undilated(first_counted).0);
         Self { lines, steps, windows, phase: (self.phase + class) / classes, counted, ..*self }
     }
 
-    /// `count` lines of `len` outputs for each line, from output `first` on. They must be whole groups of the interior.
+    /// `count` lines of `len` outputs for each line, from output `first` on. Each must be whole groups and periods of the interior.
     #[inline(never)]
     fn segments(&self, first: usize, len: usize, count: usize) -> Self {
         let (mut segments, [stride, period]) =

@@ -1,5 +1,7 @@
 //! The divisors of a box's windows, listed in its script.
 
+use core::array::from_fn;
+
 use super::Windows;
 use super::lane_type::LaneType;
 use super::plan::Planner;
@@ -22,14 +24,15 @@ impl<const N: usize> Planner<'_, '_, N> {
         outermost: usize,
     ) -> Result<Block<N>, Full> {
         let inner_first = || (outermost..N).chain(0..outermost).rev();
-        let counted = |axis: usize| {
-            self.local.counted[axis].within(region.range(axis), 0..self.local.counted[axis].sources)
+        let counted = |axis: usize, len: usize| match self.route.divisions[axis] {
+            Division::Table => {
+                let (all, first) = (&self.local.counted[axis], region.corner[axis]);
+                all.within(first..first + len, 0..all.sources)
+            }
+            _ => Windows::plain(len),
         };
-        let (mut varies, mut divisor) = ([false; N], self.route.divisor);
-        for axis in (0..N).filter(|&axis| self.route.divisions[axis] == Division::Table) {
-            let taps = counted(axis).uniform_taps();
-            (varies[axis], divisor) = (taps.is_none(), divisor * taps.unwrap_or(1).max(1) as u64);
-        }
+        let varies: [bool; N] =
+            from_fn(|axis| counted(axis, region.lens[axis]).uniform_taps().is_none());
         let constant = inner_first().take_while(|&axis| !varies[axis]);
         let is_broadcast = constant.fold(1usize, |len, axis| len.saturating_mul(region.lens[axis]))
             >= BROADCAST_ROW;
@@ -37,8 +40,8 @@ impl<const N: usize> Planner<'_, '_, N> {
         for (place, axis) in inner_first().enumerate() {
             if varies[axis] || (!is_broadcast && len < 2 * BROADCAST_ROW) {
                 (lens[axis], len) = (region.lens[axis], len.saturating_mul(region.lens[axis]));
-                axes[place] = if varies[axis] { counted(axis) } else { Windows::plain(lens[axis]) };
             }
+            axes[place] = counted(axis, lens[axis]);
         }
         let (first, memory) = self.program.table(len.saturating_mul(ty.size()))?;
         let fill = match ty {
@@ -47,17 +50,18 @@ impl<const N: usize> Planner<'_, '_, N> {
             _ => fill::<i128>,
         };
         // SAFETY: the table is aligned, and has an element for each output of the axes.
-        unsafe { fill(memory, &axes, divisor, self.route.multiplies()) };
+        unsafe { fill(memory, &axes, self.route.divisor, self.route.multiplies()) };
         let strides = dense_strides(lens, outermost, ty.size());
         Ok(Block {
             first,
             ty,
-            strides: core::array::from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
+            strides: from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
         })
     }
 }
 
-/// Lists the products of `divisor` and each axis's count of taps, with the first axis innermost.
+/// Lists the products of `divisor` and each axis's count of taps, with the first axis innermost. They are multiplied
+/// in that order.
 ///
 /// # Safety
 /// An aligned `W` for each of them must be writable at `table`.

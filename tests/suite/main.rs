@@ -36,6 +36,7 @@ mod loans;
 mod property;
 mod registry;
 mod rows;
+mod running;
 mod stack;
 mod support;
 mod threads;

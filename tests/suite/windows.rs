@@ -127,7 +127,7 @@ pub fn reversed_if(is_reversed: bool, mut buffer: Buffer) -> Buffer {
 
 /// The outputs, which must not depend on the tier, the threads or scratch memory. They run backwards
 /// if the first input does.
-fn run_each_way(
+pub fn run_each_way(
     op: &dyn Plannable,
     inputs: &[Buffer],
     dtypes: &[DType],
@@ -346,37 +346,38 @@ fn planning_for_huge_tensors_overflows_nothing() {
         let specs = [oplane::Spec::new(U8, shape).unwrap()];
         Context::new().plan(&op.clone().channels_last(is_last), &specs, &specs).unwrap();
     }
+    let [x, y] =
+        [[1, 64, 2, huge >> 7], [1, 64, 2, 1]].map(|shape| [oplane::Spec::new(U8, shape).unwrap()]);
+    Context::new().plan(&MaxPool::new([1, huge >> 7]), &x, &y).unwrap();
 }
 
-/// A few long lines are cut into segments, between borders where each end of a window leaves the row.
+/// Nearly all of their parts lie in the padding.
 #[test]
-fn running_sums_along_a_row() {
-    let cases = [
-        (301, 33, (0, 0)),
-        (300, 34, (17, 2)),
-        (40, 131, (190, 181)),
-        (257, 130, (129, 0)),
-        (20_001, 251, (125, 125)),
-        (9000, 4096, (1, 4095)),
-    ];
-    for (len, taps, (before, after)) in cases {
-        let op = AvgPool::new([taps]).pads([(before, after)]).count_include_pad(len % 2 == 0);
-        let (input, output) = ([1, 2, len], [1, 2, before + len + after + 1 - taps]);
-        let plan = Context::new().plan(&op, &[f32_spec(&input)], &[f32_spec(&output)]).unwrap();
-        assert!(plan.to_string().contains("by running folds"), "{plan}");
-        let x = [whole_numbers(F32, &input, 1000)];
-        let (values, found) = (numbers(&x[0]), numbers(&run_each_way(&op, &x, &[F32], &output)[0]));
-        for (row, found) in values.chunks(len).zip(found.chunks(output[2])) {
-            for (first, &found) in found.iter().enumerate() {
-                let [start, end] =
-                    [first, first + taps].map(|end| end.saturating_sub(before).min(len));
-                let count = if len % 2 == 0 { taps } else { (end - start).max(1) };
-                // Whole numbers add up exactly.
-                let mean = row[start..end].iter().sum::<f64>() / count as f64;
-                assert!((found - mean).abs() <= 2e-7 * mean, "{op:?}: {found} at {first}");
-            }
-        }
-    }
+fn the_time_for_windows_that_are_far_apart_does_not_follow_their_length() {
+    let taps = 1 << (usize::BITS - 14);
+    let op =
+        MaxPool::new([taps]).strides([taps - 1]).pads([(taps - 1, taps - 1)]).channels_last(true);
+    let x = [Buffer::holding(F32, &[1, 1, 2], [3.0, 4.0])];
+    assert_eq!(numbers(&run_each_way(&op, &x, &[F32], &[1, 2, 2])[0]), [3.0, 4.0, 3.0, 4.0]);
+}
+
+#[test]
+fn one_window_that_spans_most_of_a_long_row_fits_the_stack() {
+    let rows = 1 << (usize::BITS - 24);
+    let op = MaxPool::new([rows, 32])
+        .strides([rows - 1, 8000])
+        .dilations([1, 128])
+        .pads([(rows - 1, rows - 1), (0, 0)]);
+    let x = [Buffer::holding(F32, &[1, 1, 1, 5953], (0..).map(f64::from))];
+    assert_eq!(numbers(&run_each_way(&op, &x, &[F32], &[1, 1, 2, 1])[0]), [31.0 * 128.0; 2]);
+}
+
+#[test]
+fn divisors_that_are_rounded_do_not_depend_on_the_boxes() {
+    let op = AvgPool::new([4099, 4101, 7]).strides([1, 1, 4]).pads([(4098, 0), (4100, 0), (0, 0)]);
+    let (op, input) = (op.ceil_mode(true).count_include_pad(true), [1, 1, 1, 1, 200_000]);
+    let gradient = whole_numbers(F32, &op.output_shapes(&[&input]).unwrap()[0], 1000);
+    run_each_way(&Backward::new(op), &[gradient], &[F32], &input);
 }
 
 #[test]
