@@ -11,9 +11,9 @@ use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use super::region::{Region, elements};
 use crate::kernels::loops::runs::{Line, Run, is_constant, output_loops};
-use crate::kernels::loops::{Axis, Grid, Machine, starts};
+use crate::kernels::loops::{Axis, Grid, Machine};
 use crate::kernels::simd::{
-    DetectedTier, Integer, Ptr, Simd, Vector, WIDEST, keep_rolled, prefetch,
+    DetectedTier, Integer, Mask, Ptr, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
 };
 
 /// The indices that are checked at a time, so that the pieces of their borders find them in the cache.
@@ -35,6 +35,9 @@ const HELD_JUMPS: usize = 4;
 
 /// What some taps along one axis count for, in the saved numbering and in the other.
 type Jump = [i64; 2];
+
+/// Which half of an index is the low one.
+const LOW: usize = cfg!(target_endian = "big") as usize;
 
 /// Windows that are alike. The operands are the indices, the results, and the numbers of each window's
 /// first tap in both numberings.
@@ -72,11 +75,10 @@ unsafe fn locate_in<S: Simd, L: Integer, const TRANSLATES: bool>(
     ptrs: [Ptr; 4],
     search: &Search,
 ) {
-    let (columns, lanes, low) =
-        (search.grid.axes[2], S::lanes::<L>(), usize::from(cfg!(target_endian = "big")));
+    let (columns, lanes) = (search.grid.axes[2], S::lanes::<L>());
     let number = |value: isize| L::from_word(value as i128);
-    // Each lane's distance from the first, in the order that the halves have them.
-    let [saved, other] = [2, 3].map(
+    // Each lane's distance from the first in both numberings, in the order that the halves have them.
+    let offsets = [2, 3].map(
         #[inline(always)]
         |operand| {
             let step = columns.strides[operand] as i64;
@@ -89,59 +91,88 @@ unsafe fn locate_in<S: Simd, L: Integer, const TRANSLATES: bool>(
             if const { L::SIZE == 8 } {
                 first.cast::<L>()
             } else {
-                first.cast::<L>().unzip_sections(second.cast())[low]
+                first.cast::<L>().unzip_sections(second.cast())[LOW]
             }
         },
     );
-    let (zero, none) = (Vector::splat(simd, L::zero()), Vector::splat(simd, L::max_value()));
+    let zero = Vector::splat(simd, L::zero());
     let (is_empty, mut strays) = (number(search.is_empty.into()), zero);
     let Some((long, &short)) = search.jumps.split_last_chunk::<HELD_JUMPS>() else { return };
+    let vectors = Axis {
+        len: columns.len / lanes,
+        strides: columns.strides.map(|stride| stride.wrapping_mul(lanes as isize)),
+    };
     search.grid.for_each_row(
         ptrs,
         #[inline(always)]
         |row| {
-            for column in starts(columns.len, lanes) {
-                let [from, to, first, other_first] = columns.step(row, column);
-                // SAFETY: the caller lends these lanes of the indices.
-                let (indices, high, is_none) = unsafe {
-                    let first = Vector::<S, L>::load(simd, from);
-                    if const { L::SIZE == 8 } {
-                        (first, zero, first.equals(none))
-                    } else {
-                        let halves =
-                            first.unzip_sections(Vector::load(simd, from.element::<L>(lanes)));
-                        (halves[low], halves[1 - low], (halves[0] & halves[1]).equals(none))
+            // The whole vectors, and then one that overlaps the last of them.
+            for last in 0..opaque_count(1 + usize::from(columns.len % lanes > 0)) {
+                let [mut from, mut to, saved, other] =
+                    columns.step(row, last * (columns.len - lanes));
+                let [mut saved, mut other] =
+                    [offsets[0] + number(saved.position()), offsets[1] + number(other.position())];
+                for _ in 0..if last == 0 { vectors.len } else { 1 } {
+                    // SAFETY: the caller lends these lanes of the indices.
+                    let ([indices, high], is_none) = unsafe { load_indices::<S, L>(simd, from) };
+                    prefetch(from.offset(32 * WIDEST as isize));
+                    let (mut rest, mut found) = (indices - saved, other);
+                    for &jump in long {
+                        take_jump(&mut rest, &mut found, jump);
+                        keep_rolled();
                     }
-                };
-                prefetch(from.offset(32 * WIDEST as isize));
-                let (mut rest, mut found) = (indices - saved - number(first.position()), other);
-                for &jump in long {
-                    take_jump(&mut rest, &mut found, jump);
+                    for jump in short {
+                        take_jump(&mut rest, &mut found, jump);
+                    }
+                    strays = strays | (rest | high | is_empty).without(is_none);
+                    if TRANSLATES {
+                        // SAFETY: the caller lends these lanes of the results.
+                        unsafe { store_indices(to, found, is_none) };
+                    }
+                    (from, to) = (from.offset(vectors.strides[0]), to.offset(vectors.strides[1]));
+                    (saved, other) =
+                        (saved + number(vectors.strides[2]), other + number(vectors.strides[3]));
                     keep_rolled();
-                }
-                for jump in short {
-                    take_jump(&mut rest, &mut found, jump);
-                }
-                strays = strays | (rest | high | is_empty).without(is_none);
-                if TRANSLATES {
-                    let mut halves = [is_none.expand(); 2];
-                    halves[if L::SIZE == 8 { 0 } else { low }] =
-                        (found + number(other_first.position())) | is_none.expand();
-                    // SAFETY: the caller lends these lanes of the results.
-                    unsafe {
-                        if const { L::SIZE == 8 } {
-                            halves[0].store(to);
-                        } else {
-                            let [first, second] = halves[0].zip_sections(halves[1]);
-                            first.store(to);
-                            second.store(to.element::<L>(lanes));
-                        }
-                    }
                 }
             }
         },
     );
     search.has_stray.set(search.has_stray.get() || !strays.equals(zero).all());
+}
+
+/// Each index's low lane and what lies above that, and whether it is -1.
+///
+/// # Safety
+/// An `i64` for each lane must be readable.
+#[inline(always)]
+unsafe fn load_indices<S: Simd, L: Integer>(simd: S, from: Ptr) -> ([Vector<S, L>; 2], Mask<S, L>) {
+    let (zero, none) = (Vector::splat(simd, L::zero()), Vector::splat(simd, L::max_value()));
+    // SAFETY: one or two vectors are those indices.
+    unsafe {
+        let first = Vector::<S, L>::load(simd, from);
+        if const { L::SIZE == 8 } {
+            return ([first, zero], first.equals(none));
+        }
+        let halves = first.unzip_sections(Vector::load(simd, from.element::<L>(S::lanes::<L>())));
+        ([halves[LOW], halves[1 - LOW]], (halves[0] & halves[1]).equals(none))
+    }
+}
+
+/// # Safety
+/// An `i64` for each lane must be writable.
+#[inline(always)]
+unsafe fn store_indices<S: Simd, L: Integer>(to: Ptr, indices: Vector<S, L>, is_none: Mask<S, L>) {
+    let (low, high) = (indices | is_none.expand(), is_none.expand());
+    // SAFETY: one or two vectors are those indices.
+    unsafe {
+        if const { L::SIZE == 8 } {
+            return low.store(to);
+        }
+        let [first, second] =
+            if LOW == 0 { low.zip_sections(high) } else { high.zip_sections(low) };
+        first.store(to);
+        second.store(to.element::<L>(S::lanes::<L>()));
+    }
 }
 
 /// Takes a jump in the lanes that have that far to go. In the others, subtracting wraps around to a greater number.

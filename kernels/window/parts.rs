@@ -25,10 +25,12 @@ impl Cut {
     /// Each part is folded for all windows in turn.
     #[inline(never)]
     fn new(windows: &Windows, pass: &Pass) -> Self {
-        let step = pass
-            .step
-            .unwrap_or(pass.leaf * PARTS.pow(((windows.taps - 1) / pass.leaf).ilog(PARTS)));
-        let (taps, outputs) = (step.max(pass.leaf), windows.outputs as i64);
+        let (leaves, outputs) = ((windows.taps - 1) / pass.leaf + 1, windows.outputs as i64);
+        let [step, taps] = match pass.step {
+            Some(step) => [step, pass.leaf],
+            None if leaves <= PARTS => [(windows.taps - 1) / leaves + 1; 2],
+            None => [pass.leaf * PARTS.pow((leaves - 1).ilog(PARTS)); 2],
+        };
         let count = (windows.taps - taps + step - 1) / step + 1;
         let parts = Windows {
             dilation: outputs,
@@ -85,7 +87,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let cut = Cut::new(windows, own);
         // Parts that go together have as many more parts of their own.
         let deeper = elements(&region.lens) as f32 * PARTS as f32 * own.costs.parts_size;
-        let has_room = cut.taps == own.leaf || 2.0 * deeper < self.program.room() as f32;
+        let has_room = cut.taps <= own.leaf || 2.0 * deeper < self.program.room() as f32;
         let joined =
             (has_room && input.is_some() && own.way != Way::Sliding).then(|| cut.together(windows));
         let Cut { step, taps, together, parts } = joined.flatten().unwrap_or(cut);
