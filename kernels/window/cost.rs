@@ -64,14 +64,22 @@ pub fn line_cost(
     chunk: f32,
 ) -> [f32; 2] {
     let (has, size) = (|own: Loop| folding.find(tier, own).is_some(), folding.lanes.size());
-    let row_cost = |len: f32, each: f32| match tier
-        .fitting((len as usize).saturating_mul(size))
-        .lanes(size)
-    {
-        // Scalar loops put a longer axis innermost. They count their taps, and an argmax branches on each.
-        1 => len * (each * if folding.statistic == Statistic::ArgMax { 4.0 } else { 1.5 } + 1.0),
-        lanes => (len as usize).div_ceil(lanes) as f32 * each + ROW,
-    };
+    let row_cost =
+        |len: f32, each: f32| match tier.fitting((len as usize).saturating_mul(size)).lanes(size) {
+            // Scalar loops put a longer axis innermost. They count their taps, and an argmax branches on each.
+            1 => {
+                len * (each
+                    * if folding.statistic == Statistic::ArgMax {
+                        4.0
+                    } else if taps > 8.0 {
+                        3.0
+                    } else {
+                        1.5
+                    }
+                    + 1.0)
+            }
+            lanes => (len as usize).div_ceil(lanes) as f32 * each + ROW,
+        };
     let overruns = |len: f32| overrun_lanes(tier, size, len as usize).is_some();
     let are_neighbours = chunk == 1.0 && windows.dilation == 1 && windows.taps > 1;
     let (len, interior) = (windows.outputs as f32, windows.interior().len() as f32);
@@ -173,8 +181,9 @@ impl<const N: usize> Route<'_, N> {
             let (axis, ends) = (outer.fused.unwrap_or(outer.axis), [passes.start, passes.end]);
             // Cutting a vector of planes on several axes would repeat too many folds.
             let plane = ends.map(|end| volume(&lens[end][outer.axis + 1..problem.pooled.end]));
-            let slice_bytes =
-                plane[0].max(plane[1]) * (lanes * size) as f32 * (1.0 + self.fields[axis].reach);
+            let slice =
+                self.fields[axis].reach * problem.source.ty.size().min(size) as f32 + size as f32;
+            let slice_bytes = plane[0].max(plane[1]) * lanes as f32 * slice;
             if outer.way != Way::Across || slice_bytes > MOST_TRANSPOSED_BYTES {
                 return;
             }

@@ -64,12 +64,12 @@ pub enum Way {
 }
 
 impl Pass {
-    /// A pass along an axis whose taps are `chunk` elements each, of which `chain` may be added in turn.
+    /// A pass along an axis of some `lines`, whose taps are `chunk` elements each. A sum may add `chain` of them in turn.
     #[inline(never)]
     fn new(
         axis: usize,
         windows: &Windows,
-        [chunk, chain]: [i64; 2],
+        [lines, chunk, chain]: [i64; 3],
         folding: Folding,
         is_backward: bool,
     ) -> Self {
@@ -83,10 +83,17 @@ impl Pass {
         let may_share = slides && (chunk < 8 || folding.statistic == Statistic::ArgMax);
         let step = may_share.then(|| Self::shared_step(windows, folding.statistic)).flatten();
         step.inspect(|step| taps = step + taps % step);
-        let is_along = chunk == 1
-            && windows.dilation == 1
-            && !is_backward
-            && taps >= (3 * LOGICAL_BYTES / 2 / size).max(12) as i64;
+        // Along the taps, each window ends with a fold of its lanes, which for keys and half floats is slow.
+        let ends_slowly = folding.statistic == Statistic::ArgMax
+            || matches!(folding.lanes, LaneType::F16 | LaneType::BF16);
+        let least = if ends_slowly && lines >= 16 {
+            CHAIN
+        } else {
+            (3 * LOGICAL_BYTES / 2 / size).max(12) as i64
+        };
+        let are_dense = windows.pace() <= 2.0 && windows.outputs >= 8;
+        let is_along =
+            chunk == 1 && windows.dilation == 1 && !is_backward && taps >= least && !are_dense;
         let (way, leaf) = if step.is_some() {
             (if is_along { Way::Along } else { Way::Across }, taps)
         } else if slides
@@ -99,7 +106,14 @@ impl Pass {
             let rows = rows_side_by_side((chunk as usize).wrapping_mul(folding.source.size()));
             (Way::Across, slots.saturating_mul(STREAMS.min(rows as i64)))
         } else {
-            (Way::Across, slots.saturating_mul(chain))
+            (
+                Way::Across,
+                slots.saturating_mul(if folding.statistic == Statistic::Sum {
+                    chain
+                } else {
+                    CHAIN
+                }),
+            )
         };
         Self { axis, fused: None, leaf, step, way, divisor: 1, costs: Costs::default() }
     }
@@ -123,6 +137,11 @@ impl Pass {
     pub fn axes(&self) -> impl Iterator<Item = usize> {
         [self.axis].into_iter().chain(self.fused)
     }
+}
+
+#[inline(never)]
+fn sources(axes: &[Windows]) -> i64 {
+    axes.iter().map(|axis| axis.sources).fold(1, i64::saturating_mul)
 }
 
 /// Whether one loop over both axes' taps takes fewer instructions than two passes.
@@ -221,7 +240,7 @@ impl<'a, const N: usize> Route<'a, N> {
         let chain = CHAIN / moving.len() as i64;
         let grows = self.problem.is_backward() && axes.iter().any(|axis| axis.pace() < 1.0);
         while let Some(axis) = moving.pop() {
-            let chunk: i64 = axes[axis + 1..].iter().map(|axis| axis.sources).product();
+            let [lines, chunk] = [&axes[..axis], &axes[axis + 1..]].map(sources);
             let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
             let joins =
                 |&outer: &usize| fuses(&axes[outer], &axes[axis], chunk, self.folding(is_first));
@@ -231,7 +250,7 @@ impl<'a, const N: usize> Route<'a, N> {
                 ..Pass::new(
                     axis,
                     &axes[axis],
-                    [chunk, chain],
+                    [lines, chunk, chain],
                     self.folding(true),
                     self.problem.is_backward(),
                 )
