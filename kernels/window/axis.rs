@@ -177,6 +177,16 @@ impl Windows {
         }
     }
 
+    /// About the most sources that `len` neighbouring outputs read, wherever they start.
+    #[inline(never)]
+    pub fn most_sources(&self, len: usize) -> usize {
+        if self.is_plain() {
+            len
+        } else {
+            (self.rough_field().len(len as f32 + 1.0) as usize).max(1)
+        }
+    }
+
     /// The positions of an output's first tap, and past its last.
     #[inline]
     fn reach(&self, output: usize) -> Range<i64> {

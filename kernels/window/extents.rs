@@ -19,6 +19,9 @@ const PLANNING: f32 = 700.0;
 /// What it costs to start on another run of neighbouring elements of the source.
 const JUMP: f32 = 60.0;
 
+/// A share of the instructions that the estimates cannot tell apart.
+const SMALL_PRICE: f32 = 0.04;
+
 /// The size of a box, and what it takes.
 #[derive(Clone, Copy)]
 pub struct Fit<const N: usize> {
@@ -64,7 +67,7 @@ impl<const N: usize> Route<'_, N> {
     /// instructions of the whole.
     #[inline(never)]
     fn shrink(&self, whole: [usize; N], room: f32, is_cramped: bool) -> (f32, Fit<N>) {
-        let (mut now, pooled) = (self.estimate(whole, room, is_cramped), &self.problem.pooled);
+        let mut now = self.estimate(whole, room, is_cramped);
         // The buffers are best in L1, and the calls for borders should find the field in L2.
         let (near, far) = ((cache_bytes(1) as f32).min(room), cache_bytes(2) as f32);
         let (least, mut best) = (now.work, Fit { work: f32::INFINITY, ..now });
@@ -79,45 +82,51 @@ impl<const N: usize> Route<'_, N> {
             if now.work * misses <= best.work {
                 best = Fit { work: now.work * misses, ..now };
             }
-            let mut next: Option<(f32, Fit<N>)> = None;
-            for axis in
-                (0..N).filter(|&axis| misses > 1.0 && now.work < best.work && now.extents[axis] > 1)
-            {
-                // Planes that are cut in order stay one run, and a gradient's sums need the windows in order.
-                let waits_from = match axis {
-                    _ if axis < pooled.start => 0,
-                    _ if self.problem.ending == Ending::Keys && axis < pooled.end => pooled.start,
-                    _ => axis,
-                };
-                if now.extents[waits_from..axis].iter().any(|&len| len > 1) {
-                    continue;
-                }
-                // Planes far beyond what fits need no estimate at each step.
-                let (mut extents, excess) =
-                    (now.extents, (now.bytes / near).max(now.field_bytes / far));
-                let steps = if axis < pooled.start {
-                    (excess as usize / 2).min(extents[axis] / 128)
-                } else {
-                    1
-                };
-                extents[axis] = self.halved(axis, extents[axis] / steps.max(1));
-                let then = self.estimate(extents, room, is_cramped);
-                let gain =
-                    if now.bytes > near { (1.0 - then.bytes / now.bytes).max(0.01) } else { 0.5 };
-                let price = (then.work / now.work - 1.0) / gain;
-                if next.is_none_or(|next| price < next.0 - 0.04) {
-                    next = Some((price, then));
-                }
-                if price < 0.04 {
-                    break;
-                }
+            let may_gain = misses > 1.0 && now.work < best.work;
+            match may_gain.then(|| self.cheapest_half(&now, room, [near, far])).flatten() {
+                Some(next) => now = next,
+                None => return (least, best),
             }
-            let Some(next) = next else { return (least, best) };
-            now = next.1;
         }
     }
 
-    /// About half of `len` outputs along an axis: whole vectors, periods or cycles, if there are several.
+    /// The half that adds the fewest instructions for the bytes that it saves. Of those that are about equal, the outermost.
+    fn cheapest_half(&self, now: &Fit<N>, room: f32, [near, far]: [f32; 2]) -> Option<Fit<N>> {
+        let (pooled, mut best) = (&self.problem.pooled, None::<(f32, Fit<N>)>);
+        for axis in (0..N).filter(|&axis| now.extents[axis] > 1) {
+            // Planes that are cut in order stay one run, and a gradient's sums need the windows in order.
+            let waits_from = match axis {
+                _ if axis < pooled.start => 0,
+                _ if self.problem.ending == Ending::Keys && axis < pooled.end => pooled.start,
+                _ => axis,
+            };
+            if now.extents[waits_from..axis].iter().any(|&len| len > 1) {
+                continue;
+            }
+            // Planes far beyond what fits need no estimate at each step.
+            let (mut extents, excess) =
+                (now.extents, (now.bytes / near).max(now.field_bytes / far));
+            let steps = if axis < pooled.start {
+                (excess as usize / 2).min(extents[axis] / 128)
+            } else {
+                1
+            };
+            extents[axis] = self.halved(axis, extents[axis] / steps.max(1));
+            let then = self.estimate(extents, room, now.is_cramped);
+            let saved =
+                if now.bytes > near { (1.0 - then.bytes / now.bytes).max(0.01) } else { 0.5 };
+            let price = (then.work / now.work - 1.0) / saved;
+            if best.is_none_or(|best| price < best.0 - SMALL_PRICE) {
+                best = Some((price, then));
+            }
+            if price < SMALL_PRICE {
+                break;
+            }
+        }
+        best.map(|best| best.1)
+    }
+
+    /// About half of `len` outputs along an axis: whole vectors or periods, if there are several.
     fn halved(&self, axis: usize, len: usize) -> usize {
         let (problem, windows) = (self.problem, &self.problem.axes[axis]);
         let is_last = problem.axes[axis + 1..].iter().all(|axis| axis.outputs == 1);
@@ -137,7 +146,7 @@ impl<const N: usize> Route<'_, N> {
         }
     }
 
-    pub fn slides(&self, axis: usize) -> bool {
+    fn slides(&self, axis: usize) -> bool {
         self.passes.iter().any(|pass| (pass.axis, pass.way) == (axis, Way::Sliding))
     }
 
@@ -206,7 +215,7 @@ impl<const N: usize> Route<'_, N> {
             // Neighbours start in different places of a group or a period.
             _ if self.slides(axis) => f32::MAX,
             Windows { spacing: Spacing::Fraction(period), .. }
-                if extents[axis] % *period as usize != 0 =>
+                if !extents[axis].is_multiple_of(*period as usize) =>
             {
                 f32::MAX
             }

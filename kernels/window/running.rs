@@ -167,7 +167,7 @@ unsafe fn sweep<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                     // What the rounding loses starts the next block (Kahan). An infinity loses nothing.
                     let sum = earlier + recent;
                     let lost = recent - (sum - earlier);
-                    (earlier, recent) = (sum, lost.without((lost - lost).is_nan()));
+                    (earlier, recent) = (sum, lost.without((lost * W::zero()).is_nan()));
                 }
                 if due > 0 {
                     continue;

@@ -46,7 +46,12 @@ struct Scatter<'a, const N: usize> {
 impl<const N: usize> Problem<'_, N> {
     #[inline(never)]
     fn sums(&self) -> Sums {
-        choose_sums(self, &self.axes.map(Windows::transposed), &self.output.strides)
+        choose_sums(
+            [&self.axes, &self.axes.map(Windows::transposed)],
+            self.output.ty,
+            &self.output.strides,
+            self.adds,
+        )
     }
 }
 
@@ -56,8 +61,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let (reaching, output, pooled) =
             (problem.axes.map(Windows::transposed), problem.output, problem.pooled.clone());
         let (lens, size) = (reaching.map(|axis| axis.outputs), output.ty.working().size());
-        let sums = choose_sums(problem, &reaching, &output.strides);
-        let slab = choose_slab(problem, sums, largest, room);
+        let sums = problem.sums();
+        let slab = choose_slab(&problem.axes, &pooled, size, sums, largest, room);
         let slab = from_fn(|axis| slab[axis]);
         let numbered = from_fn(|axis| if pooled.contains(&axis) { lens[axis] } else { slab[axis] });
         let numbering = match sums {
@@ -84,12 +89,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
     /// The most windows that reach a slab.
     #[inline(never)]
     fn windows(&self) -> [usize; N] {
-        from_fn(|axis| {
-            let field = self.reaching[axis].rough_field();
-            (field.len(self.slab[axis] as f32 + f32::from(!self.reaching[axis].is_plain()))
-                as usize)
-                .max(1)
-        })
+        from_fn(|axis| self.reaching[axis].most_sources(self.slab[axis]))
     }
 
     fn number(&self, index: [usize; N]) -> isize {

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::Windows;
-use super::problem::Problem;
+use super::lane_type::LaneType;
 use super::region::elements;
 use super::sparse::Sparse;
 use crate::kernels::loops::{PerAxis, cache_bytes, inner_extents};
@@ -30,43 +30,41 @@ pub enum Sums {
     Sparse,
 }
 
-/// From the windows that reach each element, and the output's strides.
+/// From the windows, those that reach each element, and the output.
 #[inline(never)]
-pub fn choose_sums<const N: usize>(
-    problem: &Problem<'_, N>,
-    reaching: &[Windows],
+pub fn choose_sums(
+    [axes, reaching]: [&[Windows]; 2],
+    output: LaneType,
     strides: &[isize],
+    adds: bool,
 ) -> Sums {
     let lens: PerAxis<usize> = reaching.iter().map(|axis| axis.outputs).collect();
     match most_taps(reaching) {
-        ..=LONGEST_CHAIN
-            if is_in_order(&lens, strides) && problem.output.ty == problem.output.ty.working() =>
-        {
+        ..=LONGEST_CHAIN if is_in_order(&lens, strides) && output == output.working() => {
             Sums::InPlace
         }
-        ..=1 if is_in_order(&lens, strides) && !problem.adds => Sums::Once,
+        ..=1 if is_in_order(&lens, strides) && !adds => Sums::Once,
         // A buffer that holds only a part of a window would have it searched many times.
-        ..=LONGEST_CHAIN if most_taps(&problem.axes) <= LONGEST_CHAIN => Sums::Buffered,
+        ..=LONGEST_CHAIN if most_taps(axes) <= LONGEST_CHAIN => Sums::Buffered,
         _ => Sums::Sparse,
     }
 }
 
-/// The size of a slab of a region with these lengths. Its sums may take `room` bytes.
+/// The size of a slab of a region with these lengths. Its sums have `size` bytes each, and may take `room`.
 #[inline(never)]
-pub fn choose_slab<const N: usize>(
-    problem: &Problem<'_, N>,
+pub fn choose_slab(
+    axes: &[Windows],
+    pooled: &Range<usize>,
+    size: usize,
     sums: Sums,
     lens: &[usize],
     room: usize,
 ) -> PerAxis<usize> {
-    let (pooled, size, taps) =
-        (&problem.pooled, problem.output.ty.working().size(), most_taps(&problem.axes));
+    let taps = most_taps(axes);
     // The windows across a cut are found on both sides of it, so a slab should be several of them deep.
     let deep = pooled.clone().find(|&axis| lens[axis] > 1).unwrap_or(pooled.start);
-    let depth = usize::try_from(problem.axes[deep].span())
-        .unwrap_or(usize::MAX)
-        .saturating_mul(16)
-        .min(lens[deep]);
+    let depth =
+        usize::try_from(axes[deep].span()).unwrap_or(usize::MAX).saturating_mul(16).min(lens[deep]);
     let plane = depth * elements(&lens[deep + 1..pooled.end]);
     let channels = elements(&lens[pooled.end..]);
     // A slab should stay in L2 from when it is cleared until its last window.
@@ -82,7 +80,7 @@ pub fn choose_slab<const N: usize>(
     let usual_elements = Sparse::most_sums(room)
         .saturating_mul(usize::try_from(taps).unwrap_or(usize::MAX) / WINNERS + 1);
     while sums == Sums::Sparse && elements(&slab) > usual_elements {
-        let axis = cheapest_cut(&problem.axes, pooled, &slab);
+        let axis = cheapest_cut(axes, pooled, &slab);
         slab[axis] = slab[axis].div_ceil(2);
     }
     slab

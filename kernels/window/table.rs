@@ -85,7 +85,11 @@ unsafe fn fill<W: Lane>(table: Ptr, axes: &[Windows], divisor: u64, inverts: boo
                 scale(run.first, run.taps);
                 table.element::<W>(run.first * len).repeat(len * W::SIZE, run.len * len * W::SIZE);
             });
-            axis.runs(0..1, &mut |run| (run.taps > 1).then(|| scale(0, run.taps)).unwrap_or(()));
+            axis.runs(0..1, &mut |run| {
+                if run.taps > 1 {
+                    scale(0, run.taps);
+                }
+            });
             len *= axis.outputs;
         }
         if inverts {
