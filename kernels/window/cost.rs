@@ -1,10 +1,11 @@
 //! What each pass costs, and whether it is cheaper on a transposed copy. This never shows in a result.
 
+use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::parts::PARTS;
-use super::route::{Route, Way};
+use super::route::{Division, Route, Way};
 use super::{Spacing, Windows};
 use crate::kernels::simd::{DetectedTier, SECTION};
 
@@ -258,7 +259,12 @@ impl<const N: usize> Route<'_, N> {
             }
             Way::Across => {
                 let [plain, masked] = line_cost(self.tier, folding, &windows, taps, chunk);
-                plain.min(masked) / (windows.outputs as f32 * chunk)
+                // Masks cannot bring a true division with them.
+                let counts = if self.divisions[pass.axis] == Division::InPass { taps } else { 1.0 };
+                let may_mask =
+                    is_reciprocal_exact(self.divisor_of(index) as f64 * f64::from(counts));
+                (if may_mask { plain.min(masked) } else { plain })
+                    / (windows.outputs as f32 * chunk)
             }
         };
         [in_place, (taps * each + VECTOR) / lanes]

@@ -117,7 +117,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let (route, local) = (self.route, self.local);
         let divides = route.table == Some(pass) && !self.problem.is_backward();
         let end =
-            End { target: target.filter(|_| !divides), divisor: Some(route.passes[pass].divisor) };
+            End { target: target.filter(|_| !divides), divisor: Some(route.divisor_of(pass)) };
         let folded = self.fold(pass, &local.axes[route.passes[pass].axis], region, None, &end);
         if divides { self.divide(&folded?, target, region, route.outermost(pass)) } else { folded }
     }

@@ -49,8 +49,6 @@ pub struct Pass {
     /// How many taps apart the parts start, if they are leaves that neighbouring windows share.
     pub step: Option<i64>,
     pub way: Way,
-    /// The part of a mean's divisor that it applies to all outputs alike.
-    pub divisor: u64,
     pub costs: Costs,
 }
 
@@ -115,7 +113,7 @@ impl Pass {
                 }),
             )
         };
-        Self { axis, fused: None, leaf, step, way, divisor: 1, costs: Costs::default() }
+        Self { axis, fused: None, leaf, step, way, costs: Costs::default() }
     }
 
     /// The [step](Pass::step) that takes the fewest folds, if the windows are a few short parts and have few borders.
@@ -174,7 +172,7 @@ fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool
 /// Where an axis's share of a mean's divisor is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Division {
-    /// It is the same for all outputs.
+    /// It is the same for all outputs, and so is part of [`Route::divisor`].
     Constant,
     InPass,
     Table,
@@ -189,7 +187,7 @@ pub struct Route<'a, const N: usize> {
     /// The axis that comes first in that copy, or 0.
     pub transposed_axis: usize,
     pub divisions: [Division; N],
-    /// What the table divides by, besides the counts of its axes.
+    /// It is in the table if there is one, and else the last pass applies it.
     pub divisor: u64,
     /// The pass after which a table divides the sums, or before which it divides a gradient.
     pub table: Option<usize>,
@@ -278,9 +276,7 @@ impl<'a, const N: usize> Route<'a, N> {
             let divides =
                 |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
             if let Some(taps) = counted.uniform_taps() {
-                // A multiplication in each pass costs less than one division.
-                let own = own.filter(|_| is_reciprocal_exact(taps as f64));
-                self.passes[own.unwrap_or(last)].divisor *= taps.max(1) as u64;
+                self.divisor *= taps.max(1) as u64;
             } else if !is_exact && own.is_some_and(divides) {
                 self.divisions[axis] = Division::InPass;
             } else {
@@ -288,9 +284,6 @@ impl<'a, const N: usize> Route<'a, N> {
                 (self.divisions[axis], self.table) =
                     (Division::Table, Some(pass.min(self.table.unwrap_or(last))));
             }
-        }
-        for pass in self.passes.iter_mut().filter(|_| self.table.is_some()) {
-            self.divisor *= core::mem::replace(&mut pass.divisor, 1);
         }
     }
 
@@ -346,6 +339,11 @@ impl<'a, const N: usize> Route<'a, N> {
     /// Whether a gradient is divided by the table into a buffer, which this pass then reads.
     pub fn divides_before(&self, pass: usize) -> bool {
         self.table == Some(pass) && self.problem.is_backward()
+    }
+
+    /// What a pass divides all its results by.
+    pub fn divisor_of(&self, pass: usize) -> u64 {
+        if pass + 1 == self.passes.len() && self.table.is_none() { self.divisor } else { 1 }
     }
 
     /// Whether the table holds reciprocals.

@@ -388,3 +388,16 @@ fn segments_do_not_depend_on_the_tier_or_the_memory() {
         run_each_way(&op, &[x], &[F32], &shape);
     }
 }
+
+/// Axes that are pooled whole are one axis only where they lie end to end.
+#[test]
+fn an_exact_sum_is_scaled_once_in_any_layout() {
+    for side in [5, 7] {
+        let (op, shape) = (AvgPool::new([side - 2, side]), [1, 40, side - 2, side]);
+        let [plain, reversed] = [false, true].map(|is_reversed| {
+            let x = [reversed_if(is_reversed, whole_numbers(F32, &shape, 1000))];
+            numbers(&run_each_way(&op, &x, &[F32], &[1, 40, 1, 1])[0])
+        });
+        assert_eq!(plain, reversed);
+    }
+}
