@@ -11,7 +11,7 @@ use super::sliding::{SEGMENT_OUTPUTS, VECTOR_BYTES};
 use super::table::BROADCAST_ROW;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
-use crate::kernels::loops::{cache_bytes, inner_extents};
+use crate::kernels::loops::{cache_bytes, cached_bytes, inner_extents};
 
 /// The instructions that a kernel call takes, and that planning one does.
 const CALL: f32 = 70.0;
@@ -74,6 +74,8 @@ impl<const N: usize> Route<'_, N> {
         loop {
             let misses = match now.bytes {
                 bytes if bytes + now.script_bytes.min(room / 3.0) > room => f32::INFINITY,
+                // So much scratch memory is also new to the process at each call.
+                bytes if bytes > (cached_bytes() / 8) as f32 => 3.0,
                 bytes if bytes > far => 1.6,
                 bytes if bytes > far / 2.0 => 1.3,
                 bytes if bytes > near || now.field_bytes > far => 1.1,
