@@ -209,7 +209,7 @@ impl<const N: usize> Route<'_, N> {
 
     /// The instructions for each element of a block that is turned about an axis, before a pass or after the last.
     #[inline(never)]
-    pub fn transposition_cost(&self, before: usize, lens: &[f32; N], axis: usize) -> f32 {
+    fn transposition_cost(&self, before: usize, lens: &[f32; N], axis: usize) -> f32 {
         let (problem, [rows, columns]) = (self.problem, [&lens[..axis], &lens[axis..]].map(volume));
         let size = match before {
             0 => problem.source.ty.size(),

@@ -80,7 +80,9 @@ impl Pass {
         // Running folds would first have to gather short rows, or to make each source's key.
         let may_share = slides && (chunk < 8 || folding.statistic == Statistic::ArgMax);
         let step = may_share.then(|| Self::shared_step(windows, folding.statistic)).flatten();
-        step.inspect(|step| taps = step + taps % step);
+        if let Some(step) = step {
+            taps = step + taps % step;
+        }
         // Along the taps, each window ends with a fold of its lanes, which for keys and half floats is slow.
         let ends_slowly = folding.statistic == Statistic::ArgMax
             || matches!(folding.lanes, LaneType::F16 | LaneType::BF16);

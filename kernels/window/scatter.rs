@@ -357,7 +357,7 @@ pub unsafe fn send_to_maxima<const N: usize>(
     let wanted = if wants { survey(problem, tier, false).scratch_bytes } else { 0 };
     problem.merge_planes();
     let problem = &*problem;
-    let whole = Region::whole(problem.axes.map(|axis| axis.sources as usize));
+    let whole = Region::whole(problem.sources());
     let (ranges, order): (_, [usize; N]) = (whole.ranges(), from_fn(|axis| axis));
     let extents = inner_extents(&whole.lens, volume(&ranges).div_ceil(machine.tasks));
     let shares = Boxes { whole: &ranges, extents: &extents, order: &order };
@@ -448,11 +448,7 @@ pub fn survey<const N: usize>(
         return Survey::new(problem, 0, None);
     }
     problem.merge_planes();
-    let scatter = Scatter::new(
-        problem,
-        &problem.axes.map(|axis| axis.sources as usize),
-        MOST_SCRATCH_BYTES / 2,
-    );
+    let scatter = Scatter::new(problem, &problem.sources(), MOST_SCRATCH_BYTES / 2);
     let mut merged = scatter.problem.clone();
     merged.merge_global_axes();
     let route =
