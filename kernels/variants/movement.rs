@@ -16,6 +16,16 @@ fn transposes(body: &'static str) -> Vec<Variant> {
     WIDTHS.into_iter().flat_map(|lane| [of(lane, "true"), of(lane, "false")]).collect()
 }
 
+/// By width, and by whether the short rows are parted. To join them takes a store for each, whichever the tier.
+fn short_transposes() -> Vec<Variant> {
+    let of = |lane, parts, tiers| {
+        let key = format!("({}, {parts})", bits(lane) / 8);
+        variant(key, "movement::transpose::vector::transpose_short", tiers, &[], &[lane, parts])
+    };
+    let both = |lane| [of(lane, "true", &ONE_VECTOR_TIER[1..]), of(lane, "false", &["Portable"])];
+    WIDTHS[..3].iter().copied().flat_map(both).collect()
+}
+
 /// The kernel that converts any of `from` to any of `to`. Other pairs take several.
 fn conversion(from: &[&'static str], to: &[&'static str]) -> Variant {
     let (source, target) = (from[0], to[0]);
@@ -156,6 +166,7 @@ pub fn kernels() -> Vec<Kernel> {
             "(usize, bool)",
             transposes("movement::transpose::vector::transpose_grid"),
         ),
+        kernel("transpose_short", (2, "Grid<2>"), "(usize, bool)", short_transposes()),
         // Only VBMI's lookups can leave out the gaps in a source.
         kernel(
             "shuffle",

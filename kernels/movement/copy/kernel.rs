@@ -8,6 +8,7 @@ use crate::kernels::loops::{
 use crate::kernels::movement::chunks::Chunks;
 use crate::kernels::movement::entries;
 use crate::kernels::movement::shuffle::Shuffle;
+use crate::kernels::movement::transpose::vector::last_rows;
 use crate::kernels::movement::transpose::{Tile, crowds};
 use crate::kernels::simd::{Ptr, SECTION, WIDEST};
 
@@ -52,6 +53,7 @@ impl KernelLoop<2> {
         match Chunks::take_chunk(&mut nest, size) {
             chunk if chunk > size => Self::chunks(machine, nest, chunk),
             _ => Self::transpose(machine, &nest, size)
+                .or_else(|| Self::transpose_short(machine, &nest, size))
                 .unwrap_or_else(|| Self::chunks(machine, nest, size)),
         }
     }
@@ -70,6 +72,23 @@ impl KernelLoop<2> {
         let (mut outer, last) = (nest.clone(), nest.axes.len() - 1);
         outer.axes[rows..last].rotate_left(1);
         Some(Self { call: KernelCall::new(machine, &mut outer, tile.for_grid(), 0), outer })
+    }
+
+    /// As [`Self::transpose`], for many rows that are too short for a tile and lie end to end.
+    fn transpose_short(machine: Machine<'_>, nest: &Nest<2>, size: usize) -> Option<Self> {
+        let along =
+            |side: usize| nest.axes.iter().position(|axis| axis.strides[side] == size as isize);
+        let (places, mut outer) = ([along(0)?, along(1)?], nest.clone());
+        let short = usize::from(nest.axes[places[1]].len * size < SECTION);
+        let (rows, columns) = (nest.axes[places[short]], nest.axes[places[1 - short]]);
+        (rows.len * size < SECTION && columns.strides[short] == rows.reach(short)).then_some(())?;
+        let tier =
+            machine.tier.fitting(columns.len.saturating_sub(last_rows(rows.len * size)) * size);
+        let entry = entries::find_transpose_short(tier, (size, short == 1))?;
+        outer.axes.remove(places[0].max(places[1]));
+        outer.axes.remove(places[0].min(places[1]));
+        outer.axes.extend_from_slice(&[rows, columns]);
+        Some(Self { call: KernelCall::new(machine, &mut outer, entry, 0), outer })
     }
 
     /// Converts from `dtypes[1]` to `dtypes[0]`. If they are one dtype, it fills rows.

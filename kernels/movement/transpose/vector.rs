@@ -1,7 +1,9 @@
 //! The in-register transposes, for any element width.
 
 use crate::kernels::loops::{Axis, Buffer, Grid, Stores};
-use crate::kernels::simd::{Lane, Ptr, SECTION, Simd, Vector, WIDEST, prefetch};
+use crate::kernels::simd::{
+    Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
+};
 
 const SECTIONS_PER_LINE: usize = WIDEST / SECTION;
 
@@ -126,6 +128,70 @@ pub unsafe fn transpose_grid<S: Simd, T: Lane, const LINES: bool>(
     };
     // SAFETY: the block is the grid.
     unsafe { transpose_block::<S, T, LINES>(simd, ptrs, &block) }
+}
+
+/// As [`transpose_grid`], for rows that are shorter than a section and lie end to end: the source's if it `PARTS` them, and else
+/// the target's. The grid's rows run along them. Each is moved as a whole section, which runs over into the next ones.
+///
+/// # Safety
+/// The grid must be valid. Its columns must be contiguous on the other side, and hold a vector besides their [`last_rows`]. Unless it
+/// `PARTS`, a vector must be one section.
+#[inline(always)]
+pub unsafe fn transpose_short<S: Simd, T: Lane, const PARTS: bool>(
+    simd: S,
+    ptrs: [Ptr; 2],
+    &Grid { axes: [batch, rows, columns], .. }: &Grid<2>,
+) {
+    let (whole, side) = (columns.len - last_rows(rows.len * T::SIZE), SECTION / T::SIZE);
+    let (lanes, pitch) = (S::lanes::<T>(), rows.len as isize * T::SIZE as isize);
+    for matrix in 0..batch.len {
+        let (ptrs, mut first) = (batch.step(ptrs, matrix), 0);
+        while first < whole {
+            let [to, from] = columns.step(ptrs, first.min(whole - lanes));
+            let (to, from, count) = (to.opaque(), from.opaque(), opaque_count(rows.len));
+            // SAFETY: the section of a row before the last ones ends inside the matrix. Those that are stored go in order, so each
+            // mends what the one before ran over.
+            unsafe {
+                transpose_squares::<S, T>(
+                    simd,
+                    #[inline(always)]
+                    |index| match PARTS {
+                        true => Vector::load_sections(
+                            simd,
+                            #[inline(always)]
+                            |section| from.step(section * side + index, pitch),
+                        ),
+                        false => {
+                            Vector::load(simd, from.step(index.min(count - 1), rows.strides[1]))
+                        }
+                    },
+                    #[inline(always)]
+                    |index, row| match PARTS {
+                        true if index < count => row.store(to.step(index, rows.strides[0])),
+                        true => {}
+                        false => row.store(to.step(index, pitch)),
+                    },
+                );
+            }
+            first += lanes;
+        }
+        let rest = Grid::new([Axis::UNIT, Axis { len: columns.len - whole, ..columns }, rows]);
+        rest.for_each_element(
+            columns.step(ptrs, whole),
+            #[inline(always)]
+            |[to, from]| {
+                // SAFETY: this is an element of the grid.
+                unsafe { to.write(from.read::<T>()) };
+                keep_rolled();
+            },
+        );
+    }
+}
+
+/// Of rows of so many bytes that lie end to end, the last ones, whose sections would run over the end.
+#[inline(always)]
+pub fn last_rows(bytes: usize) -> usize {
+    (SECTION - 1) / bytes
 }
 
 /// Asks for a line further along each of `count` rows. Hardware prefetchers cannot follow that many.
