@@ -1,5 +1,7 @@
 //! The window engine's variants.
 
+use std::collections::BTreeMap;
+
 use super::*;
 
 pub fn lane_type(dtype: &str) -> String {
@@ -12,8 +14,8 @@ pub struct Pooling {
     pub kind: &'static str,
     pub pair: Pair,
     pub rank: usize,
-    /// The types that its folds may work in, from the narrowest up. An integer mean takes the first
-    /// that is exact.
+    /// The types that its folds may work in, from the narrowest up. A mean of integers takes the first
+    /// that is exact, or else the last.
     pub lanes: Vec<&'static str>,
 }
 
@@ -30,15 +32,17 @@ pub fn poolings() -> Vec<Pooling> {
             for (pair @ (from, to), &rank) in
                 pairs.into_iter().flat_map(|pair| ranks.iter().map(move |rank| (pair, rank)))
             {
-                let lanes = match (is_mean, FLOATS.contains(&to), bits(from)) {
-                    (false, ..) => vec![from],
-                    (true, true, _) if [from, to].contains(&"f64") || from == "i32" => vec!["f64"],
-                    (true, true, _) => vec!["f32"],
-                    (true, false, 8) => vec!["i16", "f32", "f64", "i128"],
-                    (true, false, 16) => vec!["f32", "f64", "i128"],
-                    (true, false, 32) => vec!["f64", "i128"],
-                    (true, false, _) => vec!["i128"],
+                let mut lanes = match bits(from) {
+                    _ if !is_mean => vec![from],
+                    _ if FLOATS.contains(&from) => {
+                        vec![if to == "f64" { to } else { working(from) }]
+                    }
+                    8 => vec!["i16", "i32", "f64"],
+                    16 => vec!["i32", "f64"],
+                    32 => vec!["f64"],
+                    _ => Vec::new(),
                 };
+                lanes.extend((is_mean && !FLOATS.contains(&to)).then_some("i128"));
                 poolings.push(Pooling { kind, pair, rank, lanes });
             }
         }
@@ -56,189 +60,214 @@ const ON_EVERY_TIER: &[&str] = &[
     "Unzipped(2, 2)",
 ];
 
-/// Of some counts of outer and inner taps, those that are built: each one's `Loop`, its tiers and the counts.
-fn across(
-    loops: &[(&'static str, &'static str, Tiers, bool)],
-) -> impl Iterator<Item = (String, Tiers, [&'static str; 2])> {
-    let built = loops.iter().filter(|(.., is_built)| *is_built);
-    built.map(|&(outer, inner, tiers, _)| {
-        (format!("Across({outer}, {inner})"), tiers, [outer, inner])
-    })
+/// A fold from a source's type to the lanes'.
+struct Folding {
+    statistic: &'static str,
+    source: &'static str,
+    lanes: &'static str,
+    /// Whether some mean is not summed exactly in it. Exact sums are divided by a table.
+    may_round: bool,
 }
 
-/// The loops of one fold, from a source's type to the lanes'.
-fn fold_loops(statistic: &str, (source, lanes): Pair) -> Vec<Variant> {
-    // The sums for an integer mean are exact, and a table divides them.
-    let may_round = poolings().iter().any(|own| {
-        own.kind == "Mean"
-            && FLOATS.contains(&own.pair.1)
-            && own.lanes == [lanes]
-            && [own.pair.0, lanes].contains(&source)
-    });
-    let fold = match statistic {
-        "Sum" if may_round => "fold::Mean",
-        "Sum" => "fold::Sum",
-        _ if lanes == "f16" => "fold::HalfMax<0x7c00>",
-        _ if lanes == "bf16" => "fold::HalfMax<0x7f80>",
-        _ => "fold::Max",
-    };
-    // Constant counts of taps save about half of the instructions. They are built for the buffers' types
-    // and for the common sources.
-    let is_hot = matches!(
-        (source, lanes),
-        ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
-    );
-    // Sums of bytes and the keys of floats go through buffers of `i16` and `i64`.
-    let is_rare = !is_hot
-        && !matches!(
-            (statistic, source, lanes),
-            ("Sum", "i16", "i16") | ("Max", "i64", _) | (_, "f64", "f64")
-        );
-    let mut variants = Vec::new();
-    let mut add = |own: &str, body, tiers: Tiers, counts: &[&str]| {
-        // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
-        let is_scalar =
-            lanes == "i128" || (statistic == "ArgMax" && bits(lanes) > bits(source).max(32));
-        let key = format!(
-            "(Statistic::{statistic}, {}, {}, Loop::{own})",
-            lane_type(source),
-            lane_type(lanes)
-        );
+impl Folding {
+    fn key(&self) -> String {
+        format!(
+            "Statistic::{}, {}, {}",
+            self.statistic,
+            lane_type(self.source),
+            lane_type(self.lanes)
+        )
+    }
+
+    fn fold(&self) -> &'static str {
+        match (self.statistic, self.lanes) {
+            ("Sum", _) if self.may_round => "fold::Mean",
+            ("Sum", _) => "fold::Sum",
+            (_, "f16") => "fold::HalfMax<0x7c00>",
+            (_, "bf16") => "fold::HalfMax<0x7f80>",
+            _ => "fold::Max",
+        }
+    }
+
+    /// Constant counts of taps save about half of the instructions. Most are built only for the common types.
+    fn is_hot(&self) -> bool {
+        matches!(
+            (self.source, self.lanes),
+            ("f32" | "f16" | "bf16", "f32" | "f16" | "bf16") | ("u8" | "i8", "u8" | "i8" | "i16")
+        )
+    }
+
+    /// Whether it reads the buffers of a common type: the sums of short integers, or the keys of floats.
+    fn reads_integer_buffers(&self) -> bool {
+        matches!((self.statistic, self.source), ("Sum", "i16" | "i32") | ("Max", "i64"))
+            && self.source == self.lanes
+    }
+
+    /// One of its loops, for those of `tiers` on which it is worth its code.
+    fn variant(
+        &self,
+        own: &str,
+        body: &'static str,
+        tiers: Tiers,
+        counts: &[&str],
+    ) -> Option<Variant> {
+        let (&Self { statistic, source, lanes, .. }, fold) = (self, self.fold());
         let types = match statistic {
             "ArgMax" => &[source, lanes][..],
             _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
             _ => &[fold, source, lanes],
         };
-        // On x86-64 the narrowest vectors serve short rows and old CPUs, and few loops are worth their code there. But
-        // a scalar loop with constant counts must not be found before a vector loop with any.
-        let is_needed = tiers == ALL
+        // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
+        let is_scalar =
+            lanes == "i128" || (statistic == "ArgMax" && bits(lanes) > bits(source).max(32));
+        // On x86-64 the narrowest vectors serve short rows and old CPUs. But a scalar loop with constant counts must not be
+        // found before a vector loop with any.
+        let is_narrow = tiers == ALL
             || ON_EVERY_TIER.contains(&own)
-            || matches!(source, "f32" | "u8") && is_hot;
-        let tiers: Vec<_> = tiers
-            .iter()
-            .filter_map(|&tier| match tier {
-                "Portable" if !is_needed => Some("Portable elsewhere"),
-                "Avx512" if is_rare && !(own == "Wide" && bits(source) == 8) => None,
-                _ => Some(tier),
-            })
-            .collect();
+            || matches!(source, "f32" | "u8") && self.is_hot();
+        let is_wide = self.is_hot()
+            || self.reads_integer_buffers()
+            || source == "f64"
+            || (own == "Wide" && bits(source) == 8);
+        let tiers = Vec::from_iter(tiers.iter().filter_map(|&tier| match tier {
+            "Scalar" => Some(tier),
+            _ if is_scalar => None,
+            "Portable" if !is_narrow => Some("Portable elsewhere"),
+            "Avx512" if !is_wide => None,
+            _ => Some(tier),
+        }));
         // Keys and the bits of half floats are integers, whichever the dtypes.
-        let is_bits =
-            matches!((statistic, source, lanes), ("Max", "i64", _) | ("Sum", "i16", "i16"));
-        let dtypes = if is_bits { &[][..] } else { &[source] };
-        if !is_scalar || tiers.contains(&"Scalar") {
-            variants.push(variant(
-                key,
-                body,
-                if is_scalar { SCALAR } else { &tiers },
-                dtypes,
-                &[types, counts].concat(),
-            ));
-        }
-    };
-    let is_common = is_hot || source == lanes || (lanes == "i128" && bits(source) == 64);
-    if statistic == "ArgMax" {
-        add("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"]);
-        // Keys are the same in any order, so scalar code needs no loop of this kind.
-        add("Along", "window::argmax::argmax_along", &UP_TO_AVX2[1..], &[]);
-        for taps in ["2", "3"].into_iter().filter(|_| is_hot) {
-            add(&format!("Across(1, {taps})"), "window::argmax::argmax_across", VECTORS, &[taps]);
-        }
-        return variants;
+        let is_bits = self.reads_integer_buffers() && source != "i32";
+        let (dtypes, key) =
+            (if is_bits { &[][..] } else { &[source] }, format!("({}, Loop::{own})", self.key()));
+        (!tiers.is_empty()).then(|| variant(key, body, &tiers, dtypes, &[types, counts].concat()))
     }
-    let is_mean = fold == "fold::Mean";
-    for (own, tiers, counts) in across(&[
-        ("0", "0", ALL, true),
-        ("1", "0", ALL, is_common),
-        ("1", "1", VECTORS, is_common && (is_mean || (statistic, source) == ("Sum", "i16"))),
-        ("1", "2", ALL, is_common),
-        ("1", "3", ALL, is_common),
-        ("1", "4", VECTORS, is_hot && source == lanes),
-        ("1", "5", VECTORS, is_hot && source == lanes),
-        ("2", "2", VECTORS, is_hot),
-        ("3", "3", VECTORS, is_hot),
-    ]) {
-        add(&own, "window::vector::fold_across", tiers, &counts);
+
+    fn running(&self) -> Option<Variant> {
+        (self.statistic != "ArgMax").then_some(())?;
+        let running = self.variant("Running", "window::running::fold_running", UP_TO_AVX2, &[])?;
+        Some(Variant { key: format!("({})", self.key()), ..running })
     }
-    for (outer, inner, is_built) in [
-        ("0", "0", is_hot),
-        ("1", "0", is_common),
-        ("1", "2", source == lanes),
-        ("1", "3", source == lanes),
-        ("1", "4", is_hot && source == lanes),
-        ("2", "2", is_hot),
-    ] {
-        if is_built {
-            add(
-                &format!("Unzipped({outer}, {inner})"),
-                "window::vector::fold_unzipped",
-                VECTORS,
-                &[outer, inner],
-            );
-        }
+
+    fn loops(&self) -> Vec<Variant> {
+        let (is_hot, converts) = (self.is_hot(), self.source != self.lanes);
+        let is_common = is_hot || !converts || (self.lanes == "i128" && bits(self.source) == 64);
+        // Windows that overlap much read a buffer, and so do the gradients of strides.
+        let overlaps = (is_hot || self.source == "i32") && !converts;
+        let spreads = (is_common && self.may_round)
+            || (self.statistic, self.source, self.lanes) == ("Sum", "i16", "i16");
+        let (across, unzipped, masked) = (
+            "window::vector::fold_across",
+            "window::vector::fold_unzipped",
+            "window::vector::fold_masked",
+        );
+        let loops: &[(&str, _, Tiers, &[&str], bool)] = match self.statistic {
+            "ArgMax" => &[
+                ("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"], true),
+                ("Across(1, 2)", "window::argmax::argmax_across", VECTORS, &["2"], is_hot),
+                ("Across(1, 3)", "window::argmax::argmax_across", VECTORS, &["3"], is_hot),
+                // Keys are the same in any order, so scalar code needs no loop of this kind.
+                ("Along", "window::argmax::argmax_along", &UP_TO_AVX2[1..], &[], true),
+            ],
+            _ => &[
+                ("Across(0, 0)", across, ALL, &["0", "0"], true),
+                ("Across(1, 0)", across, ALL, &["1", "0"], is_common),
+                ("Across(1, 1)", across, VECTORS, &["1", "1"], spreads),
+                ("Across(1, 2)", across, ALL, &["1", "2"], is_common),
+                ("Across(1, 3)", across, ALL, &["1", "3"], is_common),
+                ("Across(1, 4)", across, VECTORS, &["1", "4"], overlaps),
+                ("Across(1, 5)", across, VECTORS, &["1", "5"], overlaps),
+                ("Across(2, 2)", across, VECTORS, &["2", "2"], is_hot),
+                ("Across(3, 3)", across, VECTORS, &["3", "3"], is_hot),
+                ("Unzipped(0, 0)", unzipped, VECTORS, &["0", "0"], is_hot),
+                ("Unzipped(1, 0)", unzipped, VECTORS, &["1", "0"], is_common),
+                ("Unzipped(1, 2)", unzipped, VECTORS, &["1", "2"], !converts),
+                ("Unzipped(1, 3)", unzipped, VECTORS, &["1", "3"], !converts),
+                ("Unzipped(1, 4)", unzipped, VECTORS, &["1", "4"], overlaps),
+                ("Unzipped(2, 2)", unzipped, VECTORS, &["2", "2"], is_hot),
+                ("Masked(0)", masked, VECTORS, &["0"], is_common),
+                ("Masked(3)", masked, VECTORS, &["3"], is_common),
+                ("Masked(5)", masked, VECTORS, &["5"], overlaps),
+                ("Zipped", "window::vector::fold_zipped", VECTORS, &[], spreads),
+                ("Wide", "window::vector::fold_wide", VECTORS, &[], true),
+                ("Along", "window::along::fold_along", UP_TO_AVX2, &[], true),
+            ],
+        };
+        let built = loops.iter().filter(|(.., is_built)| *is_built);
+        built
+            .filter_map(|&(own, body, tiers, counts, _)| self.variant(own, body, tiers, counts))
+            .collect()
     }
-    for (taps, is_built) in [("0", is_common), ("3", is_common), ("5", is_hot && source == lanes)] {
-        if is_built {
-            add(&format!("Masked({taps})"), "window::vector::fold_masked", VECTORS, &[taps]);
-        }
-    }
-    if (is_common && is_mean) || (statistic, source) == ("Sum", "i16") && source == lanes {
-        add("Zipped", "window::vector::fold_zipped", VECTORS, &[]);
-    }
-    add("Running", "window::running::fold_running", UP_TO_AVX2, &[]);
-    add("Wide", "window::vector::fold_wide", VECTORS, &[]);
-    add("Along", "window::along::fold_along", UP_TO_AVX2, &[]);
-    variants
 }
 
-fn folds() -> Vec<Variant> {
-    let mut folds = vec![("Max", ("i128", "i128"))];
-    for Pooling { kind, pair: (source, _), lanes, .. } in poolings() {
+fn foldings() -> Vec<Folding> {
+    let mut all = BTreeMap::from([(("Max", "i128", "i128"), false)]);
+    for Pooling { kind, pair: (source, target), lanes, .. } in poolings() {
         let statistic = if kind.starts_with("Mean") { "Sum" } else { "Max" };
-        folds.extend(
-            lanes
-                .iter()
-                .flat_map(|&lanes| [(statistic, (source, lanes)), (statistic, (lanes, lanes))]),
-        );
+        for lanes in lanes {
+            let may_round =
+                statistic == "Sum" && FLOATS.contains(&target) && FLOATS.contains(&lanes);
+            for source in [source, lanes] {
+                *all.entry((statistic, source, lanes)).or_default() |= may_round;
+            }
+        }
         let ranked = match source {
             _ if FLOATS.contains(&source) => [working(source), "f64"],
             "u32" => ["u32", "i64"],
             _ if bits(source) == 64 => [source; 2],
             _ => ["i32", "i64"],
         };
-        folds.extend(ranked.map(|lanes| ("ArgMax", (source, lanes))));
+        all.extend(ranked.map(|lanes| (("ArgMax", source, lanes), false)));
     }
-    folds.sort_unstable();
-    folds.dedup();
-    folds.into_iter().flat_map(|(statistic, pair)| fold_loops(statistic, pair)).collect()
+    let folding =
+        |((statistic, source, lanes), may_round)| Folding { statistic, source, lanes, may_round };
+    all.into_iter().map(folding).collect()
 }
 
-/// From the sums' type to the means'.
+/// By the sums' type, the lanes that divide them, and the means' type.
 fn divisions() -> Vec<Variant> {
-    let scales = FLOATS.iter().map(|&from| {
-        let key = format!("({}, {})", lane_type(from), lane_type(working(from)));
-        variant(key, "window::divisor::scale", ALL, &[from], &[from, working(from)])
+    let scales = [FLOATS, &["i16", "i32"]].concat().into_iter().map(|from| {
+        let to = if from == "f64" { from } else { "f32" };
+        let key = format!("({})", [from, to, to].map(lane_type).join(", "));
+        variant(key, "window::divisor::scale", ALL, &[from], &[from, to])
     });
     let sums = [
-        ("i16", &[8, 32][..]),
-        ("f32", &[8, 16, 32]),
-        ("f64", &[8, 16, 32]),
-        ("i128", &[8, 16, 32, 64]),
+        ("i16", "f32", &[8, 32][..]),
+        ("i32", "f32", &[8, 16, 32]),
+        ("i32", "f64", &[8, 16, 32]),
+        ("f64", "f64", &[8, 16, 32]),
+        ("i128", "i128", &[8, 16, 32, 64]),
     ];
-    let roundings = sums.into_iter().flat_map(|(from, widths)| {
+    let roundings = sums.into_iter().flat_map(|(from, lanes, widths)| {
         widths.iter().map(move |bits| {
-            let (key, to) = (
-                format!("({}, LaneType::U{bits} | LaneType::I{bits})", lane_type(from)),
-                format!("u{bits}"),
-            );
+            let (types, to) = ([from, lanes].map(lane_type).join(", "), format!("u{bits}"));
+            let key = format!("({types}, LaneType::U{bits} | LaneType::I{bits})");
+            // Narrow integers need wide lanes only for long windows, whose means take a small part of the time.
+            let tiers =
+                if lanes == "f64" && (from, *bits) != ("f64", 32) { ONE_VECTOR_TIER } else { ALL };
             match from {
                 "i128" => variant(key, "window::divisor::round_wide", SCALAR, &["u8"], &[&to]),
-                "i16" => variant(key, "window::divisor::round", ALL, &["u8"], &[from, "f32", &to]),
-                _ => variant(key, "window::divisor::round", ALL, &["u8"], &[from, from, &to]),
+                _ => variant(key, "window::divisor::round", tiers, &["u8"], &[from, lanes, &to]),
             }
         })
     });
     scales.chain(roundings).collect()
+}
+
+/// By the width of the floats, and by whether the taps come in pairs. One loop serves both half floats.
+fn selections() -> Vec<Variant> {
+    let types = [
+        ("f16", ["i16"; 2], ALL),
+        ("f32", ["f32", "i32"], ALL),
+        ("f64", ["f64", "i64"], UP_TO_AVX2),
+    ];
+    let variants = types.into_iter().flat_map(|(dtype, [lanes, counts], tiers)| {
+        [("false", tiers), ("true", &tiers[1..])].map(|(pairs, tiers)| {
+            let key = format!("({}, {pairs})", bits(dtype) / 8);
+            variant(key, "window::select::select", tiers, &[dtype], &[lanes, counts, pairs])
+        })
+    });
+    variants.collect()
 }
 
 pub fn kernels() -> Vec<Kernel> {
@@ -249,20 +278,21 @@ pub fn kernels() -> Vec<Kernel> {
     let locate = |translates: &str| {
         variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
     };
-    let (mut running, folds): (Vec<_>, _) =
-        folds().into_iter().partition(|variant| variant.key.contains("Running"));
-    running.iter_mut().for_each(|variant| variant.key = variant.key.replace(", Loop::Running", ""));
+    let foldings = foldings();
+    let folds = foldings.iter().flat_map(Folding::loops).collect();
+    let running = foldings.iter().filter_map(Folding::running).collect();
     vec![
         kernel("fold", (3, "Loops"), "(Statistic, LaneType, LaneType, Loop)", folds),
         kernel("running", (2, "Running"), "(Statistic, LaneType, LaneType)", running),
         kernel("round_bytes", (3, "Loops"), "LaneType", ["u8", "i8"].map(round_bytes).into()),
-        kernel("divide", (3, "Loops"), "(LaneType, LaneType)", divisions()),
+        kernel("divide", (3, "Loops"), "(LaneType, LaneType, LaneType)", divisions()),
         kernel(
             "unpack",
             (3, "Loops"),
             "LaneType",
             ["f32", "f64", "i32", "u32", "i64", "u64"].map(unpack).into(),
         ),
+        kernel("select", (3, "Selection"), "(usize, bool)", selections()),
         kernel("locate", (4, "Search"), "bool", ["true", "false"].map(locate).into()),
     ]
 }

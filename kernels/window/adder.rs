@@ -8,31 +8,88 @@ use half::{bf16, f16};
 use super::lane_type::LaneType;
 use super::sparse::Sparse;
 use crate::kernels::loops::{Axis, Nest};
-use crate::kernels::simd::{Element, Float, Lane, Portable, Ptr, Scalar, Simd, Vector};
+use crate::kernels::simd::{
+    Element, Float, Lane, Portable, Ptr, Scalar, Simd, Vector, keep_rolled,
+};
 
 /// The windows that are read at a time.
 const GROUP: usize = 8;
 
-/// How a window names its element, and the number of the slab's first.
-#[derive(Clone, Copy)]
-pub enum Code {
-    Key(u64),
-    WideKey(u64),
-    Index(u64),
+/// The windows between two clearings. The stores of so few are still under way when the next clearing starts.
+const STRETCH: usize = 12 * GROUP;
+
+/// How a window names its element: by a key or by an index, whose low word is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Code {
+    /// The bits that hold the number, and those that are inverted.
+    mask: u64,
+    inverted: u64,
+    /// The number of the slab's first element.
+    first: u64,
 }
 
-pub enum Target<'a, 'm> {
+impl Code {
+    pub fn index(first: u64) -> Self {
+        Self { mask: u64::MAX, inverted: 0, first }
+    }
+
+    /// For keys of `size` bytes, whose lower half holds the number.
+    pub fn key(size: usize, first: u64) -> Self {
+        Self { mask: u64::MAX >> (64 - 4 * size), inverted: u64::MAX, first }
+    }
+
+    /// The number, counted from the slab's first.
+    ///
+    /// # Safety
+    /// A word must be readable at `from`.
+    #[inline(always)]
+    unsafe fn number(self, from: Ptr) -> u64 {
+        // SAFETY: the contracts are the same.
+        (unsafe { from.read::<u64>() } ^ self.inverted).wrapping_sub(self.first) & self.mask
+    }
+}
+
+/// Adds gradients to the sums of a slab.
+pub enum Adder<'a, 'm> {
     /// Sums of the gradients' working type.
-    Dense(Ptr),
+    Dense(&'a mut Dense),
     /// Half floats, each of which gets one at most.
-    Once(Ptr),
-    Sparse(&'a mut Sparse<'m>),
+    Once(&'a mut Dense),
+    /// For the numbers below this.
+    Sparse(&'a mut Sparse<'m>, u64),
 }
 
-/// Adds gradients to the sums of a slab of `len` numbers.
-pub struct Adder<'a, 'm> {
-    pub len: u64,
-    pub sums: Target<'a, 'm>,
+/// An element for each number. They are cleared just ahead of the windows, so that the two kinds of store overlap.
+pub struct Dense {
+    first: Ptr,
+    size: usize,
+    len: usize,
+    /// How many are initialised.
+    cleared: usize,
+    /// How many there are for each [`STRETCH`] of windows.
+    pace: usize,
+}
+
+impl Dense {
+    /// `len` elements of `size` bytes, for about so many windows.
+    pub fn new(first: Ptr, size: usize, len: usize, windows: usize, are_initialised: bool) -> Self {
+        let pace = len.div_ceil(windows.div_ceil(STRETCH));
+        Self { first, size, len, cleared: if are_initialised { len } else { 0 }, pace }
+    }
+
+    /// Clears those before `end` that are not initialised.
+    ///
+    /// # Safety
+    /// The elements must be writable.
+    #[inline(never)]
+    pub unsafe fn clear_to(&mut self, end: usize) {
+        let (start, end) = (self.cleared, end.min(self.len).max(self.cleared));
+        // SAFETY: these are some of the elements.
+        unsafe {
+            self.first.cast::<u8>().add(start * self.size).write_bytes(0, (end - start) * self.size)
+        };
+        self.cleared = end;
+    }
 }
 
 impl Adder<'_, '_> {
@@ -48,130 +105,128 @@ impl Adder<'_, '_> {
         ty: LaneType,
         code: Code,
     ) -> ControlFlow<()> {
-        // SAFETY: the contracts are the same.
+        // SAFETY: the contracts are the same. Only the bits of half floats are moved, but a sum that starts at zero is never -0.
         unsafe {
-            match ty {
-                LaneType::F16 => self.add_as::<f16, f32>(nest, ptrs, code),
-                LaneType::BF16 => self.add_as::<bf16, f32>(nest, ptrs, code),
-                LaneType::F32 => self.add_as::<f32, f32>(nest, ptrs, code),
+            match (&mut *self, ty) {
+                (Self::Once(elements), _) => {
+                    add_rows::<u16, u16>(nest, ptrs, elements, code, |element, term| {
+                        element.write(if term << 1 == 0 { 0 } else { term });
+                    })
+                }
+                (_, LaneType::F16) => self.add_as::<f16, f32>(nest, ptrs, code),
+                (_, LaneType::BF16) => self.add_as::<bf16, f32>(nest, ptrs, code),
+                (_, LaneType::F32) => self.add_as::<f32, f32>(nest, ptrs, code),
                 _ => self.add_as::<f64, f64>(nest, ptrs, code),
             }
         }
-    }
-
-    /// # Safety
-    /// As [`Self::add`].
-    unsafe fn add_as<T: Element, W: Float>(
-        &mut self,
-        nest: &Nest<2>,
-        ptrs: [Ptr; 2],
-        code: Code,
-    ) -> ControlFlow<()> {
-        // SAFETY: each closure reads one code, of the kind that the caller names.
-        unsafe {
-            match code {
-                Code::Key(first) => self.add_each::<T, W>(nest, ptrs, move |key| {
-                    (!first as u32).wrapping_sub(key.read::<i64>() as u32).into()
-                }),
-                Code::WideKey(first) => self.add_each::<T, W>(nest, ptrs, move |key| {
-                    (!first).wrapping_sub(key.read::<i128>() as u64)
-                }),
-                Code::Index(first) => self.add_each::<T, W>(nest, ptrs, move |index| {
-                    index.read::<u64>().wrapping_sub(first)
-                }),
-            }
+        match self {
+            Self::Sparse(table, _) if table.has_overflowed() => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
         }
     }
 
     /// # Safety
     /// As [`Self::add`].
-    #[inline(always)]
-    unsafe fn add_each<T: Element, W: Float>(
-        &mut self,
-        nest: &Nest<2>,
-        ptrs: [Ptr; 2],
-        number: impl Fn(Ptr) -> u64 + Copy,
-    ) -> ControlFlow<()> {
-        // SAFETY: the address is that of a gradient.
-        let (len, term) =
-            (self.len, |from: Ptr| unsafe { Vector::<_, W>::load_as::<T>(Scalar, from) }.lane(0));
-        match self.sums {
-            // SAFETY: the contracts are the same, and each number below `len` has its sum.
-            Target::Dense(sums) => unsafe {
-                add_rows::<T, W>(nest, ptrs, len, number, move |number, term| {
-                    let sum = sums.element::<W>(number);
-                    sum.write(sum.read::<W>() + term);
-                });
-            },
-            // SAFETY: as above. Only the bits are moved.
-            Target::Once(elements) => unsafe {
-                add_rows::<u16, u16>(nest, ptrs, len, number, move |number, term| {
-                    elements.element::<u16>(number).write(term);
-                });
-            },
-            Target::Sparse(ref mut table) => {
-                nest.for_each_element(ptrs, |[code, gradient]| {
-                    let number = number(code);
-                    if number < len {
-                        table.add(number, term(gradient).as_());
-                    }
-                });
-                if table.has_overflowed() {
-                    return ControlFlow::Break(());
+    unsafe fn add_as<T: Element, W: Float>(&mut self, nest: &Nest<2>, ptrs: [Ptr; 2], code: Code) {
+        // SAFETY: the caller lends each code and gradient, and each number that is handed on has its sum.
+        unsafe {
+            match *self {
+                Self::Sparse(ref mut table, len) => {
+                    nest.for_each_element(ptrs, |[from, gradient]| {
+                        let number = code.number(from);
+                        if number < len {
+                            table.add(number, term::<T, W>(gradient).as_());
+                        }
+                    })
+                }
+                Self::Dense(ref mut sums) | Self::Once(ref mut sums) => {
+                    add_rows::<T, W>(nest, ptrs, sums, code, |sum, term| {
+                        sum.write(sum.read::<W>() + term)
+                    });
                 }
             }
         }
-        ControlFlow::Continue(())
     }
 }
 
-/// Gives `add` each number below `len`, and its gradient.
+/// Gives `add` the initialised sum of each number that has one, and its gradient.
 ///
 /// # Safety
-/// The nest must be valid for the gradients.
+/// The nest must be valid for the codes and the gradients, and the sums be writable `W`s.
 #[inline(always)]
 unsafe fn add_rows<T: Element, W: Lane>(
     nest: &Nest<2>,
     ptrs: [Ptr; 2],
-    len: u64,
-    number: impl Fn(Ptr) -> u64 + Copy,
-    add: impl Fn(usize, W) + Copy,
+    sums: &mut Dense,
+    code: Code,
+    add: impl Fn(Ptr, W) + Copy,
 ) {
     let mut rows = nest.clone();
     let row = rows.pop();
-    // SAFETY: the row is one of the nest's.
-    rows.for_each_element(ptrs, |ptrs| unsafe {
-        // Constant strides leave the registers to the numbers.
-        let dense = Axis { strides: [size_of::<i64>() as isize, T::SIZE as isize], ..row };
-        match T::ID == f32::ID && row == dense {
-            true => add_row::<T, W>(dense, ptrs, len, number, add),
-            false => add_row::<T, W>(row, ptrs, len, number, add),
+    // SAFETY: each stretch is a part of one of the nest's rows, and only sums that are cleared are added to.
+    rows.for_each_element(ptrs, move |mut ptrs| unsafe {
+        let mut left = row.len;
+        while left > 0 {
+            let mut stretch = Axis { len: left, ..row };
+            if sums.cleared < sums.len {
+                stretch.len = left.min(STRETCH);
+                sums.clear_to(sums.cleared + sums.pace.saturating_mul(stretch.len) / STRETCH);
+            }
+            // Constant strides and codes leave the registers to the numbers.
+            let dense = Axis { strides: [size_of::<i64>() as isize, T::SIZE as isize], ..stretch };
+            let (is_f32, [key, index]) = (
+                T::ID == f32::ID,
+                [Code::key(size_of::<i64>(), code.first), Code::index(code.first)],
+            );
+            let grouped = match stretch == dense {
+                true if code == key && T::SIZE < 8 => {
+                    add_groups::<T, W>(dense, &mut ptrs, sums, key, add)
+                }
+                true if code == index && is_f32 => {
+                    add_groups::<T, W>(dense, &mut ptrs, sums, index, add)
+                }
+                _ => add_groups::<T, W>(stretch, &mut ptrs, sums, code, add),
+            };
+            let singles = GROUP.min(stretch.len - grouped);
+            for _ in 0..singles {
+                let own = usize::try_from(code.number(ptrs[0])).unwrap_or(usize::MAX);
+                if own < sums.len {
+                    if own >= sums.cleared {
+                        sums.clear_to(own + 1 + sums.pace);
+                    }
+                    add(sums.first.element::<W>(own), term::<T, W>(ptrs[1]));
+                }
+                ptrs = row.step(ptrs, 1);
+                keep_rolled();
+            }
+            left -= grouped + singles;
         }
     });
 }
 
+/// Takes whole groups for as long as all their sums are cleared. It moves `place` past those windows, and returns their count.
+///
 /// A group's numbers are read before any of its sums is written, since a CPU that cannot tell where a store goes may
 /// hold back the loads after it.
 ///
 /// # Safety
-/// As [`add_rows`].
+/// As [`add_rows`], for one row.
 #[inline(always)]
-unsafe fn add_row<T: Element, W: Lane>(
+unsafe fn add_groups<T: Element, W: Lane>(
     row: Axis<2>,
-    mut ptrs: [Ptr; 2],
-    len: u64,
-    number: impl Fn(Ptr) -> u64,
-    add: impl Fn(usize, W),
-) {
-    // SAFETY: the address is that of a gradient.
-    let term = |from: Ptr| unsafe { Vector::<_, W>::load_as::<T>(Scalar, from) }.lane(0);
-    let add = |number: u64, term: W| {
-        if number < len {
-            add(number as usize, term);
+    place: &mut [Ptr; 2],
+    sums: &Dense,
+    code: Code,
+    add: impl Fn(Ptr, W),
+) -> usize {
+    let (first, cleared, mut ptrs, mut left) =
+        (sums.first, sums.cleared as u64, *place, row.len / GROUP);
+    while left > 0 {
+        // SAFETY: these are the group's codes.
+        let numbers: [_; GROUP] = from_fn(|index| unsafe { code.number(row.step(ptrs, index)[0]) });
+        if numbers.iter().any(|&number| number >= cleared) {
+            break;
         }
-    };
-    for _ in 0..row.len / GROUP {
-        let numbers: [_; GROUP] = from_fn(|index| number(row.step(ptrs, index)[0]));
         let mut terms = [W::zero(); GROUP];
         if T::SIZE < W::SIZE && row.strides[1] == T::SIZE as isize {
             for first in (0..GROUP).step_by(Portable::lanes::<W>()) {
@@ -181,13 +236,20 @@ unsafe fn add_row<T: Element, W: Lane>(
                 unsafe { Vector::<_, W>::load_as::<T>(Portable, from).store(to) };
             }
         } else {
-            terms = from_fn(|index| term(row.step(ptrs, index)[1]));
+            // SAFETY: these are the group's gradients.
+            terms = from_fn(|index| unsafe { term::<T, W>(row.step(ptrs, index)[1]) });
         }
-        (0..GROUP).for_each(|index| add(numbers[index], terms[index]));
-        ptrs = row.step(ptrs, GROUP);
+        (0..GROUP).for_each(|index| add(first.element::<W>(numbers[index] as usize), terms[index]));
+        (ptrs, left) = (row.step(ptrs, GROUP).map(Ptr::opaque), left - 1);
     }
-    for index in 0..row.len % GROUP {
-        let [code, gradient] = row.step(ptrs, index);
-        add(number(code), term(gradient));
-    }
+    *place = ptrs;
+    (row.len / GROUP - left) * GROUP
+}
+
+/// # Safety
+/// A `T` must be readable at `from`.
+#[inline(always)]
+unsafe fn term<T: Element, W: Lane>(from: Ptr) -> W {
+    // SAFETY: the contracts are the same.
+    unsafe { Vector::<_, W>::load_as::<T>(Scalar, from) }.lane(0)
 }

@@ -1,5 +1,6 @@
 //! The vector loop whose lanes run along a window's taps, as global pooling needs.
 
+use super::divisor;
 use super::fold::Fold;
 use super::vector::{CHAINS, Loops, fold_chains};
 use crate::kernels::simd::{
@@ -24,7 +25,7 @@ pub unsafe fn fold_along<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     loops: &Loops,
 ) {
     let Loops { grid, taps: [_, taps], .. } = *loops;
-    let (factor, divides) = loops.scale(Scalar, true);
+    let (factor, divides) = divisor::factor(Scalar, loops.divisor, true);
     grid.for_each_element(
         ptrs,
         // SAFETY: the caller lends the taps, and the element of the target.

@@ -62,16 +62,6 @@ pub fn bezout(step: i64, period: i64) -> (i64, i64) {
     (a.0, a.1.rem_euclid(period / a.0))
 }
 
-/// The sources that one window spans on the pooled axes, or 0 if it has no neighbour to share them with.
-pub fn halo<'a>(axes: impl IntoIterator<Item = &'a Windows>) -> i64 {
-    let (mut sources, mut has_several) = (1i64, false);
-    for axis in axes {
-        sources = sources.saturating_mul(axis.span().min(axis.sources));
-        has_several |= axis.outputs > 1;
-    }
-    if has_several { sources } else { 0 }
-}
-
 impl Windows {
     /// Each output reads the source at its own index.
     #[inline]
@@ -242,6 +232,12 @@ impl Windows {
         };
         let (outputs, sources) = (outputs.len(), sources.end - sources.start);
         Self { outputs, sources, start: self.start + moved, spacing, ..*self }
+    }
+
+    /// The windows of some outputs, over all sources.
+    #[inline(never)]
+    pub fn of_outputs(&self, outputs: Range<usize>) -> Self {
+        self.within(outputs, 0..self.sources)
     }
 
     /// The windows of some outputs over their field, and where that starts. Ranges that are alike

@@ -170,13 +170,16 @@ impl<'a, const N: usize> Runner<'a, N> {
         };
         place(&problem.source, &self.field);
         place(&problem.numbers, &self.field);
-        place(&problem.output, &region.corner);
-        problem.indices.iter().for_each(|indices| place(indices, &region.corner));
+        place(&problem.output, if problem.selects() { &self.field } else { &region.corner });
+        problem
+            .indices
+            .iter()
+            .chain(&problem.gradient)
+            .for_each(|block| place(block, &region.corner));
         if self.result.is_none() || !self.program.is_whole() {
             let mut plan = |is_cramped| {
                 self.program.clear();
                 Planner {
-                    problem,
                     route: self.route,
                     local: &self.local,
                     program: &mut self.program,
@@ -214,7 +217,12 @@ impl<'a, const N: usize> Runner<'a, N> {
 impl<const N: usize> Route<'_, N> {
     /// As [`Windows::local`], but a few sources too many cost less than rows that do not lie end to end.
     fn field_of(&self, axis: usize, outputs: Range<usize>) -> (Windows, usize) {
-        let (whole, own) = (&self.problem.axes[axis], self.problem.axes[axis].local(outputs));
+        let whole = &self.problem.axes[axis];
+        if self.problem.selects() {
+            let owned = whole.owned(outputs.clone());
+            return (whole.within(outputs, owned.clone()), owned.start as usize);
+        }
+        let own = whole.local(outputs);
         let widens = axis > self.problem.pooled.start
             && own.0.outputs == whole.outputs
             && own.0.sources >= whole.sources - whole.sources / 3
@@ -227,7 +235,7 @@ impl<const N: usize> Route<'_, N> {
     /// See [`Local::phases`].
     fn phase_of(&self, axis: usize, output: usize) -> usize {
         let windows = &self.problem.axes[axis];
-        match self.passes.iter().find(|pass| (pass.axis, pass.way) == (axis, Way::Sliding)) {
+        match self.sliding_pass(axis) {
             None => 0,
             // The parts of a window have cycles of their own.
             Some(pass) if windows.taps > pass.leaf => output,

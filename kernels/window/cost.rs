@@ -14,6 +14,8 @@ const ROW: f32 = 6.0;
 pub const VECTOR: f32 = 4.0;
 /// The instructions that transposing a vector takes.
 const TRANSPOSE: f32 = 12.0;
+/// The same for each row that is shorter than a section.
+const SHORT_ROW: f32 = 7.0;
 /// Masks are kept for at most this many taps.
 const MOST_MASKS: i64 = 9;
 /// Lines that are longer cost the same whether or not they are joined.
@@ -218,8 +220,10 @@ impl<const N: usize> Route<'_, N> {
             }
             _ => problem.folded().size(),
         };
-        if rows.min(columns) * (size as f32) < SECTION as f32 || size >= SECTION {
+        if rows * (size as f32) < SECTION as f32 || size >= SECTION {
             return VECTOR;
+        } else if columns * (size as f32) < SECTION as f32 {
+            return SHORT_ROW / columns;
         }
         let lanes = self.tier.fitting((rows as usize).saturating_mul(size)).lanes(size);
         waste(rows, lanes) * waste(columns, SECTION / size) / lanes as f32

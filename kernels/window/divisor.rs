@@ -13,6 +13,13 @@ pub fn is_reciprocal_exact(divisor: f64) -> bool {
     divisor <= 40.0
 }
 
+/// The factor for [`Fold::scale`](super::fold::Fold::scale), and whether it divides.
+#[inline(always)]
+pub fn factor<S: Simd, W: Lane>(simd: S, divisor: f64, may_divide: bool) -> (Vector<S, W>, bool) {
+    let divides = may_divide && !is_reciprocal_exact(divisor);
+    (Vector::splat(simd, W::from_f64(if divides { divisor } else { divisor.recip() })), divides)
+}
+
 /// The bits that `lanes` have beyond those for the exact mean of `source`s, for divisors up to `divisor`.
 ///
 /// A float quotient is a whole, a half, or at least `1 / (2 * divisor)` from both. With three bits more than the
@@ -21,6 +28,7 @@ pub fn is_reciprocal_exact(divisor: f64) -> bool {
 pub fn spare_bits(lanes: LaneType, source: LaneType, divisor: u64) -> i32 {
     let bits = match lanes {
         LaneType::I16 => i16::BITS - 1,
+        LaneType::I32 => i32::BITS - 1,
         LaneType::F32 => f32::MANTISSA_DIGITS - 3,
         LaneType::F64 => f64::MANTISSA_DIGITS - 3,
         _ => i128::BITS,
@@ -60,7 +68,7 @@ unsafe fn map<S: Simd, T: Element, W: Float, O: Element>(
     );
 }
 
-/// Divides floats by a table.
+/// Divides by a table, and leaves floats.
 ///
 /// # Safety
 /// As [`map`].

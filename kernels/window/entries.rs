@@ -11,6 +11,7 @@ use super::locate::Search;
 use super::loops::Loop;
 use super::resize::{lookup::Lookups, vector::Weighing};
 use super::running::Running;
+use super::select::Selection;
 use super::vector::Loops;
 use super::{Axes, Kind, Variant};
 use crate::kernels::DType;

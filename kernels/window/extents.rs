@@ -4,6 +4,7 @@ use core::array::from_fn;
 
 use super::axis::Field;
 use super::cost::{volume, waste};
+use super::disjoint::choose_box;
 use super::problem::Ending;
 use super::route::{Division, Pass, Route, Way};
 use super::script::Call;
@@ -38,25 +39,38 @@ pub struct Fit<const N: usize> {
 }
 
 impl<const N: usize> Fit<N> {
-    const NOTHING: Self = Self {
-        extents: [1; N],
-        is_cramped: false,
-        work: 0.0,
-        bytes: 0.0,
-        wanted_bytes: 0.0,
-        field_bytes: 0.0,
-        script_bytes: 0.0,
-    };
+    /// A box that is thought to take nothing.
+    fn of(extents: [usize; N]) -> Self {
+        Self {
+            extents,
+            is_cramped: false,
+            work: 0.0,
+            bytes: 0.0,
+            wanted_bytes: 0.0,
+            field_bytes: 0.0,
+            script_bytes: 0.0,
+        }
+    }
 }
 
 impl<const N: usize> Route<'_, N> {
     /// A box of at most `whole`, for an arena of `room` bytes.
     #[inline(never)]
     pub fn fit(&self, whole: [usize; N], room: usize) -> Fit<N> {
+        if let Ending::Selected { transposed_axis } = self.problem.ending {
+            let extents = choose_box(
+                &self.problem.axes,
+                &whole,
+                transposed_axis,
+                self.problem.source.ty.size(),
+                room,
+            );
+            return Fit::of(from_fn(|axis| extents[axis]));
+        }
         // The estimates leave out the gaps between buffers.
         let room = room as f32 * 0.9;
         let (least, held) = self.shrink(whole, room, false);
-        if held.work < 1.5 * least || (held.work.is_finite() && !self.problem.has_long_windows()) {
+        if held.work < least * if self.problem.pooling.has_long_windows() { 1.5 } else { 2.5 } {
             return held;
         }
         let cramped = self.shrink(whole, room, true).1;
@@ -133,7 +147,7 @@ impl<const N: usize> Route<'_, N> {
         let (problem, windows) = (self.problem, &self.problem.axes[axis]);
         let is_last = problem.axes[axis + 1..].iter().all(|axis| axis.outputs == 1);
         let grain = match windows.spacing {
-            _ if self.slides(axis) => {
+            _ if self.sliding_pass(axis).is_some() => {
                 (len / 2).next_power_of_two().min(CHAINS * VECTOR_BYTES / problem.folded().size())
             }
             Spacing::Fraction(period) => period as usize,
@@ -141,15 +155,11 @@ impl<const N: usize> Route<'_, N> {
             _ => 1,
         };
         let half = len.div_ceil(2);
-        if half <= grain && !self.slides(axis) {
+        if half <= grain && self.sliding_pass(axis).is_none() {
             half
         } else {
             half.next_multiple_of(grain).min(len - 1)
         }
-    }
-
-    fn slides(&self, axis: usize) -> bool {
-        self.passes.iter().any(|pass| (pass.axis, pass.way) == (axis, Way::Sliding))
     }
 
     /// Goes through the passes from the last to the first.
@@ -166,11 +176,10 @@ impl<const N: usize> Route<'_, N> {
             self.table_bytes(&lens)
         };
         let mut fit = Fit {
-            extents,
             is_cramped,
             work: outputs * self.ending.per_source,
             bytes: outputs * self.ending.staging_size + table,
-            ..Fit::NOTHING
+            ..Fit::of(extents)
         };
         let mut calls = 2.0;
         for (index, pass) in self.passes.iter().enumerate().rev() {
@@ -215,7 +224,7 @@ impl<const N: usize> Route<'_, N> {
             windows if extents[axis] == windows.outputs => 1.0,
             _ if !self.problem.pooled.contains(&axis) => 1.5,
             // Neighbours start in different places of a group or a period.
-            _ if self.slides(axis) => f32::MAX,
+            _ if self.sliding_pass(axis).is_some() => f32::MAX,
             Windows { spacing: Spacing::Fraction(period), .. }
                 if !extents[axis].is_multiple_of(*period as usize) =>
             {
@@ -284,7 +293,7 @@ impl<const N: usize> Route<'_, N> {
             .filter(|&len| len < BROADCAST_ROW as f32);
         counted.map(|axis| lens[axis]).product::<f32>()
             * channels.unwrap_or(1.0)
-            * self.problem.lanes.size().max(4) as f32
+            * self.problem.dividing_lanes().size() as f32
     }
 
     /// A strip of a pass's results, for which it holds at most `bytes`. It cuts only the axes that no pass so far has

@@ -26,12 +26,15 @@ impl<const N: usize> Planner<'_, '_, N> {
     /// Plans the whole box. Returns where its keys are, if they stay in the arena.
     pub fn plan(&mut self) -> Result<Block<N>, Full> {
         let (route, problem, lens) =
-            (self.route, self.problem, self.local.axes.map(|axis| axis.outputs));
+            (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
+        if let Ending::Selected { transposed_axis } = problem.ending {
+            return self.select(transposed_axis).map(|()| problem.output);
+        }
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
         let block = self.pass(last, &region, route.writes_output().then_some(&problem.output))?;
         let outermost = route.outermost(last);
         match problem.ending {
-            Ending::Keys => {}
+            Ending::Keys | Ending::Selected { .. } => {}
             Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
             Ending::Output if block.first.base == problem.output.first.base => {}
             Ending::Output if problem.adds => self.add_to_output(block, lens, outermost)?,
@@ -74,9 +77,9 @@ impl<const N: usize> Planner<'_, '_, N> {
         region: &Region<N>,
         outermost: usize,
     ) -> Result<Block<N>, Full> {
-        let problem = self.problem;
+        let problem = self.route.problem;
         let (divisor, lanes) = (problem.greatest_divisor() as f64, problem.lanes);
-        let ty = if problem.output.ty.is_float() { lanes } else { problem.output.ty };
+        let ty = if problem.sums_exactly() { problem.output.ty } else { lanes };
         let target = target.copied().map_or_else(|| self.buffer(ty, region.lens, outermost), Ok)?;
         let loops = Loops {
             divisor,
@@ -103,8 +106,8 @@ impl<const N: usize> Planner<'_, '_, N> {
             );
             return Ok(target);
         }
-        let table = self.divisors(lanes.dividing(), region, outermost)?;
-        let entry = |tier| entries::divide(tier, (block.ty, ty));
+        let table = self.divisors(problem.dividing_lanes(), region, outermost)?;
+        let entry = |tier| entries::divide(tier, (block.ty, table.ty, ty));
         self.map(&entry, [target, block, table], region.lens, table.ty.size(), loops);
         Ok(target)
     }
@@ -124,7 +127,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         lens: [usize; N],
         outermost: usize,
     ) -> Result<(), Full> {
-        let output = self.problem.output;
+        let output = self.route.problem.output;
         // One loop can convert or rearrange at full speed, but not both.
         if block.ty != output.ty && (outermost != 0 || !self.route.output_conforms) {
             let converted = self.buffer(output.ty, lens, outermost)?;
@@ -142,7 +145,8 @@ impl<const N: usize> Planner<'_, '_, N> {
         lens: [usize; N],
         outermost: usize,
     ) -> Result<(), Full> {
-        let (output, block) = (self.problem.output, self.untransposed(block, lens, outermost)?);
+        let (output, block) =
+            (self.route.problem.output, self.untransposed(block, lens, outermost)?);
         let is_direct = output.ty == block.ty;
         let total = if is_direct {
             output
@@ -166,7 +170,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         outermost: usize,
         has_values: bool,
     ) -> Result<(), Full> {
-        let Problem { lanes, output, indices, .. } = *self.problem;
+        let Problem { lanes, output, indices, .. } = *self.route.problem;
         let (keys, indices) =
             (self.untransposed(keys, lens, outermost)?, indices.unwrap_or(output));
         let is_direct =

@@ -41,11 +41,6 @@ impl LaneType {
         if let Self::Of(dtype) = self { Self::Of(dtype.working()) } else { self }
     }
 
-    /// The lanes in which sums of this type are divided.
-    pub fn dividing(self) -> Self {
-        if self == Self::I16 { Self::F32 } else { self }
-    }
-
     /// The loops that copy a block, converting it if the types differ. The nest must follow its output.
     #[inline(never)]
     pub fn copy_from(self, source: Self, machine: Machine<'_>, nest: Nest<2>) -> KernelLoop<2> {

@@ -5,7 +5,6 @@
 //! An output that is added to lends nothing, nor does one with many gaps.
 
 use super::Pooling;
-use super::axis::halo;
 use super::problem::Problem;
 use super::program::Block;
 use super::region::{Region, elements};
@@ -16,18 +15,16 @@ use crate::kernels::simd::WIDEST;
 const SHORT_WINDOW: i64 = 128;
 
 impl Pooling {
-    /// Whether its tasks may borrow.
+    /// Whether there are several windows, each of which spans many sources. Its tasks may then borrow.
     pub fn has_long_windows(&self) -> bool {
-        halo(self.axes.iter().map(|axis| &axis.windows)) > SHORT_WINDOW
+        let axes = self.axes.iter().map(|axis| &axis.windows);
+        let spans = axes.clone().map(|axis| axis.span().min(axis.sources));
+        spans.fold(1, i64::saturating_mul) > SHORT_WINDOW
+            && axes.into_iter().any(|axis| axis.outputs > 1)
     }
 }
 
 impl<const N: usize> Problem<'_, N> {
-    #[inline(never)]
-    pub fn has_long_windows(&self) -> bool {
-        halo(&self.axes[self.pooled.clone()]) > SHORT_WINDOW
-    }
-
     /// The widest output.
     fn lender(&self) -> Block<N> {
         self.indices.filter(|_| self.gradient.is_none()).unwrap_or(self.output)
@@ -40,7 +37,7 @@ impl<const N: usize> Problem<'_, N> {
             .axes
             .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
         !self.adds
-            && self.has_long_windows()
+            && self.pooling.has_long_windows()
             && elements(&lens) > LEAST_STACK_BYTES / self.lender().ty.size()
     }
 

@@ -11,13 +11,10 @@ use super::problem::Problem;
 use super::program::{Block, dense_strides};
 use super::region::{Region, elements};
 use crate::kernels::loops::runs::{Line, Run, is_constant, output_loops};
-use crate::kernels::loops::{Axis, Grid, Machine};
+use crate::kernels::loops::{Axis, Buffer, Grid, Machine, cache_bytes};
 use crate::kernels::simd::{
     DetectedTier, Integer, Mask, Ptr, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
 };
-
-/// The indices that are checked at a time, so that the pieces of their borders find them in the cache.
-const CHECKED: usize = 16 << 10;
 
 /// A saved index that is neither -1 nor in its window.
 #[derive(Clone, Debug)]
@@ -49,7 +46,8 @@ pub struct Search {
     has_stray: Cell<bool>,
 }
 
-/// Notes any stray index. If it `TRANSLATES`, it writes each index in the other numbering, or -1.
+/// Notes any stray index. If it `TRANSLATES`, it writes each index in the other numbering, or -1. If not, it is faster, but takes -1
+/// for a stray one, and the windows must have taps.
 ///
 /// # Safety
 /// The grid must be valid for the indices, and for the results if there are any. On a vector tier, their rows must be
@@ -124,8 +122,10 @@ unsafe fn locate_in<S: Simd, L: Integer, const TRANSLATES: bool>(
                     for jump in short {
                         take_jump(&mut rest, &mut found, jump);
                     }
-                    strays = strays | (rest | high | is_empty).without(is_none);
-                    if TRANSLATES {
+                    if !TRANSLATES {
+                        strays = strays | (rest | high);
+                    } else {
+                        strays = strays | (rest | high | is_empty).without(is_none);
                         // SAFETY: the caller lends these lanes of the results.
                         unsafe { store_indices(to, found, is_none) };
                     }
@@ -137,7 +137,7 @@ unsafe fn locate_in<S: Simd, L: Integer, const TRANSLATES: bool>(
             }
         },
     );
-    search.has_stray.set(search.has_stray.get() || !strays.equals(zero).all());
+    search.has_stray.set(!strays.equals(zero).all());
 }
 
 /// Each index's low lane and what lies above that, and whether it is -1.
@@ -236,7 +236,8 @@ pub unsafe fn search<const N: usize>(
         return false;
     };
     let saved = problem.numbering(numbering.is_column_major);
-    let (buffer, other, zero) = translation.unwrap_or((Ptr::NULL, [0; N], Ptr::NULL));
+    let mut unwanted = Buffer::<{ 2 * WIDEST }>::UNINIT;
+    let (buffer, other, zero) = translation.unwrap_or((unwanted.ptr(), [0; N], Ptr::NULL));
     let results = Block {
         strides: dense_strides(region.lens, 0, if translation.is_some() { 8 } else { 0 }),
         ..indices
@@ -255,14 +256,14 @@ pub unsafe fn search<const N: usize>(
         .distance(problem.sources().map(|len| len.saturating_sub(1)));
     let is_narrow = elements(&numbering.shape).max(last as usize) < u32::MAX as usize;
     let tier = if is_narrow { tier } else { DetectedTier::SCALAR };
-    // SAFETY: the piece is the region, and the results stand still unless there is a buffer.
+    // SAFETY: the piece is the region, and the results fill the caller's buffer, or else stand still in one of two vectors.
     unsafe { search_pieces(&problem.axes, piece, tier, (ptrs, strides), translation.is_some()) }
 }
 
 /// The operands are those of a [`Search`].
 ///
 /// # Safety
-/// The indices of the plain runs in `whole` must be readable, and their results writable if it `translates`. Only
+/// The indices of the plain runs in `whole` must be readable, and their results writable: two vectors of them, if they stand still. Only
 /// the scalar tier takes numbers from 2^32 up.
 #[inline(never)]
 unsafe fn search_pieces(
@@ -278,6 +279,7 @@ unsafe fn search_pieces(
         is_empty: false,
         has_stray: Cell::new(false),
     };
+    let mut has_stray = false;
     for_each_piece(axes, whole, 0, &mut |piece| {
         let (mut nest, outputs) = (
             output_loops(piece, [indices, saved, other]).select([0, 0, 1, 2]),
@@ -295,11 +297,17 @@ unsafe fn search_pieces(
         let (columns, rows) = (nest.pop(), nest.pop());
         (search.grid, search.is_empty) =
             (Grid::new([nest.pop(), rows, columns]), is_constant(piece));
-        let entry = entries::locate(tier, translates);
-        // SAFETY: the piece is a part of the region, and the tier suits its rows.
-        nest.for_each(ptrs, |ptrs| unsafe { entry(ptrs, &search) });
+        let finds_stray = |ptrs, translates| {
+            // SAFETY: the piece is a part of the region, and the tier suits its rows.
+            unsafe { entries::locate(tier, translates)(ptrs, &search) };
+            search.has_stray.get()
+        };
+        nest.for_each(ptrs, |ptrs| {
+            has_stray |= (translates || search.is_empty || finds_stray(ptrs, false))
+                && finds_stray(ptrs, true);
+        });
     });
-    search.has_stray.get()
+    has_stray
 }
 
 /// Finds the first stray index, if there is one.
@@ -315,7 +323,8 @@ pub unsafe fn check<const N: usize>(
     let has_stray = |region| unsafe { search(problem, machine.tier, region, None) };
     let (mut region, found) = (Region::whole(problem.outputs()), AtomicBool::new(false));
     machine.share_box(&region.ranges(), &|_, ranges| {
-        let mut parts = Region::<N>::of(ranges).ranges_of(CHECKED);
+        // The pieces of a part's borders find its indices in L2.
+        let mut parts = Region::<N>::of(ranges).ranges_of(cache_bytes(2) / 2 / size_of::<i64>());
         while let Some(&part) = parts.next().filter(|_| !found.load(Ordering::Relaxed)) {
             found.fetch_or(has_stray(part), Ordering::Relaxed);
         }

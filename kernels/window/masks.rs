@@ -2,8 +2,8 @@
 
 use super::cost::line_cost;
 use super::divisor::is_reciprocal_exact;
+use super::leaf::Leaf;
 use super::loops::Loop;
-use super::pass::Leaf;
 use super::{Spacing, Windows};
 use crate::kernels::loops::{Axis, Nest};
 use crate::kernels::simd::{Ptr, WIDEST};
@@ -11,38 +11,35 @@ use crate::kernels::simd::{Ptr, WIDEST};
 /// A table of masks covers whole rows, and at least this much, so that its loop is worth entering.
 const LEAST_PERIOD_BYTES: usize = 8 * WIDEST;
 
-impl<const N: usize> Leaf<'_, '_, N> {
+impl Leaf<'_, '_> {
     /// `None` unless the rows keep their length, lie end to end, and are faster this way.
     pub fn fold_masked(&mut self, windows: &Windows) -> Option<()> {
-        let (axis, [target, input, _]) = (self.pass.axis, &self.blocks);
-        let (size, taps, len) = (target.ty.size(), windows.taps as usize, windows.outputs);
+        let (axis, [size, input_size]) = (self.pass.axis, self.sizes());
+        let ([step, input_step, _], taps, len) =
+            (self.axes[axis].strides, windows.taps as usize, windows.outputs);
         // How far the first window overhangs, and the last.
         let [before, after] =
             [-windows.start, windows.start + windows.span() - 1].map(usize::try_from);
         let (before, after, chunk) =
-            (before.ok()?, after.ok()?, usize::try_from(target.strides[axis]).ok()? / size);
+            (before.ok()?, after.ok()?, usize::try_from(step).ok()? / size);
         let overhangs = windows.spacing == Spacing::Stride(1)
             && (1..=len).contains(&before.max(after))
             && len > 1;
         overhangs.then_some(())?;
         let [plain, masked] =
-            line_cost(self.route.tier, self.folding, windows, taps as f32, chunk as f32);
+            line_cost(self.tier, self.folding, windows, taps as f32, chunk as f32);
         (masked < plain).then_some(())?;
-        let (mut outer, sizes) = (Nest::new(), [size as isize, input.ty.size() as isize, 0]);
+        let (mut outer, sizes) = (Nest::new(), [size as isize, input_size as isize, 0]);
         self.list_loops(&[], &mut outer);
         let (all, row) = (outer.pop(), len * chunk);
         (all.strides == sizes
-            && input.strides[axis] == chunk as isize * sizes[1]
+            && input_step == chunk as isize * sizes[1]
             && all.len >= 2 * row + WIDEST)
             .then_some(())?;
         let centred =
-            (before == after).then(|| self.folding.find(self.route.tier, Loop::Masked(taps as u8)));
-        let kernel =
-            centred.flatten().or_else(|| self.folding.find(self.route.tier, Loop::Masked(0)))?;
-        let (mut operands, tap_bytes) = (
-            [target.first, input.first, input.first],
-            input.strides[axis] * windows.dilation as isize,
-        );
+            (before == after).then(|| self.folding.find(self.tier, Loop::Masked(taps as u8)));
+        let kernel = centred.flatten().or_else(|| self.folding.find(self.tier, Loop::Masked(0)))?;
+        let tap_bytes = input_step * windows.dilation as isize;
 
         // The loop starts inside the first row, and its last turn may be a little long.
         let period = row * LEAST_PERIOD_BYTES.div_ceil(row * size);
@@ -53,7 +50,7 @@ impl<const N: usize> Leaf<'_, '_, N> {
         table.offset += skipped as isize;
         // SAFETY: the table has that many rows, each of which is longer than one of the tensor's.
         unsafe { self.write_masks(windows, chunk, memory.element::<u8>(skipped), pitch) }?;
-        operands[2] = table;
+        let operands = [self.operands[0], self.operands[1], table];
 
         // The outer borders of the first and the last row would read past the block, so they stay runs.
         for (border, start) in [(0..before, 0), (len - after..len, all.len - row)] {
@@ -72,7 +69,7 @@ impl<const N: usize> Leaf<'_, '_, N> {
             self.loops([Axis::UNIT, Axis { len: taps, strides: [tap_bytes, pitch as isize] }], 1);
         let flat = all.len - (before + after) * chunk;
         // The rest starts some rows early if it would not fill a vector.
-        let rest = (flat / period * period).min((flat - self.route.tier.lanes(size)) / row * row);
+        let rest = (flat / period * period).min((flat - self.tier.lanes(size)) / row * row);
         outer.advance(before * chunk, [sizes[0], 0, sizes[0]]);
         for (start, periods, len) in
             [(0, flat / period, period), (rest, (flat % period).min(1), flat - rest)]
@@ -100,7 +97,7 @@ impl<const N: usize> Leaf<'_, '_, N> {
         table: Ptr,
         pitch: usize,
     ) -> Option<()> {
-        let (ty, taps, mut suits) = (self.blocks[0].ty, windows.taps as usize, true);
+        let (ty, taps, mut suits) = (self.folding.lanes, windows.taps as usize, true);
         self.each_run(self.pass.axis, windows, 0..windows.outputs, &mut |leaf, run, count| {
             let divisor = leaf.loops([Axis::UNIT; 2], count).divisor;
             suits &= run.taps > 0 && is_reciprocal_exact(divisor);

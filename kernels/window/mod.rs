@@ -5,35 +5,36 @@
 //! 1. [`problem`] puts the axes in memory order, and says what each output reads.
 //! 2. [`route`] chooses the passes, and [`cost`] which of them run transposed.
 //! 3. [`extents`] chooses a box of outputs that fits the cache.
-//! 4. [`plan`] turns a box into a [`program`] of kernel calls: by [`pass`] for short windows, and by [`sliding`] for long ones.
+//! 4. [`plan`] turns a box into a [`program`] of kernel calls: by [`leaf`] for short windows, and by [`sliding`] for long ones.
 //! 5. [`boxes`] runs that program on every box that is alike.
 //!
 //! A plan keeps a [`recording`] of the programs, and its runs skip the first four steps. Long windows work in [`scratch`]
 //! memory, or else in [`loans`] from the output.
 //!
-//! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a
-//! [`scatter`]. Windows and strides fix the order of each sum, so boxes, tiers, threads and scratch
-//! memory change no bit.
+//! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a [`scatter`], or for
+//! [`disjoint`] windows one loop that [`select`]s. Windows and strides fix the order of each sum, so boxes, tiers, threads and
+//! scratch memory change no bit.
 
 mod adder;
 mod along;
 mod argmax;
 mod axis;
 mod boxes;
-mod caller;
+mod calls;
 mod cost;
+mod disjoint;
 mod divisor;
 mod entries;
 mod extents;
 mod finish;
 mod fold;
 mod lane_type;
+mod leaf;
 mod loans;
 mod locate;
 mod loops;
 mod masks;
 mod parts;
-mod pass;
 mod plan;
 mod problem;
 mod program;
@@ -45,6 +46,7 @@ mod running;
 mod scatter;
 mod scratch;
 mod script;
+mod select;
 mod slabs;
 mod sliding;
 mod sparse;
@@ -247,9 +249,11 @@ impl<const N: usize> Engine for Axes<N> {
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
             match pooling.kind {
-                Kind::MaxGradient => return scatter::send_to_maxima(problem, machine, scratch),
+                _ if problem.scatters() => {
+                    return scatter::send_to_maxima(problem, machine, scratch);
+                }
                 Kind::Max => finish::maxima(problem, machine, scratch),
-                Kind::Mean | Kind::MeanGradient => boxes::pool(problem, machine, scratch),
+                _ => boxes::pool(problem, machine, scratch),
             }
         }
         Ok(())
@@ -263,7 +267,7 @@ impl<const N: usize> Engine for Axes<N> {
         describes: bool,
     ) -> Survey {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        if pooling.kind == Kind::MaxGradient {
+        if problem.scatters() {
             return scatter::survey(problem, tier, describes);
         }
         problem.find_indices();
@@ -278,7 +282,7 @@ impl<const N: usize> Engine for Axes<N> {
         wants_scratch: bool,
     ) -> Option<Recording> {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        (pooling.kind != Kind::MaxGradient).then_some(())?;
+        (!problem.scatters()).then_some(())?;
         problem.find_indices();
         (!problem.is_amended()).then(|| recording::record(problem, machine, wants_scratch))?
     }

@@ -103,7 +103,7 @@ impl<const N: usize> Planner<'_, '_, N> {
             self.fold(pass, &part, region, input, &End { target: Some(&target), divisor: None })?;
         }
         let input = Input { block: buffer, corner: region.corner, holds: Holds::Parts };
-        let folded = self.fold_leaf(pass, &parts, &region.lens, &input, end);
+        let folded = self.fold_leaf(pass, &parts, &region.lens, Some(&input), end);
         self.program.free(buffer.first);
         folded
     }

@@ -4,13 +4,15 @@
 
 use core::array::from_fn;
 
+use smallvec::SmallVec;
+
 use super::Windows;
 use super::lane_type::LaneType;
-use super::problem::Problem;
+use super::leaf::Leaf;
 use super::program::{Block, Full, Program, dense_strides};
 use super::region::Region;
-use super::route::{Route, Way};
-use crate::kernels::loops::{KernelLoop, Machine, Nest};
+use super::route::{Division, Route, Way};
+use crate::kernels::loops::{Axis, KernelLoop, Machine, Nest};
 use crate::kernels::simd::DetectedTier;
 
 /// The windows of one box, counted from its own corner. Boxes with equal ones have one program.
@@ -53,7 +55,6 @@ pub enum Holds {
 }
 
 pub struct Planner<'a, 'm, const N: usize> {
-    pub problem: &'a Problem<'a, N>,
     pub route: &'a Route<'a, N>,
     pub local: &'a Local<N>,
     pub program: &'a mut Program<'m>,
@@ -94,7 +95,7 @@ impl<const N: usize> Planner<'_, '_, N> {
     ) -> Result<Block<N>, Full> {
         match target {
             Some(&target) => Ok(target),
-            None => self.buffer(self.problem.folded(), *lens, self.route.outermost(pass)),
+            None => self.buffer(self.route.problem.folded(), *lens, self.route.outermost(pass)),
         }
     }
 
@@ -115,7 +116,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         target: Option<&Block<N>>,
     ) -> Result<Block<N>, Full> {
         let (route, local) = (self.route, self.local);
-        let divides = route.table == Some(pass) && !self.problem.is_backward();
+        let divides = route.table == Some(pass) && !self.route.problem.is_backward();
         let end =
             End { target: target.filter(|_| !divides), divisor: Some(route.divisor_of(pass)) };
         let folded = self.fold(pass, &local.axes[route.passes[pass].axis], region, None, &end);
@@ -159,17 +160,67 @@ impl<const N: usize> Planner<'_, '_, N> {
         let is_long = windows.taps > own.leaf;
         match input {
             _ if has_no_rows || windows.meet_nothing() => {
-                self.fold_nothing(pass, &region.lens, end)
+                self.fold_leaf(pass, windows, &region.lens, None, end)
             }
             None if !is_long || own.step.is_some() || self.has_room_for_all_taps(pass, region) => {
                 self.fold_fetched(pass, windows, region, end)
             }
-            Some(input) if !is_long && own.way == Way::Sliding => {
-                self.fold_sliding(pass, windows, &region.lens, input, end)
-            }
-            Some(input) if !is_long => self.fold_leaf(pass, windows, &region.lens, input, end),
+            Some(_) if !is_long => self.fold_leaf(pass, windows, &region.lens, input, end),
             _ => self.fold_parts(pass, windows, region, input, end),
         }
+    }
+
+    /// Folds windows that one loop can take. With no `input`, they have no taps.
+    #[inline(never)]
+    pub fn fold_leaf(
+        &mut self,
+        pass: usize,
+        windows: &Windows,
+        lens: &[usize; N],
+        input: Option<&Input<N>>,
+        end: &End<'_, N>,
+    ) -> Result<Block<N>, Full> {
+        let (route, local, target) = (self.route, self.local, self.target(pass, lens, end.target)?);
+        let (own, holds, numbers) =
+            (&route.passes[pass], input.map(|input| input.holds), route.problem.numbers);
+        let sources = input.filter(|input| input.holds == Holds::Sources);
+        let numbers = sources
+            .map_or(Block { strides: [0; N], ..numbers }, |input| numbers.from(input.corner));
+        let blocks = [&target, input.map_or(&target, |input| &input.block), &numbers];
+        let counted = [Some(own.axis), own.fused].map(|axis| {
+            axis.filter(|&axis| route.divisions[axis] == Division::InPass)
+                .map(|axis| &local.counted[axis])
+        });
+        let (is_backward, way) = (route.problem.is_backward(), own.way);
+        let mut leaf = Leaf {
+            tier: route.tier,
+            program: self.program,
+            pass: own,
+            operands: blocks.map(|block| block.first),
+            axes: SmallVec::from_slice(&from_fn::<_, N, _>(|axis| Axis {
+                len: lens[axis],
+                strides: blocks.map(|block| block.strides[axis]),
+            })),
+            outermost: route.outermost(pass),
+            folding: route.folding(sources.is_some()),
+            of_folds: route.folding(false),
+            is_along: way == Way::Along && holds != Some(Holds::Parts),
+            divisor: end.divisor.unwrap_or(1),
+            counted: if end.divisor.is_some() && !is_backward { counted } else { [None; 2] },
+        };
+        // The parts of a window never slide, and keys are made before it does.
+        let makes_keys = sources.is_some() && route.makes_keys();
+        match input {
+            None => leaf.fold_nothing(),
+            Some(input) if way == Way::Sliding && input.holds != Holds::Parts && !makes_keys => {
+                let weights = counted[0].filter(|_| is_backward);
+                let weights =
+                    weights.map(|all| all.of_outputs(input.corner[own.axis]..all.outputs));
+                leaf.slide(windows, local.phases[own.axis], weights);
+            }
+            Some(_) => leaf.fold(windows, &local.axes),
+        }
+        Ok(target)
     }
 
     #[inline(never)]
@@ -198,7 +249,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let block = match pass.checked_sub(1) {
             Some(previous) if self.is_cramped => self.pass_in_strips(previous, &field)?,
             Some(previous) => self.pass(previous, &field, None)?,
-            None => self.problem.source.from(field.corner),
+            None => self.route.problem.source.from(field.corner),
         };
         let input = self.input(pass, &field, block)?;
         let folded = self.fold(pass, &local, region, Some(&input), end);
@@ -222,14 +273,14 @@ impl<const N: usize> Planner<'_, '_, N> {
         if divides {
             (input.block, input.holds) =
                 (self.divide(&input.block, None, field, order)?, Holds::Folds);
-            if self.problem.copies_halves {
-                let halves = self.buffer(self.problem.folded(), field.lens, order)?;
+            if self.route.problem.copies_halves {
+                let halves = self.buffer(self.route.problem.folded(), field.lens, order)?;
                 input.block = self.copy(halves, input.block, field.lens);
             }
         } else if pass == 0 && route.makes_keys() {
             let windows = Windows::plain(field.lens[route.passes[0].axis]);
             (input.block, input.holds) =
-                (self.fold_leaf(0, &windows, &field.lens, &input, &End::PART)?, Holds::Folds);
+                (self.fold_leaf(0, &windows, &field.lens, Some(&input), &End::PART)?, Holds::Folds);
         }
         if order != outermost {
             input.block = self.staged(input.block, field.lens, outermost)?;

@@ -21,6 +21,10 @@ pub enum Ending {
     Indices(bool),
     /// Keys stay in the arena, for the gradient.
     Keys,
+    /// There are no folds, but a [selection](super::disjoint): on copies that have this axis first, or in place if it is 0.
+    Selected {
+        transposed_axis: usize,
+    },
 }
 
 /// The pooled axes keep their order. A plain axis comes after them if the source is finer along it,
@@ -46,7 +50,7 @@ pub struct Problem<'a, const N: usize> {
     pub numbers: Block<N>,
     pub output: Block<N>,
     pub indices: Option<Block<N>>,
-    pub gradient: Option<(Ptr, Block<N>)>,
+    pub gradient: Option<Block<N>>,
     pub bases: Bases,
 }
 
@@ -60,8 +64,9 @@ impl<const N: usize> Clone for Problem<'_, N> {
 
 impl Operands {
     pub(super) fn bases(&self) -> Bases {
-        let indices = self.indices.as_ref().map_or(Ptr::NULL, |indices| indices.ptr);
-        [self.source.ptr, Ptr::NULL, self.output.ptr, indices, Ptr::NULL, Ptr::NULL]
+        let [indices, gradient] = [&self.indices, &self.gradient]
+            .map(|own| own.as_ref().map_or(Ptr::NULL, |own| own.ptr));
+        [self.source.ptr, Ptr::NULL, self.output.ptr, indices, gradient, Ptr::NULL, Ptr::NULL]
     }
 }
 
@@ -159,10 +164,7 @@ impl<'a, const N: usize> Problem<'a, N> {
             },
             output: block(Base::Output, &operands.output),
             indices: indices.map(|indices| block(Base::Indices, indices)),
-            gradient: operands
-                .gradient
-                .as_ref()
-                .map(|given| (given.ptr, block(Base::Source, given))),
+            gradient: operands.gradient.as_ref().map(|given| block(Base::Gradient, given)),
             bases: operands.bases(),
         };
         list_windows(pooling, &order, &mut problem.axes, &mut problem.counted);
@@ -170,14 +172,23 @@ impl<'a, const N: usize> Problem<'a, N> {
             && problem.output.ty != problem.lanes
             && !problem.adds
             && only_spread(&problem.axes);
-        if kind == Kind::Mean && !problem.output.ty.is_float() {
+        if kind == Kind::Mean && !problem.source.ty.is_float() {
             let is_exact = |&lanes: &LaneType| {
                 spare_bits(lanes, problem.source.ty, problem.greatest_divisor()) >= 0
             };
-            problem.lanes =
-                pooling.variant.lanes.iter().copied().find(is_exact).unwrap_or(LaneType::I128);
+            let lanes = pooling.variant.lanes;
+            problem.lanes = lanes.iter().copied().find(is_exact).unwrap_or(lanes[lanes.len() - 1]);
         }
+        problem.find_selection();
         problem
+    }
+
+    pub fn scatters(&self) -> bool {
+        self.pooling.kind == Kind::MaxGradient && !self.selects()
+    }
+
+    pub fn selects(&self) -> bool {
+        matches!(self.ending, Ending::Selected { .. })
     }
 
     pub fn is_backward(&self) -> bool {
@@ -191,6 +202,21 @@ impl<'a, const N: usize> Problem<'a, N> {
 
     pub fn converts_integers(&self) -> bool {
         !self.source.ty.is_float() && self.source.ty != self.output.ty
+    }
+
+    /// Whether it is a mean whose sums are exact. A table then divides them, into the output's type.
+    pub fn sums_exactly(&self) -> bool {
+        self.statistic == Statistic::Sum && !(self.lanes.is_float() && self.output.ty.is_float())
+    }
+
+    /// The lanes in which the sums are divided.
+    pub fn dividing_lanes(&self) -> LaneType {
+        let is_exact = || spare_bits(LaneType::F32, self.source.ty, self.greatest_divisor()) >= 0;
+        match self.lanes {
+            LaneType::I32 if !self.output.ty.is_float() && !is_exact() => LaneType::F64,
+            LaneType::I16 | LaneType::I32 => LaneType::F32,
+            lanes => lanes,
+        }
     }
 
     pub fn outputs(&self) -> [usize; N] {
@@ -262,18 +288,15 @@ impl<'a, const N: usize> Problem<'a, N> {
             |block: Block<N>| block.strides[0] == block.strides[1].wrapping_mul(channels as isize);
         // Saved indices are looked up by the tensors' own axes.
         let is_saved = self.gradient.is_some() && self.indices.is_some();
-        if self.pooled.start == 2
-            && !is_saved
-            && blocks.chain(self.gradient.map(|given| given.1)).all(continues)
-        {
+        if self.pooled.start == 2 && !is_saved && blocks.chain(self.gradient).all(continues) {
             let planes = [1, batch * channels].map(Windows::plain);
             self.axes[..2].copy_from_slice(&planes);
             self.counted[..2].copy_from_slice(&planes);
         }
     }
 
-    /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Short
-    /// channels stay apart, since the rows between them are what fills a vector.
+    /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Before
+    /// short channels the last stays apart, since its rows are what fills a vector.
     pub fn merge_global_axes(&mut self) {
         let is_backward = self.is_backward();
         let channels: usize =
@@ -294,9 +317,10 @@ impl<'a, const N: usize> Problem<'a, N> {
             };
             if is_global(outer)
                 && is_global(inner)
+                && !self.selects()
                 && continues(large)
                 && continues(&self.numbers)
-                && !(2..16).contains(&channels)
+                && !((2..16).contains(&channels) && inner + 1 == self.pooled.end)
             {
                 let len = len * forward(outer).sources;
                 let whole = Windows::sliding(1, len, len, 1);

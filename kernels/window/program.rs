@@ -7,7 +7,6 @@ use core::ops::Range;
 use smallvec::SmallVec;
 
 use super::lane_type::LaneType;
-use super::running::Running;
 use super::script::{self, Address, Base, Bases, Call, Kernel};
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, Grid, KernelLoop, Machine, Nest, SIDES};
@@ -78,7 +77,7 @@ pub fn dense_strides<const N: usize>(
 
 /// Takes the innermost loop and the two longest others.
 #[inline]
-fn take_grid(nest: &mut Nest<3>) -> Grid<3> {
+pub fn take_grid(nest: &mut Nest<3>) -> Grid<3> {
     let columns = nest.pop();
     for place in 0..nest.axes.len().saturating_sub(2) {
         let shortest = (place..nest.axes.len()).min_by_key(|&axis| nest.axes[axis].len);
@@ -133,7 +132,7 @@ impl<'a> Program<'a> {
     pub unsafe fn new(machine: Machine<'a>, arena: Ptr, [expected, bytes]: [usize; 2]) -> Self {
         let (end, buffers) = (bytes.min(u32::MAX as usize) / WIDEST * WIDEST, SmallVec::new());
         Self {
-            bases: [arena; 6],
+            bases: [arena; 7],
             machine,
             room: end,
             ceiling: (expected + 2 * WIDEST).min(end) / WIDEST * WIDEST,
@@ -212,8 +211,14 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// Adds a call for each step of `outer`.
     #[inline(always)]
-    fn push<const M: usize>(&mut self, kernel: Kernel, outer: &Nest<M>, operands: [Address; M]) {
+    pub fn push<const M: usize>(
+        &mut self,
+        kernel: Kernel,
+        outer: &Nest<M>,
+        operands: [Address; M],
+    ) {
         for step in 0..outer.elements() {
             let (mut moved, offsets) =
                 ([Address::NONE; 3], outer.nth(operands.map(Address::as_offset), step));
@@ -228,16 +233,6 @@ impl<'a> Program<'a> {
 
     pub fn add(&mut self, calls: &KernelLoop<SIDES>, operands: [Address; 2]) {
         self.push(Kernel::Add(calls.call), &calls.outer.select([0, 2]), operands);
-    }
-
-    pub fn call_running(
-        &mut self,
-        entry: Entry<2, Running>,
-        running: Running,
-        outer: &Nest<2>,
-        operands: [Address; 2],
-    ) {
-        self.push(Kernel::Running(entry, running), outer, operands);
     }
 
     /// The kernel is called once for each step of the loops that its grid has no room for.

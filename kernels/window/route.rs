@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::along::{LOGICAL_BYTES, LONGEST_CHAIN};
 use super::axis::{Field, bezout};
+use super::calls::{STREAM_BYTES, STREAMS};
 use super::cost::{Costs, VECTOR, tap_cost};
 use super::divisor::{Rounding, is_reciprocal_exact, spare_bits};
 use super::fold::Statistic;
@@ -18,7 +19,6 @@ use super::parts::PARTS;
 use super::problem::{Ending, Problem};
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
-use crate::kernels::loops::rows_side_by_side;
 use crate::kernels::simd::DetectedTier;
 
 /// Besides three for each step of its stride, a window needs this many taps to gain from running folds.
@@ -30,10 +30,6 @@ const CHAIN: i64 = 64;
 
 /// Where two axes are folded at once, each border is a call of its own, which a row this long repays.
 const LONG_ROW_BYTES: i64 = 1 << 10;
-
-/// Prefetchers follow about this many rows at once, and only within a page.
-const STREAMS: i64 = 16;
-const PAGE_BYTES: usize = 4 << 10;
 
 /// What the passes may hold together for a single output. The least arena has room for it.
 const HALO_BYTES: usize = 16 << 10;
@@ -102,9 +98,9 @@ impl Pass {
             (Way::Sliding, i64::MAX)
         } else if is_along {
             (Way::Along, (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64)
-        } else if taps > STREAMS && chunk >= (PAGE_BYTES / 4 / size) as i64 {
-            let rows = rows_side_by_side((chunk as usize).wrapping_mul(folding.source.size()));
-            (Way::Across, slots.saturating_mul(STREAMS.min(rows as i64)))
+        } else if folding.statistic == Statistic::ArgMax && chunk >= (STREAM_BYTES / size) as i64 {
+            // Keys cannot be folded in turns.
+            (Way::Across, 2 * STREAMS as i64)
         } else {
             (
                 Way::Across,
@@ -220,10 +216,12 @@ impl<'a, const N: usize> Route<'a, N> {
             stages_source: !problem.source.conforms(problem.sources()),
             output_conforms: problem.output.conforms(problem.outputs()),
         };
-        route.choose_passes();
-        route.choose_divisions();
-        route.limit_leaves(room);
-        route.set_costs();
+        if !problem.selects() {
+            route.choose_passes();
+            route.choose_divisions();
+            route.limit_leaves(room);
+            route.set_costs();
+        }
         route
     }
 
@@ -266,7 +264,7 @@ impl<'a, const N: usize> Route<'a, N> {
     #[inline(never)]
     fn choose_divisions(&mut self) {
         let (problem, last) = (self.problem, self.passes.len() - 1);
-        let is_exact = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();
+        let is_exact = problem.sums_exactly();
         // A gradient that spreads far is best divided while it is small.
         let spreads = problem.is_backward()
             && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125
@@ -328,6 +326,10 @@ impl<'a, const N: usize> Route<'a, N> {
         }
     }
 
+    pub fn sliding_pass(&self, axis: usize) -> Option<&Pass> {
+        self.passes.iter().find(|pass| (pass.axis, pass.way) == (axis, Way::Sliding))
+    }
+
     /// The axis that comes first in the buffers of a pass.
     pub fn outermost(&self, pass: usize) -> usize {
         if self.transposed.contains(&pass) { self.transposed_axis } else { 0 }
@@ -352,9 +354,9 @@ impl<'a, const N: usize> Route<'a, N> {
     pub fn multiplies(&self) -> bool {
         let (problem, divisor) = (self.problem, self.problem.greatest_divisor());
         match problem.output.ty.is_float() {
-            true => problem.is_backward() && is_reciprocal_exact(divisor as f64),
+            true => is_reciprocal_exact(divisor as f64),
             false => {
-                let lanes = problem.lanes.dividing();
+                let lanes = problem.dividing_lanes();
                 lanes.is_float()
                     && problem.pooling.rounding != Rounding::HalfEven
                     && spare_bits(lanes, problem.source.ty, divisor) > 0
@@ -366,9 +368,8 @@ impl<'a, const N: usize> Route<'a, N> {
     #[inline(never)]
     pub fn writes_output(&self) -> bool {
         let problem = self.problem;
-        let is_rounded = problem.statistic == Statistic::Sum && !problem.output.ty.is_float();
         problem.ending == Ending::Output
-            && (problem.output.ty == problem.folded() || is_rounded)
+            && (problem.output.ty == problem.folded() || problem.sums_exactly())
             && self.output_conforms
             && !problem.adds
             && self.outermost(self.passes.len() - 1) == 0
@@ -378,6 +379,13 @@ impl<'a, const N: usize> Route<'a, N> {
 /// The passes in order, by the tensors' axes.
 impl<const N: usize> fmt::Display for Route<'_, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Ending::Selected { transposed_axis } = self.problem.ending {
+            return f.write_str(if transposed_axis > 0 {
+                "selected on a transposed copy"
+            } else {
+                "selected in place"
+            });
+        }
         f.write_str(if self.stages_source { "staged, " } else { "" })?;
         for (index, pass) in self.passes.iter().enumerate() {
             f.write_str(if index > 0 { ", then " } else { "" })?;

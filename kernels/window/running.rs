@@ -4,7 +4,7 @@
 //! window its start, and one forwards its end. That is three folds an element for any length, and nothing is subtracted.
 
 use super::axis::div_up;
-use super::divisor::is_reciprocal_exact;
+use super::divisor::factor;
 use super::fold::Fold;
 use crate::kernels::loops::Axis;
 use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, opaque, opaque_count};
@@ -217,11 +217,7 @@ impl<S: Simd, W: Lane> Scale<S, W> {
                 * ((first + counted.taps).min(counted.sources) - first.max(0)).max(1) as f64;
             self.windows =
                 if ((window - interior.0) as u64) < interior.1 { interior } else { (0, 0) };
-            self.divides = !weighs && !is_reciprocal_exact(divisor);
-            self.factor = Vector::splat(
-                values.simd,
-                W::from_f64(if self.divides { divisor } else { divisor.recip() }),
-            );
+            (self.factor, self.divides) = factor(values.simd, divisor, !weighs);
         }
         F::scale(values, self.factor, self.divides)
     }

@@ -11,7 +11,7 @@ use core::ops::ControlFlow;
 
 use half::{bf16, f16};
 
-use super::adder::{Adder, Code, Target};
+use super::adder::{Adder, Code, Dense};
 use super::boxes::{Runner, wanted_bytes};
 use super::lane_type::LaneType;
 use super::locate::{StrayIndex, check, search};
@@ -116,8 +116,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let (problem, fields) =
             (&self.problem, from_fn::<_, N, _>(|axis| self.reaching[axis].field(slab.range(axis))));
         let windows = Region::of(&fields.map(|field| field.start as usize..field.end as usize));
-        let Some((gradient, given)) = problem.gradient.filter(|_| !windows.lens.contains(&0))
-        else {
+        let Some(given) = problem.gradient.filter(|_| !windows.lens.contains(&0)) else {
             return ControlFlow::Continue(());
         };
         let first = self.number(self.numbered_corner(&slab));
@@ -137,7 +136,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
             unsafe {
                 adder.add(
                     &nest,
-                    [numbers, gradient.offset(given.distance(region.corner))],
+                    [numbers, given.from(region.corner).first.at(&problem.bases)],
                     given.ty,
                     code,
                 )
@@ -150,15 +149,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 // SAFETY: a runner that keeps its keys writes only its arena.
                 unsafe {
                     runner.run(windows, &mut |&region, keys, block| {
+                        let low_word =
+                            if cfg!(target_endian = "big") { block.ty.size() - 8 } else { 0 };
                         send(
                             region,
-                            keys,
+                            keys.element::<u8>(low_word),
                             block.strides,
-                            if block.ty == LaneType::I64 {
-                                Code::Key(first)
-                            } else {
-                                Code::WideKey(first)
-                            },
+                            Code::key(block.ty.size(), first),
                         )
                     })
                 }
@@ -169,7 +166,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                     windows,
                     indices.from(windows.corner).first.at(&problem.bases),
                     indices.strides,
-                    Code::Index(first),
+                    Code::index(first),
                 )
             }
             (None, _) => {
@@ -177,7 +174,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 while let Some(&region) = parts.next() {
                     // SAFETY: the caller lends the indices and the buffer, which the region fits.
                     unsafe { search(problem, tier, region, Some((buffer, self.numbering, zero))) };
-                    send(region, buffer, dense_strides(region.lens, 0, 8), Code::Index(first))?;
+                    send(region, buffer, dense_strides(region.lens, 0, 8), Code::index(first))?;
                 }
                 ControlFlow::Continue(())
             }
@@ -227,28 +224,24 @@ impl<'a, const N: usize> Scatter<'a, N> {
                     Some(ControlFlow::Continue(()))
                 });
                 return;
-            } else if !adds && len == elements(&slab.lens) {
-                // The platform's `memset` may write whole cache lines without reading them first.
-                first.cast::<u8>().write_bytes(0, len * sums.ty.size());
-            } else if !adds {
+            }
+            let has_gaps = len > elements(&slab.lens);
+            let dense = &mut Dense::new(
+                first,
+                sums.ty.size(),
+                len,
+                elements(&self.windows()),
+                adds || has_gaps,
+            );
+            if !adds && has_gaps {
                 clear(tier, &sums, first, slab.lens);
-            } else if self.sums == Sums::Buffered {
+            } else if adds && self.sums == Sums::Buffered {
                 copy_loop(tier, &sums, &output, slab.lens).run([first, target]);
             }
-            _ = self.visit(
-                tier,
-                slab,
-                runner,
-                buffer,
-                &mut Adder {
-                    len: len as u64,
-                    sums: if self.sums == Sums::Once {
-                        Target::Once(first)
-                    } else {
-                        Target::Dense(first)
-                    },
-                },
-            );
+            let mut adder =
+                if self.sums == Sums::Once { Adder::Once(dense) } else { Adder::Dense(dense) };
+            _ = self.visit(tier, slab, runner, buffer, &mut adder);
+            dense.clear_to(len);
             if self.sums == Sums::Buffered {
                 copy_loop(tier, &output, &sums, slab.lens).run([target, first]);
             }
@@ -272,7 +265,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
             // SAFETY: the contracts are the same, and the bytes are at least a cache line.
             unsafe {
                 let mut table = Sparse::new(memory, bytes, len);
-                let adder = &mut Adder { len: len as u64, sums: Target::Sparse(&mut table) };
+                let adder = &mut Adder::Sparse(&mut table, len as u64);
                 if self.visit(tier, slab, runner.as_deref_mut(), buffer, adder).is_continue() {
                     return Some(table);
                 }

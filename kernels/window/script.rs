@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::running::Running;
+use super::select::Selection;
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, KernelCall, Machine, Prepared, SIDES};
 use crate::kernels::program::sides;
@@ -16,6 +17,8 @@ pub enum Base {
     Numbers,
     Output,
     Indices,
+    /// What a maximum's backward pass is given.
+    Gradient,
     /// For the buffers.
     Arena,
     /// For the calls and their tables. It is the arena too, unless they have been [recorded](super::recording).
@@ -23,7 +26,7 @@ pub enum Base {
 }
 
 /// The address of each [`Base`].
-pub type Bases = [Ptr; 6];
+pub type Bases = [Ptr; 7];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Address {
@@ -58,6 +61,7 @@ pub enum Kernel {
     /// The same, with an axis of its grid shared between threads.
     Shared(Entry<3, Loops>, Loops, usize),
     Running(Entry<2, Running>, Running),
+    Select(Entry<3, Selection>, Selection),
     /// Does nothing. A table of this many bytes comes between it and the next call.
     Table(usize),
 }
@@ -85,6 +89,7 @@ impl Call {
                 Kernel::Window(entry, loops) => entry(ptrs, loops),
                 Kernel::Shared(entry, loops, axis) => share(machine, *entry, ptrs, loops, *axis),
                 Kernel::Running(entry, running) => entry([ptrs[0], ptrs[1]], running),
+                Kernel::Select(entry, selection) => entry(ptrs, selection),
                 Kernel::Table(bytes) => return *bytes,
             }
         }

@@ -67,9 +67,14 @@ pub fn choose_slab(
         usize::try_from(axes[deep].span()).unwrap_or(usize::MAX).saturating_mul(16).min(lens[deep]);
     let plane = depth * elements(&lens[deep + 1..pooled.end]);
     let channels = elements(&lens[pooled.end..]);
-    // A slab should stay in L2 from when it is cleared until its last window.
+    // A buffer should stay in L2 until it is copied out. The output is cleared as the windows come, so its slabs need not.
+    let bytes = if matches!(sums, Sums::InPlace | Sums::Once) {
+        2 * cache_bytes(2)
+    } else {
+        cache_bytes(2) / 4
+    };
     let (mut slab, mut capacity) =
-        (PerAxis::from_slice(lens), (plane * channels).max(cache_bytes(2) / 4 / size));
+        (PerAxis::from_slice(lens), (plane * channels).max(bytes / size));
     if sums == Sums::Buffered {
         capacity = capacity.min(room / size);
         let most = (capacity / plane).max(WIDEST / size);

@@ -5,14 +5,15 @@
 use core::ops::Range;
 
 use super::axis::bezout;
-use super::caller::Caller;
 use super::entries;
+use super::leaf::Leaf;
 use super::loops::Folding;
 use super::program::Full;
 use super::running::{Running, Spans};
-use super::script::Address;
+use super::script::{Address, Kernel};
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
+use crate::kernels::loops::runs::Run;
 use crate::kernels::loops::{Axis, Machine, Nest, cache_bytes, starts};
 use crate::kernels::simd::{DetectedTier, SECTION};
 
@@ -25,17 +26,17 @@ pub const SEGMENT_OUTPUTS: usize = 256;
 
 /// Some lines, and their windows.
 #[derive(Clone)]
-pub struct Sliding {
-    pub lines: Nest<2>,
+struct Sliding {
+    lines: Nest<2>,
     /// The bytes between a line's outputs, and between its sources.
-    pub steps: [isize; 2],
-    pub windows: Windows,
+    steps: [isize; 2],
+    windows: Windows,
     /// Where the first output is in a [cycle](Windows::cycle). So boxes cut no group in another place.
-    pub phase: usize,
+    phase: usize,
     /// See [`Running::counted`].
-    pub counted: Option<Windows>,
-    pub weighs: bool,
-    pub divisor: f64,
+    counted: Option<Windows>,
+    weighs: bool,
+    divisor: f64,
 }
 
 impl Windows {
@@ -135,7 +136,7 @@ impl Sliding {
         } else {
             outputs.clone()
         };
-        part.counted = self.counted.map(|all| all.within(counted, 0..all.sources));
+        part.counted = self.counted.map(|all| all.of_outputs(counted));
         part.lines.advance(outputs.start, [self.steps[0], 0]);
         part.lines.advance(sources.start as usize, [0, self.steps[1]]);
         (part.phase, part.windows) =
@@ -166,10 +167,21 @@ struct Batch {
     chunk: Option<usize>,
 }
 
-impl Caller<'_, '_> {
-    /// Adds the calls for each class of outputs.
+impl Leaf<'_, '_> {
+    /// Folds windows that slide, whose first is at `phase` in its cycle. A gradient is divided as it is read, by the taps of `weights`.
     #[inline(never)]
-    pub fn slide(&mut self, all: &Sliding) {
+    pub fn slide(&mut self, windows: &Windows, phase: usize, weights: Option<Windows>) {
+        let (axis, mut lines) = (self.pass.axis, Nest::new());
+        self.list_loops(&[(axis, &Run::plain(0..1))], &mut lines);
+        let all = Sliding {
+            lines: lines.select([0, 1]),
+            steps: [0, 1].map(|operand| self.axes[axis].strides[operand]),
+            windows: *windows,
+            phase,
+            counted: weights.or(self.counted[0].copied()),
+            weighs: weights.is_some(),
+            divisor: self.divisor as f64,
+        };
         for class in 0..all.windows.classes().min(all.windows.outputs) {
             let mut rest = all.class(class);
             if self.running_lanes(rest.lines.innermost()) == self.most_lanes() {
@@ -185,10 +197,6 @@ impl Caller<'_, '_> {
             }
             self.gather(&mut rest);
         }
-    }
-
-    fn sizes(&self) -> [usize; 2] {
-        [self.folding.lanes.size(), self.folding.source.size()]
     }
 
     fn most_lanes(&self) -> usize {
@@ -341,6 +349,6 @@ impl Caller<'_, '_> {
         };
         let Folding { statistic, source, lanes } = self.folding;
         let entry = entries::running(self.running_tier(columns), (statistic, source, lanes));
-        self.program.call_running(entry, running, &outer, operands);
+        self.program.push(Kernel::Running(entry, running), &outer, operands);
     }
 }

@@ -26,8 +26,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let inner_first = || (outermost..N).chain(0..outermost).rev();
         let counted = |axis: usize, len: usize| match self.route.divisions[axis] {
             Division::Table => {
-                let (all, first) = (&self.local.counted[axis], region.corner[axis]);
-                all.within(first..first + len, 0..all.sources)
+                self.local.counted[axis].of_outputs(region.corner[axis]..region.corner[axis] + len)
             }
             _ => Windows::plain(len),
         };

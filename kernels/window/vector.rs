@@ -1,18 +1,19 @@
 //! The vector loops whose lanes run across neighbouring windows.
 //!
 //! They differ in how they fill the lanes. All fold the same taps in the same order, so which of them
-//! runs never shows in a result. A count of taps that is a constant 0 stands for any count.
+//! runs never shows in a result. A count of taps that is a constant 0 stands for any count. Loops with constant counts
+//! are only given divisors that have a reciprocal.
 
 #![expect(
     clippy::needless_range_loop,
     reason = "an iterator may not be inlined into a tier's code"
 )]
 
-use super::divisor::{Rounding, is_reciprocal_exact};
+use super::divisor::{self, Rounding};
 use super::fold::Fold;
 use crate::kernels::loops::{Axis, Grid};
 use crate::kernels::simd::{
-    Element, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
+    Element, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque, opaque_count, prefetch,
     prefetch_target,
 };
 
@@ -29,6 +30,8 @@ pub struct Loops {
     /// The taps of an outer axis, which are folded first, and of an inner one. Their strides are
     /// those of operands 1 and 2.
     pub taps: [Axis<2>; 2],
+    /// Whether [`fold_wide`] takes what the target holds in place of its first tap.
+    pub resumes: bool,
     /// What a mean divides by; for a table of divisors, the greatest.
     pub divisor: f64,
     pub has_reciprocals: bool,
@@ -40,18 +43,10 @@ impl Loops {
         grid: Grid::new([Axis::UNIT; 3]),
         taps: [Axis::UNIT; 2],
         divisor: 1.0,
+        resumes: false,
         has_reciprocals: false,
         rounding: Rounding::HalfEven,
     };
-
-    /// The factor for [`Fold::scale`], and whether it divides. Loops whose taps are constants are
-    /// only given divisors that have a reciprocal.
-    #[inline(always)]
-    pub fn scale<S: Simd, W: Lane>(&self, simd: S, may_divide: bool) -> (Vector<S, W>, bool) {
-        let divides = may_divide && !is_reciprocal_exact(self.divisor);
-        let factor = if divides { self.divisor } else { self.divisor.recip() };
-        (Vector::splat(simd, W::from_f64(factor)), divides)
-    }
 }
 
 /// Visits each vector of `W`s in the grid. A row's last one overlaps the one before. On a vector tier,
@@ -151,7 +146,7 @@ pub unsafe fn fold_across<
     loops: &Loops,
 ) {
     let Loops { grid, taps: [outer, inner], .. } = *loops;
-    let (factor, divides) = loops.scale(simd, INNER == 0);
+    let (factor, divides) = divisor::factor(simd, loops.divisor, INNER == 0);
     let is_empty = INNER == 0 && (inner.len == 0 || outer.len == 0);
     let empty = Vector::splat(simd, F::empty());
     for_each_vector::<S, W>(
@@ -198,7 +193,7 @@ unsafe fn fold_column<S: Simd, F: Fold<W>, T: Element, W: Lane, const TAPS: usiz
 /// As [`fold_across`], for any number of inner taps but none. [`CHAINS`] vectors share the loop over them.
 ///
 /// # Safety
-/// As [`fold_across`], on a vector tier, with rows of that many vectors.
+/// As [`fold_across`], on a vector tier, with rows of that many vectors. If it resumes, the target must be initialised.
 #[inline(always)]
 pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     simd: S,
@@ -206,7 +201,7 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     loops: &Loops,
 ) {
     let Loops { grid, taps: [_, taps], .. } = *loops;
-    let (factor, divides) = loops.scale(simd, true);
+    let (factor, divides) = divisor::factor(simd, loops.divisor, true);
     let (len, width) = (grid.axes[2].len, CHAINS * S::lanes::<W>());
     let strides = [taps.strides[0], (S::lanes::<W>() * T::SIZE) as isize];
     grid.for_each_row(
@@ -217,8 +212,15 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
             let (to, from, mut column) = (to.opaque(), from.opaque(), 0);
             loop {
                 let (first, mut totals) = (from.element::<T>(column), [factor; CHAINS]);
-                for chain in 0..CHAINS {
-                    totals[chain] = Vector::load_as::<T>(simd, first.step(chain, strides[1]));
+                let place = |chain: usize| to.element::<W>(column + chain * S::lanes::<W>());
+                if opaque(loops).resumes {
+                    for chain in 0..CHAINS {
+                        totals[chain] = Vector::load(simd, place(chain));
+                    }
+                } else {
+                    for chain in 0..CHAINS {
+                        totals[chain] = Vector::load_as::<T>(simd, first.step(chain, strides[1]));
+                    }
                 }
                 fold_chains::<S, F, T, W>(
                     &mut totals,
@@ -227,8 +229,7 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                     strides,
                 );
                 for chain in 0..CHAINS {
-                    let total = F::scale(totals[chain], factor, divides);
-                    total.store(to.element::<W>(column + chain * S::lanes::<W>()));
+                    F::scale(totals[chain], factor, divides).store(place(chain));
                 }
                 if column == len - width {
                     break;
@@ -292,7 +293,7 @@ pub unsafe fn fold_unzipped<
     loops: &Loops,
 ) {
     let Loops { grid, taps: [outer, inner], .. } = *loops;
-    let (factor, divides) = loops.scale(simd, INNER == 0);
+    let (factor, divides) = divisor::factor(simd, loops.divisor, INNER == 0);
     let count = if INNER == 0 { inner.len } else { INNER };
     for_each_vector::<S, W>(
         &grid,
@@ -382,7 +383,7 @@ pub unsafe fn fold_zipped<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     loops: &Loops,
 ) {
     let Loops { grid, taps, .. } = *loops;
-    let (factor, _) = loops.scale(simd, false);
+    let (factor, _) = divisor::factor(simd, loops.divisor, false);
     for_each_vector::<S, W>(
         &grid,
         ptrs,

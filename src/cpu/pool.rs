@@ -79,7 +79,7 @@ fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Result<
     if let Some(place) = task.place {
         for (axis, PooledAxis { windows, counted }) in (first_axis..).zip(&mut axes) {
             let (outputs, field) = (place.region.range(axis), place.field.range(axis));
-            *counted = counted.within(outputs.clone(), 0..counted.sources);
+            *counted = counted.of_outputs(outputs.clone());
             *windows = windows.within(outputs, field.start as i64..field.end as i64);
         }
     }

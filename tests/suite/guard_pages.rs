@@ -4,14 +4,15 @@
 
 #![cfg(unix)]
 
+use std::iter::repeat_with;
 use std::ops::{Deref, DerefMut};
 
 use libc::{MAP_ANON, MAP_PRIVATE, PROT_NONE, PROT_READ, PROT_WRITE};
-use oplane::{Output, Plan, Result, RunOptions, Spec, View};
+use oplane::{AvgPool, Backward, Context, DType, Output, Plan, Result, RunOptions, Spec, View};
 
-use crate::cases::{Allocate, Case, Choices, Layout};
+use crate::cases::{Allocate, Buffer, Case, Choices, Layout, Plannable, Random};
 use crate::property::{distinct_forms, for_all, small};
-use crate::support::tiers;
+use crate::support::{numbers, run, run_into, tiers};
 
 fn page() -> usize {
     // SAFETY: `sysconf` has no preconditions.
@@ -99,6 +100,37 @@ fn nothing_before_a_buffer_is_touched() {
 #[test]
 fn nothing_behind_a_buffer_is_touched() {
     every_variant(AT_THE_END);
+}
+
+/// Planes of under 16 bytes are transposed as if they had 16.
+#[test]
+fn the_last_of_many_tiny_planes_is_not_overrun() {
+    let op = AvgPool::new([3]).strides([2]).pads([(1, 1)]);
+    for dtype in [DType::U8, DType::F16, DType::F32] {
+        for (len, planes) in (2..32 / dtype.size()).zip((150..).step_by(7)) {
+            let shapes = [[1, planes, len], [1, planes, len.div_ceil(2)]];
+            let guarded = |shape: &[usize]| {
+                let mut random = Random(1);
+                Buffer::holding(dtype, shape, repeat_with(|| 6 * (random.word() % 20)))
+                    .moved(AT_THE_END)
+            };
+            let backward = Backward::new(op.clone());
+            let calls = [(&op as &dyn Plannable, shapes), (&backward, [shapes[1], shapes[0]])];
+            for (op, [from, to]) in calls.into_iter().take(1 + usize::from(dtype.is_float())) {
+                let inputs = [guarded(&from)];
+                let expected = numbers(&run(&Context::reference(), op, &inputs, &[to])[0]);
+                for context in tiers() {
+                    let mut outputs = [guarded(&to)];
+                    run_into(&context, op, &inputs, &mut outputs, RunOptions::new()).unwrap();
+                    let mut pairs = numbers(&outputs[0]).into_iter().zip(&expected);
+                    assert!(
+                        pairs.all(|(found, expected)| (found - expected).abs() < 1e-4),
+                        "{op:?} of {dtype} {from:?}"
+                    );
+                }
+            }
+        }
+    }
 }
 
 /// Puts each of the first few rows or planes on a page of its own, with an unused page in between.

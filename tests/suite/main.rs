@@ -37,6 +37,7 @@ mod property;
 mod registry;
 mod rows;
 mod running;
+mod short_windows;
 mod stack;
 mod support;
 mod threads;

@@ -10,7 +10,7 @@ use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
 /// The words with which a printed plan names its route.
-const ROUTES: [&str; 13] = [
+const ROUTES: [&str; 15] = [
     "staged",
     "axes",
     "then axis",
@@ -20,6 +20,8 @@ const ROUTES: [&str; 13] = [
     "in shared parts",
     "by running folds",
     "divided by a table",
+    "selected in place",
+    "selected on a transposed copy",
     "summed in place",
     "summed in a buffer",
     "summed in a sparse table",

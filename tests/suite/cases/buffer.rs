@@ -91,6 +91,14 @@ impl Buffer {
         buffer
     }
 
+    /// The same tensor in other memory.
+    #[allow(dead_code, reason = "only the tests with guard pages use it")]
+    pub fn moved(&self, allocate: Allocate) -> Self {
+        let mut moved = Self::poisoned(&self.layout, allocate);
+        moved.span_mut().copy_from_slice(self.span());
+        moved
+    }
+
     /// The elements in row-major order.
     pub fn elements(&self) -> Vec<Scalar> {
         let (dtype, span) = (self.layout.spec.dtype(), self.span());

@@ -2,25 +2,16 @@
 
 use super::cost::overrun_lanes;
 use super::fold::Statistic;
-use super::loops::Folding;
-use super::program::Program;
-use super::script::Address;
-use super::vector::Loops;
+use super::leaf::Leaf;
+use super::loops::Loop;
+use super::vector::{CHAINS, Loops};
 use crate::kernels::loops::{Axis, Machine, Nest, lengthen_rows};
-use crate::kernels::simd::DetectedTier;
 
-/// What the calls need of a [`Leaf`](super::pass::Leaf), none of which has a rank.
-pub struct Caller<'a, 'm> {
-    pub tier: DetectedTier,
-    pub program: &'a mut Program<'m>,
-    pub operands: [Address; 3],
-    pub folding: Folding,
-    /// The fold that reads the type that this one writes.
-    pub of_folds: Folding,
-    pub is_along: bool,
-}
+/// Rows of so many bytes that lie apart are streams, of which the prefetchers and the ways of L1 serve about so many at once.
+pub const STREAM_BYTES: usize = 1 << 10;
+pub const STREAMS: usize = 8;
 
-impl Caller<'_, '_> {
+impl Leaf<'_, '_> {
     /// Adds the calls that fold `loops.taps` for each step of `nest`.
     #[inline(never)]
     pub fn call(&mut self, nest: &mut Nest<3>, loops: &Loops) {
@@ -40,6 +31,9 @@ impl Caller<'_, '_> {
             nest.axes.iter_mut().for_each(|axis| axis.strides = [axis.strides[0]; 3]);
             nest.merge();
         }
+        if self.call_in_turns(nest, loops).is_some() {
+            return;
+        }
         self.call_overrunning(nest, loops);
         let kernel = self.is_along.then(|| folding.along(tier, loops.taps[1])).flatten();
         // A row of vectors ends with one that overlaps, so it cannot be cut anywhere.
@@ -50,6 +44,42 @@ impl Caller<'_, '_> {
                 folding.scalar(loops)
             });
         self.program.call_shared(kernel, nest, operands, loops, apart);
+    }
+
+    /// Folds a few taps at a time along whole rows, if they would be too many streams at once. Their order is the same. `None` if
+    /// columns stay in `nest`.
+    fn call_in_turns(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<()> {
+        let (columns, [outer, taps]) = (nest.innermost(), loops.taps);
+        let sizes = self.sizes();
+        let bytes = columns.len.saturating_mul(sizes[1]).min(taps.strides[0].unsigned_abs());
+        let are_streams =
+            bytes >= STREAM_BYTES && columns.strides[..2] == sizes.map(|size| size as isize);
+        (are_streams && outer.len == 1 && taps.len > STREAMS).then_some(())?;
+        // A last group of vectors would overlap the one before, and so be folded into twice.
+        let (kernel, group) =
+            (self.folding.find(self.tier, Loop::Wide)?, CHAINS * self.tier.lanes(sizes[0]));
+        let (whole, axis) = (columns.len - columns.len % group, nest.axes.len() - 1);
+        let turn = taps.len.div_ceil(taps.len.div_ceil(STREAMS));
+        for first in (0..taps.len).step_by(turn) {
+            let (mut rows, start, end) = (
+                nest.narrowed(axis, 0..whole),
+                first.saturating_sub(1),
+                taps.len.min(first + turn),
+            );
+            rows.advance(start, [0, taps.strides[0], 0]);
+            let divisor = if end == taps.len { loops.divisor } else { 1.0 };
+            let own = Loops {
+                taps: [outer, Axis { len: end - start, ..taps }],
+                resumes: first > 0,
+                divisor,
+                ..*loops
+            };
+            self.program.call_shared(kernel, &mut rows, self.operands, &own, 2);
+        }
+        if whole < columns.len {
+            *nest = nest.narrowed(axis, columns.len - group..columns.len);
+        }
+        (whole == columns.len).then_some(())
     }
 
     /// Folds chunks that leave a vector part empty, such as a pixel's three channels or a short row, with a whole one
