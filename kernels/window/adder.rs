@@ -71,7 +71,8 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// `len` elements of `size` bytes, for about so many windows.
+    /// `len` elements of `size` bytes, for about so many windows. To be valid, all of them must be writable. But if they
+    /// `are_initialised`, only those that are named are touched, so the others may be the gaps of a view.
     pub fn new(first: Ptr, size: usize, len: usize, windows: usize, are_initialised: bool) -> Self {
         let pace = len.div_ceil(windows.div_ceil(STRETCH));
         Self { first, size, len, cleared: if are_initialised { len } else { 0 }, pace }
@@ -80,7 +81,7 @@ impl Dense {
     /// Clears those before `end` that are not initialised.
     ///
     /// # Safety
-    /// The elements must be writable.
+    /// The elements must be [valid](Self::new).
     #[inline(never)]
     pub unsafe fn clear_to(&mut self, end: usize) {
         let (start, end) = (self.cleared, end.min(self.len).max(self.cleared));
@@ -97,7 +98,7 @@ impl Adder<'_, '_> {
     ///
     /// # Safety
     /// The nest must be valid for the codes and for the gradients, which have the type `ty`. Dense sums
-    /// must have its working type, and be writable at each number that a code names in the slab.
+    /// must have its working type, and be [valid](Dense::new) for the numbers that the codes name.
     pub unsafe fn add(
         &mut self,
         nest: &Nest<2>,
@@ -152,7 +153,7 @@ impl Adder<'_, '_> {
 /// Gives `add` the initialised sum of each number that has one, and its gradient.
 ///
 /// # Safety
-/// The nest must be valid for the codes and the gradients, and the sums be writable `W`s.
+/// The nest must be valid for the codes and the gradients, and the sums be [valid](Dense::new) `W`s.
 #[inline(always)]
 unsafe fn add_rows<T: Element, W: Lane>(
     nest: &Nest<2>,

@@ -38,10 +38,14 @@ impl Windows {
         edge(outputs.start)..edge(outputs.end)
     }
 
+    /// No window owns more sources.
     fn most_owned(&self) -> usize {
-        let ends =
-            [0, self.outputs / 2, self.outputs - 1].map(|output| self.owned(output..output + 1));
-        ends.into_iter().fold(1, |most, owned| most.max((owned.end - owned.start) as usize))
+        let inner = match self.spacing {
+            Spacing::Stride(stride) if self.outputs > 2 => stride.min(self.sources),
+            _ => 1,
+        };
+        let ends = [0, self.outputs - 1].map(|output| self.owned(output..output + 1));
+        ends.into_iter().fold(inner, |most, owned| most.max(owned.end - owned.start)) as usize
     }
 
     fn are_disjoint(&self) -> bool {

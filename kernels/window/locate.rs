@@ -51,7 +51,7 @@ pub struct Search {
 ///
 /// # Safety
 /// The grid must be valid for the indices, and for the results if there are any. On a vector tier, their rows must be
-/// contiguous and hold two vectors, and no element's number reach 2^32.
+/// contiguous and hold two vectors, though the results may stand still in so many. There, no element's number may reach 2^32.
 #[inline(always)]
 pub unsafe fn locate<S: Simd, const TRANSLATES: bool>(simd: S, ptrs: [Ptr; 4], search: &Search) {
     // SAFETY: the contracts are the same.

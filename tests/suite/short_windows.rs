@@ -144,3 +144,14 @@ fn means_of_the_extreme_integers_are_exact() {
         }
     }
 }
+
+/// The first, the middle and the last window lie in the padding, and the second has the whole row to itself.
+#[test]
+fn one_window_among_empty_ones_may_own_a_long_row() {
+    let (op, shape) =
+        (MaxPool::new([2]).strides([10_000]).pads([(10_000, 30_000)]), [1, 8, 10_000]);
+    let inputs = [Buffer::holding(F32, &[1, 8, 5], 0i64..), Buffer::holding(F32, &shape, 0i64..)];
+    let mut expected = vec![0.0; 80_000];
+    (0..8).for_each(|plane| expected[10_000 * plane + 1] = (5 * plane + 1) as f64);
+    assert_eq!(numbers(&run_each_way(&Backward::new(op), &inputs, &[F32], &shape)[0]), expected);
+}
