@@ -1,6 +1,7 @@
 //! Adding gradients to the elements that their windows name.
 
 use core::array::from_fn;
+use core::hint::select_unpredictable;
 use core::ops::ControlFlow;
 
 use half::{bf16, f16};
@@ -15,8 +16,8 @@ use crate::kernels::simd::{
 /// The windows that are read at a time.
 const GROUP: usize = 8;
 
-/// The windows between two clearings. The stores of so few are still under way when the next clearing starts.
-const STRETCH: usize = 12 * GROUP;
+/// The bytes that are cleared at a time. The stores of so few are still under way while their windows are added.
+const CLEARED_BYTES: usize = 3 << 9;
 
 /// How a window names its element: by a key or by an index, whose low word is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,16 +67,20 @@ pub struct Dense {
     len: usize,
     /// How many are initialised.
     cleared: usize,
-    /// How many there are for each [`STRETCH`] of windows.
+    /// So many are cleared for each stretch of so many windows, of which some are still `due`.
     pace: usize,
+    stretch: usize,
+    due: usize,
 }
 
 impl Dense {
     /// `len` elements of `size` bytes, for about so many windows. To be valid, all of them must be writable. But if they
     /// `are_initialised`, only those that are named are touched, so the others may be the gaps of a view.
     pub fn new(first: Ptr, size: usize, len: usize, windows: usize, are_initialised: bool) -> Self {
-        let pace = len.div_ceil(windows.div_ceil(STRETCH));
-        Self { first, size, len, cleared: if are_initialised { len } else { 0 }, pace }
+        let stretch = (windows / len.div_ceil(CLEARED_BYTES / size)).max(1).next_multiple_of(GROUP);
+        let (pace, cleared) =
+            (len.div_ceil((windows / stretch).max(1)), if are_initialised { len } else { 0 });
+        Self { first, size, len, cleared, pace, stretch, due: 0 }
     }
 
     /// Clears those before `end` that are not initialised.
@@ -170,8 +175,12 @@ unsafe fn add_rows<T: Element, W: Lane>(
         while left > 0 {
             let mut stretch = Axis { len: left, ..row };
             if sums.cleared < sums.len {
-                stretch.len = left.min(STRETCH);
-                sums.clear_to(sums.cleared + sums.pace.saturating_mul(stretch.len) / STRETCH);
+                if sums.due == 0 {
+                    sums.due = sums.stretch;
+                    sums.clear_to(sums.cleared + sums.pace);
+                }
+                stretch.len = left.min(sums.due.next_multiple_of(GROUP));
+                sums.due = sums.due.saturating_sub(stretch.len);
             }
             // Constant strides and codes leave the registers to the numbers.
             let dense = Axis { strides: [size_of::<i64>() as isize, T::SIZE as isize], ..stretch };
@@ -180,7 +189,7 @@ unsafe fn add_rows<T: Element, W: Lane>(
                 [Code::key(size_of::<i64>(), code.first), Code::index(code.first)],
             );
             let grouped = match stretch == dense {
-                true if code == key && T::SIZE < 8 => {
+                true if code == key && is_f32 => {
                     add_groups::<T, W>(dense, &mut ptrs, sums, key, add)
                 }
                 true if code == index && is_f32 => {
@@ -188,15 +197,19 @@ unsafe fn add_rows<T: Element, W: Lane>(
                 }
                 _ => add_groups::<T, W>(stretch, &mut ptrs, sums, code, add),
             };
-            let singles = GROUP.min(stretch.len - grouped);
-            for _ in 0..singles {
+            // Near a cut, no predictor could tell which windows name an element of this slab.
+            let (singles, mut others) =
+                ((4 * GROUP).min(stretch.len - grouped), [W::zero(); GROUP]);
+            for single in 0..singles {
                 let own = usize::try_from(code.number(ptrs[0])).unwrap_or(usize::MAX);
-                if own < sums.len {
-                    if own >= sums.cleared {
-                        sums.clear_to(own + 1 + sums.pace);
-                    }
-                    add(sums.first.element::<W>(own), term::<T, W>(ptrs[1]));
+                if own.wrapping_sub(sums.cleared) < sums.len - sums.cleared {
+                    sums.clear_to(own + 1 + sums.pace);
                 }
+                let other = Ptr::new(others.as_mut_ptr()).element::<W>(single % GROUP);
+                add(
+                    select_unpredictable(own < sums.len, sums.first.element::<W>(own), other),
+                    term::<T, W>(ptrs[1]),
+                );
                 ptrs = row.step(ptrs, 1);
                 keep_rolled();
             }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::extents::Fit;
 use super::plan::{Local, Planner};
-use super::problem::{Ending, Problem};
+use super::problem::Problem;
 use super::program::{Block, Program};
 use super::recording::Recorder;
 use super::region::{Region, elements};
@@ -24,9 +24,9 @@ const SHORT_ROW: i64 = 16;
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
 
-/// Is given each box, and its keys.
+/// Is given each box, and where its keys and their gradients are.
 pub type Sink<'a, const N: usize> =
-    &'a mut dyn FnMut(&Region<N>, Ptr, &Block<N>) -> ControlFlow<()>;
+    &'a mut dyn FnMut(&Region<N>, &Bases, &[Block<N>; 2]) -> ControlFlow<()>;
 
 /// One thread's means of computing boxes.
 pub struct Runner<'a, const N: usize> {
@@ -39,7 +39,7 @@ pub struct Runner<'a, const N: usize> {
     local: Local<N>,
     field: [usize; N],
     /// Where the program leaves its result.
-    result: Option<Block<N>>,
+    result: Option<[Block<N>; 2]>,
     pub fit: Fit<N>,
     /// The last size whose buffers had no room, though the estimate said so.
     too_large: [usize; N],
@@ -105,7 +105,7 @@ impl<'a, const N: usize> Runner<'a, N> {
         // Boxes that are alike run one after another. But a sink needs the windows in order.
         let is_cut = |&axis: &usize| extents[axis] < region.lens[axis];
         let ends: SmallVec<[usize; 4]> =
-            pooled.clone().filter(is_cut).filter(|_| self.problem.ending != Ending::Keys).collect();
+            pooled.clone().filter(is_cut).filter(|_| !self.problem.scatters()).collect();
         let [mut rows, mut columns] = [region.lens; 2];
         columns[pooled.start..].copy_from_slice(&extents[pooled.start..]);
         if let Some(last) = pooled.start.checked_sub(1).filter(|_| columns != region.lens) {
@@ -210,7 +210,7 @@ impl<'a, const N: usize> Runner<'a, N> {
             return Some(added.map_or(ControlFlow::Break(()), ControlFlow::Continue));
         }
         self.program.run();
-        Some(sink(region, result.first.at(&self.bases), result))
+        Some(sink(region, &self.program.bases, result))
     }
 }
 
@@ -223,7 +223,7 @@ impl<const N: usize> Route<'_, N> {
             return (whole.within(outputs, owned.clone()), owned.start as usize);
         }
         let own = whole.local(outputs);
-        let widens = axis > self.problem.pooled.start
+        let widens = (axis > self.problem.pooled.start || self.transposed_axis > 0)
             && own.0.outputs == whole.outputs
             && own.0.sources >= whole.sources - whole.sources / 3
             // A single output may have room for no more.
@@ -271,14 +271,14 @@ pub unsafe fn pool<const N: usize>(
     problem.merge_global_axes();
     let problem = &*problem;
     let whole = Region::whole(problem.outputs());
-    let wants = scratch.is_lent() || problem.may_borrow();
+    let wants = scratch.is_lent() || (problem.pooling.has_long_windows() && problem.may_lend());
     let wanted = if wants { wanted_bytes(problem, machine.tier, whole.lens) } else { 0 };
     let run = |machine: Machine<'_>, mut rest: Region<N>| {
         // SAFETY: the caller lends the tensors, and each task has its own region. Its arena is its alone, and so is a loan, which is a part of that region with no
         // results yet.
         scratch.with_arena(wanted, &mut |arena| unsafe {
             while wanted > arena.bytes
-                && let Some((region, loan)) = problem.borrow(&mut rest, arena.bytes)
+                && let Some((region, loan)) = problem.borrow(&mut rest, arena.bytes, false)
             {
                 pool_region(problem, machine, &region, loan);
             }

@@ -5,6 +5,7 @@ use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::loops::{Folding, Loop};
 use super::parts::PARTS;
+use super::problem::Ending;
 use super::route::{Division, Route, Way};
 use super::{Spacing, Windows};
 use crate::kernels::simd::{DetectedTier, SECTION};
@@ -163,6 +164,17 @@ impl<const N: usize> Route<'_, N> {
             staging_size: copies.min(2.0) * size as f32,
             ..Costs::default()
         };
+        if let Ending::Keys(terms) = problem.ending {
+            // Either the keys or their gradients are transposed, and those may be converted.
+            let (given, outermost) = (problem.output.ty, self.outermost(count - 1));
+            let turned = if outermost > problem.pooled.start {
+                size
+            } else {
+                given.size() * outermost.min(1)
+            };
+            self.ending.staging_size =
+                (size + turned + if terms == given { 0 } else { terms.size() }) as f32;
+        }
     }
 
     /// Takes the innermost few passes, if their rows leave the lanes so empty that two copies cost less.

@@ -113,7 +113,7 @@ impl<const N: usize> Route<'_, N> {
             // Planes that are cut in order stay one run, and a gradient's sums need the windows in order.
             let waits_from = match axis {
                 _ if axis < pooled.start => 0,
-                _ if self.problem.ending == Ending::Keys && axis < pooled.end => pooled.start,
+                _ if self.problem.scatters() && axis < pooled.end => pooled.start,
                 _ => axis,
             };
             if now.extents[waits_from..axis].iter().any(|&len| len > 1) {

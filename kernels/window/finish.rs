@@ -23,24 +23,48 @@ pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize
 }
 
 impl<const N: usize> Planner<'_, '_, N> {
-    /// Plans the whole box. Returns where its keys are, if they stay in the arena.
-    pub fn plan(&mut self) -> Result<Block<N>, Full> {
+    /// Plans the whole box. Returns where its keys and their gradients are, if they are for a scatter.
+    pub fn plan(&mut self) -> Result<[Block<N>; 2], Full> {
         let (route, problem, lens) =
             (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
         if let Ending::Selected { transposed_axis } = problem.ending {
-            return self.select(transposed_axis).map(|()| problem.output);
+            return self.select(transposed_axis).map(|()| [problem.output; 2]);
         }
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
         let block = self.pass(last, &region, route.writes_output().then_some(&problem.output))?;
         let outermost = route.outermost(last);
         match problem.ending {
-            Ending::Keys | Ending::Selected { .. } => {}
+            Ending::Keys(terms) => return self.pair_with_gradients(block, lens, outermost, terms),
+            Ending::Selected { .. } => {}
             Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
             Ending::Output if block.first.base == problem.output.first.base => {}
             Ending::Output if problem.adds => self.add_to_output(block, lens, outermost)?,
             Ending::Output => self.write_output(block, lens, outermost)?,
         }
-        Ok(block)
+        Ok([block; 2])
+    }
+
+    /// Gives the keys and their gradients one order, which keeps that of each plane's windows. A scatter then has one long row.
+    #[inline(never)]
+    fn pair_with_gradients(
+        &mut self,
+        mut keys: Block<N>,
+        lens: [usize; N],
+        mut outermost: usize,
+        ty: LaneType,
+    ) -> Result<[Block<N>; 2], Full> {
+        let (problem, mut terms) =
+            (self.route.problem, self.route.problem.gradient.unwrap_or(keys));
+        if outermost > problem.pooled.start {
+            (keys, outermost) = (self.staged(keys, lens, 0)?, 0);
+        } else if outermost > 0 {
+            terms = self.staged(terms, lens, outermost)?;
+        }
+        if terms.ty != ty {
+            let converted = self.buffer(ty, lens, outermost)?;
+            terms = self.copy(converted, terms, lens);
+        }
+        Ok([keys, terms])
     }
 
     /// Calls an elementwise kernel whose widest lanes have `size` bytes. It frees operand 1.

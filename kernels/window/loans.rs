@@ -30,15 +30,13 @@ impl<const N: usize> Problem<'_, N> {
         self.indices.filter(|_| self.gradient.is_none()).unwrap_or(self.output)
     }
 
-    /// Whether it is worth finding out how much memory it wants, even if none is lent.
+    /// Whether its output is large enough to lend more than the stack has.
     #[inline(never)]
-    pub fn may_borrow(&self) -> bool {
+    pub fn may_lend(&self) -> bool {
         let lens = self
             .axes
             .map(|axis| if self.gradient.is_some() { axis.sources as usize } else { axis.outputs });
-        !self.adds
-            && self.pooling.has_long_windows()
-            && elements(&lens) > LEAST_STACK_BYTES / self.lender().ty.size()
+        !self.adds && elements(&lens) > LEAST_STACK_BYTES / self.lender().ty.size()
     }
 
     /// A run of a region's own memory, if it has one of more than `least` bytes.
@@ -52,11 +50,17 @@ impl<const N: usize> Problem<'_, N> {
         (bytes > least && !self.adds).then(|| Arena { first: first.element::<u8>(gap), bytes })
     }
 
-    /// Takes the first half from `rest`, if the second has more than `least` bytes to compute it in.
+    /// Takes the first half from `rest`, if the second has more than `least` bytes to compute it in. If it must stay `in_order`, the
+    /// halves of a range of elements are ranges too.
     #[inline(never)]
-    pub fn borrow(&self, rest: &mut Region<N>, least: usize) -> Option<(Region<N>, Arena)> {
+    pub fn borrow(
+        &self,
+        rest: &mut Region<N>,
+        least: usize,
+        in_order: bool,
+    ) -> Option<(Region<N>, Arena)> {
         let strides = self.lender().strides;
-        let long = (0..N).filter(|&axis| rest.lens[axis] > 1);
+        let long = (0..N).filter(|&axis| rest.lens[axis] > 1).take(if in_order { 1 } else { N });
         let [first, second] = rest.halves(long.max_by_key(|&axis| strides[axis].unsigned_abs())?);
         let arena = self.memory_of(&second, least)?;
         *rest = second;

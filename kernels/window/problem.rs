@@ -19,8 +19,8 @@ pub enum Ending {
     Output,
     /// Keys are taken apart into the indices, and into the output too if it is `true`.
     Indices(bool),
-    /// Keys stay in the arena, for the gradient.
-    Keys,
+    /// Keys stay in the arena for a scatter, which wants their gradients in this type.
+    Keys(LaneType),
     /// There are no folds, but a [selection](super::disjoint): on copies that have this axis first, or in place if it is 0.
     Selected {
         transposed_axis: usize,
@@ -271,7 +271,7 @@ impl<'a, const N: usize> Problem<'a, N> {
     /// Makes it write the indices, if there are any. It then writes the maxima too if it can.
     pub fn find_indices(&mut self) {
         let Some(numbering) = &self.pooling.numbering else { return };
-        self.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Keys);
+        self.find_maxima(self.numbering(false), numbering.shape.iter().product(), Ending::Output);
         let (lanes, output) = (self.lanes, self.output.ty);
         self.ending = Ending::Indices(
             lanes == output || (output.is_float() && converts(lanes.dtype(), output.dtype())),

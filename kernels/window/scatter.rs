@@ -74,7 +74,8 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let end = Block { strides: numbering, ..output }.distance(numbered.map(|len| len - 1));
         let mut scatter =
             Self { problem: problem.clone(), reaching, sums, slab, sums_bytes: 0, numbering };
-        scatter.problem.find_maxima(numbering, end as usize + 1, Ending::Keys);
+        let terms = if sums == Sums::Once { output.ty } else { output.ty.working() };
+        scatter.problem.find_maxima(numbering, end as usize + 1, Ending::Keys(terms));
         let bytes = match sums {
             Sums::InPlace | Sums::Once => 0,
             Sums::Buffered => elements(&slab) * size,
@@ -121,52 +122,42 @@ impl<'a, const N: usize> Scatter<'a, N> {
         };
         let first = self.number(self.numbered_corner(&slab));
         let zero = Ptr::NULL.offset(first - self.number(slab.corner));
-        let mut send = |region: Region<N>, numbers: Ptr, strides: [isize; N], code: Code| {
-            let mut nest = Nest::new();
-            // Neighbouring windows often name one element, and then each sum waits for the last.
-            let is_plain = |axis: &usize| !problem.pooled.contains(axis);
-            let finest = (0..N)
-                .filter(|&axis| region.lens[axis] > 1)
-                .min_by_key(|&axis| strides[axis].unsigned_abs());
-            let inner = finest.filter(is_plain);
-            for axis in (0..N).filter(|&axis| Some(axis) != inner).chain(inner) {
-                nest.push_merging(region.lens[axis], [strides[axis], given.strides[axis]]);
-            }
-            // SAFETY: the caller lends the gradient, and each number of the region is at `numbers`.
-            unsafe {
-                adder.add(
-                    &nest,
-                    [numbers, given.from(region.corner).first.at(&problem.bases)],
-                    given.ty,
-                    code,
-                )
-            }
-        };
-        let first = first as u64;
+        let mut send =
+            |lens: &[usize; N], ptrs: [Ptr; 2], [codes, terms]: [&Block<N>; 2], code: Code| {
+                // Neighbouring windows often name one element, and then each sum waits for the last.
+                let (mut nest, long) = (Nest::new(), (0..N).filter(|&axis| lens[axis] > 1));
+                let finest = long.min_by_key(|&axis| codes.strides[axis].unsigned_abs());
+                let inner = finest.filter(|axis| !problem.pooled.contains(axis));
+                for axis in (0..N).filter(|&axis| Some(axis) != inner).chain(inner) {
+                    nest.push_merging(lens[axis], [codes.strides[axis], terms.strides[axis]]);
+                }
+                // SAFETY: the blocks have a code and a gradient for each window of a box of these lengths.
+                unsafe { adder.add(&nest, ptrs, terms.ty, code) }
+            };
+        let (first, at) = (first as u64, |block: Block<N>, region: &Region<N>| {
+            block.from(region.corner).first.at(&problem.bases)
+        });
         match (runner, problem.indices) {
             (Some(runner), _) => {
                 runner.bases[Base::Numbers as usize] = zero;
                 // SAFETY: a runner that keeps its keys writes only its arena.
                 unsafe {
-                    runner.run(windows, &mut |&region, keys, block| {
+                    runner.run(windows, &mut |region, bases, [keys, terms]| {
                         let low_word =
-                            if cfg!(target_endian = "big") { block.ty.size() - 8 } else { 0 };
-                        send(
-                            region,
-                            keys.element::<u8>(low_word),
-                            block.strides,
-                            Code::key(block.ty.size(), first),
-                        )
+                            if cfg!(target_endian = "big") { keys.ty.size() - 8 } else { 0 };
+                        let ptrs =
+                            [keys.first.at(bases).element::<u8>(low_word), terms.first.at(bases)];
+                        send(&region.lens, ptrs, [keys, terms], Code::key(keys.ty.size(), first))
                     })
                 }
             }
             (None, Some(indices)) if self.is_numbered_as_saved() => {
-                let first = self.number(slab.corner) as u64;
+                let code = Code::index(self.number(slab.corner) as u64);
                 send(
-                    windows,
-                    indices.from(windows.corner).first.at(&problem.bases),
-                    indices.strides,
-                    Code::index(first),
+                    &windows.lens,
+                    [at(indices, &windows), at(given, &windows)],
+                    [&indices, &given],
+                    code,
                 )
             }
             (None, _) => {
@@ -174,7 +165,13 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 while let Some(&region) = parts.next() {
                     // SAFETY: the caller lends the indices and the buffer, which the region fits.
                     unsafe { search(problem, tier, region, Some((buffer, self.numbering, zero))) };
-                    send(region, buffer, dense_strides(region.lens, 0, 8), Code::index(first))?;
+                    let indices = Block { strides: dense_strides(region.lens, 0, 8), ..given };
+                    send(
+                        &region.lens,
+                        [buffer, at(given, &region)],
+                        [&indices, &given],
+                        Code::index(first),
+                    )?;
                 }
                 ControlFlow::Continue(())
             }
@@ -345,7 +342,10 @@ pub unsafe fn send_to_maxima<const N: usize>(
     if problem.axes.iter().any(|axis| axis.sources == 0) {
         return Ok(());
     }
-    let borrows = problem.may_borrow() && problem.sums() == Sums::Sparse;
+    let sums = problem.sums();
+    let needs_room =
+        sums == Sums::Buffered || (sums == Sums::Sparse && problem.pooling.has_long_windows());
+    let borrows = needs_room && problem.may_lend();
     let wants = borrows || scratch.is_lent();
     let wanted = if wants { survey(problem, tier, false).scratch_bytes } else { 0 };
     problem.merge_planes();
@@ -363,10 +363,14 @@ pub unsafe fn send_to_maxima<const N: usize>(
                     && wanted > arena.bytes + WIDEST
                     && let Some(own) = problem.memory_of(&rest, arena.bytes)
                 {
-                    if send_in_region(problem, machine, &rest, arena, Some(own)) {
+                    if sums == Sums::Sparse
+                        && send_in_region(problem, machine, &rest, arena, Some(own))
+                    {
                         continue 'regions;
                     }
-                    let Some((region, loan)) = problem.borrow(&mut rest, arena.bytes) else {
+                    let Some((region, loan)) =
+                        problem.borrow(&mut rest, arena.bytes, sums != Sums::Sparse)
+                    else {
                         break;
                     };
                     send_in_region(problem, machine, &region, loan, None);
