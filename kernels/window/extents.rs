@@ -208,7 +208,8 @@ impl<const N: usize> Route<'_, N> {
             kept = read * costs.input_size + if is_cramped && index < last { kept } else { 0.0 };
         }
         let boxes = (0..N).map(|axis| problem.axes[axis].outputs as f32).product::<f32>() / outputs;
-        let planned = if is_cramped { 1.0 } else { (self.kinds(&extents) / boxes).min(1.0) };
+        let kinds = (0..N).map(|axis| self.kinds(axis, extents[axis]));
+        let planned = if is_cramped { 1.0 } else { (kinds.product::<f32>() / boxes).min(1.0) };
         fit.work =
             (fit.work + times * volume(&lens[..cut]) * JUMP + planned * calls * PLANNING) / outputs;
         if self.passes[0].way != Way::Sliding {
@@ -218,22 +219,22 @@ impl<const N: usize> Route<'_, N> {
         fit
     }
 
-    /// About how many programs the boxes take.
-    fn kinds(&self, extents: &[usize; N]) -> f32 {
-        let kinds = |axis: usize| match &self.problem.axes[axis] {
-            windows if extents[axis] == windows.outputs => 1.0,
+    /// About how many programs the boxes take, for their extent on one axis.
+    #[inline(never)]
+    fn kinds(&self, axis: usize, extent: usize) -> f32 {
+        match &self.problem.axes[axis] {
+            windows if extent == windows.outputs => 1.0,
             _ if !self.problem.pooled.contains(&axis) => 1.5,
             // Neighbours start in different places of a group or a period.
             _ if self.sliding_pass(axis).is_some() => f32::MAX,
             Windows { spacing: Spacing::Fraction(period), .. }
-                if !extents[axis].is_multiple_of(*period as usize) =>
+                if !extent.is_multiple_of(*period as usize) =>
             {
                 f32::MAX
             }
             Windows { spacing: Spacing::Adaptive { .. }, .. } => f32::MAX,
             _ => 3.0,
-        };
-        (0..N).map(kinds).product()
+        }
     }
 
     /// For a pass that makes `len` outputs from a block: the factor by which empty lanes slow it, and the bytes that it gathers
@@ -287,6 +288,7 @@ impl<const N: usize> Route<'_, N> {
         volume(lens) * pass.costs.staging_size + parts * pass.costs.parts_size + table
     }
 
+    #[inline(never)]
     fn table_bytes(&self, lens: &[f32; N]) -> f32 {
         let counted = (0..N).filter(|&axis| self.divisions[axis] == Division::Table);
         let channels = Some(volume(&lens[self.problem.pooled.end..]))

@@ -295,8 +295,8 @@ impl<'a, const N: usize> Problem<'a, N> {
         }
     }
 
-    /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Before
-    /// short channels the last stays apart, since its rows are what fills a vector.
+    /// Makes one axis of neighbours that are pooled whole, if the large tensor has them as one. Short
+    /// channels stay apart, since the rows between them are what fills a vector.
     pub fn merge_global_axes(&mut self) {
         let is_backward = self.is_backward();
         let channels: usize =
@@ -320,7 +320,7 @@ impl<'a, const N: usize> Problem<'a, N> {
                 && !self.selects()
                 && continues(large)
                 && continues(&self.numbers)
-                && !((2..16).contains(&channels) && inner + 1 == self.pooled.end)
+                && !(2..16).contains(&channels)
             {
                 let len = len * forward(outer).sources;
                 let whole = Windows::sliding(1, len, len, 1);

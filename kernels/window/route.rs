@@ -140,6 +140,11 @@ fn sources(axes: &[Windows]) -> i64 {
     axes.iter().map(|axis| axis.sources).fold(1, i64::saturating_mul)
 }
 
+#[inline(never)]
+fn pass_of(passes: &[Pass], axis: usize) -> Option<usize> {
+    passes.iter().position(|pass| pass.axes().any(|own| own == axis))
+}
+
 /// Whether one loop over both axes' taps takes fewer instructions than two passes.
 #[inline(never)]
 fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool {
@@ -272,7 +277,7 @@ impl<'a, const N: usize> Route<'a, N> {
         self.table =
             if spreads || problem.copies_halves { Some(0) } else { is_exact.then_some(last) };
         for (axis, counted) in problem.counted.iter().enumerate() {
-            let own = self.passes.iter().position(|pass| pass.axes().any(|own| own == axis));
+            let own = pass_of(&self.passes, axis);
             let divides =
                 |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
             if let Some(taps) = counted.uniform_taps() {
@@ -327,7 +332,9 @@ impl<'a, const N: usize> Route<'a, N> {
     }
 
     pub fn sliding_pass(&self, axis: usize) -> Option<&Pass> {
-        self.passes.iter().find(|pass| (pass.axis, pass.way) == (axis, Way::Sliding))
+        pass_of(&self.passes, axis)
+            .map(|pass| &self.passes[pass])
+            .filter(|pass| pass.way == Way::Sliding)
     }
 
     /// The axis that comes first in the buffers of a pass.
