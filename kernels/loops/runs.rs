@@ -44,6 +44,14 @@ impl Run {
             adds: false,
         }
     }
+
+    /// Its outputs as ranges of neighbours, without their repeats.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        let (count, each) = if self.step == 1 { (1, self.len) } else { (self.len, 1) };
+        (0..count)
+            .map(move |index| self.first + index * self.step)
+            .map(move |first| first..first + each)
+    }
 }
 
 pub trait Line: Sync {

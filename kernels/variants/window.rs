@@ -38,6 +38,7 @@ pub fn poolings() -> Vec<Pooling> {
                         vec![if to == "f64" { to } else { working(from) }]
                     }
                     8 => vec!["i16", "i32", "f64"],
+                    16 if to == "f32" => vec![to],
                     16 => vec!["i32", "f64"],
                     32 => vec!["f64"],
                     _ => Vec::new(),

@@ -8,9 +8,9 @@ use half::{bf16, f16};
 
 use super::lane_type::LaneType;
 use super::sparse::Sparse;
-use crate::kernels::loops::{Axis, Nest};
+use crate::kernels::loops::{Axis, Nest, cache_bytes};
 use crate::kernels::simd::{
-    Element, Float, Lane, Portable, Ptr, Scalar, Simd, Vector, keep_rolled,
+    Element, Float, Lane, Portable, Ptr, SECTION, Scalar, Simd, Vector, keep_rolled,
 };
 
 /// The windows that are read at a time.
@@ -77,7 +77,10 @@ impl Dense {
     /// `len` elements of `size` bytes, for about so many windows. To be valid, all of them must be writable. But if they
     /// `are_initialised`, only those that are named are touched, so the others may be the gaps of a view.
     pub fn new(first: Ptr, size: usize, len: usize, windows: usize, are_initialised: bool) -> Self {
-        let stretch = (windows / len.div_ceil(CLEARED_BYTES / size)).max(1).next_multiple_of(GROUP);
+        // Where windows are few, clearing is most of the work, and the platform's `memset` may write long runs without reading them.
+        let bytes =
+            if len / windows > 2 * SECTION / size { cache_bytes(2) / 4 } else { CLEARED_BYTES };
+        let stretch = (windows / len.div_ceil(bytes / size)).max(1).next_multiple_of(GROUP);
         let (pace, cleared) =
             (len.div_ceil((windows / stretch).max(1)), if are_initialised { len } else { 0 });
         Self { first, size, len, cleared, pace, stretch, due: 0 }

@@ -62,6 +62,26 @@ pub fn bezout(step: i64, period: i64) -> (i64, i64) {
     (a.0, a.1.rem_euclid(period / a.0))
 }
 
+/// The step between adaptive windows that makes the fewest runs of `count` of them, about how many sources that is, and how many
+/// `parts` of a source it misses by. The candidates are the convergents of their ratio.
+fn near_period(length: u64, parts: u64, count: usize) -> (usize, isize, i64) {
+    let (mut before, mut now) =
+        ((0u64, 1u64, -(parts as i64)), (1, length / parts, (length % parts) as i64));
+    let (mut best, mut fewest) = ((count, 0, 0), count as f32);
+    while now.0 < count as u64 {
+        let runs = now.0 as f32 + 2.0 * count as f32 * now.2.abs() as f32 / parts as f32;
+        if runs < fewest {
+            (best, fewest) = ((now.0 as usize, now.1 as isize, now.2), runs);
+        }
+        let Some(times) = before.2.unsigned_abs().checked_div(now.2.unsigned_abs()) else { break };
+        (before, now) = (
+            now,
+            (before.0 + times * now.0, before.1 + times * now.1, before.2 + times as i64 * now.2),
+        );
+    }
+    best
+}
+
 impl Windows {
     /// Each output reads the source at its own index.
     #[inline]
@@ -357,6 +377,44 @@ impl Windows {
             phase += repeats as i64;
         }
     }
+
+    /// Outputs that are a [period](near_period) apart are alike, until their cuts have drifted past a source.
+    fn adaptive_runs(
+        &self,
+        [length, parts, first]: [u64; 3],
+        outputs: Range<usize>,
+        each: &mut dyn FnMut(Run),
+    ) {
+        let (step, source_step, drift) = near_period(length, parts, outputs.len());
+        let is_inside = |output: usize| {
+            let reach = self.reach(output);
+            reach.start >= 0 && reach.end <= self.sources
+        };
+        // How many steps a cut takes before it is in another source than theirs.
+        let steps = |cut: u128| match (cut % u128::from(parts)) as u64 {
+            _ if drift == 0 => u64::MAX,
+            rest if drift > 0 => (parts - 1 - rest) / drift.unsigned_abs(),
+            rest => rest / drift.unsigned_abs(),
+        };
+        for mut output in outputs.clone().take(step) {
+            while output < outputs.end {
+                let mut more = (outputs.end - 1 - output) / step;
+                if more > 0 {
+                    let cut = u128::from(first + output as u64) * u128::from(length);
+                    more = (more as u64).min(steps(cut)).min(steps(cut + u128::from(length) - 1))
+                        as usize;
+                    more *= usize::from(is_inside(output) && is_inside(output + more * step));
+                }
+                let run = self.run(
+                    output..output + more + 1,
+                    self.reach(output).start,
+                    self.taps_met(output),
+                );
+                each(Run { step, source_step, ..run });
+                output += (more + 1) * step;
+            }
+        }
+    }
 }
 
 impl Line for Windows {
@@ -364,9 +422,9 @@ impl Line for Windows {
         match self.spacing {
             Spacing::Stride(stride) => self.strided_runs(stride, outputs, each),
             Spacing::Fraction(period) => self.fractional_runs(period, outputs, each),
-            Spacing::Adaptive { .. } => outputs.for_each(|output| {
-                each(self.run(output..output + 1, self.reach(output).start, self.taps_met(output)));
-            }),
+            Spacing::Adaptive { length, parts, first, .. } => {
+                self.adaptive_runs([length, parts, first], outputs, each)
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ use super::scratch::{Arena, MOST_SCRATCH_BYTES, Scratch};
 use super::script::{Base, Bases};
 use super::{Survey, Windows};
 use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
-use crate::kernels::simd::{DetectedTier, Ptr, WIDEST};
+use crate::kernels::simd::{DetectedTier, Ptr, SECTION, WIDEST};
 
 /// Rows up to this long have room whichever their windows.
 const SHORT_ROW: i64 = 16;
@@ -68,7 +68,7 @@ impl<'a, const N: usize> Runner<'a, N> {
             Program::new(
                 machine,
                 arena,
-                [if fit.is_cramped { 0 } else { fit.bytes as usize }, bytes],
+                [if fit.is_cramped { 0 } else { (fit.bytes - fit.table_bytes) as usize }, bytes],
             )
         };
         Self {
@@ -223,7 +223,14 @@ impl<const N: usize> Route<'_, N> {
             return (whole.within(outputs, owned.clone()), owned.start as usize);
         }
         let own = whole.local(outputs);
-        let widens = (axis > self.problem.pooled.start || self.transposed_axis > 0)
+        // Nor are short planes transposed in vectors unless they do.
+        let plane = self.problem.axes[axis + 1..]
+            .iter()
+            .map(|axis| axis.sources)
+            .fold(own.0.sources, i64::saturating_mul);
+        let is_short =
+            self.transposed_axis > 0 && plane < (SECTION / self.problem.source.ty.size()) as i64;
+        let widens = (axis > self.problem.pooled.start || is_short)
             && own.0.outputs == whole.outputs
             && own.0.sources >= whole.sources - whole.sources / 3
             // A single output may have room for no more.

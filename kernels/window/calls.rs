@@ -7,7 +7,7 @@ use super::loops::Loop;
 use super::vector::{CHAINS, Loops};
 use crate::kernels::loops::{Axis, Machine, Nest, lengthen_rows};
 
-/// Rows of so many bytes that lie apart are streams, of which the prefetchers and the ways of L1 serve about so many at once.
+/// Rows of so many bytes of lanes that lie apart are streams, of which the prefetchers and the ways of L1 serve about so many at once.
 pub const STREAM_BYTES: usize = 1 << 10;
 pub const STREAMS: usize = 8;
 
@@ -51,9 +51,9 @@ impl Leaf<'_, '_> {
     fn call_in_turns(&mut self, nest: &mut Nest<3>, loops: &Loops) -> Option<()> {
         let (columns, [outer, taps]) = (nest.innermost(), loops.taps);
         let sizes = self.sizes();
-        let bytes = columns.len.saturating_mul(sizes[1]).min(taps.strides[0].unsigned_abs());
-        let are_streams =
-            bytes >= STREAM_BYTES && columns.strides[..2] == sizes.map(|size| size as isize);
+        let run = columns.len.min(taps.strides[0].unsigned_abs() / sizes[1]);
+        let are_streams = run >= STREAM_BYTES / sizes[0]
+            && columns.strides[..2] == sizes.map(|size| size as isize);
         (are_streams && outer.len == 1 && taps.len > STREAMS).then_some(())?;
         // A last group of vectors would overlap the one before, and so be folded into twice.
         let (kernel, group) =

@@ -235,7 +235,7 @@ impl<const N: usize> Route<'_, N> {
         if rows * (size as f32) < SECTION as f32 || size >= SECTION {
             return VECTOR;
         } else if columns * (size as f32) < SECTION as f32 {
-            return SHORT_ROW / columns;
+            return if columns > 1.0 { SHORT_ROW / columns } else { 1.0 };
         }
         let lanes = self.tier.fitting((rows as usize).saturating_mul(size)).lanes(size);
         waste(rows, lanes) * waste(columns, SECTION / size) / lanes as f32

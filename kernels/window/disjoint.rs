@@ -6,7 +6,7 @@ use core::ops::Range;
 use super::entries;
 use super::lane_type::LaneType;
 use super::plan::Planner;
-use super::problem::{Ending, Problem};
+use super::problem::Problem;
 use super::program::{Block, Full, Program, take_grid};
 use super::script::{Address, Kernel};
 use super::select::{MOST_TAPS, Selection};
@@ -15,17 +15,9 @@ use crate::kernels::loops::runs::{Run, for_each_piece, is_constant, output_loops
 use crate::kernels::loops::{Axis, Nest, PerAxis, cache_bytes, inner_extents, lengthen_rows};
 use crate::kernels::simd::{DetectedTier, Ptr};
 
-/// The planes that a transposed box takes at a time.
-const VECTOR_BYTES: usize = 32;
-
-/// Rows of fewer windows, unless they fill a vector, are scattered faster.
+/// Rows of fewer windows are scattered faster, unless they have so many bytes.
 const LEAST_LANES: usize = 8;
-
-/// The most elements of a plane that one window of its first axis may span, if it is transposed. The least arena has room for them.
-const MOST_SLICE: usize = 160;
-
-/// Windows of more bytes are scattered in less time than the copies of a transposition take.
-const MOST_TRANSPOSED_BYTES: usize = 32;
+const LEAST_BYTES: usize = 32;
 
 impl Windows {
     /// The sources from some outputs' first window up to the next. The ranges of neighbours meet.
@@ -36,16 +28,6 @@ impl Windows {
             _ => self.field(output..output + 1).start,
         };
         edge(outputs.start)..edge(outputs.end)
-    }
-
-    /// No window owns more sources.
-    fn most_owned(&self) -> usize {
-        let inner = match self.spacing {
-            Spacing::Stride(stride) if self.outputs > 2 => stride.min(self.sources),
-            _ => 1,
-        };
-        let ends = [0, self.outputs - 1].map(|output| self.owned(output..output + 1));
-        ends.into_iter().fold(inner, |most, owned| most.max(owned.end - owned.start)) as usize
     }
 
     fn are_disjoint(&self) -> bool {
@@ -129,125 +111,63 @@ impl Program<'_> {
     }
 }
 
-/// The axis that comes first in the buffers, or 0 for none. `None` unless the windows are short and apart, and some layout fills the lanes.
+/// Whether the windows are short and apart, and the lanes have rows to run along.
 ///
 /// The strides are those of the input's gradient, the input and the windows' gradient.
 #[inline(never)]
-fn choose_layout(
-    axes: &[Windows],
-    first: usize,
-    strides: [&[isize]; 3],
-    size: usize,
-) -> Option<usize> {
-    let taps = axes.iter().map(|axis| axis.taps as usize).fold(1, usize::saturating_mul);
-    (axes.iter().all(Windows::are_disjoint) && taps <= MOST_TAPS).then_some(())?;
-    let sources = axes[first + 1..].iter().map(|axis| axis.sources as usize);
-    let may_transpose =
-        axes[..first].last().is_some_and(|planes| planes.outputs * size >= VECTOR_BYTES)
-            && sources.fold(axes[first].most_owned(), usize::saturating_mul) <= MOST_SLICE
-            && taps * size <= MOST_TRANSPOSED_BYTES;
-    match row_bytes_in_place(axes, strides, size) {
-        Some(bytes) if bytes >= VECTOR_BYTES.min(LEAST_LANES * size) => Some(0),
-        _ => may_transpose.then_some(first),
-    }
-}
-
-/// The bytes in the rows that the lanes could run along where the tensors lie, for each end that is left to scalar code.
-fn row_bytes_in_place(
-    axes: &[Windows],
-    [target, source, given]: [&[isize]; 3],
-    size: usize,
-) -> Option<usize> {
-    let (mut interior, mut reach) = (PerAxis::new(), 0usize);
+pub fn can_select(axes: &[Windows], [target, source, given]: [&[isize]; 3], size: usize) -> bool {
+    let (mut interior, mut taps, mut reach, mut borders) = (PerAxis::new(), 1usize, 0usize, 0);
     for (axis, windows) in axes.iter().enumerate() {
-        (windows.sources == 1 || source[axis] == target[axis]).then_some(())?;
-        let (taps, source_step) = (windows.taps as usize, windows.pace() as isize);
+        taps = taps.saturating_mul(usize::try_from(windows.taps).unwrap_or(usize::MAX));
+        if taps > MOST_TAPS
+            || !windows.are_disjoint()
+            || (windows.sources > 1 && source[axis] != target[axis])
+        {
+            return false;
+        }
+        let (len, source_step) = (windows.interior().len().max(1), windows.pace() as isize);
         interior.push(Run {
-            taps,
+            taps: windows.taps as usize,
             tap_step: 1,
             source_step,
-            ..Run::plain(0..windows.interior().len().max(1))
+            ..Run::plain(0..len)
         });
-        reach = reach.saturating_add(source[axis].unsigned_abs().saturating_mul(taps - 1));
+        reach = reach
+            .saturating_add(source[axis].unsigned_abs().saturating_mul(windows.taps as usize - 1));
+        borders = windows.outputs - len;
     }
-    let (piece, borders) =
-        (Piece::new(&interior, [source, given]), axes.last()?.outputs - interior.last()?.len);
-    piece.has_pairs(size).and(i32::try_from(reach).ok())?;
-    Some(piece.windows.innermost().len * size / (1 + borders))
+    // The ends of a row are left to scalar code.
+    let piece = Piece::new(&interior, [source, given]);
+    let lanes = piece.windows.innermost().len / (1 + borders);
+    piece.has_pairs(size).is_some()
+        && lanes >= LEAST_LANES.min(LEAST_BYTES / size)
+        && i32::try_from(reach).is_ok()
 }
 
-/// A box of at most `whole`. If it is transposed, its buffers fit `room`, and else its borders find it in L2.
+/// A box of at most `whole`, whose borders find it in L2.
 #[inline(never)]
-pub fn choose_box(
-    axes: &[Windows],
-    whole: &[usize],
-    transposed_axis: usize,
-    size: usize,
-    room: usize,
-) -> PerAxis<usize> {
-    let each = axes.iter().map(Windows::most_owned).fold(2 * size, usize::saturating_mul);
-    let windows = if transposed_axis == 0 { cache_bytes(2) } else { room / 4 * 3 }
-        / each.saturating_add(size);
-    let mut extents = inner_extents(whole, windows);
-    if let Some(last) = transposed_axis.checked_sub(1) {
-        let vector = VECTOR_BYTES / size;
-        extents[last] = (extents[last] / vector * vector).max(vector).min(whole[last]);
-        let inner = inner_extents(&whole[last + 1..], windows / extents[last]);
-        extents[last + 1..].copy_from_slice(&inner);
-    }
-    extents
-}
-
-impl<const N: usize> Problem<'_, N> {
-    /// Makes it a selection, if it is such a gradient.
-    #[inline(never)]
-    pub fn find_selection(&mut self) {
-        let Some(given) = self.gradient.filter(|_| self.indices.is_none() && !self.adds) else {
-            return;
-        };
-        self.merge_planes();
-        let strides = [&self.output, &self.source, &given].map(|block| &block.strides[..]);
-        if let Some(transposed_axis) =
-            choose_layout(&self.axes, self.pooled.start, strides, given.ty.size())
-        {
-            self.ending = Ending::Selected { transposed_axis };
-        }
-    }
+pub fn choose_box(axes: &[Windows], whole: &[usize], size: usize) -> PerAxis<usize> {
+    let elements: f32 = axes.iter().map(|axis| axis.sources as f32 / axis.outputs as f32).product();
+    inner_extents(whole, (cache_bytes(2) as f32 / (2.0 * elements + 1.0)) as usize / size)
 }
 
 impl<const N: usize> Planner<'_, '_, N> {
     /// Plans the whole box of a selection.
     #[inline(never)]
-    pub fn select(&mut self, transposed_axis: usize) -> Result<(), Full> {
-        let (problem, axes) = (self.route.problem, &self.local.axes);
-        let [windows, field] =
-            [axes.map(|axis| axis.outputs), axes.map(|axis| axis.sources as usize)];
-        let Some(given) = problem.gradient.filter(|_| !field.contains(&0)) else { return Ok(()) };
-        let [target, source, given] = match transposed_axis {
-            0 => [problem.output, problem.source, given],
-            _ => [
-                self.buffer(given.ty, field, transposed_axis)?,
-                self.staged(problem.source, field, transposed_axis)?,
-                self.staged(given, windows, transposed_axis)?,
-            ],
-        };
+    pub fn select(&mut self) -> Result<(), Full> {
+        let (Problem { output, source, gradient, .. }, axes) =
+            (self.route.problem, &self.local.axes);
+        let field = axes.map(|axis| axis.sources as usize);
+        let Some(given) = gradient.filter(|_| !field.contains(&0)) else { return Ok(()) };
         if !axes.iter().all(Windows::read_all) {
             let (first, zero) = self.program.table(size_of::<u64>())?;
             // SAFETY: the table has room for it, and no float is wider.
             unsafe { zero.write(0u64) };
-            self.copy(target, Block { first, strides: [0; N], ..target }, field);
+            self.copy(*output, Block { first, strides: [0; N], ..*output }, field);
         }
-        let operands = [target, source, given].map(|block| block.first);
-        self.program.select(
-            self.route.tier,
-            axes,
-            operands,
-            [&source.strides, &given.strides],
-            given.ty,
-        );
-        if transposed_axis > 0 {
-            self.copy(problem.output, target, field);
-        }
+        let (operands, strides) =
+            ([output.first, source.first, given.first], [&source.strides[..], &given.strides]);
+        self.program.select(self.route.tier, axes, operands, strides, given.ty);
         Ok(())
     }
 }

@@ -5,11 +5,10 @@ use core::array::from_fn;
 use super::axis::Field;
 use super::cost::{volume, waste};
 use super::disjoint::choose_box;
-use super::problem::Ending;
 use super::route::{Division, Pass, Route, Way};
 use super::script::Call;
 use super::sliding::{SEGMENT_OUTPUTS, VECTOR_BYTES};
-use super::table::BROADCAST_ROW;
+use super::table::table_lens;
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
 use crate::kernels::loops::{cache_bytes, cached_bytes, inner_extents};
@@ -34,6 +33,8 @@ pub struct Fit<const N: usize> {
     /// The bytes that the buffers need, and those that they would gain from.
     pub bytes: f32,
     pub wanted_bytes: f32,
+    /// Those of the divisors, which lie in the script.
+    pub table_bytes: f32,
     field_bytes: f32,
     script_bytes: f32,
 }
@@ -47,6 +48,7 @@ impl<const N: usize> Fit<N> {
             work: 0.0,
             bytes: 0.0,
             wanted_bytes: 0.0,
+            table_bytes: 0.0,
             field_bytes: 0.0,
             script_bytes: 0.0,
         }
@@ -57,14 +59,8 @@ impl<const N: usize> Route<'_, N> {
     /// A box of at most `whole`, for an arena of `room` bytes.
     #[inline(never)]
     pub fn fit(&self, whole: [usize; N], room: usize) -> Fit<N> {
-        if let Ending::Selected { transposed_axis } = self.problem.ending {
-            let extents = choose_box(
-                &self.problem.axes,
-                &whole,
-                transposed_axis,
-                self.problem.source.ty.size(),
-                room,
-            );
+        if self.problem.selects() {
+            let extents = choose_box(&self.problem.axes, &whole, self.problem.source.ty.size());
             return Fit::of(from_fn(|axis| extents[axis]));
         }
         // The estimates leave out the gaps between buffers.
@@ -179,6 +175,7 @@ impl<const N: usize> Route<'_, N> {
             is_cramped,
             work: outputs * self.ending.per_source,
             bytes: outputs * self.ending.staging_size + table,
+            table_bytes: table,
             ..Fit::of(extents)
         };
         let mut calls = 2.0;
@@ -194,12 +191,18 @@ impl<const N: usize> Route<'_, N> {
             }
             let (costs, made, len) = (&pass.costs, volume(&lens), lens[pass.axis]);
             let held = self.step_back(index, &mut lens, is_cramped);
+            if self.divides_before(index) {
+                fit.table_bytes = self.table_bytes(&lens);
+            }
             let (read, fetches) = (volume(&lens), if is_cramped { costs.fetches } else { 1.0 });
             let (waste, gathered) = self.lane_use(index, &lens, len, cut);
             let own_calls = costs.calls + costs.borders * len;
             fit.work += times
                 * (waste * (made * costs.per_output + fetches * read * costs.per_source)
                     + own_calls * CALL);
+            // The table stays for the next box, unless each is planned anew.
+            let held =
+                held + if is_cramped || self.divides_before(index) { 0.0 } else { fit.table_bytes };
             fit.bytes =
                 fit.bytes.max(kept + held + if 2.0 * gathered < room { gathered } else { 0.0 });
             fit.wanted_bytes =
@@ -290,12 +293,10 @@ impl<const N: usize> Route<'_, N> {
 
     #[inline(never)]
     fn table_bytes(&self, lens: &[f32; N]) -> f32 {
-        let counted = (0..N).filter(|&axis| self.divisions[axis] == Division::Table);
-        let channels = Some(volume(&lens[self.problem.pooled.end..]))
-            .filter(|&len| len < BROADCAST_ROW as f32);
-        counted.map(|axis| lens[axis]).product::<f32>()
-            * channels.unwrap_or(1.0)
-            * self.problem.dividing_lanes().size() as f32
+        let outermost = self.outermost(self.table.unwrap_or(0));
+        let varies = self.divisions.map(|division| division == Division::Table);
+        let own = table_lens(lens.map(|len| len as usize), varies, outermost);
+        volume(&own.map(|len| len as f32)) * self.problem.dividing_lanes().size() as f32
     }
 
     /// A strip of a pass's results, for which it holds at most `bytes`. It cuts only the axes that no pass so far has

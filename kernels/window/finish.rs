@@ -27,15 +27,15 @@ impl<const N: usize> Planner<'_, '_, N> {
     pub fn plan(&mut self) -> Result<[Block<N>; 2], Full> {
         let (route, problem, lens) =
             (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
-        if let Ending::Selected { transposed_axis } = problem.ending {
-            return self.select(transposed_axis).map(|()| [problem.output; 2]);
+        if problem.selects() {
+            return self.select().map(|()| [problem.output; 2]);
         }
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
         let block = self.pass(last, &region, route.writes_output().then_some(&problem.output))?;
         let outermost = route.outermost(last);
         match problem.ending {
             Ending::Keys(terms) => return self.pair_with_gradients(block, lens, outermost, terms),
-            Ending::Selected { .. } => {}
+            Ending::Selected => {}
             Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
             Ending::Output if block.first.base == problem.output.first.base => {}
             Ending::Output if problem.adds => self.add_to_output(block, lens, outermost)?,

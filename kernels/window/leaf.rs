@@ -116,9 +116,13 @@ impl Leaf<'_, '_> {
         let Some(counted) = self.counted[usize::from(axis != self.pass.axis)] else {
             return windows.runs(outputs, &mut |run| each(self, &run, 1));
         };
+        if counted == windows {
+            return windows.runs(outputs, &mut |run| each(self, &run, run.taps.max(1) as u64));
+        }
         counted.runs(outputs, &mut |counted| {
-            let outputs = counted.first..counted.first + counted.len;
-            windows.runs(outputs, &mut |run| each(self, &run, counted.taps.max(1) as u64));
+            for outputs in counted.ranges() {
+                windows.runs(outputs, &mut |run| each(self, &run, counted.taps.max(1) as u64));
+            }
         });
     }
 

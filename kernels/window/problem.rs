@@ -3,6 +3,7 @@
 use core::array::from_fn;
 use core::ops::Range;
 
+use super::disjoint::can_select;
 use super::divisor::spare_bits;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
@@ -21,10 +22,8 @@ pub enum Ending {
     Indices(bool),
     /// Keys stay in the arena for a scatter, which wants their gradients in this type.
     Keys(LaneType),
-    /// There are no folds, but a [selection](super::disjoint): on copies that have this axis first, or in place if it is 0.
-    Selected {
-        transposed_axis: usize,
-    },
+    /// There are no folds, but a [selection](super::disjoint).
+    Selected,
 }
 
 /// The pooled axes keep their order. A plain axis comes after them if the source is finer along it,
@@ -114,7 +113,7 @@ fn list_windows(pooling: &Pooling, order: &[usize], axes: &mut [Windows], counte
         *windows =
             axis.map_or(Windows::plain(pooling.plain[own.min(1)]), |axis| axis.windows.trimmed());
         *counted = match (pooling.kind, axis) {
-            (Kind::Mean | Kind::MeanGradient, Some(axis)) => axis.counted,
+            (Kind::Mean | Kind::MeanGradient, Some(axis)) => axis.counted.trimmed(),
             _ => Windows::plain(windows.outputs),
         };
         if pooling.kind == Kind::MeanGradient {
@@ -179,7 +178,13 @@ impl<'a, const N: usize> Problem<'a, N> {
             let lanes = pooling.variant.lanes;
             problem.lanes = lanes.iter().copied().find(is_exact).unwrap_or(lanes[lanes.len() - 1]);
         }
-        problem.find_selection();
+        if let Some(given) = problem.gradient.filter(|_| indices.is_none() && !problem.adds) {
+            let strides =
+                [&problem.output, &problem.source, &given].map(|block| &block.strides[..]);
+            if can_select(&problem.axes, strides, given.ty.size()) {
+                problem.ending = Ending::Selected;
+            }
+        }
         problem
     }
 
@@ -188,7 +193,7 @@ impl<'a, const N: usize> Problem<'a, N> {
     }
 
     pub fn selects(&self) -> bool {
-        matches!(self.ending, Ending::Selected { .. })
+        self.ending == Ending::Selected
     }
 
     pub fn is_backward(&self) -> bool {

@@ -19,6 +19,7 @@ use super::parts::PARTS;
 use super::problem::{Ending, Problem};
 use super::vector::CHAINS;
 use super::{Spacing, Windows};
+use crate::kernels::loops::rows_side_by_side;
 use crate::kernels::simd::DetectedTier;
 
 /// Besides three for each step of its stride, a window needs this many taps to gain from running folds.
@@ -100,7 +101,11 @@ impl Pass {
             (Way::Along, (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64)
         } else if folding.statistic == Statistic::ArgMax && chunk >= (STREAM_BYTES / size) as i64 {
             // Keys cannot be folded in turns.
-            (Way::Across, 2 * STREAMS as i64)
+            (
+                Way::Across,
+                rows_side_by_side((chunk as usize).wrapping_mul(folding.source.size()))
+                    .min(2 * STREAMS) as i64,
+            )
         } else {
             (
                 Way::Across,
@@ -386,12 +391,8 @@ impl<'a, const N: usize> Route<'a, N> {
 /// The passes in order, by the tensors' axes.
 impl<const N: usize> fmt::Display for Route<'_, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Ending::Selected { transposed_axis } = self.problem.ending {
-            return f.write_str(if transposed_axis > 0 {
-                "selected on a transposed copy"
-            } else {
-                "selected in place"
-            });
+        if self.problem.selects() {
+            return f.write_str("selected in place");
         }
         f.write_str(if self.stages_source { "staged, " } else { "" })?;
         for (index, pass) in self.passes.iter().enumerate() {

@@ -12,7 +12,28 @@ use crate::kernels::loops::runs::Line;
 use crate::kernels::simd::{Lane, Ptr};
 
 /// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
-pub const BROADCAST_ROW: usize = 32;
+const BROADCAST_ROW: usize = 32;
+
+/// The lengths of the table for a block, whose divisors vary along some axes.
+#[inline(never)]
+pub fn table_lens<const N: usize>(
+    mut lens: [usize; N],
+    varies: [bool; N],
+    outermost: usize,
+) -> [usize; N] {
+    let inner_first = || (outermost..N).chain(0..outermost).rev();
+    let constant = inner_first().take_while(|&axis| !varies[axis]);
+    let is_broadcast =
+        constant.fold(1usize, |len, axis| len.saturating_mul(lens[axis])) >= BROADCAST_ROW;
+    let mut len = 1usize;
+    for axis in inner_first() {
+        if !varies[axis] && (is_broadcast || len >= 2 * BROADCAST_ROW) {
+            lens[axis] = 1;
+        }
+        len = len.saturating_mul(lens[axis]);
+    }
+    lens
+}
 
 impl<const N: usize> Planner<'_, '_, N> {
     /// A table of the divisors, or [else](super::route::Route::multiplies) of their reciprocals. It is broadcast where they do not vary.
@@ -23,7 +44,6 @@ impl<const N: usize> Planner<'_, '_, N> {
         region: &Region<N>,
         outermost: usize,
     ) -> Result<Block<N>, Full> {
-        let inner_first = || (outermost..N).chain(0..outermost).rev();
         let counted = |axis: usize, len: usize| match self.route.divisions[axis] {
             Division::Table => {
                 self.local.counted[axis].of_outputs(region.corner[axis]..region.corner[axis] + len)
@@ -32,16 +52,10 @@ impl<const N: usize> Planner<'_, '_, N> {
         };
         let varies: [bool; N] =
             from_fn(|axis| counted(axis, region.lens[axis]).uniform_taps().is_none());
-        let constant = inner_first().take_while(|&axis| !varies[axis]);
-        let is_broadcast = constant.fold(1usize, |len, axis| len.saturating_mul(region.lens[axis]))
-            >= BROADCAST_ROW;
-        let (mut lens, mut len, mut axes) = ([1; N], 1usize, [Windows::plain(1); N]);
-        for (place, axis) in inner_first().enumerate() {
-            if varies[axis] || (!is_broadcast && len < 2 * BROADCAST_ROW) {
-                (lens[axis], len) = (region.lens[axis], len.saturating_mul(region.lens[axis]));
-            }
-            axes[place] = counted(axis, lens[axis]);
-        }
+        let lens = table_lens(region.lens, varies, outermost);
+        let axes: [_; N] =
+            from_fn(|place| (outermost + N - 1 - place) % N).map(|axis| counted(axis, lens[axis]));
+        let len = lens.into_iter().fold(1, usize::saturating_mul);
         let (first, memory) = self.program.table(len.saturating_mul(ty.size()))?;
         let fill = match ty {
             LaneType::F32 => fill::<f32>,
@@ -81,8 +95,12 @@ unsafe fn fill<W: Lane>(table: Ptr, axes: &[Windows], divisor: u64, inverts: boo
             };
             // The first slice is scaled last, since the others are made from it.
             axis.runs(1..axis.outputs, &mut |run| {
-                scale(run.first, run.taps);
-                table.element::<W>(run.first * len).repeat(len * W::SIZE, run.len * len * W::SIZE);
+                for slices in run.ranges() {
+                    scale(slices.start, run.taps);
+                    table
+                        .element::<W>(slices.start * len)
+                        .repeat(len * W::SIZE, slices.len() * len * W::SIZE);
+                }
             });
             axis.runs(0..1, &mut |run| {
                 if run.taps > 1 {

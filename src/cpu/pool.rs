@@ -35,7 +35,7 @@ fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Result<A
             ..Windows::sliding(axis.output_len, before + len + after, taps, stride)
         };
         let windows = Windows { sources: len, start: -before, ..padded };
-        PooledAxis { windows, counted: if counts_padding { padded } else { windows.trimmed() } }
+        PooledAxis { windows, counted: if counts_padding { padded } else { windows } }
     });
     Ok((windows[0].axis, axes.collect()))
 }

@@ -3,11 +3,14 @@
 use std::iter::repeat_with;
 
 use oplane::DType::{self, *};
-use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, RunOptions};
+use oplane::{
+    AdaptiveAvgPool, AdaptiveMaxPool, AvgPool, Backward, Context, Forward, IndexOrder, MaxPool,
+    RunOptions,
+};
 
 use crate::cases::{Buffer, Choices, Plannable, Random, Verdict};
 use crate::property::for_all;
-use crate::support::{FLOATS, numbers, run, run_into};
+use crate::support::{FLOATS, f32_spec, numbers, run, run_into};
 use crate::windows::{pool, run_each_way};
 
 #[derive(Debug)]
@@ -94,6 +97,13 @@ fn saved_indices_may_send_nothing_from_most_windows() {
     assert_eq!(numbers(&run_each_way(&op, &inputs, &[F32], &[1, 1, 2 * len + 1])[0]), expected);
 }
 
+/// For values that are not negative, each way that it can run.
+fn is_near_reference(op: &dyn Plannable, inputs: &[Buffer], shape: &[usize]) -> bool {
+    let expected = numbers(&run(&Context::reference(), op, inputs, &[shape])[0]);
+    let found = numbers(&run_each_way(op, inputs, &[inputs[0].layout.spec.dtype()], shape)[0]);
+    found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= 1e-6 * expected)
+}
+
 /// Such rows are folded a few taps at a time, and their last columns apart.
 #[test]
 fn global_pooling_of_many_channels_matches_the_reference() {
@@ -106,11 +116,7 @@ fn global_pooling_of_many_channels_matches_the_reference() {
         let (mean, max) =
             (AvgPool::global().channels_last(true), MaxPool::global().channels_last(true));
         for op in [&mean as &dyn Plannable, &max] {
-            let expected = numbers(&run(&Context::reference(), op, &x, &[pooled])[0]);
-            let found = numbers(&run_each_way(op, &x, &[dtype], &pooled)[0]);
-            let is_near =
-                |(found, expected): (&f64, &f64)| (found - expected).abs() <= 1e-6 * expected;
-            assert!(found.iter().zip(&expected).all(is_near), "{op:?} of {dtype} {shape:?}");
+            assert!(is_near_reference(op, &x, &pooled), "{op:?} of {dtype} {shape:?}");
         }
     }
 }
@@ -154,4 +160,56 @@ fn one_window_among_empty_ones_may_own_a_long_row() {
     let mut expected = vec![0.0; 80_000];
     (0..8).for_each(|plane| expected[10_000 * plane + 1] = (5 * plane + 1) as f64);
     assert_eq!(numbers(&run_each_way(&Backward::new(op), &inputs, &[F32], &shape)[0]), expected);
+}
+
+/// Their windows come in runs with a period, which end where a cut drifts into the next source.
+#[test]
+fn many_adaptive_windows_match_the_reference() {
+    let generate = |choices: &mut Choices<'_>, len: usize| {
+        let near = len * choices.between(1, 7) / choices.between(2, 12);
+        let windows = if choices.one_in(3) {
+            choices.between(1, len)
+        } else {
+            (near + choices.below(5)).max(3) - 2
+        };
+        (len, windows, choices.pick(&[1, 3, 9]), choices.one_in(2), choices.pick(&[F32, F32, U8]))
+    };
+    for_all("adaptive", 60, 30..900usize, generate, |&(len, windows, channels, is_last, dtype)| {
+        let shape = |len| if is_last { [1, len, channels] } else { [1, channels, len] };
+        let mut random = Random(2);
+        let [given, x] = [windows, len]
+            .map(|len| Buffer::holding(dtype, &shape(len), repeat_with(|| random.word() % 251)));
+        let (mean, max) = (
+            AdaptiveAvgPool::new([windows]).channels_last(is_last),
+            AdaptiveMaxPool::new([windows]).channels_last(is_last),
+        );
+        let (both, gradients) =
+            ([given, x], (Backward::new(mean.clone()), Backward::new(max.clone())));
+        let calls: [(&dyn Plannable, &[Buffer], usize); 4] = [
+            (&mean, &both[1..], windows),
+            (&max, &both[1..], windows),
+            (&gradients.0, &both[..1], len),
+            (&gradients.1, &both, len),
+        ];
+        let is_right = |(op, inputs, len)| is_near_reference(op, inputs, &shape(len));
+        let is_wrong = calls
+            .into_iter()
+            .take(if dtype.is_float() { 4 } else { 2 })
+            .position(|call| !is_right(call));
+        is_wrong.map_or(Ok(()), |call| Err(format!("call {call} differs")))
+    });
+}
+
+/// A stride means nothing to a single window, so it must not keep the axes from being merged.
+#[test]
+fn each_way_to_ask_for_a_global_mean_takes_one_pass() {
+    let strided = AvgPool::new([30, 30]).strides([30, 30]).count_include_pad(true);
+    let (x, y) = ([f32_spec(&[2, 8, 30, 30])], [f32_spec(&[2, 8, 1, 1])]);
+    let context = Context::new();
+    for plan in
+        [context.plan(&strided, &x, &y), context.plan(&AdaptiveAvgPool::new([1, 1]), &x, &y)]
+    {
+        let plan = plan.unwrap().to_string();
+        assert!(plan.contains("along the taps") && !plan.contains("then axis"), "{plan}");
+    }
 }

@@ -10,7 +10,7 @@ use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
 /// The words with which a printed plan names its route.
-const ROUTES: [&str; 15] = [
+const ROUTES: [&str; 14] = [
     "staged",
     "axes",
     "then axis",
@@ -21,7 +21,6 @@ const ROUTES: [&str; 15] = [
     "by running folds",
     "divided by a table",
     "selected in place",
-    "selected on a transposed copy",
     "summed in place",
     "summed in a buffer",
     "summed in a sparse table",
