@@ -173,7 +173,7 @@ impl Folding {
             _ => &[
                 ("Across(0, 0)", across, ALL, &["0", "0"], true),
                 ("Across(1, 0)", across, ALL, &["1", "0"], is_common),
-                ("Across(1, 1)", across, VECTORS, &["1", "1"], spreads),
+                ("Across(1, 1)", across, VECTORS, &["1", "1"], is_common && self.may_round),
                 ("Across(1, 2)", across, ALL, &["1", "2"], is_common),
                 ("Across(1, 3)", across, ALL, &["1", "3"], is_common),
                 ("Across(1, 4)", across, VECTORS, &["1", "4"], overlaps),
@@ -184,11 +184,11 @@ impl Folding {
                 ("Unzipped(1, 0)", unzipped, VECTORS, &["1", "0"], is_common),
                 ("Unzipped(1, 2)", unzipped, VECTORS, &["1", "2"], !converts),
                 ("Unzipped(1, 3)", unzipped, VECTORS, &["1", "3"], !converts),
-                ("Unzipped(1, 4)", unzipped, VECTORS, &["1", "4"], overlaps),
+                ("Unzipped(1, 4)", unzipped, VECTORS, &["1", "4"], is_hot && !converts),
                 ("Unzipped(2, 2)", unzipped, VECTORS, &["2", "2"], is_hot),
                 ("Masked(0)", masked, VECTORS, &["0"], is_common),
                 ("Masked(3)", masked, VECTORS, &["3"], is_common),
-                ("Masked(5)", masked, VECTORS, &["5"], overlaps),
+                ("Masked(5)", masked, VECTORS, &["5"], is_hot && !converts),
                 ("Zipped", "window::vector::fold_zipped", VECTORS, &[], spreads),
                 ("Wide", "window::vector::fold_wide", VECTORS, &[], true),
                 ("Along", "window::along::fold_along", UP_TO_AVX2, &[], true),
@@ -230,7 +230,13 @@ fn divisions() -> Vec<Variant> {
     let scales = [FLOATS, &["i16", "i32"]].concat().into_iter().map(|from| {
         let to = if from == "f64" { from } else { "f32" };
         let key = format!("({})", [from, to, to].map(lane_type).join(", "));
-        variant(key, "window::divisor::scale", ALL, &[from], &[from, to])
+        variant(
+            key,
+            "window::divisor::scale",
+            if from == "i32" { ONE_VECTOR_TIER } else { ALL },
+            &[from],
+            &[from, to],
+        )
     });
     let sums = [
         ("i16", "f32", &[8, 32][..]),

@@ -21,7 +21,7 @@ impl Leaf<'_, '_> {
         let is_copy = (taps, loops.divisor) == (1, 1.0)
             && folding.source == folding.lanes
             && matches!(folding.statistic, Statistic::Sum | Statistic::Max);
-        if is_copy && nest.innermost().strides[1] == 0 {
+        if is_copy {
             let calls =
                 folding.lanes.copy_from(folding.lanes, Machine::new(tier, 0), nest.select([0, 1]));
             return self.program.copy(&calls, [operands[0], operands[1]]);

@@ -154,26 +154,27 @@ pub unsafe fn round_bytes<S: Simd, O: Integer>(simd: S, ptrs: [Ptr; 3], loops: &
 #[cfg_attr(not(feature = "integers"), allow(dead_code))]
 #[inline(always)]
 pub unsafe fn round_wide<S: Simd, O: Lane>(_: S, ptrs: [Ptr; 3], loops: &Loops) {
+    // What is added to a magnitude before it is rounded down: half of the divisor, or all but one if the sum is negative.
+    let ties_to_even = loops.rounding == Rounding::HalfEven;
+    let [half, all] =
+        [ties_to_even || loops.rounding == Rounding::HalfAway, loops.rounding == Rounding::Down]
+            .map(|is_added| u64::from(is_added).wrapping_neg());
     loops.grid.for_each_element(ptrs, |[to, from, table]| {
         // SAFETY: the caller lends this element of each operand.
         let (sum, divisor): (i128, i128) = unsafe { (from.read(), table.read()) };
         // No branch depends on the sign, which the CPU could not foresee.
         let (sign, divisor) = (sum >> 127, divisor as u64);
-        let magnitude = ((sum ^ sign) - sign) as u128;
-        let whole = match u64::try_from(magnitude) {
-            _ if divisor.is_power_of_two() => (magnitude >> divisor.trailing_zeros()) as u64,
-            Ok(magnitude) => magnitude / divisor,
-            Err(_) => (magnitude / u128::from(divisor)) as u64,
+        let bias = ((divisor / 2) & half) | ((divisor - 1) & all & sign as u64);
+        let moved = ((sum ^ sign) - sign) as u128 + u128::from(bias);
+        let mut whole = match u64::try_from(moved) {
+            Ok(moved) if divisor.is_power_of_two() => moved >> divisor.trailing_zeros(),
+            Ok(moved) => moved / divisor,
+            Err(_) => (moved / u128::from(divisor)) as u64,
         };
-        let rest = (magnitude as u64).wrapping_sub(whole.wrapping_mul(divisor));
-        let grows = match loops.rounding {
-            Rounding::HalfAway => 2 * rest >= divisor,
-            Rounding::HalfEven => 2 * rest + whole % 2 > divisor,
-            Rounding::TowardZero => false,
-            Rounding::Down => (sum < 0) & (rest > 0),
-        };
-        let mean = i128::from(whole + u64::from(grows));
+        if ties_to_even {
+            whole &= !u64::from(whole.wrapping_mul(divisor) == moved as u64 && divisor % 2 == 0);
+        }
         // SAFETY: as for the reads.
-        unsafe { to.write(O::from_word((mean ^ sign) - sign)) };
+        unsafe { to.write(O::from_word((whole ^ sign as u64).wrapping_sub(sign as u64).into())) };
     });
 }
