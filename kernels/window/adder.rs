@@ -106,7 +106,7 @@ impl Adder<'_, '_> {
     ///
     /// # Safety
     /// The nest must be valid for the codes and for the gradients, which have the type `ty`. Dense sums
-    /// must have its working type, and be [valid](Dense::new) for the numbers that the codes name.
+    /// must have its working type, or for `Once` that type itself, which has 16 bits. They must be [valid](Dense::new) for the numbers that the codes name.
     pub unsafe fn add(
         &mut self,
         nest: &Nest<2>,
@@ -158,7 +158,7 @@ impl Adder<'_, '_> {
     }
 }
 
-/// Gives `add` the initialised sum of each number that has one, and its gradient.
+/// Gives `add` each gradient and its initialised sum, which is a spare one if the number is outside the slab.
 ///
 /// # Safety
 /// The nest must be valid for the codes and the gradients, and the sums be [valid](Dense::new) `W`s.
@@ -172,7 +172,7 @@ unsafe fn add_rows<T: Element, W: Lane>(
 ) {
     let mut rows = nest.clone();
     let row = rows.pop();
-    // SAFETY: each stretch is a part of one of the nest's rows, and only sums that are cleared are added to.
+    // SAFETY: each stretch is a part of one of the nest's rows, and only spare sums and those that are cleared are added to.
     rows.for_each_element(ptrs, move |mut ptrs| unsafe {
         let mut left = row.len;
         while left > 0 {

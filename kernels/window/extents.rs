@@ -33,7 +33,7 @@ pub struct Fit<const N: usize> {
     /// The bytes that the buffers need, and those that they would gain from.
     pub bytes: f32,
     pub wanted_bytes: f32,
-    /// Those of the divisors, which lie in the script.
+    /// Those of them that are divisors, and stay in the script from one box to the next.
     pub table_bytes: f32,
     field_bytes: f32,
     script_bytes: f32,
@@ -174,8 +174,8 @@ impl<const N: usize> Route<'_, N> {
         let mut fit = Fit {
             is_cramped,
             work: outputs * self.ending.per_source,
-            bytes: outputs * self.ending.staging_size + table,
-            table_bytes: table,
+            bytes: outputs * self.ending.staging_size + if is_cramped { table } else { 0.0 },
+            table_bytes: if is_cramped { 0.0 } else { table },
             ..Fit::of(extents)
         };
         let mut calls = 2.0;
@@ -190,9 +190,10 @@ impl<const N: usize> Route<'_, N> {
                 (times, lens) = (times * volume(&lens) / volume(&strip), strip);
             }
             let (costs, made, len) = (&pass.costs, volume(&lens), lens[pass.axis]);
-            let held = self.step_back(index, &mut lens, is_cramped);
-            if self.divides_before(index) {
+            let mut held = self.step_back(index, &mut lens, is_cramped);
+            if self.divides_before(index) && !is_cramped {
                 fit.table_bytes = self.table_bytes(&lens);
+                held -= fit.table_bytes;
             }
             let (read, fetches) = (volume(&lens), if is_cramped { costs.fetches } else { 1.0 });
             let (waste, gathered) = self.lane_use(index, &lens, len, cut);
@@ -200,9 +201,6 @@ impl<const N: usize> Route<'_, N> {
             fit.work += times
                 * (waste * (made * costs.per_output + fetches * read * costs.per_source)
                     + own_calls * CALL);
-            // The table stays for the next box, unless each is planned anew.
-            let held =
-                held + if is_cramped || self.divides_before(index) { 0.0 } else { fit.table_bytes };
             fit.bytes =
                 fit.bytes.max(kept + held + if 2.0 * gathered < room { gathered } else { 0.0 });
             fit.wanted_bytes =
@@ -210,6 +208,8 @@ impl<const N: usize> Route<'_, N> {
             (calls, times) = (calls + times * fetches * (own_calls + 2.0), times * fetches);
             kept = read * costs.input_size + if is_cramped && index < last { kept } else { 0.0 };
         }
+        (fit.bytes, fit.wanted_bytes) =
+            (fit.bytes + fit.table_bytes, fit.wanted_bytes + fit.table_bytes);
         let boxes = (0..N).map(|axis| problem.axes[axis].outputs as f32).product::<f32>() / outputs;
         let kinds = (0..N).map(|axis| self.kinds(axis, extents[axis]));
         let planned = if is_cramped { 1.0 } else { (kinds.product::<f32>() / boxes).min(1.0) };

@@ -1,4 +1,4 @@
-//! Memory for long windows where the caller lends too little: the outputs that are still to be written.
+//! Memory for long windows, and for the sums of half floats, where the caller lends too little: the outputs that are still to be written.
 //!
 //! The first half of the outputs is computed in the memory of the second, then half of the second in the rest, and so on.
 //! Only the last few are left to the stack, and so the cost follows the sum of a window's lengths and not their product.

@@ -19,7 +19,7 @@ pub(super) type PerAxis<T = usize> = SmallVec<[T; MAX_POOLED_AXES]>;
 
 /// The mean of each window. See [`Pool`] for the attributes.
 ///
-/// A window that meets no input gives 0. Integer sums are exact, and their mean is
+/// A window that meets no input gives 0. For an integer result the sums are exact, and their mean is
 /// [rounded](Pool::rounding).
 ///
 /// ```
