@@ -56,8 +56,7 @@ pub enum Adder<'a, 'm> {
     Dense(&'a mut Dense),
     /// Half floats, each of which gets one at most.
     Once(&'a mut Dense),
-    /// For the numbers below this.
-    Sparse(&'a mut Sparse<'m>, u64),
+    Sparse(&'a mut Sparse<'m>),
 }
 
 /// An element for each number. They are cleared just ahead of the windows, so that the two kinds of store overlap.
@@ -129,7 +128,7 @@ impl Adder<'_, '_> {
             }
         }
         match self {
-            Self::Sparse(table, _) if table.has_overflowed() => ControlFlow::Break(()),
+            Self::Sparse(table) if table.has_overflowed() => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         }
     }
@@ -140,14 +139,9 @@ impl Adder<'_, '_> {
         // SAFETY: the caller lends each code and gradient, and each number that is handed on has its sum.
         unsafe {
             match *self {
-                Self::Sparse(ref mut table, len) => {
-                    nest.for_each_element(ptrs, |[from, gradient]| {
-                        let number = code.number(from);
-                        if number < len {
-                            table.add(number, term::<T, W>(gradient).as_());
-                        }
-                    })
-                }
+                Self::Sparse(ref mut table) => nest.for_each_element(ptrs, |[from, gradient]| {
+                    table.add(code.number(from), term::<T, W>(gradient).as_());
+                }),
                 Self::Dense(ref mut sums) | Self::Once(ref mut sums) => {
                     add_rows::<T, W>(nest, ptrs, sums, code, |sum, term| {
                         sum.write(sum.read::<W>() + term)

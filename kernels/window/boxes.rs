@@ -170,7 +170,7 @@ impl<'a, const N: usize> Runner<'a, N> {
         };
         place(&problem.source, &self.field);
         place(&problem.numbers, &self.field);
-        place(&problem.output, if problem.selects() { &self.field } else { &region.corner });
+        place(&problem.output, &region.corner);
         problem
             .indices
             .iter()
@@ -218,18 +218,12 @@ impl<const N: usize> Route<'_, N> {
     /// As [`Windows::local`], but a few sources too many cost less than rows that do not lie end to end.
     fn field_of(&self, axis: usize, outputs: Range<usize>) -> (Windows, usize) {
         let whole = &self.problem.axes[axis];
-        if self.problem.selects() {
-            let owned = whole.owned(outputs.clone());
-            return (whole.within(outputs, owned.clone()), owned.start as usize);
-        }
         let own = whole.local(outputs);
         // Nor are short planes transposed in vectors unless they do.
-        let plane = self.problem.axes[axis + 1..]
-            .iter()
-            .map(|axis| axis.sources)
-            .fold(own.0.sources, i64::saturating_mul);
-        let is_short =
-            self.transposed_axis > 0 && plane < (SECTION / self.problem.source.ty.size()) as i64;
+        let inside = self.problem.axes[axis + 1..].iter().map(|axis| axis.sources);
+        let is_short = self.transposed_axis > 0
+            && inside.fold(own.0.sources, i64::saturating_mul)
+                < (SECTION / self.problem.source.ty.size()) as i64;
         let widens = (axis > self.problem.pooled.start || is_short)
             && own.0.outputs == whole.outputs
             && own.0.sources >= whole.sources - whole.sources / 3

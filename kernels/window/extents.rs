@@ -4,7 +4,6 @@ use core::array::from_fn;
 
 use super::axis::Field;
 use super::cost::{volume, waste};
-use super::disjoint::choose_box;
 use super::route::{Division, Pass, Route, Way};
 use super::script::Call;
 use super::sliding::{SEGMENT_OUTPUTS, VECTOR_BYTES};
@@ -39,30 +38,10 @@ pub struct Fit<const N: usize> {
     script_bytes: f32,
 }
 
-impl<const N: usize> Fit<N> {
-    /// A box that is thought to take nothing.
-    fn of(extents: [usize; N]) -> Self {
-        Self {
-            extents,
-            is_cramped: false,
-            work: 0.0,
-            bytes: 0.0,
-            wanted_bytes: 0.0,
-            table_bytes: 0.0,
-            field_bytes: 0.0,
-            script_bytes: 0.0,
-        }
-    }
-}
-
 impl<const N: usize> Route<'_, N> {
     /// A box of at most `whole`, for an arena of `room` bytes.
     #[inline(never)]
     pub fn fit(&self, whole: [usize; N], room: usize) -> Fit<N> {
-        if self.problem.selects() {
-            let extents = choose_box(&self.problem.axes, &whole, self.problem.source.ty.size());
-            return Fit::of(from_fn(|axis| extents[axis]));
-        }
         // The estimates leave out the gaps between buffers.
         let room = room as f32 * 0.9;
         let (least, held) = self.shrink(whole, room, false);
@@ -176,7 +155,10 @@ impl<const N: usize> Route<'_, N> {
             work: outputs * self.ending.per_source,
             bytes: outputs * self.ending.staging_size + if is_cramped { table } else { 0.0 },
             table_bytes: if is_cramped { 0.0 } else { table },
-            ..Fit::of(extents)
+            extents,
+            wanted_bytes: 0.0,
+            field_bytes: 0.0,
+            script_bytes: 0.0,
         };
         let mut calls = 2.0;
         for (index, pass) in self.passes.iter().enumerate().rev() {

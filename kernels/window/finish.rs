@@ -5,7 +5,7 @@ use super::divisor::Rounding;
 use super::entries;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
-use super::plan::{Planner, copy_loop};
+use super::plan::Planner;
 use super::problem::{Ending, Problem};
 use super::program::{Block, Full};
 use super::region::Region;
@@ -13,9 +13,9 @@ use super::route::Division;
 use super::scratch::Scratch;
 use super::script::Base;
 use super::vector::Loops;
-use crate::kernels::loops::{Entry, Machine, Nest, Prepared, lengthen_rows};
+use crate::kernels::loops::{Entry, Machine, Nest, lengthen_rows};
 use crate::kernels::program::add;
-use crate::kernels::simd::{DetectedTier, Ptr, SECTION};
+use crate::kernels::simd::{DetectedTier, SECTION};
 
 /// The loops over a box of several blocks, in the first one's order.
 pub fn nest<const N: usize, const M: usize>(blocks: [&Block<N>; M], lens: [usize; N]) -> Nest<M> {
@@ -27,15 +27,11 @@ impl<const N: usize> Planner<'_, '_, N> {
     pub fn plan(&mut self) -> Result<[Block<N>; 2], Full> {
         let (route, problem, lens) =
             (self.route, self.route.problem, self.local.axes.map(|axis| axis.outputs));
-        if problem.selects() {
-            return self.select().map(|()| [problem.output; 2]);
-        }
         let (region, last) = (Region::whole(lens), route.passes.len() - 1);
         let block = self.pass(last, &region, route.writes_output().then_some(&problem.output))?;
         let outermost = route.outermost(last);
         match problem.ending {
             Ending::Keys(terms) => return self.pair_with_gradients(block, lens, outermost, terms),
-            Ending::Selected => {}
             Ending::Indices(has_values) => self.unpack(block, lens, outermost, has_values)?,
             Ending::Output if block.first.base == problem.output.first.base => {}
             Ending::Output if problem.adds => self.add_to_output(block, lens, outermost)?,
@@ -61,8 +57,7 @@ impl<const N: usize> Planner<'_, '_, N> {
             terms = self.staged(terms, lens, outermost)?;
         }
         if terms.ty != ty {
-            let converted = self.buffer(ty, lens, outermost)?;
-            terms = self.copy(converted, terms, lens);
+            terms = self.converted(terms, ty, lens, outermost)?;
         }
         Ok([keys, terms])
     }
@@ -154,8 +149,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let output = self.route.problem.output;
         // One loop can convert or rearrange at full speed, but not both.
         if block.ty != output.ty && (outermost != 0 || !self.route.output_conforms) {
-            let converted = self.buffer(output.ty, lens, outermost)?;
-            block = self.copy(converted, block, lens);
+            block = self.converted(block, output.ty, lens, outermost)?;
         }
         self.copy(output, block, lens);
         Ok(())
@@ -172,11 +166,7 @@ impl<const N: usize> Planner<'_, '_, N> {
         let (output, block) =
             (self.route.problem.output, self.untransposed(block, lens, outermost)?);
         let is_direct = output.ty == block.ty;
-        let total = if is_direct {
-            output
-        } else {
-            self.buffer(block.ty, lens, 0).map(|total| self.copy(total, output, lens))?
-        };
+        let total = if is_direct { output } else { self.converted(output, block.ty, lens, 0)? };
         let mut terms = nest([&total, &total, &block], lens).select([0, 1, 2, 0, 0, 0, 0]);
         terms.merge();
         let calls = add(block.ty.dtype()).calls(Machine::new(self.route.tier, 0), terms);
@@ -295,10 +285,9 @@ unsafe fn fill_empty<const N: usize>(problem: &Problem<'_, N>, tier: DetectedTie
         problem.axes[axis].empty_runs(&mut |run| {
             let (mut corner, mut lens) = ([0; N], problem.outputs());
             (corner[axis], lens[axis]) = (run.first, run.len);
-            let ptrs = [output.from(corner).first.at(&problem.bases), Ptr::new(&pattern)];
-            // SAFETY: the run's slice is inside the output, and the pattern holds one element.
+            // SAFETY: the run's slice is inside the output.
             unsafe {
-                copy_loop(tier, &output, &Block { strides: [0; N], ..output }, lens).run(ptrs)
+                output.fill(tier, output.from(corner).first.at(&problem.bases), lens, pattern)
             };
         });
     }

@@ -1,7 +1,8 @@
 //! What a pooling's buffers hold.
 
 use crate::kernels::DType;
-use crate::kernels::loops::{KernelLoop, Machine, Nest};
+use crate::kernels::loops::{KernelLoop, Machine, Nest, Prepared};
+use crate::kernels::simd::{DetectedTier, Ptr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneType {
@@ -48,5 +49,18 @@ impl LaneType {
             [Self::Of(to), Self::Of(from)] => KernelLoop::block(machine, nest, [to, from]),
             _ => KernelLoop::bytes(machine, nest, self.size()),
         }
+    }
+
+    /// Sets each element of a nest to a [pattern](DType::pattern).
+    ///
+    /// # Safety
+    /// It must be a dtype. Operand 0 of the nest must be writable at `first`, and operand 1 stand still.
+    #[inline(never)]
+    pub unsafe fn fill(self, tier: DetectedTier, mut nest: Nest<2>, first: Ptr, pattern: u64) {
+        nest.follow(0);
+        // SAFETY: the caller lends the elements, and the pattern holds one.
+        unsafe {
+            self.copy_from(self, Machine::new(tier, 0), nest).run([first, Ptr::new(&pattern)])
+        };
     }
 }

@@ -17,10 +17,9 @@ const SHORT_WINDOW: i64 = 128;
 impl Pooling {
     /// Whether there are several windows, each of which spans many sources. Its tasks may then borrow.
     pub fn has_long_windows(&self) -> bool {
-        let axes = self.axes.iter().map(|axis| &axis.windows);
+        let mut axes = self.axes.iter().map(|axis| &axis.windows);
         let spans = axes.clone().map(|axis| axis.span().min(axis.sources));
-        spans.fold(1, i64::saturating_mul) > SHORT_WINDOW
-            && axes.into_iter().any(|axis| axis.outputs > 1)
+        spans.fold(1, i64::saturating_mul) > SHORT_WINDOW && axes.any(|axis| axis.outputs > 1)
     }
 }
 

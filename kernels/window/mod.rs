@@ -65,7 +65,8 @@ pub use recording::Recording;
 
 use self::lane_type::LaneType;
 use crate::kernels::DType;
-use crate::kernels::loops::{Machine, Strided};
+use crate::kernels::loops::{Machine, Nest, Strided};
+use crate::kernels::program::copy_or_add;
 use crate::kernels::simd::DetectedTier;
 use problem::Problem;
 use scratch::{Scratch, stack_bytes};
@@ -236,6 +237,28 @@ impl Pooling {
     }
 }
 
+/// How a pooling is computed.
+enum Method {
+    /// Each output is one source, so it is a copy with these loops.
+    Copy(Nest<2>),
+    Folds,
+    /// A maximum's gradient, for [disjoint] windows.
+    Selection,
+    /// Any other gradient of a maximum.
+    Scatter,
+}
+
+impl<const N: usize> Problem<'_, N> {
+    #[inline(never)]
+    fn method(&self) -> Method {
+        match self.pooling.kind {
+            Kind::MaxGradient if self.can_select() => Method::Selection,
+            Kind::MaxGradient => Method::Scatter,
+            _ => self.as_copy().map_or(Method::Folds, Method::Copy),
+        }
+    }
+}
+
 impl<const N: usize> Engine for Axes<N> {
     unsafe fn run(
         &self,
@@ -248,12 +271,17 @@ impl<const N: usize> Engine for Axes<N> {
         let scratch = &Scratch::new(scratch, stack_bytes(problem));
         // SAFETY: the problem names just the elements of the operands, which the caller lends.
         unsafe {
-            match pooling.kind {
-                _ if problem.scatters() => {
-                    return scatter::send_to_maxima(problem, machine, scratch);
+            match problem.method() {
+                Method::Copy(nest) => {
+                    let [to, from] = [&operands.output, &operands.source];
+                    copy_or_add(machine, nest, [to.dtype, from.dtype], [to.ptr, from.ptr], false);
                 }
-                Kind::Max => finish::maxima(problem, machine, scratch),
-                _ => boxes::pool(problem, machine, scratch),
+                Method::Folds if pooling.kind == Kind::Max => {
+                    finish::maxima(problem, machine, scratch)
+                }
+                Method::Folds => boxes::pool(problem, machine, scratch),
+                Method::Selection => problem.select(machine),
+                Method::Scatter => return scatter::send_to_maxima(problem, machine, scratch),
             }
         }
         Ok(())
@@ -267,11 +295,17 @@ impl<const N: usize> Engine for Axes<N> {
         describes: bool,
     ) -> Survey {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        if problem.scatters() {
-            return scatter::survey(problem, tier, describes);
+        match problem.method() {
+            Method::Copy(_) => Survey::new(problem, 0, describes.then(|| "copied".into())),
+            Method::Folds => {
+                problem.find_indices();
+                boxes::survey(problem, tier, describes)
+            }
+            Method::Selection => {
+                Survey::new(problem, 0, describes.then(|| "selected in place".into()))
+            }
+            Method::Scatter => scatter::survey(problem, tier, describes),
         }
-        problem.find_indices();
-        boxes::survey(problem, tier, describes)
     }
 
     fn record(
@@ -282,7 +316,7 @@ impl<const N: usize> Engine for Axes<N> {
         wants_scratch: bool,
     ) -> Option<Recording> {
         let problem = &mut Problem::<N>::new(pooling, operands);
-        (!problem.scatters()).then_some(())?;
+        matches!(problem.method(), Method::Folds).then_some(())?;
         problem.find_indices();
         (!problem.is_amended()).then(|| recording::record(problem, machine, wants_scratch))?
     }

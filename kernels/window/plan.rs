@@ -274,8 +274,8 @@ impl<const N: usize> Planner<'_, '_, N> {
             (input.block, input.holds) =
                 (self.divide(&input.block, None, field, order)?, Holds::Folds);
             if self.route.problem.copies_halves {
-                let halves = self.buffer(self.route.problem.folded(), field.lens, order)?;
-                input.block = self.copy(halves, input.block, field.lens);
+                input.block =
+                    self.converted(input.block, route.problem.folded(), field.lens, order)?;
             }
         } else if pass == 0 && route.makes_keys() {
             let windows = Windows::plain(field.lens[route.passes[0].axis]);
@@ -295,7 +295,19 @@ impl<const N: usize> Planner<'_, '_, N> {
         lens: [usize; N],
         outermost: usize,
     ) -> Result<Block<N>, Full> {
-        let buffer = self.buffer(block.ty, lens, outermost)?;
+        self.converted(block, block.ty, lens, outermost)
+    }
+
+    /// As [`Self::staged`], into another type.
+    #[inline(never)]
+    pub fn converted(
+        &mut self,
+        block: Block<N>,
+        ty: LaneType,
+        lens: [usize; N],
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
+        let buffer = self.buffer(ty, lens, outermost)?;
         Ok(self.copy(buffer, block, lens))
     }
 }

@@ -3,14 +3,13 @@
 use core::array::from_fn;
 use core::ops::Range;
 
-use super::disjoint::can_select;
 use super::divisor::spare_bits;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
 use super::program::{Block, dense_strides};
 use super::script::{Address, Base, Bases};
-use super::{Kind, Operands, PooledAxis, Pooling, Windows};
-use crate::kernels::loops::Strided;
+use super::{Kind, Operands, PooledAxis, Pooling, Spacing, Windows};
+use crate::kernels::loops::{Nest, Strided};
 use crate::kernels::movement::converts;
 use crate::kernels::simd::Ptr;
 
@@ -22,8 +21,6 @@ pub enum Ending {
     Indices(bool),
     /// Keys stay in the arena for a scatter, which wants their gradients in this type.
     Keys(LaneType),
-    /// There are no folds, but a [selection](super::disjoint).
-    Selected,
 }
 
 /// The pooled axes keep their order. A plain axis comes after them if the source is finer along it,
@@ -128,6 +125,19 @@ fn only_spread(axes: &[Windows]) -> bool {
     axes.iter().all(|axis| axis.most_taps() <= 1) && axes.iter().any(|axis| axis.pace() < 1.0)
 }
 
+/// The loops over the outputs and their sources, if each has one tap and it meets a source.
+#[inline(never)]
+fn picked_sources(axes: &[Windows], [output, source]: [&[isize]; 2]) -> Option<Nest<2>> {
+    let mut nest = Nest::new();
+    for (axis, windows) in axes.iter().enumerate() {
+        let Spacing::Stride(stride) = windows.spacing else { return None };
+        (windows.taps == 1 && windows.interior().len() == windows.outputs).then_some(())?;
+        nest.advance(windows.start as usize, [0, source[axis]]);
+        nest.push(windows.outputs, [output[axis], source[axis].wrapping_mul(stride as isize)]);
+    }
+    Some(nest)
+}
+
 #[inline(never)]
 fn pick(strides: &[isize], order: &[usize], picked: &mut [isize]) {
     picked.iter_mut().zip(order).for_each(|(stride, &own)| *stride = strides[own]);
@@ -178,22 +188,18 @@ impl<'a, const N: usize> Problem<'a, N> {
             let lanes = pooling.variant.lanes;
             problem.lanes = lanes.iter().copied().find(is_exact).unwrap_or(lanes[lanes.len() - 1]);
         }
-        if let Some(given) = problem.gradient.filter(|_| indices.is_none() && !problem.adds) {
-            let strides =
-                [&problem.output, &problem.source, &given].map(|block| &block.strides[..]);
-            if can_select(&problem.axes, strides, given.ty.size()) {
-                problem.ending = Ending::Selected;
-            }
-        }
         problem
     }
 
     pub fn scatters(&self) -> bool {
-        self.pooling.kind == Kind::MaxGradient && !self.selects()
+        self.gradient.is_some()
     }
 
-    pub fn selects(&self) -> bool {
-        self.ending == Ending::Selected
+    /// The loops that copy the source to the output, if each output is just one source.
+    pub fn as_copy(&self) -> Option<Nest<2>> {
+        let is_plain = self.gradient.is_none() && self.indices.is_none() && !self.adds;
+        let strides = [&self.output.strides[..], &self.source.strides];
+        (is_plain && self.greatest_divisor() == 1).then(|| picked_sources(&self.axes, strides))?
     }
 
     pub fn is_backward(&self) -> bool {
@@ -322,7 +328,6 @@ impl<'a, const N: usize> Problem<'a, N> {
             };
             if is_global(outer)
                 && is_global(inner)
-                && !self.selects()
                 && continues(large)
                 && continues(&self.numbers)
                 && !(2..16).contains(&channels)

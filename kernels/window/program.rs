@@ -10,7 +10,7 @@ use super::lane_type::LaneType;
 use super::script::{self, Address, Base, Bases, Call, Kernel};
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, Grid, KernelLoop, Machine, Nest, SIDES};
-use crate::kernels::simd::{Ptr, SECTION, WIDEST};
+use crate::kernels::simd::{DetectedTier, Ptr, SECTION, WIDEST};
 
 /// The buffers that may be in use at once: a few for each pass, and one for each level of a long window.
 const MOST_BUFFERS: usize = 80;
@@ -50,6 +50,16 @@ impl<const N: usize> Block<N> {
             run = run.saturating_mul(lens[axis]);
             continues
         })
+    }
+
+    /// Sets a box of it to a [pattern](crate::kernels::DType::pattern).
+    ///
+    /// # Safety
+    /// It must hold a dtype, and a box of these lengths be writable at `first`.
+    #[inline(never)]
+    pub unsafe fn fill(&self, tier: DetectedTier, first: Ptr, lens: [usize; N], pattern: u64) {
+        // SAFETY: the contracts are the same.
+        unsafe { self.ty.fill(tier, Nest::over(&lens, [&self.strides, &[0; N]]), first, pattern) };
     }
 
     /// The block that starts at `index`.

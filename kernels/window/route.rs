@@ -25,6 +25,9 @@ use crate::kernels::simd::DetectedTier;
 /// Besides three for each step of its stride, a window needs this many taps to gain from running folds.
 pub const LEAST_SLIDING_TAPS: i64 = 9;
 
+/// The share of the work below which the passes take their other order. The estimate is rough.
+const CLEAR_GAIN: f32 = 0.87;
+
 /// The taps that are added one after another, over all axes. The bound on a sum's error allows 167
 /// roundings, and the rest are for the parts of long windows.
 const CHAIN: i64 = 64;
@@ -58,6 +61,12 @@ pub enum Way {
     Sliding,
 }
 
+impl Windows {
+    fn least_sliding_taps(&self) -> f32 {
+        LEAST_SLIDING_TAPS as f32 + 3.0 * self.pace().max(1.0)
+    }
+}
+
 impl Pass {
     /// A pass along an axis of some `lines`, whose taps are `chunk` elements each. A sum may add `chain` of them in turn.
     #[inline(never)]
@@ -71,7 +80,7 @@ impl Pass {
         // Of this many taps in a row, at most one meets a source: 1 but for a stride's gradient.
         let slots = windows.taps / Windows { sources: i64::MAX, ..*windows }.most_taps();
         let (mut taps, size) = (windows.taps / slots, folding.lanes.size());
-        let slides = (taps - LEAST_SLIDING_TAPS) as f32 > 3.0 * windows.pace().max(1.0)
+        let slides = taps as f32 > windows.least_sliding_taps()
             && windows.outputs > 4
             && !matches!(windows.spacing, Spacing::Adaptive { .. });
         // Running folds would first have to gather short rows, or to make each source's key.
@@ -177,6 +186,25 @@ fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool
         && folding.find(DetectedTier::PORTABLE, shape).is_some()
 }
 
+/// Whether the passes along the `moving` axes go from the innermost out.
+///
+/// Outer axes go first, since their rows are the easy ones and a stride leaves less for the rest. A gradient's strides make more,
+/// so there they go last. But strides that differ may favour the other order, if it `may_turn`.
+#[inline(never)]
+fn starts_inside(axes: &[Windows], moving: &[usize], is_backward: bool, may_turn: bool) -> bool {
+    let add_pass = |(work, size): (f32, f32), &axis: &usize| {
+        let windows = &axes[axis];
+        let size = size * windows.outputs as f32 / windows.sources.max(1) as f32;
+        let taps = (windows.most_taps() as f32).min(windows.least_sliding_taps());
+        (work + size * (taps + VECTOR), size)
+    };
+    let (outside, _) = moving.iter().fold((0.0, 1.0), add_pass);
+    let (inside, _) = moving.iter().rev().fold((0.0, 1.0), add_pass);
+    let grows = is_backward && axes.iter().any(|axis| axis.pace() < 1.0);
+    let (usual, other) = if grows { (inside, outside) } else { (outside, inside) };
+    grows != (may_turn && other < CLEAR_GAIN * usual)
+}
+
 /// Where an axis's share of a mean's divisor is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Division {
@@ -226,17 +254,13 @@ impl<'a, const N: usize> Route<'a, N> {
             stages_source: !problem.source.conforms(problem.sources()),
             output_conforms: problem.output.conforms(problem.outputs()),
         };
-        if !problem.selects() {
-            route.choose_passes();
-            route.choose_divisions();
-            route.limit_leaves(room);
-            route.set_costs();
-        }
+        route.choose_passes();
+        route.choose_divisions();
+        route.limit_leaves(room);
+        route.set_costs();
         route
     }
 
-    /// Outer axes go first, since their rows are the easy ones and a stride leaves less for the rest.
-    /// A gradient's strides make more, so there they go last.
     #[inline(never)]
     fn choose_passes(&mut self) {
         let Problem { axes, pooled, .. } = self.problem;
@@ -246,10 +270,15 @@ impl<'a, const N: usize> Route<'a, N> {
             moving.push(pooled.end - 1);
         }
         let chain = CHAIN / moving.len() as i64;
-        let grows = self.problem.is_backward() && axes.iter().any(|axis| axis.pace() < 1.0);
+        let (is_backward, channels) = (self.problem.is_backward(), sources(&axes[pooled.end..]));
+        // A first pass along the rows needs channels to fill its lanes, and one that makes keys is slow.
+        let may_turn = is_backward
+            || (channels >= (LOGICAL_BYTES / self.problem.lanes.size()) as i64
+                && self.problem.statistic != Statistic::ArgMax);
+        let starts_inside = starts_inside(axes, &moving, is_backward, may_turn);
         while let Some(axis) = moving.pop() {
             let [lines, chunk] = [&axes[..axis], &axes[axis + 1..]].map(sources);
-            let is_first = if grows { self.passes.is_empty() } else { moving.len() == 1 };
+            let is_first = if starts_inside { self.passes.is_empty() } else { moving.len() == 1 };
             let joins =
                 |&outer: &usize| fuses(&axes[outer], &axes[axis], chunk, self.folding(is_first));
             let fused = moving.last().copied().filter(joins).and_then(|_| moving.pop());
@@ -260,11 +289,11 @@ impl<'a, const N: usize> Route<'a, N> {
                     &axes[axis],
                     [lines, chunk, chain],
                     self.folding(true),
-                    self.problem.is_backward(),
+                    is_backward,
                 )
             });
         }
-        if !grows {
+        if !starts_inside {
             self.passes.reverse();
         }
         // Running folds gather what they read.
@@ -391,9 +420,6 @@ impl<'a, const N: usize> Route<'a, N> {
 /// The passes in order, by the tensors' axes.
 impl<const N: usize> fmt::Display for Route<'_, N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.problem.selects() {
-            return f.write_str("selected in place");
-        }
         f.write_str(if self.stages_source { "staged, " } else { "" })?;
         for (index, pass) in self.passes.iter().enumerate() {
             f.write_str(if index > 0 { ", then " } else { "" })?;

@@ -231,7 +231,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
                 adds || has_gaps,
             );
             if !adds && has_gaps {
-                clear(tier, &sums, first, slab.lens);
+                sums.fill(tier, first, slab.lens, 0);
             } else if adds && self.sums == Sums::Buffered {
                 copy_loop(tier, &sums, &output, slab.lens).run([first, target]);
             }
@@ -262,7 +262,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
             // SAFETY: the contracts are the same, and the bytes are at least a cache line.
             unsafe {
                 let mut table = Sparse::new(memory, bytes, len);
-                let adder = &mut Adder::Sparse(&mut table, len as u64);
+                let adder = &mut Adder::Sparse(&mut table);
                 if self.visit(tier, slab, runner.as_deref_mut(), buffer, adder).is_continue() {
                     return Some(table);
                 }
@@ -279,7 +279,7 @@ impl<'a, const N: usize> Scatter<'a, N> {
         let target = output.from(slab.corner).first.at(&self.problem.bases);
         if !self.problem.adds {
             // SAFETY: the caller lends the slab.
-            unsafe { clear(tier, &output, target, slab.lens) };
+            unsafe { output.fill(tier, target, slab.lens, 0) };
         }
         table.drain(&mut |number, sum| {
             let mut number = number + self.number(corner) as u64;
@@ -296,20 +296,6 @@ impl<'a, const N: usize> Scatter<'a, N> {
             }
         });
     }
-}
-
-/// # Safety
-/// A box of these lengths must be writable at `first`.
-#[inline(never)]
-unsafe fn clear<const N: usize>(
-    tier: DetectedTier,
-    block: &Block<N>,
-    first: Ptr,
-    lens: [usize; N],
-) {
-    let calls = copy_loop(tier, block, &Block { strides: [0; N], ..*block }, lens);
-    // SAFETY: the caller lends the box, and no float is wider than the zero.
-    unsafe { calls.run([first, Ptr::new(&0u64)]) };
 }
 
 /// # Safety

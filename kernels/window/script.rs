@@ -3,7 +3,6 @@
 use core::ops::Range;
 
 use super::running::Running;
-use super::select::Selection;
 use super::vector::Loops;
 use crate::kernels::loops::{Entry, KernelCall, Machine, Prepared, SIDES};
 use crate::kernels::program::sides;
@@ -61,7 +60,6 @@ pub enum Kernel {
     /// The same, with an axis of its grid shared between threads.
     Shared(Entry<3, Loops>, Loops, usize),
     Running(Entry<2, Running>, Running),
-    Select(Entry<3, Selection>, Selection),
     /// Does nothing. A table of this many bytes comes between it and the next call.
     Table(usize),
 }
@@ -89,7 +87,6 @@ impl Call {
                 Kernel::Window(entry, loops) => entry(ptrs, loops),
                 Kernel::Shared(entry, loops, axis) => share(machine, *entry, ptrs, loops, *axis),
                 Kernel::Running(entry, running) => entry([ptrs[0], ptrs[1]], running),
-                Kernel::Select(entry, selection) => entry(ptrs, selection),
                 Kernel::Table(bytes) => return *bytes,
             }
         }

@@ -15,8 +15,8 @@ struct Entry {
 /// A hash table in borrowed memory.
 pub struct Sparse<'a> {
     entries: &'a mut [Entry],
-    /// Whether each number has the entry at its own place.
-    is_direct: bool,
+    /// It ignores the numbers from this one up. If it has as many entries, each number has the one at its own place.
+    len: u64,
     /// How many more sums it takes. It is negative once a term has found no room.
     vacancies: isize,
 }
@@ -39,21 +39,20 @@ impl Sparse<'_> {
     /// each number, or else two.
     pub unsafe fn new(memory: Ptr, bytes: usize, len: usize) -> Self {
         let capacity = len.min(bytes / size_of::<Entry>());
-        let is_direct = capacity == len;
         // SAFETY: the entries are inside the memory, and each is written before the slice is made.
         let entries = unsafe {
             let free = Entry { number: FREE, rounded: 0.0, lost: 0.0 };
             (0..capacity).for_each(|place| memory.element::<Entry>(place).write(free));
             core::slice::from_raw_parts_mut(memory.cast(), capacity)
         };
-        let vacancies = if is_direct { len } else { Self::most_sums(bytes) } as isize;
-        Self { entries, is_direct, vacancies }
+        let vacancies = if capacity == len { len } else { Self::most_sums(bytes) } as isize;
+        Self { entries, len: len as u64, vacancies }
     }
 
     /// The place of a number's entry, or the free one where it belongs.
     #[inline]
     fn place(&self, number: u64) -> usize {
-        if self.is_direct {
+        if self.entries.len() as u64 == self.len {
             return number as usize;
         }
         let hash = number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
@@ -66,7 +65,7 @@ impl Sparse<'_> {
 
     #[inline]
     pub fn add(&mut self, number: u64, term: f64) {
-        if self.has_overflowed() {
+        if number >= self.len || self.has_overflowed() {
             return;
         }
         let entry = &mut self.entries[self.place(number)];

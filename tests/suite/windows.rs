@@ -10,7 +10,8 @@ use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
 /// The words with which a printed plan names its route.
-const ROUTES: [&str; 14] = [
+const ROUTES: [&str; 15] = [
+    "copied",
     "staged",
     "axes",
     "then axis",
