@@ -285,6 +285,10 @@ impl Windows {
         start as usize..end.clamp(start, self.outputs as i64) as usize
     }
 
+    pub fn has_borders(&self) -> bool {
+        self.interior().len() < self.outputs
+    }
+
     /// The taps of an output that meet a source. The spacing must not be a fraction.
     #[inline]
     fn taps_met(&self, output: usize) -> Range<i64> {
@@ -297,7 +301,7 @@ impl Windows {
     #[inline(never)]
     pub fn uniform_taps(&self) -> Option<usize> {
         let is_regular = matches!(self.spacing, Spacing::Stride(_));
-        let uniform = self.outputs == 1 || (is_regular && self.interior().len() == self.outputs);
+        let uniform = self.outputs == 1 || (is_regular && !self.has_borders());
         uniform.then(|| self.taps_met(0)).map(|taps| (taps.end - taps.start) as usize)
     }
 

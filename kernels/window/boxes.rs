@@ -229,7 +229,7 @@ impl<const N: usize> Route<'_, N> {
             && own.0.sources >= whole.sources - whole.sources / 3
             // A single output may have room for no more.
             && (whole.outputs > 1 || whole.sources <= SHORT_ROW)
-            && !self.passes.iter().any(|pass| pass.way == Way::Along);
+            && !self.passes.iter().any(|pass| matches!(pass.way, Way::Along | Way::Interleaved(_)));
         if widens { (*whole, 0) } else { own }
     }
 
@@ -252,7 +252,7 @@ pub fn wanted_bytes<const N: usize>(
     tier: DetectedTier,
     largest: [usize; N],
 ) -> usize {
-    let route = Route::new(problem, tier, MOST_SCRATCH_BYTES);
+    let route = Route::new(problem, tier, &largest, MOST_SCRATCH_BYTES);
     let bytes =
         (route.fit(largest, MOST_SCRATCH_BYTES).wanted_bytes as usize).min(MOST_SCRATCH_BYTES);
     // The estimate leaves out gaps between buffers, and small tables.
@@ -307,7 +307,7 @@ unsafe fn pool_region<const N: usize>(
 ) {
     // SAFETY: the contracts are the same.
     unsafe {
-        let route = &Route::new(problem, machine.tier, arena.bytes);
+        let route = &Route::new(problem, machine.tier, &region.lens, arena.bytes);
         let mut runner = Runner::new(problem, route, machine, region.lens, arena);
         _ = runner.run(*region, &mut |_, _, _| ControlFlow::Continue(()));
     }
@@ -323,6 +323,7 @@ pub fn survey<const N: usize>(
     Survey::new(
         problem,
         wanted_bytes(problem, tier, problem.outputs()),
-        describes.then(|| Route::new(problem, tier, MOST_SCRATCH_BYTES).to_string()),
+        describes
+            .then(|| Route::new(problem, tier, &problem.outputs(), MOST_SCRATCH_BYTES).to_string()),
     )
 }

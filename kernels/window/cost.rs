@@ -1,5 +1,7 @@
 //! What each pass costs, and whether it is cheaper on a transposed copy. This never shows in a result.
 
+use core::array::from_fn;
+
 use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
 use super::lane_type::LaneType;
@@ -136,9 +138,13 @@ pub fn volume(lens: &[f32]) -> f32 {
 impl<const N: usize> Route<'_, N> {
     /// Chooses the transposed passes, and sets the costs of all.
     #[inline(never)]
-    pub fn set_costs(&mut self) {
+    pub fn set_costs(&mut self, largest: &[usize; N]) {
         // The lengths before each pass and after the last, and each one's instructions in place and transposed.
-        let mut lens = [self.problem.sources().map(|len| len.max(1) as f32); 5];
+        let is_plain = |axis: usize| !self.problem.pooled.contains(&axis);
+        let sources = self.problem.sources();
+        let mut lens = [from_fn(
+            |axis| if is_plain(axis) { largest[axis] } else { sources[axis].max(1) } as f32,
+        ); 5];
         let mut work = [[0.0; 2]; 4];
         for (index, pass) in self.passes.iter().enumerate() {
             lens[index + 1] = lens[index];
@@ -258,10 +264,7 @@ impl<const N: usize> Route<'_, N> {
         }
         // Lines whose windows cover them exactly are one line.
         let abut = windows.outputs as f32 * windows.pace() == windows.sources as f32;
-        if abut
-            && windows.sources <= MOST_JOINED
-            && pass.fused.is_none()
-            && windows.interior().len() == windows.outputs
+        if abut && windows.sources <= MOST_JOINED && pass.fused.is_none() && !windows.has_borders()
         {
             let lines = (lines as usize).clamp(1, (MOST_JOINED as usize / windows.outputs).max(1));
             (windows.outputs, windows.sources) =
@@ -269,6 +272,7 @@ impl<const N: usize> Route<'_, N> {
         }
         let in_place = match pass.way {
             Way::Along => taps / lanes * each + 20.0,
+            Way::Interleaved(parts) => (taps / lanes + parts as f32 / chunk) * each + 20.0,
             Way::Sliding if chunk >= lanes => (3.0 * each + 2.0 * VECTOR) / lanes,
             Way::Sliding => {
                 (3.0 * each + 2.0 * VECTOR + (1.0 + windows.pace()) * TRANSPOSE) / lanes
@@ -333,6 +337,11 @@ impl<const N: usize> Route<'_, N> {
             Spacing::Fraction(_) if pass.way == Way::Across => 2.0,
             _ => parts as f32 + 1.0,
         };
+        // Each leaf's interleaved parts take a few calls, and up to twice as many places.
+        let (calls, places) = match pass.way {
+            Way::Interleaved(count) => (3.0 * calls, 2 * count as i64 * parts.clamp(1, PARTS)),
+            _ => (calls, 0),
+        };
         // Shared parts and running folds work through the halo too.
         let in_halo = if pass.step.is_some() || pass.way == Way::Sliding { 0.4 } else { 0.0 };
         Costs {
@@ -349,7 +358,7 @@ impl<const N: usize> Route<'_, N> {
             },
             input_size,
             staging_size: input_size + sizes.next().unwrap_or(0.0),
-            parts_size: size * if pass.step.is_some() { 1.0 } else { parts as f32 },
+            parts_size: size * (places + if pass.step.is_some() { 1 } else { parts }) as f32,
         }
     }
 }

@@ -73,7 +73,12 @@ impl<const N: usize> Route<'_, N> {
             if now.work * misses <= best.work {
                 best = Fit { work: now.work * misses, ..now };
             }
-            let may_gain = misses > 1.0 && now.work < best.work;
+            // Strips always fit, but a smaller box leaves room for wider ones.
+            let may_gain = if is_cramped {
+                now.work < 1.5 * best.work
+            } else {
+                misses > 1.0 && now.work < best.work
+            };
             match may_gain.then(|| self.cheapest_half(&now, room, [near, far])).flatten() {
                 Some(next) => now = next,
                 None => return (least, best),

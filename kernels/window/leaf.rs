@@ -71,7 +71,7 @@ impl Leaf<'_, '_> {
         [self.folding.lanes.size(), self.folding.source.size()]
     }
 
-    /// Sets `nest` to the loops over the outputs of some runs, and over all of each other axis.
+    /// Sets `nest` to the loops over the outputs of some runs, and over all of each other axis. Runs on one axis nest.
     #[inline(never)]
     pub fn list_loops(&self, runs: &[(usize, &Run)], nest: &mut Nest<3>) {
         nest.clear();
@@ -84,13 +84,15 @@ impl Leaf<'_, '_> {
                     numbers.wrapping_mul(sources),
                 ]
             };
-            let Some((_, run)) = runs.iter().find(|run| run.0 == axis) else {
+            let mut own = runs.iter().filter(|run| run.0 == axis).peekable();
+            if own.peek().is_none() {
                 nest.push_merging(len, [to, from, numbers]);
-                continue;
-            };
-            nest.advance(1, scaled(run.first, run.source as isize));
-            nest.push_merging(run.len, scaled(run.step, run.source_step));
-            nest.push_merging(run.repeats, scaled(run.period, 0));
+            }
+            for (_, run) in own {
+                nest.advance(1, scaled(run.first, run.source as isize));
+                nest.push_merging(run.len, scaled(run.step, run.source_step));
+                nest.push_merging(run.repeats, scaled(run.period, 0));
+            }
         }
     }
 
@@ -126,7 +128,7 @@ impl Leaf<'_, '_> {
         });
     }
 
-    fn fold_runs(&mut self, runs: &[(usize, &Run)], taps: [Axis<2>; 2], count: u64) {
+    pub fn fold_runs(&mut self, runs: &[(usize, &Run)], taps: [Axis<2>; 2], count: u64) {
         let mut nest = Nest::new();
         self.list_loops(runs, &mut nest);
         self.call(&mut nest, &self.loops(taps, count));

@@ -1,4 +1,7 @@
-//! Windows that are too long for one loop: they are cut into a few parts, and those again.
+//! Windows that are folded in parts.
+//!
+//! Those that are too long for one loop are cut into a few, and those again. Those with too few channels for a vector are dealt out
+//! to interleaved parts, which lie side by side like more channels.
 
 use super::axis::bezout;
 use super::plan::{End, Holds, Input, Planner};
@@ -6,6 +9,8 @@ use super::program::{Block, Full};
 use super::region::{Region, elements};
 use super::route::{Pass, Way};
 use super::{Spacing, Windows};
+use crate::kernels::loops::Axis;
+use crate::kernels::loops::runs::{Line, Run};
 
 /// The most parts that a window is cut into at once.
 pub const PARTS: i64 = 8;
@@ -102,9 +107,61 @@ impl<const N: usize> Planner<'_, '_, N> {
             let target = buffer.along(own.axis, index * parts.dilation);
             self.fold(pass, &part, region, input, &End { target: Some(&target), divisor: None })?;
         }
-        let input = Input { block: buffer, corner: region.corner, holds: Holds::Parts };
-        let folded = self.fold_leaf(pass, &parts, &region.lens, Some(&input), end);
-        self.program.free(buffer.first);
+        self.join_parts(pass, &parts, region, buffer, end)
+    }
+
+    /// As [`Self::fold`], by way of `count` interleaved parts. The taps that do not go round are parts of their own.
+    #[inline(never)]
+    pub fn fold_interleaved(
+        &mut self,
+        pass: usize,
+        (windows, count): (&Windows, usize),
+        region: &Region<N>,
+        input: &Input<N>,
+        end: &End<'_, N>,
+    ) -> Result<Block<N>, Full> {
+        let (axis, mut lens) = (self.route.passes[pass].axis, region.lens);
+        // An empty part may change the sign of a zero, so whether there are any must not depend on the box.
+        let places = match self.route.problem.axes[axis].has_borders() || windows.has_borders() {
+            true => 2 * count - 1,
+            false => count + windows.taps as usize % count,
+        };
+        lens[axis] = places.saturating_mul(windows.outputs);
+        let buffer = self.target(pass, &lens, None)?;
+        let mut leaf = self.leaf(pass, &lens, &buffer, Some(input), None);
+        windows.runs(0..windows.outputs, &mut |run| {
+            let (rounds, end) = (run.taps / count, count + run.taps % count);
+            let kinds =
+                [(0..count, 0, rounds), (count..end, rounds * count, 1), (end..places, 0, 0)];
+            for (own, skipped, taps) in kinds.into_iter().filter(|kind| !kind.0.is_empty()) {
+                let parts = Run { source: skipped, ..Run::plain(own) };
+                let (first, step) = (run.first * places, run.step * places);
+                let run = Run { first, step, taps, tap_step: count as isize, ..run };
+                leaf.fold_runs(
+                    &[(axis, &run), (axis, &parts)],
+                    [Axis::UNIT, leaf.taps(axis, &run)],
+                    1,
+                );
+            }
+        });
+        let parts =
+            Windows::sliding(windows.outputs, lens[axis] as i64, places as i64, places as i64);
+        self.join_parts(pass, &parts, region, buffer, end)
+    }
+
+    /// Folds the parts of each window, and frees them.
+    #[inline(never)]
+    fn join_parts(
+        &mut self,
+        pass: usize,
+        parts: &Windows,
+        region: &Region<N>,
+        block: Block<N>,
+        end: &End<'_, N>,
+    ) -> Result<Block<N>, Full> {
+        let input = Input { block, corner: region.corner, holds: Holds::Parts };
+        let folded = self.fold_leaf(pass, parts, &region.lens, Some(&input), end);
+        self.program.free(block.first);
         folded
     }
 }

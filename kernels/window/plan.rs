@@ -11,7 +11,7 @@ use super::lane_type::LaneType;
 use super::leaf::Leaf;
 use super::program::{Block, Full, Program, dense_strides};
 use super::region::Region;
-use super::route::{Division, Route, Way};
+use super::route::{Division, Pass, Route, Way};
 use crate::kernels::loops::{Axis, KernelLoop, Machine, Nest};
 use crate::kernels::simd::DetectedTier;
 
@@ -72,7 +72,7 @@ pub fn copy_loop<const N: usize>(
     to.ty.copy_from(from.ty, Machine::new(tier, 0), Nest::over(&lens, [&to.strides, &from.strides]))
 }
 
-impl<const N: usize> Planner<'_, '_, N> {
+impl<'m, const N: usize> Planner<'_, 'm, N> {
     /// A new buffer, with its axes in the order that the pass with this number has them.
     #[inline(never)]
     pub fn buffer(
@@ -165,7 +165,12 @@ impl<const N: usize> Planner<'_, '_, N> {
             None if !is_long || own.step.is_some() || self.has_room_for_all_taps(pass, region) => {
                 self.fold_fetched(pass, windows, region, end)
             }
-            Some(_) if !is_long => self.fold_leaf(pass, windows, &region.lens, input, end),
+            Some(input) if !is_long => match own.way {
+                Way::Interleaved(count) if windows.taps >= 2 * count as i64 => {
+                    self.fold_interleaved(pass, (windows, count), region, input, end)
+                }
+                _ => self.fold_leaf(pass, windows, &region.lens, Some(input), end),
+            },
             _ => self.fold_parts(pass, windows, region, input, end),
         }
     }
@@ -181,18 +186,43 @@ impl<const N: usize> Planner<'_, '_, N> {
         end: &End<'_, N>,
     ) -> Result<Block<N>, Full> {
         let (route, local, target) = (self.route, self.local, self.target(pass, lens, end.target)?);
-        let (own, holds, numbers) =
-            (&route.passes[pass], input.map(|input| input.holds), route.problem.numbers);
+        let (Pass { axis, way, .. }, mut leaf) =
+            (route.passes[pass], self.leaf(pass, lens, &target, input, end.divisor));
+        // The parts of a window never slide, and keys are made before it does.
+        let slides =
+            |holds| holds == Holds::Folds || (holds == Holds::Sources && !route.makes_keys());
+        match input {
+            None => leaf.fold_nothing(),
+            Some(input) if way == Way::Sliding && slides(input.holds) => {
+                let weighs =
+                    route.problem.is_backward() && route.divisions[axis] == Division::InPass;
+                let all = &local.counted[axis];
+                let weights = weighs.then(|| all.of_outputs(input.corner[axis]..all.outputs));
+                leaf.slide(windows, local.phases[axis], weights);
+            }
+            Some(_) => leaf.fold(windows, &local.axes),
+        }
+        Ok(target)
+    }
+
+    /// The means to fill `target`. See [`End`] for the divisor.
+    #[inline(never)]
+    pub fn leaf(
+        &mut self,
+        pass: usize,
+        lens: &[usize; N],
+        target: &Block<N>,
+        input: Option<&Input<N>>,
+        divisor: Option<u64>,
+    ) -> Leaf<'_, 'm> {
+        let (route, local) = (self.route, self.local);
+        let (own, numbers) = (&route.passes[pass], route.problem.numbers);
         let sources = input.filter(|input| input.holds == Holds::Sources);
         let numbers = sources
             .map_or(Block { strides: [0; N], ..numbers }, |input| numbers.from(input.corner));
-        let blocks = [&target, input.map_or(&target, |input| &input.block), &numbers];
-        let counted = [Some(own.axis), own.fused].map(|axis| {
-            axis.filter(|&axis| route.divisions[axis] == Division::InPass)
-                .map(|axis| &local.counted[axis])
-        });
-        let (is_backward, way) = (route.problem.is_backward(), own.way);
-        let mut leaf = Leaf {
+        let blocks = [target, input.map_or(target, |input| &input.block), &numbers];
+        let divides = divisor.is_some() && !route.problem.is_backward();
+        Leaf {
             tier: route.tier,
             program: self.program,
             pass: own,
@@ -204,23 +234,14 @@ impl<const N: usize> Planner<'_, '_, N> {
             outermost: route.outermost(pass),
             folding: route.folding(sources.is_some()),
             of_folds: route.folding(false),
-            is_along: way == Way::Along && holds != Some(Holds::Parts),
-            divisor: end.divisor.unwrap_or(1),
-            counted: if end.divisor.is_some() && !is_backward { counted } else { [None; 2] },
-        };
-        // The parts of a window never slide, and keys are made before it does.
-        let makes_keys = sources.is_some() && route.makes_keys();
-        match input {
-            None => leaf.fold_nothing(),
-            Some(input) if way == Way::Sliding && input.holds != Holds::Parts && !makes_keys => {
-                let weights = counted[0].filter(|_| is_backward);
-                let weights =
-                    weights.map(|all| all.of_outputs(input.corner[own.axis]..all.outputs));
-                leaf.slide(windows, local.phases[own.axis], weights);
-            }
-            Some(_) => leaf.fold(windows, &local.axes),
+            is_along: own.way == Way::Along
+                && input.is_none_or(|input| input.holds != Holds::Parts),
+            divisor: divisor.unwrap_or(1),
+            counted: [Some(own.axis), own.fused].map(|axis| {
+                axis.filter(|&axis| divides && route.divisions[axis] == Division::InPass)
+                    .map(|axis| &local.counted[axis])
+            }),
         }
-        Ok(target)
     }
 
     #[inline(never)]

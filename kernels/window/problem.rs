@@ -131,7 +131,7 @@ fn picked_sources(axes: &[Windows], [output, source]: [&[isize]; 2]) -> Option<N
     let mut nest = Nest::new();
     for (axis, windows) in axes.iter().enumerate() {
         let Spacing::Stride(stride) = windows.spacing else { return None };
-        (windows.taps == 1 && windows.interior().len() == windows.outputs).then_some(())?;
+        (windows.taps == 1 && !windows.has_borders()).then_some(())?;
         nest.advance(windows.start as usize, [0, source[axis]]);
         nest.push(windows.outputs, [output[axis], source[axis].wrapping_mul(stride as isize)]);
     }

@@ -80,7 +80,7 @@ pub fn record<const N: usize>(
     } else {
         stack
     };
-    let route = Route::new(problem, machine.tier, room);
+    let route = Route::new(problem, machine.tier, &whole.lens, room);
     let (mut lent, mut recorder) = (lines(MOST_SCRIPT_BYTES)?, Recorder::default());
     let memory = Ptr::new(lent.as_mut_ptr());
     // SAFETY: a runner that records touches no tensor and no buffer, and the scripts have their memory.

@@ -57,6 +57,8 @@ pub struct Pass {
 pub enum Way {
     Across,
     Along,
+    /// Across the few channels of so many neighbouring taps, which start as many [parts](super::parts).
+    Interleaved(usize),
     /// Across the lines, with [running folds](super::running).
     Sliding,
 }
@@ -98,16 +100,24 @@ impl Pass {
             (3 * LOGICAL_BYTES / 2 / size).max(12) as i64
         };
         let are_dense = windows.pace() <= 2.0 && windows.outputs >= 8;
-        let is_along =
-            chunk == 1 && windows.dilation == 1 && !is_backward && taps >= least && !are_dense;
+        let are_runs = windows.dilation == 1 && !is_backward;
+        let along = match chunk {
+            1 if are_runs && taps >= least && !are_dense => Some((
+                Way::Along,
+                (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64,
+            )),
+            2..CHAIN if are_runs && !are_dense => {
+                Self::interleaved(windows, [taps, chunk, chain], folding)
+            }
+            _ => None,
+        };
+        let are_sparse = windows.pace() >= 16.0 && taps as f32 <= 12.0 * windows.pace();
         let (way, leaf) = if step.is_some() {
-            (if is_along { Way::Along } else { Way::Across }, taps)
-        } else if slides
-            && !(is_along && windows.pace() >= 16.0 && taps as f32 <= 12.0 * windows.pace())
-        {
+            (along.map_or(Way::Across, |(way, _)| way), taps)
+        } else if slides && !(along.is_some() && are_sparse) {
             (Way::Sliding, i64::MAX)
-        } else if is_along {
-            (Way::Along, (LONGEST_CHAIN * LONGEST_CHAIN * CHAINS * LOGICAL_BYTES / size) as i64)
+        } else if let Some(along) = along {
+            along
         } else if folding.statistic == Statistic::ArgMax && chunk >= (STREAM_BYTES / size) as i64 {
             // Keys cannot be folded in turns.
             (
@@ -126,6 +136,27 @@ impl Pass {
             )
         };
         Self { axis, fused: None, leaf, step, way, costs: Costs::default() }
+    }
+
+    /// The way and the leaf for long windows whose channels leave much of a vector empty. About as many parts as each has taps take
+    /// the fewest folds.
+    fn interleaved(
+        windows: &Windows,
+        [taps, chunk, chain]: [i64; 3],
+        folding: Folding,
+    ) -> Option<(Way, i64)> {
+        let bytes = chunk as usize * folding.lanes.size();
+        // Joining the parts takes longer with borders, and half a vector of channels has less to gain.
+        let least =
+            if bytes <= LOGICAL_BYTES / 2 && !windows.has_borders() { CHAIN / 2 } else { CHAIN };
+        (taps >= least && bytes <= LOGICAL_BYTES * 3 / 4).then_some(())?;
+        let parts = (taps as u64)
+            .isqrt()
+            .next_power_of_two()
+            .min(1 << (CHAINS * LOGICAL_BYTES / bytes).ilog2());
+        let rounds = folding.statistic == Statistic::Sum && folding.lanes.is_float();
+        let each = if rounds { chain.min(LONGEST_CHAIN as i64) } else { 2 * CHAIN };
+        Some((Way::Interleaved(parts as usize), parts as i64 * each))
     }
 
     /// The [step](Pass::step) that takes the fewest folds, if the windows are a few short parts and have few borders.
@@ -237,9 +268,14 @@ pub struct Route<'a, const N: usize> {
 }
 
 impl<'a, const N: usize> Route<'a, N> {
-    /// For tasks that have `room` bytes, which never shows in a result.
+    /// For regions of at most `largest`, and tasks that have `room` bytes. Neither shows in a result.
     #[inline(never)]
-    pub fn new(problem: &'a Problem<'_, N>, tier: DetectedTier, room: usize) -> Self {
+    pub fn new(
+        problem: &'a Problem<'_, N>,
+        tier: DetectedTier,
+        largest: &[usize; N],
+        room: usize,
+    ) -> Self {
         let mut route = Self {
             problem,
             tier: if problem.lanes == LaneType::I128 { DetectedTier::SCALAR } else { tier },
@@ -257,7 +293,7 @@ impl<'a, const N: usize> Route<'a, N> {
         route.choose_passes();
         route.choose_divisions();
         route.limit_leaves(room);
-        route.set_costs();
+        route.set_costs(largest);
         route
     }
 
@@ -431,6 +467,7 @@ impl<const N: usize> fmt::Display for Route<'_, N> {
             let ways = [
                 (self.transposed.contains(&index), " transposed"),
                 (pass.way == Way::Along, " along the taps"),
+                (matches!(pass.way, Way::Interleaved(_)), " interleaved"),
                 (pass.way == Way::Sliding, " by running folds"),
                 (self.problem.axes[pass.axis].taps > pass.leaf && pass.step.is_none(), " in parts"),
                 (pass.step.is_some(), " in shared parts"),

@@ -48,6 +48,7 @@ impl<const N: usize> Problem<'_, N> {
     fn sums(&self) -> Sums {
         choose_sums(
             [&self.axes, &self.axes.map(Windows::transposed)],
+            &self.pooled,
             self.output.ty,
             &self.output.strides,
             self.adds,
@@ -397,7 +398,10 @@ unsafe fn send_in_region<const N: usize>(
     let rest = own.unwrap_or_else(|| arena.after(scatter.sums_bytes));
     let (mut merged, memory) = (scatter.problem.clone(), [arena.first, rest.first]);
     merged.merge_global_axes();
-    let route = problem.indices.is_none().then(|| Route::new(&merged, tier, rest.bytes));
+    let route = problem
+        .indices
+        .is_none()
+        .then(|| Route::new(&merged, tier, &scatter.windows(), rest.bytes));
     // SAFETY: the caller lends the tensors, and the sums leave the rest alone.
     let mut runner = route
         .as_ref()
@@ -434,8 +438,11 @@ pub fn survey<const N: usize>(
     let scatter = Scatter::new(problem, &problem.sources(), MOST_SCRATCH_BYTES / 2);
     let mut merged = scatter.problem.clone();
     merged.merge_global_axes();
-    let route =
-        scatter.problem.indices.is_none().then(|| Route::new(&merged, tier, MOST_SCRATCH_BYTES));
+    let route = scatter
+        .problem
+        .indices
+        .is_none()
+        .then(|| Route::new(&merged, tier, &scatter.windows(), MOST_SCRATCH_BYTES));
     let keys =
         route.as_ref().map_or(8 * TRANSLATED, |_| wanted_bytes(&merged, tier, scatter.windows()));
     let sums = ["in place", "in place", "in a buffer", "in a sparse table"][scatter.sums as usize];

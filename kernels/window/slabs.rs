@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::Windows;
 use super::lane_type::LaneType;
 use super::region::elements;
+use super::scratch::LEAST_STACK_BYTES;
 use super::sparse::Sparse;
 use crate::kernels::loops::{PerAxis, cache_bytes, inner_extents};
 use crate::kernels::simd::WIDEST;
@@ -34,18 +35,23 @@ pub enum Sums {
 #[inline(never)]
 pub fn choose_sums(
     [axes, reaching]: [&[Windows]; 2],
+    pooled: &Range<usize>,
     output: LaneType,
     strides: &[isize],
     adds: bool,
 ) -> Sums {
     let lens: PerAxis<usize> = reaching.iter().map(|axis| axis.outputs).collect();
+    let size = output.working().size();
+    let pixel_bytes = elements(&lens[pooled.end..]).saturating_mul(size).min(WIDEST);
+    let planes_fit =
+        elements(&lens[pooled.clone()]).saturating_mul(pixel_bytes) <= LEAST_STACK_BYTES / 2;
     match most_taps(reaching) {
         ..=LONGEST_CHAIN if is_in_order(&lens, strides) && output == output.working() => {
             Sums::InPlace
         }
         ..=1 if is_in_order(&lens, strides) && !adds => Sums::Once,
         // A buffer that holds only a part of a window would have it searched many times.
-        ..=LONGEST_CHAIN if most_taps(axes) <= LONGEST_CHAIN => Sums::Buffered,
+        ..=LONGEST_CHAIN if planes_fit || most_taps(axes) <= LONGEST_CHAIN => Sums::Buffered,
         _ => Sums::Sparse,
     }
 }
