@@ -146,29 +146,30 @@ impl Folding {
 
     fn running(&self) -> Option<Variant> {
         (self.statistic != "ArgMax").then_some(())?;
-        let running = self.variant("Running", "window::running::fold_running", UP_TO_AVX2, &[])?;
+        let running =
+            self.variant("Running", "window::vector::running::fold_running", UP_TO_AVX2, &[])?;
         Some(Variant { key: format!("({})", self.key()), ..running })
     }
 
     fn loops(&self) -> Vec<Variant> {
         let (is_hot, converts) = (self.is_hot(), self.source != self.lanes);
         let is_common = is_hot || !converts || (self.lanes == "i128" && bits(self.source) == 64);
-        // Windows that overlap much read a buffer, and so do the gradients of strides.
-        let overlaps = (is_hot || self.source == "i32") && !converts;
+        // Windows of four or five taps are mostly the parts of longer ones, or read a buffer.
+        let has_parts = (is_hot || self.source == "i32") && !converts;
         let spreads = (is_common && self.may_round)
             || (self.statistic, self.source, self.lanes) == ("Sum", "i16", "i16");
         let (across, unzipped, masked) = (
-            "window::vector::fold_across",
-            "window::vector::fold_unzipped",
-            "window::vector::fold_masked",
+            "window::vector::across::fold_across",
+            "window::vector::across::fold_unzipped",
+            "window::vector::across::fold_masked",
         );
         let loops: &[(&str, _, Tiers, &[&str], bool)] = match self.statistic {
             "ArgMax" => &[
-                ("Across(0, 0)", "window::argmax::argmax_across", ALL, &["0"], true),
-                ("Across(1, 2)", "window::argmax::argmax_across", VECTORS, &["2"], is_hot),
-                ("Across(1, 3)", "window::argmax::argmax_across", VECTORS, &["3"], is_hot),
+                ("Across(0, 0)", "window::vector::argmax::argmax_across", ALL, &["0"], true),
+                ("Across(1, 2)", "window::vector::argmax::argmax_across", VECTORS, &["2"], is_hot),
+                ("Across(1, 3)", "window::vector::argmax::argmax_across", VECTORS, &["3"], is_hot),
                 // Keys are the same in any order, so scalar code needs no loop of this kind.
-                ("Along", "window::argmax::argmax_along", &UP_TO_AVX2[1..], &[], true),
+                ("Along", "window::vector::argmax::argmax_along", &UP_TO_AVX2[1..], &[], true),
             ],
             _ => &[
                 ("Across(0, 0)", across, ALL, &["0", "0"], true),
@@ -176,8 +177,8 @@ impl Folding {
                 ("Across(1, 1)", across, VECTORS, &["1", "1"], is_common && self.may_round),
                 ("Across(1, 2)", across, ALL, &["1", "2"], is_common),
                 ("Across(1, 3)", across, ALL, &["1", "3"], is_common),
-                ("Across(1, 4)", across, VECTORS, &["1", "4"], overlaps),
-                ("Across(1, 5)", across, VECTORS, &["1", "5"], overlaps),
+                ("Across(1, 4)", across, VECTORS, &["1", "4"], has_parts),
+                ("Across(1, 5)", across, VECTORS, &["1", "5"], has_parts),
                 ("Across(2, 2)", across, VECTORS, &["2", "2"], is_hot),
                 ("Across(3, 3)", across, VECTORS, &["3", "3"], is_hot),
                 ("Unzipped(0, 0)", unzipped, VECTORS, &["0", "0"], is_hot),
@@ -189,9 +190,9 @@ impl Folding {
                 ("Masked(0)", masked, VECTORS, &["0"], is_common),
                 ("Masked(3)", masked, VECTORS, &["3"], is_common),
                 ("Masked(5)", masked, VECTORS, &["5"], is_hot && !converts),
-                ("Zipped", "window::vector::fold_zipped", VECTORS, &[], spreads),
-                ("Wide", "window::vector::fold_wide", VECTORS, &[], true),
-                ("Along", "window::along::fold_along", UP_TO_AVX2, &[], true),
+                ("Zipped", "window::vector::across::fold_zipped", VECTORS, &[], spreads),
+                ("Wide", "window::vector::across::fold_wide", VECTORS, &[], true),
+                ("Along", "window::vector::along::fold_along", UP_TO_AVX2, &[], true),
             ],
         };
         let built = loops.iter().filter(|(.., is_built)| *is_built);
@@ -232,7 +233,7 @@ fn divisions() -> Vec<Variant> {
         let key = format!("({})", [from, to, to].map(lane_type).join(", "));
         variant(
             key,
-            "window::divisor::scale",
+            "window::vector::divisor::scale",
             if from == "i32" { ONE_VECTOR_TIER } else { ALL },
             &[from],
             &[from, to],
@@ -253,8 +254,16 @@ fn divisions() -> Vec<Variant> {
             let tiers =
                 if lanes == "f64" && (from, *bits) != ("f64", 32) { ONE_VECTOR_TIER } else { ALL };
             match from {
-                "i128" => variant(key, "window::divisor::round_wide", SCALAR, &["u8"], &[&to]),
-                _ => variant(key, "window::divisor::round", tiers, &["u8"], &[from, lanes, &to]),
+                "i128" => {
+                    variant(key, "window::vector::divisor::round_wide", SCALAR, &["u8"], &[&to])
+                }
+                _ => variant(
+                    key,
+                    "window::vector::divisor::round",
+                    tiers,
+                    &["u8"],
+                    &[from, lanes, &to],
+                ),
             }
         })
     });
@@ -271,19 +280,21 @@ fn selections() -> Vec<Variant> {
     let variants = types.into_iter().flat_map(|(dtype, [lanes, counts], tiers)| {
         [("false", tiers), ("true", &tiers[1..])].map(|(pairs, tiers)| {
             let key = format!("({}, {pairs})", bits(dtype) / 8);
-            variant(key, "window::select::select", tiers, &[dtype], &[lanes, counts, pairs])
+            variant(key, "window::vector::select::select", tiers, &[dtype], &[lanes, counts, pairs])
         })
     });
     variants.collect()
 }
 
 pub fn kernels() -> Vec<Kernel> {
-    let unpack =
-        |lanes| variant(lane_type(lanes), "window::argmax::unpack", ALL, &[lanes], &[lanes]);
-    let round_bytes =
-        |byte| variant(lane_type(byte), "window::divisor::round_bytes", ALL, &[byte], &[byte]);
+    let unpack = |lanes| {
+        variant(lane_type(lanes), "window::vector::argmax::unpack", ALL, &[lanes], &[lanes])
+    };
+    let round_bytes = |byte| {
+        variant(lane_type(byte), "window::vector::divisor::round_bytes", ALL, &[byte], &[byte])
+    };
     let locate = |translates: &str| {
-        variant(translates.into(), "window::locate::locate", ALL, &[], &[translates])
+        variant(translates.into(), "window::vector::locate::locate", ALL, &[], &[translates])
     };
     let foldings = foldings();
     let folds = foldings.iter().flat_map(Folding::loops).collect();

@@ -5,14 +5,14 @@
 
 use half::{bf16, f16};
 
-use super::fold::{self, Statistic};
 use super::lane_type::LaneType;
-use super::locate::Search;
-use super::loops::Loop;
 use super::resize::{lookup::Lookups, vector::Weighing};
-use super::running::Running;
-use super::select::Selection;
 use super::vector::Loops;
+use super::vector::choice::Loop;
+use super::vector::fold::{self, Statistic};
+use super::vector::locate::Search;
+use super::vector::running::Running;
+use super::vector::select::Selection;
 use super::{Axes, Kind, Variant};
 use crate::kernels::DType;
 use crate::kernels::loops::{Entry, Grid};

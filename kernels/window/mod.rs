@@ -1,56 +1,26 @@
 //! Pooling: folds over windows, one axis at a time.
 //!
-//! A call takes these steps:
+//! A call goes through these modules, each of which uses only those before it and the [`vector`] loops:
 //!
 //! 1. [`problem`] puts the axes in memory order, and says what each output reads.
-//! 2. [`route`] chooses the passes, and [`cost`] which of them run transposed.
-//! 3. [`extents`] chooses a box of outputs that fits the cache.
-//! 4. [`plan`] turns a box into a [`program`] of kernel calls: by [`leaf`] for short windows, and by [`sliding`] for long ones.
-//! 5. [`boxes`] runs that program on every box that is alike.
+//! 2. [`route`] chooses the passes, and a box of outputs that fits the cache.
+//! 3. [`plan`] turns a box into a program of kernel calls.
+//! 4. [`run`] runs that program on every box that is alike, or records it for later runs.
 //!
-//! A plan keeps a [`recording`] of the programs, and its runs skip the first four steps. Long windows work in [`scratch`]
-//! memory, or else in [`loans`] from the output.
-//!
-//! A mean's gradient is a sum over the transposed windows. A maximum's is an [`argmax`] and a [`scatter`], or for
-//! [`disjoint`] windows one loop that [`select`]s. Windows and strides fix the order of each sum, so boxes, tiers, threads and
-//! scratch memory change no bit.
+//! A mean's gradient is a sum over the transposed windows. A [maximum's](max_gradient) runs the same steps to find the winners.
+//! Windows and strides fix the order of each sum, so boxes, tiers, threads and scratch memory change no bit.
 
-mod adder;
-mod along;
-mod argmax;
 mod axis;
-mod boxes;
-mod calls;
-mod cost;
-mod disjoint;
-mod divisor;
+mod block;
 mod entries;
-mod extents;
-mod finish;
-mod fold;
 mod lane_type;
-mod leaf;
-mod loans;
-mod locate;
-mod loops;
-mod masks;
-mod parts;
+mod max_gradient;
 mod plan;
 mod problem;
-mod program;
-mod recording;
 mod region;
 pub mod resize;
 mod route;
-mod running;
-mod scatter;
-mod scratch;
-mod script;
-mod select;
-mod slabs;
-mod sliding;
-mod sparse;
-mod table;
+mod run;
 mod vector;
 
 use alloc::sync::Arc;
@@ -59,17 +29,20 @@ use core::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 pub use axis::{Spacing, Windows};
-pub use divisor::Rounding;
-pub use locate::StrayIndex;
-pub use recording::Recording;
+pub use max_gradient::StrayIndex;
+pub use run::recording::Recording;
+pub use vector::divisor::Rounding;
 
 use self::lane_type::LaneType;
 use crate::kernels::DType;
 use crate::kernels::loops::{Machine, Nest, Strided};
 use crate::kernels::program::copy_or_add;
 use crate::kernels::simd::DetectedTier;
+use max_gradient::scatter;
 use problem::Problem;
-use scratch::{Scratch, stack_bytes};
+use run::maxima::maxima;
+use run::recording;
+use run::scratch::{Scratch, stack_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -242,7 +215,7 @@ enum Method {
     /// Each output is one source, so it is a copy with these loops.
     Copy(Nest<2>),
     Folds,
-    /// A maximum's gradient, for [disjoint] windows.
+    /// A maximum's gradient, for short windows that do not overlap.
     Selection,
     /// Any other gradient of a maximum.
     Scatter,
@@ -276,10 +249,8 @@ impl<const N: usize> Engine for Axes<N> {
                     let [to, from] = [&operands.output, &operands.source];
                     copy_or_add(machine, nest, [to.dtype, from.dtype], [to.ptr, from.ptr], false);
                 }
-                Method::Folds if pooling.kind == Kind::Max => {
-                    finish::maxima(problem, machine, scratch)
-                }
-                Method::Folds => boxes::pool(problem, machine, scratch),
+                Method::Folds if pooling.kind == Kind::Max => maxima(problem, machine, scratch),
+                Method::Folds => run::pool(problem, machine, scratch),
                 Method::Selection => problem.select(machine),
                 Method::Scatter => return scatter::send_to_maxima(problem, machine, scratch),
             }
@@ -299,7 +270,7 @@ impl<const N: usize> Engine for Axes<N> {
             Method::Copy(_) => Survey::new(problem, 0, describes.then(|| "copied".into())),
             Method::Folds => {
                 problem.find_indices();
-                boxes::survey(problem, tier, describes)
+                run::survey(problem, tier, describes)
             }
             Method::Selection => {
                 Survey::new(problem, 0, describes.then(|| "selected in place".into()))

@@ -3,15 +3,17 @@
 use core::array::from_fn;
 use core::ops::Range;
 
-use super::divisor::spare_bits;
-use super::fold::Statistic;
+use super::block::{Address, Base, Bases, Block, dense_strides};
 use super::lane_type::LaneType;
-use super::program::{Block, dense_strides};
-use super::script::{Address, Base, Bases};
+use super::vector::divisor::spare_bits;
+use super::vector::fold::Statistic;
 use super::{Kind, Operands, PooledAxis, Pooling, Spacing, Windows};
 use crate::kernels::loops::{Nest, Strided};
 use crate::kernels::movement::converts;
 use crate::kernels::simd::Ptr;
+
+/// Windows of no more sources do as well on the stack.
+const SHORT_WINDOW: i64 = 128;
 
 /// What becomes of the folds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,13 @@ impl Operands {
 }
 
 impl Pooling {
+    /// Whether there are several windows, each of which spans many sources. Its tasks may then borrow.
+    pub fn has_long_windows(&self) -> bool {
+        let mut axes = self.axes.iter().map(|axis| &axis.windows);
+        let spans = axes.clone().map(|axis| axis.span().min(axis.sources));
+        spans.fold(1, i64::saturating_mul) > SHORT_WINDOW && axes.any(|axis| axis.outputs > 1)
+    }
+
     fn pooled_axis(&self, axis: usize) -> Option<&PooledAxis> {
         self.axes.get(axis.wrapping_sub(self.first_axis))
     }

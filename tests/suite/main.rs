@@ -38,6 +38,7 @@ mod registry;
 mod rows;
 mod running;
 mod short_windows;
+mod sparse_windows;
 mod stack;
 mod support;
 mod threads;

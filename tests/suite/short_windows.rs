@@ -151,7 +151,7 @@ fn means_of_the_extreme_integers_are_exact() {
     }
 }
 
-/// The first, the middle and the last window lie in the padding, and the second has the whole row to itself.
+/// All windows but the second lie in the padding, so it has the whole row to itself.
 #[test]
 fn one_window_among_empty_ones_may_own_a_long_row() {
     let (op, shape) =

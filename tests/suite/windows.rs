@@ -10,13 +10,14 @@ use crate::property::{every_form, for_all};
 use crate::support::{f32_spec, numbers, run_into, tiers};
 
 /// The words with which a printed plan names its route.
-const ROUTES: [&str; 15] = [
+const ROUTES: [&str; 16] = [
     "copied",
     "staged",
     "axes",
     "then axis",
     "transposed",
     "along the taps",
+    "interleaved",
     "in parts",
     "in shared parts",
     "by running folds",

@@ -78,13 +78,14 @@ impl KernelLoop<2> {
     fn transpose_short(machine: Machine<'_>, nest: &Nest<2>, size: usize) -> Option<Self> {
         let along =
             |side: usize| nest.axes.iter().position(|axis| axis.strides[side] == size as isize);
-        let (places, mut outer) = ([along(0)?, along(1)?], nest.clone());
+        let places = [along(0)?, along(1)?];
         let short = usize::from(nest.axes[places[1]].len * size < SECTION);
         let (rows, columns) = (nest.axes[places[short]], nest.axes[places[1 - short]]);
         (rows.len * size < SECTION && columns.strides[short] == rows.reach(short)).then_some(())?;
         let tier =
             machine.tier.fitting(columns.len.saturating_sub(last_rows(rows.len * size)) * size);
         let entry = entries::find_transpose_short(tier, (size, short == 1))?;
+        let mut outer = nest.clone();
         outer.axes.remove(places[0].max(places[1]));
         outer.axes.remove(places[0].min(places[1]));
         outer.axes.extend_from_slice(&[rows, columns]);

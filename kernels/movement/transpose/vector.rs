@@ -1,6 +1,6 @@
 //! The in-register transposes, for any element width.
 
-use crate::kernels::loops::{Axis, Buffer, Grid, Stores};
+use crate::kernels::loops::{Axis, Buffer, Grid, Stores, starts};
 use crate::kernels::simd::{
     Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque_count, prefetch,
 };
@@ -145,9 +145,9 @@ pub unsafe fn transpose_short<S: Simd, T: Lane, const PARTS: bool>(
     let (whole, side) = (columns.len - last_rows(rows.len * T::SIZE), SECTION / T::SIZE);
     let (lanes, pitch) = (S::lanes::<T>(), rows.len as isize * T::SIZE as isize);
     for matrix in 0..batch.len {
-        let (ptrs, mut first) = (batch.step(ptrs, matrix), 0);
-        while first < whole {
-            let [to, from] = columns.step(ptrs, first.min(whole - lanes));
+        let ptrs = batch.step(ptrs, matrix);
+        for first in starts(whole, lanes) {
+            let [to, from] = columns.step(ptrs, first);
             let (to, from, count) = (to.opaque(), from.opaque(), opaque_count(rows.len));
             // SAFETY: the section of a row before the last ones ends inside the matrix. Those that are stored go in order, so each
             // mends what the one before ran over.
@@ -173,7 +173,6 @@ pub unsafe fn transpose_short<S: Simd, T: Lane, const PARTS: bool>(
                     },
                 );
             }
-            first += lanes;
         }
         let rest = Grid::new([Axis::UNIT, Axis { len: columns.len - whole, ..columns }, rows]);
         rest.for_each_element(

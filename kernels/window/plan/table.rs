@@ -1,0 +1,93 @@
+//! The divisors of a box's windows, listed in its script.
+
+use core::array::from_fn;
+
+use super::Planner;
+use super::program::Full;
+use crate::kernels::loops::runs::Line;
+use crate::kernels::simd::{Lane, Ptr};
+use crate::kernels::window::Windows;
+use crate::kernels::window::block::{Block, dense_strides};
+use crate::kernels::window::lane_type::LaneType;
+use crate::kernels::window::region::Region;
+use crate::kernels::window::route::{Division, table_lens};
+
+impl<const N: usize> Planner<'_, '_, N> {
+    /// A table of the divisors, or [else](crate::kernels::window::route::Route::multiplies) of their reciprocals. It is broadcast where they do not vary.
+    #[inline(never)]
+    pub fn divisors(
+        &mut self,
+        ty: LaneType,
+        region: &Region<N>,
+        outermost: usize,
+    ) -> Result<Block<N>, Full> {
+        let counted = |axis: usize, len: usize| match self.route.divisions[axis] {
+            Division::Table => {
+                self.local.counted[axis].of_outputs(region.corner[axis]..region.corner[axis] + len)
+            }
+            _ => Windows::plain(len),
+        };
+        let varies: [bool; N] =
+            from_fn(|axis| counted(axis, region.lens[axis]).uniform_taps().is_none());
+        let lens = table_lens(region.lens, varies, outermost);
+        let axes: [_; N] =
+            from_fn(|place| (outermost + N - 1 - place) % N).map(|axis| counted(axis, lens[axis]));
+        let len = lens.into_iter().fold(1, usize::saturating_mul);
+        let (first, memory) = self.program.table(len.saturating_mul(ty.size()))?;
+        let fill = match ty {
+            LaneType::F32 => fill::<f32>,
+            LaneType::F64 => fill::<f64>,
+            _ => fill::<i128>,
+        };
+        // SAFETY: the table is aligned, and has an element for each output of the axes.
+        unsafe { fill(memory, &axes, self.route.divisor, self.route.multiplies()) };
+        let strides = dense_strides(lens, outermost, ty.size());
+        Ok(Block {
+            first,
+            ty,
+            strides: from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
+        })
+    }
+}
+
+/// Lists the products of `divisor` and each axis's count of taps, with the first axis innermost. They are multiplied
+/// in that order.
+///
+/// # Safety
+/// An aligned `W` for each of them must be writable at `table`.
+#[inline(never)]
+unsafe fn fill<W: Lane>(table: Ptr, axes: &[Windows], divisor: u64, inverts: bool) {
+    let number = |value: u64| {
+        if W::IS_FLOAT { W::from_f64(value as f64) } else { W::from_word(value.into()) }
+    };
+    let (first, mut len) = (table.cast::<W>(), 1);
+    // SAFETY: each slice is inside the table, and the first has been written before any is made from it.
+    unsafe {
+        first.write(number(divisor));
+        for axis in axes {
+            let scale = |slice: usize, count: usize| {
+                let (to, count) = (first.add(slice * len), number(count.max(1) as u64));
+                (0..len)
+                    .for_each(|index| to.add(index).write(first.add(index).read().times(count)));
+            };
+            // The first slice is scaled last, since the others are made from it.
+            axis.runs(1..axis.outputs, &mut |run| {
+                for slices in run.ranges() {
+                    scale(slices.start, run.taps);
+                    table
+                        .element::<W>(slices.start * len)
+                        .repeat(len * W::SIZE, slices.len() * len * W::SIZE);
+                }
+            });
+            axis.runs(0..1, &mut |run| {
+                if run.taps > 1 {
+                    scale(0, run.taps);
+                }
+            });
+            len *= axis.outputs;
+        }
+        if inverts {
+            (0..len).for_each(|index| first.add(index).write(W::one() / first.add(index).read()));
+        }
+    }
+}

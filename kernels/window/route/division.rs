@@ -1,0 +1,91 @@
+//! Where a mean is divided: by a constant, in a pass, or by a table.
+
+use super::pass::Way;
+use super::{Route, pass_of};
+use crate::kernels::window::Windows;
+use crate::kernels::window::vector::divisor::{Rounding, is_reciprocal_exact, spare_bits};
+
+/// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
+const BROADCAST_ROW: usize = 32;
+
+/// The lengths of the table for a block, whose divisors vary along some axes.
+#[inline(never)]
+pub fn table_lens<const N: usize>(
+    mut lens: [usize; N],
+    varies: [bool; N],
+    outermost: usize,
+) -> [usize; N] {
+    let inner_first = || (outermost..N).chain(0..outermost).rev();
+    let constant = inner_first().take_while(|&axis| !varies[axis]);
+    let is_broadcast =
+        constant.fold(1usize, |len, axis| len.saturating_mul(lens[axis])) >= BROADCAST_ROW;
+    let mut len = 1usize;
+    for axis in inner_first() {
+        if !varies[axis] && (is_broadcast || len >= 2 * BROADCAST_ROW) {
+            lens[axis] = 1;
+        }
+        len = len.saturating_mul(lens[axis]);
+    }
+    lens
+}
+
+/// Where an axis's share of a mean's divisor is applied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Division {
+    /// It is the same for all outputs, and so is part of [`Route::divisor`].
+    Constant,
+    InPass,
+    Table,
+}
+
+impl<const N: usize> Route<'_, N> {
+    #[inline(never)]
+    pub fn choose_divisions(&mut self) {
+        let (problem, last) = (self.problem, self.passes.len() - 1);
+        let is_exact = problem.sums_exactly();
+        // A gradient that spreads far is best divided while it is small.
+        let spreads = problem.is_backward()
+            && problem.axes.iter().map(Windows::pace).product::<f32>() < 0.125
+            && self.passes[0].way != Way::Sliding;
+        self.table =
+            if spreads || problem.copies_halves { Some(0) } else { is_exact.then_some(last) };
+        for (axis, counted) in problem.counted.iter().enumerate() {
+            let own = pass_of(&self.passes, axis);
+            let divides =
+                |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
+            if let Some(taps) = counted.uniform_taps() {
+                self.divisor *= taps.max(1) as u64;
+            } else if !is_exact && own.is_some_and(divides) {
+                self.divisions[axis] = Division::InPass;
+            } else {
+                let pass = own.filter(|_| problem.is_backward()).unwrap_or(last);
+                (self.divisions[axis], self.table) =
+                    (Division::Table, Some(pass.min(self.table.unwrap_or(last))));
+            }
+        }
+    }
+
+    /// Whether a gradient is divided by the table into a buffer, which this pass then reads.
+    pub fn divides_before(&self, pass: usize) -> bool {
+        self.table == Some(pass) && self.problem.is_backward()
+    }
+
+    /// What a pass divides all its results by.
+    pub fn divisor_of(&self, pass: usize) -> u64 {
+        if pass + 1 == self.passes.len() && self.table.is_none() { self.divisor } else { 1 }
+    }
+
+    /// Whether the table holds reciprocals.
+    pub fn multiplies(&self) -> bool {
+        let (problem, divisor) = (self.problem, self.problem.greatest_divisor());
+        match problem.output.ty.is_float() {
+            true => is_reciprocal_exact(divisor as f64),
+            false => {
+                let lanes = problem.dividing_lanes();
+                lanes.is_float()
+                    && problem.pooling.rounding != Rounding::HalfEven
+                    && spare_bits(lanes, problem.source.ty, divisor) > 0
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Choosing a vector loop for some taps and strides.
+
+use super::along::LOGICAL_BYTES;
+use super::divisor::is_reciprocal_exact;
+use super::fold::Statistic;
+use super::{CHAINS, Loops};
+use crate::kernels::loops::{Axis, Entry};
+use crate::kernels::simd::DetectedTier;
+use crate::kernels::window::entries;
+use crate::kernels::window::lane_type::LaneType;
+
+/// A vector loop, with its constant counts of outer and inner taps. 0 stands for any count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loop {
+    Across(u8, u8),
+    Wide,
+    Unzipped(u8, u8),
+    Zipped,
+    Masked(u8),
+    Along,
+}
+
+/// A fold, from a type in memory to the lanes' type. Not every loop is built for each.
+#[derive(Clone, Copy)]
+pub struct Folding {
+    pub statistic: Statistic,
+    pub source: LaneType,
+    pub lanes: LaneType,
+}
+
+pub type Kernel = Entry<3, Loops>;
+
+impl Folding {
+    #[inline]
+    pub fn find(self, tier: DetectedTier, own: Loop) -> Option<Kernel> {
+        entries::find_fold(tier, (self.statistic, self.source, self.lanes, own))
+    }
+
+    /// The loop with constant counts if there is one, or else with as many as there are.
+    fn find_counted(
+        self,
+        tier: DetectedTier,
+        own: fn(u8, u8) -> Loop,
+        loops: &Loops,
+        is_wide: bool,
+    ) -> Option<Kernel> {
+        let [outer, inner] = loops.taps.map(|taps| taps.len.min(u8::MAX.into()) as u8);
+        let constant = (is_reciprocal_exact(loops.divisor) && outer.min(inner) > 0)
+            .then_some(own(outer, inner));
+        let single = (outer == 1 && inner > 0).then_some(own(1, 0));
+        let choices =
+            [constant, single.filter(|_| is_wide).map(|_| Loop::Wide), single, Some(own(0, 0))];
+        choices.into_iter().flatten().find_map(|own| self.find(tier, own))
+    }
+
+    /// The fastest loop with the lanes across these columns. `None` if only scalar code can take them.
+    pub fn across(self, tier: DetectedTier, columns: Axis<3>, loops: &Loops) -> Option<Kernel> {
+        let ([outer, inner], size) = (loops.taps, self.source.size() as isize);
+        let tier = tier.fitting(columns.len.saturating_mul(self.lanes.size()));
+        let target = self.lanes.size() * if self.statistic == Statistic::ArgMax { 2 } else { 1 };
+        if tier == DetectedTier::SCALAR || columns.strides[0] != target as isize {
+            None
+        } else if columns.strides[1] == size {
+            self.find_counted(
+                tier,
+                Loop::Across,
+                loops,
+                columns.len >= CHAINS * tier.lanes(self.lanes.size()),
+            )
+        } else if (columns.strides[1], inner.strides[0]) == (2 * size, size)
+            && inner.len > 1
+            && outer.len > 0
+        {
+            self.find_counted(tier, Loop::Unzipped, loops, false)
+        } else {
+            None
+        }
+    }
+
+    pub fn scalar(self, loops: &Loops) -> Kernel {
+        self.find_counted(DetectedTier::SCALAR, Loop::Across, loops, false)
+            .expect("each fold has a scalar loop")
+    }
+
+    /// The loop with the lanes along the taps, if they fill its vectors.
+    pub fn along(self, tier: DetectedTier, taps: Axis<2>) -> Option<Kernel> {
+        let suits = taps.len * self.lanes.size() >= LOGICAL_BYTES
+            && taps.strides[0] == self.source.size() as isize;
+        self.find(tier, suits.then_some(Loop::Along)?)
+    }
+}
