@@ -178,7 +178,7 @@ impl Pooling {
     /// # Safety
     /// The operands must be valid for the shapes that the axes give, and have the variant's types. The
     /// outputs must be apart from everything else, and initialised if they are added to. But for their addresses, the
-    /// operands must be those of any [recording](Self::record).
+    /// operands must be those of any [recording](Self::record). If the machine streams, a fence must follow.
     pub unsafe fn run(
         &self,
         operands: &Operands,
@@ -242,7 +242,7 @@ impl<const N: usize> Engine for Axes<N> {
     ) -> Result<(), StrayIndex> {
         let problem = &mut Problem::<N>::new(pooling, operands);
         let scratch = &Scratch::new(scratch, stack_bytes(problem));
-        // SAFETY: the problem names just the elements of the operands, which the caller lends.
+        // SAFETY: the problem names just the elements of the operands, which the caller lends, and it fences a copy that streams.
         unsafe {
             match problem.method() {
                 Method::Copy(nest) => {

@@ -219,7 +219,7 @@ impl Work for Pooling {
             machine.tasks > 1 && scratch.1 == 0 && !call.accumulate && self.has_long_windows();
         let machine = if borrows { Machine { tasks: threads(), ..machine } } else { machine };
         // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
-        // end, and the kernels leave no byte of it uninitialised that was not.
+        // end, and the kernels leave no byte of it uninitialised that was not. The caller fences.
         let outcome = unsafe {
             self.run(
                 &operands,

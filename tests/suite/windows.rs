@@ -404,3 +404,13 @@ fn an_exact_sum_is_scaled_once_in_any_layout() {
         assert_eq!(plain, reversed);
     }
 }
+
+/// A pass that follows a transposed one holds its input twice, while it turns it back.
+#[test]
+fn a_long_window_after_a_transposed_pass_fits_the_stack() {
+    let op = AvgPool::new([10_240, 15]).strides([1, 2]).pads([(5120, 5119), (7, 7)]);
+    let x = [Buffer::holding(U8, &[1, 10_240, 32, 9], std::iter::repeat(7u8))];
+    let mut y = [Buffer::blank(U8, &[1, 10_240, 16, 9])];
+    run_into(&Context::new(), &op.channels_last(true), &x, &mut y, RunOptions::new()).unwrap();
+    assert!(numbers(&y[0]).into_iter().all(|mean| mean == 7.0));
+}

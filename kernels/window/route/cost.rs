@@ -2,7 +2,7 @@
 
 use core::array::from_fn;
 
-use super::{Division, PARTS, Route, Way};
+use super::{Division, PARTS, Pass, Route, Way};
 use crate::kernels::simd::{DetectedTier, SECTION};
 use crate::kernels::window::lane_type::LaneType;
 use crate::kernels::window::problem::Ending;
@@ -206,6 +206,15 @@ impl<const N: usize> Route<'_, N> {
             let slice_bytes = plane[0].max(plane[1]) * lanes as f32 * slice;
             if outer.way != Way::Across || slice_bytes > MOST_TRANSPOSED_BYTES {
                 return;
+            }
+            // The next pass holds its input twice while it turns it back, for which its leaf was not shortened.
+            let halo = |next: &Pass| self.fields[next.axis].reach * size as f32;
+            if self
+                .passes
+                .get(passes.end)
+                .is_some_and(|next| 2.0 * halo(next) > MOST_TRANSPOSED_BYTES)
+            {
+                continue;
             }
             let waste = waste(volume(&lens[passes.start][..axis]), self.tier.lanes(size));
             let folds = passes

@@ -14,7 +14,7 @@ use crate::kernels::window::{Spacing, Windows};
 pub const LEAST_SLIDING_TAPS: i64 = 9;
 
 /// The taps that are added one after another, over all axes. The bound on a sum's error allows 167
-/// roundings, and the rest are for the parts of long windows.
+/// roundings, and the rest are for the parts of long windows, and the 31 at most that are interleaved.
 pub const CHAIN: i64 = 64;
 
 /// The most parts that a window is cut into at once.
