@@ -7,7 +7,7 @@ use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, Pool, Run
 
 use crate::cases::{Buffer, Case, Choices, Plannable, Random, Reversed};
 use crate::property::{every_form, for_all};
-use crate::support::{f32_spec, numbers, run_into, tiers};
+use crate::support::{f32_spec, numbers, run, run_into, tiers};
 
 /// The words with which a printed plan names its route.
 const ROUTES: [&str; 16] = [
@@ -413,4 +413,30 @@ fn a_long_window_after_a_transposed_pass_fits_the_stack() {
     let mut y = [Buffer::blank(U8, &[1, 10_240, 16, 9])];
     run_into(&Context::new(), &op.channels_last(true), &x, &mut y, RunOptions::new()).unwrap();
     assert!(numbers(&y[0]).into_iter().all(|mean| mean == 7.0));
+}
+
+/// A box reads all of a row of three, though its one window has only two taps.
+#[test]
+fn one_output_whose_field_is_wider_than_its_window_fits_the_stack() {
+    let cases: [&[[usize; 5]]; 3] = [
+        &[[1, 1, 3, 1, 0], [3, 2, 3, 1, 0], [1429, 715, 2, 2, 0]],
+        &[[5, 5, 1, 1, 0], [284, 142, 142, 2, 0], [3, 3, 3, 1, 1]],
+        &[[256, 256, 3, 1, 0], [3, 2, 2, 1, 0], [3, 2, 2, 1, 0]],
+    ];
+    for (axes, is_reversed) in cases.into_iter().flat_map(|case| [(case, false), (case, true)]) {
+        let input = Vec::from_iter([1, 1].into_iter().chain(axes.iter().map(|axis| axis[0])));
+        let (op, output): (MaxPool, _) = (pool(axes, false), [1; 5]);
+        let (x, dy) = (
+            reversed_if(is_reversed, whole_numbers(F64, &input, 1 << 20)),
+            Buffer::holding(F64, &output, [3.0]),
+        );
+        let both = [dy, x];
+        let found = |context: Context| {
+            let maximum = run(&context, &op, &both[1..], &[output]);
+            let gradient = run(&context, &Backward::new(op.clone()), &both, &[&input]);
+            [numbers(&maximum[0]), numbers(&gradient[0])]
+        };
+        let expected = found(Context::reference());
+        assert!(tiers().all(|context| found(context) == expected), "{axes:?}");
+    }
 }

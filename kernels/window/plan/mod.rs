@@ -69,8 +69,8 @@ pub struct Planner<'a, 'm, const N: usize> {
     pub route: &'a Route<'a, N>,
     pub local: &'a Local<N>,
     pub program: &'a mut Program<'m>,
-    /// See [`Fit::is_cramped`](super::route::Fit::is_cramped).
-    pub is_cramped: bool,
+    /// If the box is [cramped](super::route::Fit::is_cramped), the share of the room that its strips aim for.
+    pub strips: Option<f32>,
 }
 
 /// The loops that copy a box between two blocks, converting it if their types differ.
@@ -151,9 +151,16 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         Ok(target)
     }
 
-    /// The bytes that a pass may hold, and leave as many to each earlier one.
+    /// The bytes that a pass may be estimated to hold, and leave as many to each earlier one. The box's field may be wider than
+    /// the estimate's.
+    #[inline(never)]
     fn share_of_room(&self, pass: usize) -> f32 {
-        self.program.room() as f32 * 0.9 / (pass + 1) as f32
+        let widening = self.route.passes[pass].axes().map(|axis| {
+            let Windows { outputs, sources, .. } = self.local.axes[axis];
+            (sources as f32 / self.route.fields[axis].len(outputs as f32)).max(1.0)
+        });
+        self.program.room() as f32 * self.strips.unwrap_or(1.0)
+            / ((pass + 1) as f32 * widening.product::<f32>())
     }
 
     /// Folds `windows` along the pass's axis, on which the region has their outputs. If there is no `input` yet, it fetches
@@ -258,7 +265,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
     #[inline(never)]
     fn has_room_for_all_taps(&self, pass: usize, region: &Region<N>) -> bool {
         let lens = &mut region.lens.map(|len| len as f32);
-        !self.is_cramped
+        self.strips.is_none()
             || self.route.passes[pass].costs.input_size == 0.0
             || self.route.step_back(pass, lens, false) <= self.share_of_room(pass)
     }
@@ -279,7 +286,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         (field.corner[own.axis], field.lens[own.axis]) = (first, local.sources as usize);
         own.fused.inspect(|&outer| field.lens[outer] = self.local.axes[outer].sources as usize);
         let block = match pass.checked_sub(1) {
-            Some(previous) if self.is_cramped => self.pass_in_strips(previous, &field)?,
+            Some(previous) if self.strips.is_some() => self.pass_in_strips(previous, &field)?,
             Some(previous) => self.pass(previous, &field, None)?,
             None => self.route.problem.source.from(field.corner),
         };

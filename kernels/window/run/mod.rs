@@ -181,20 +181,21 @@ impl<'a, const N: usize> Runner<'a, N> {
             .chain(&problem.gradient)
             .for_each(|block| place(block, &region.corner));
         if self.result.is_none() || !self.program.is_whole() {
-            let mut plan = |is_cramped| {
+            let mut plan = |strips| {
                 self.program.clear();
                 Planner {
                     route: self.route,
                     local: &self.local,
                     program: &mut self.program,
-                    is_cramped,
+                    strips,
                 }
                 .plan()
                 .ok()
             };
-            // In strips, a single output always has room.
-            self.result = plan(self.fit.is_cramped)
-                .or_else(|| (region.lens == [1; N]).then(|| plan(true))?);
+            // In strips of one element, a single output always has room, whatever the estimates miss.
+            let shares = [self.fit.is_cramped.then_some(0.9), Some(0.45), Some(0.0)];
+            let tries = if region.lens == [1; N] { shares.len() } else { 1 };
+            self.result = shares.into_iter().take(tries).find_map(&mut plan);
         }
     }
 
