@@ -146,8 +146,9 @@ impl Folding {
 
     fn running(&self) -> Option<Variant> {
         (self.statistic != "ArgMax").then_some(())?;
+        let tiers = if self.source == "f32" { ALL } else { UP_TO_AVX2 };
         let running =
-            self.variant("Running", "window::vector::running::fold_running", UP_TO_AVX2, &[])?;
+            self.variant("Running", "window::vector::running::fold_running", tiers, &[])?;
         Some(Variant { key: format!("({})", self.key()), ..running })
     }
 
@@ -163,13 +164,14 @@ impl Folding {
             "window::vector::across::fold_unzipped",
             "window::vector::across::fold_masked",
         );
+        let narrow = &UP_TO_AVX2[1..];
         let loops: &[(&str, _, Tiers, &[&str], bool)] = match self.statistic {
             "ArgMax" => &[
                 ("Across(0, 0)", "window::vector::argmax::argmax_across", ALL, &["0"], true),
                 ("Across(1, 2)", "window::vector::argmax::argmax_across", VECTORS, &["2"], is_hot),
                 ("Across(1, 3)", "window::vector::argmax::argmax_across", VECTORS, &["3"], is_hot),
                 // Keys are the same in any order, so scalar code needs no loop of this kind.
-                ("Along", "window::vector::argmax::argmax_along", &UP_TO_AVX2[1..], &[], true),
+                ("Along", "window::vector::argmax::argmax_along", narrow, &[], true),
             ],
             _ => &[
                 ("Across(0, 0)", across, ALL, &["0", "0"], true),
@@ -181,13 +183,13 @@ impl Folding {
                 ("Across(1, 5)", across, VECTORS, &["1", "5"], has_parts),
                 ("Across(2, 2)", across, VECTORS, &["2", "2"], is_hot),
                 ("Across(3, 3)", across, VECTORS, &["3", "3"], is_hot),
-                ("Unzipped(0, 0)", unzipped, VECTORS, &["0", "0"], is_hot),
+                ("Unzipped(0, 0)", unzipped, narrow, &["0", "0"], is_hot),
                 ("Unzipped(1, 0)", unzipped, VECTORS, &["1", "0"], is_common),
                 ("Unzipped(1, 2)", unzipped, VECTORS, &["1", "2"], !converts),
                 ("Unzipped(1, 3)", unzipped, VECTORS, &["1", "3"], !converts),
                 ("Unzipped(1, 4)", unzipped, VECTORS, &["1", "4"], is_hot && !converts),
                 ("Unzipped(2, 2)", unzipped, VECTORS, &["2", "2"], is_hot),
-                ("Masked(0)", masked, VECTORS, &["0"], is_common),
+                ("Masked(0)", masked, if is_hot { VECTORS } else { narrow }, &["0"], is_common),
                 ("Masked(3)", masked, VECTORS, &["3"], is_common),
                 ("Masked(5)", masked, VECTORS, &["5"], is_hot && !converts),
                 ("Zipped", "window::vector::across::fold_zipped", VECTORS, &[], spreads),

@@ -21,10 +21,13 @@ use self::program::{Full, Program};
 use super::Windows;
 use super::block::{Block, dense_strides};
 use super::lane_type::LaneType;
-use super::region::Region;
+use super::region::{Region, elements};
 use super::route::{Division, Pass, Route, Way};
-use crate::kernels::loops::{Axis, KernelLoop, Machine, Nest};
-use crate::kernels::simd::DetectedTier;
+use crate::kernels::loops::{Axis, KernelLoop, Machine, Nest, rows_side_by_side};
+use crate::kernels::simd::{DetectedTier, WIDEST};
+
+/// Rows of which L1 holds no more side by side are at least 16 cache lines long, so one more line costs little room.
+const CROWDED_ROWS: usize = 32;
 
 /// The windows of one box, counted from its own corner. Boxes with equal ones have one program.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,10 +107,26 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
         lens: &[usize; N],
         target: Option<&Block<N>>,
     ) -> Result<Block<N>, Full> {
-        match target {
-            Some(&target) => Ok(target),
-            None => self.buffer(self.route.problem.folded(), *lens, self.route.outermost(pass)),
+        if let Some(&target) = target {
+            return Ok(target);
         }
+        let (ty, Pass { axis, way, .. }) = (self.route.problem.folded(), self.route.passes[pass]);
+        let pitch = elements(&lens[axis + 1..]).saturating_mul(ty.size());
+        if way != Way::Sliding
+            || pitch == 0
+            || rows_side_by_side(pitch) > lens[axis].min(CROWDED_ROWS)
+        {
+            return self.buffer(ty, *lens, self.route.outermost(pass));
+        }
+        // Running folds walk down the rows, which at this pitch would crowd a few sets of each cache.
+        let first = self
+            .program
+            .take(elements(&lens[..=axis]).saturating_mul(pitch.saturating_add(WIDEST)))?;
+        let mut strides = dense_strides(*lens, 0, ty.size());
+        strides[..=axis]
+            .iter_mut()
+            .for_each(|stride| *stride += *stride / pitch as isize * WIDEST as isize);
+        Ok(Block { first, ty, strides })
     }
 
     /// Copies a block, and frees it.

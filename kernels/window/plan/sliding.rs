@@ -182,7 +182,7 @@ impl Leaf<'_, '_> {
         };
         for class in 0..all.windows.classes().min(all.windows.outputs) {
             let mut rest = all.class(class);
-            if self.running_lanes(rest.lines.innermost()) == self.most_lanes() {
+            if self.running_lanes(rest.lines.innermost()) >= self.most_lanes() {
                 self.run_lines(&rest, [self.operands[0], self.operands[1]]);
                 continue;
             }
@@ -204,7 +204,9 @@ impl Leaf<'_, '_> {
     fn running_tier(&self, columns: Axis<2>) -> DetectedTier {
         let is_contiguous = columns.strides == self.sizes().map(|size| size as isize);
         let bytes = columns.len.saturating_mul(self.folding.lanes.size());
-        self.tier.fitting(if is_contiguous { bytes.min(VECTOR_BYTES) } else { 0 })
+        // Wider vectors gain only as a whole group.
+        let most = VECTOR_BYTES.max(bytes / CHAINS);
+        self.tier.fitting(if is_contiguous { bytes.min(most) } else { 0 })
     }
 
     fn running_lanes(&self, columns: Axis<2>) -> usize {

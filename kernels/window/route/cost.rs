@@ -3,7 +3,7 @@
 use core::array::from_fn;
 
 use super::{Division, PARTS, Pass, Route, Way};
-use crate::kernels::simd::{DetectedTier, SECTION};
+use crate::kernels::simd::{DetectedTier, SECTION, WIDEST};
 use crate::kernels::window::lane_type::LaneType;
 use crate::kernels::window::problem::Ending;
 use crate::kernels::window::vector::choice::{Folding, Loop};
@@ -41,6 +41,16 @@ pub struct Costs {
     pub staging_size: f32,
     /// The bytes in the parts of each output.
     pub parts_size: f32,
+}
+
+/// The instructions that one on the tier's vectors counts as. A whole cache line has fewer ports, and is split unless it is aligned.
+fn weight(tier: DetectedTier) -> f32 {
+    if tier.lanes(1) == WIDEST { 1.5 } else { 1.0 }
+}
+
+/// The lanes of `size` bytes that a tier handles for one instruction.
+fn throughput(tier: DetectedTier, size: usize) -> f32 {
+    tier.lanes(size) as f32 / weight(tier)
 }
 
 /// The instructions for each tap of a vector.
@@ -83,7 +93,10 @@ pub fn line_cost(
                     }
                     + 1.0)
             }
-            lanes => (len as usize).div_ceil(lanes) as f32 * each + ROW,
+            lanes => {
+                (len as usize).div_ceil(lanes) as f32 * each * weight(tier.fitting(lanes * size))
+                    + ROW
+            }
         };
     let overruns = |len: f32| overrun_lanes(tier, size, len as usize).is_some();
     let are_neighbours = chunk == 1.0 && windows.dilation == 1 && windows.taps > 1;
@@ -118,7 +131,7 @@ pub fn line_cost(
     };
     let keeps_len =
         windows.spacing == Spacing::Stride(1) && windows.outputs as i64 == windows.sources;
-    let lanes = tier.lanes(size) as f32;
+    let lanes = throughput(tier, size);
     let masks = keeps_len && lanes > 1.0 && windows.taps <= MOST_MASKS && has(Loop::Masked(0));
     [plain, if masks { len * chunk / lanes * (each + taps + 1.0) } else { f32::MAX }]
 }
@@ -251,8 +264,8 @@ impl<const N: usize> Route<'_, N> {
         } else if columns * (size as f32) < SECTION as f32 {
             return if columns > 1.0 { SHORT_ROW / columns } else { 1.0 };
         }
-        let lanes = self.tier.fitting((rows as usize).saturating_mul(size)).lanes(size);
-        waste(rows, lanes) * waste(columns, SECTION / size) / lanes as f32
+        let tier = self.tier.fitting((rows as usize).saturating_mul(size));
+        waste(rows, tier.lanes(size)) * waste(columns, SECTION / size) / throughput(tier, size)
             * (TRANSPOSE + 4.0 / size as f32 - 1.0)
     }
 
@@ -295,7 +308,7 @@ impl<const N: usize> Route<'_, N> {
                     / (windows.outputs as f32 * chunk)
             }
         };
-        [in_place, (taps * each + VECTOR) / lanes]
+        [in_place, (taps * each + VECTOR) / throughput(self.tier, folding.lanes.size())]
             .map(|cost| cost + parts as f32 * (each + 1.0) / lanes)
     }
 

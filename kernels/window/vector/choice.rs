@@ -5,7 +5,7 @@ use super::divisor::is_reciprocal_exact;
 use super::fold::Statistic;
 use super::{CHAINS, Loops};
 use crate::kernels::loops::{Axis, Entry};
-use crate::kernels::simd::DetectedTier;
+use crate::kernels::simd::{DetectedTier, SECTION};
 use crate::kernels::window::entries;
 use crate::kernels::window::lane_type::LaneType;
 
@@ -36,49 +36,53 @@ impl Folding {
         entries::find_fold(tier, (self.statistic, self.source, self.lanes, own))
     }
 
-    /// The loop with constant counts if there is one, or else with as many as there are.
+    /// The loop with constant counts if there is one, or else with as many as there are. One that runs [`CHAINS`] vectors side by side
+    /// may have the tier `wide`.
     fn find_counted(
         self,
         tier: DetectedTier,
         own: fn(u8, u8) -> Loop,
         loops: &Loops,
-        is_wide: bool,
+        wide: Option<DetectedTier>,
     ) -> Option<Kernel> {
         let [outer, inner] = loops.taps.map(|taps| taps.len.min(u8::MAX.into()) as u8);
         let constant = (is_reciprocal_exact(loops.divisor) && outer.min(inner) > 0)
             .then_some(own(outer, inner));
         let single = (outer == 1 && inner > 0).then_some(own(1, 0));
-        let choices =
-            [constant, single.filter(|_| is_wide).map(|_| Loop::Wide), single, Some(own(0, 0))];
-        choices.into_iter().flatten().find_map(|own| self.find(tier, own))
+        let choices = [
+            Some(tier).zip(constant),
+            wide.zip(single.and(Some(Loop::Wide))),
+            Some(tier).zip(single),
+            Some((tier, own(0, 0))),
+        ];
+        choices.into_iter().flatten().find_map(|(tier, own)| self.find(tier, own))
     }
 
     /// The fastest loop with the lanes across these columns. `None` if only scalar code can take them.
     pub fn across(self, tier: DetectedTier, columns: Axis<3>, loops: &Loops) -> Option<Kernel> {
         let ([outer, inner], size) = (loops.taps, self.source.size() as isize);
-        let tier = tier.fitting(columns.len.saturating_mul(self.lanes.size()));
+        let bytes = columns.len.saturating_mul(self.lanes.size());
+        let tier = tier.fitting(bytes);
         let target = self.lanes.size() * if self.statistic == Statistic::ArgMax { 2 } else { 1 };
         if tier == DetectedTier::SCALAR || columns.strides[0] != target as isize {
             None
         } else if columns.strides[1] == size {
-            self.find_counted(
-                tier,
-                Loop::Across,
-                loops,
-                columns.len >= CHAINS * tier.lanes(self.lanes.size()),
-            )
+            // Chains of half vectors beat one chain of whole ones, which waits for each fold. A section's are too narrow for that.
+            let wide = Some(tier.fitting(bytes / CHAINS));
+            let wide = wide.filter(|&wide| wide == tier || wide.lanes(1) > SECTION);
+            self.find_counted(tier, Loop::Across, loops, wide)
         } else if (columns.strides[1], inner.strides[0]) == (2 * size, size)
             && inner.len > 1
             && outer.len > 0
         {
-            self.find_counted(tier, Loop::Unzipped, loops, false)
+            self.find_counted(tier, Loop::Unzipped, loops, None)
         } else {
             None
         }
     }
 
     pub fn scalar(self, loops: &Loops) -> Kernel {
-        self.find_counted(DetectedTier::SCALAR, Loop::Across, loops, false)
+        self.find_counted(DetectedTier::SCALAR, Loop::Across, loops, None)
             .expect("each fold has a scalar loop")
     }
 

@@ -9,7 +9,7 @@ use crate::kernels::loops::Axis;
 use crate::kernels::simd::{Element, Lane, Ptr, Simd, Vector, opaque, opaque_count};
 use crate::kernels::window::axis::div_up;
 
-/// The bytes in the widest vector that running folds are built for.
+/// The bytes in the vectors that lines are gathered for. Only `f32` has wider ones.
 pub const VECTOR_BYTES: usize = 32;
 
 /// The terms of a float sum that are added in turn, before they join a compensated one.
