@@ -7,8 +7,8 @@ use oplane::{AvgPool, Backward, Context, Forward, MaxPool, RunOptions};
 
 use crate::cases::{Buffer, Choices, Plannable, Random, Verdict};
 use crate::property::for_all;
-use crate::support::{f32_spec, numbers, run, run_into};
-use crate::windows::{pool, run_each_way};
+use crate::support::{f32_spec, numbers, run_into};
+use crate::windows::{compare, pool, run_each_way};
 
 /// A few lines that are long enough to be cut into segments.
 #[derive(Debug)]
@@ -50,7 +50,7 @@ impl Lines {
         let max: MaxPool = pool(&[self.axis], self.is_last).pads(pads).ceil_mode(self.ceils);
         let (output, backward) =
             (mean.output_shapes(&[&self.shape]).unwrap().remove(0), Backward::new(mean.clone()));
-        let calls: [(&dyn Plannable, &[usize], &[usize]); 3] = [
+        let calls: [(&(dyn Plannable + Sync), &[usize], &[usize]); 3] = [
             (&mean, &self.shape, &output),
             (&max, &self.shape, &output),
             (&backward, &output, &self.shape),
@@ -59,17 +59,7 @@ impl Lines {
         {
             let mut random = Random(5);
             let inputs = [Buffer::holding(self.dtype, input, repeat_with(|| random.word() % 251))];
-            let expected = numbers(&run(&Context::reference(), op, &inputs, &[output])[0]);
-            let found = numbers(&run_each_way(op, &inputs, &[self.dtype], output)[0]);
-            let is_near = |(found, expected): (&f64, &f64)| {
-                found == expected || (found - expected).abs() < 2e-6 * expected
-            };
-            if let Some(place) = found.iter().zip(&expected).position(|pair| !is_near(pair)) {
-                return Err(format!(
-                    "{op:?} gave {} for {} at {place}",
-                    found[place], expected[place]
-                ));
-            }
+            compare(op, &inputs, &[self.dtype], output)?;
         }
         Ok(())
     }
@@ -78,6 +68,27 @@ impl Lines {
 #[test]
 fn long_lines_match_the_reference() {
     for_all("lines", 60, 500..6000usize, Lines::generate, Lines::check);
+}
+
+/// Such rows lie further apart in the buffers, and fill a group of the widest vectors.
+#[test]
+fn rows_of_a_power_of_two_match_the_reference() {
+    let cases: [(DType, &[usize], &[usize]); 3] = [
+        (F32, &[1, 2, 40, 256], &[15, 3]),
+        (F32, &[1, 1, 3, 35, 256], &[2, 13, 2]),
+        (U8, &[1, 1, 36, 32, 32], &[13, 2, 2]),
+    ];
+    for (dtype, shape, taps) in cases {
+        let axis = |(&len, &taps): (&usize, &usize)| [len, taps, 1, 1, taps / 2];
+        let axes = Vec::from_iter(shape[2..].iter().zip(taps).map(axis));
+        let (mean, max): (AvgPool, MaxPool) = (pool(&axes, false), pool(&axes, false));
+        let (pooled, mut random) = (max.output_shapes(&[shape]).unwrap().remove(0), Random(6));
+        let x = [Buffer::holding(dtype, shape, repeat_with(|| random.word() % 251))];
+        let plan = Context::new().plan(&max, &[f32_spec(shape)], &[f32_spec(&pooled)]).unwrap();
+        assert!(plan.to_string().contains("by running folds, then"), "{plan}");
+        compare(&mean, &x, &[dtype], &pooled).unwrap();
+        compare(&max, &x, &[dtype], &pooled).unwrap();
+    }
 }
 
 fn means(values: impl Iterator<Item = f32>, len: usize, taps: usize) -> Vec<f64> {

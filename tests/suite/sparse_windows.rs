@@ -3,13 +3,12 @@
 use std::iter::repeat_with;
 
 use oplane::DType::{self, *};
-use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, RunOptions};
+use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool};
 
-use crate::cases::{Buffer, Choices, Plannable, Random, Verdict};
+use crate::cases::{Buffer, Choices, Random, Verdict};
 use crate::property::for_all;
-use crate::stack::on_small_stack;
-use crate::support::{f32_spec, numbers, run_into};
-use crate::windows::{pool, reversed_if, run_each_way};
+use crate::support::f32_spec;
+use crate::windows::{compare, pool, reversed_if};
 
 /// Channels come last, and the windows are long on the last pooled axis.
 #[derive(Debug)]
@@ -83,37 +82,6 @@ impl Sparse {
         }
         Ok(())
     }
-}
-
-/// With the reference, each way that it can run, and on the promised stack.
-fn compare(
-    op: &(dyn Plannable + Sync),
-    inputs: &[Buffer],
-    dtypes: &[DType],
-    shape: &[usize],
-) -> Verdict {
-    let run = |context: Context| {
-        let mut outputs = Vec::from_iter(dtypes.iter().map(|&dtype| Buffer::blank(dtype, shape)));
-        run_into(&context, op, inputs, &mut outputs, RunOptions::new()).unwrap();
-        outputs
-    };
-    let (expected, mut found) = (run(Context::reference()), on_small_stack(|| run(Context::new())));
-    found.extend(run_each_way(op, inputs, dtypes, shape));
-    for (found, (expected, dtype)) in found.iter().zip(expected.iter().zip(dtypes).cycle()) {
-        let tolerance = match dtype {
-            F16 => 1e-3,
-            F32 => 2e-6,
-            F64 => 1e-13,
-            _ => 0.0,
-        };
-        let differs = |&(found, expected): &(f64, f64)| {
-            !(found == expected || (found - expected).abs() <= tolerance * expected)
-        };
-        if let Some(pair) = numbers(found).into_iter().zip(numbers(expected)).find(differs) {
-            return Err(format!("{op:?} gave {} for {}", pair.0, pair.1));
-        }
-    }
-    Ok(())
 }
 
 #[test]

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use oplane::DType::{self, *};
 use oplane::{AvgPool, Backward, Context, Forward, IndexOrder, MaxPool, Pool, RunOptions, Tier};
 
-use crate::cases::{Buffer, Case, Choices, Plannable, Random, Reversed};
+use crate::cases::{Buffer, Case, Choices, Plannable, Random, Reversed, Verdict};
 use crate::property::{every_form, for_all};
+use crate::stack::on_small_stack;
 use crate::support::{f32_spec, numbers, run, run_into, tiers};
 
 /// The words with which a printed plan names its route.
@@ -151,6 +152,37 @@ pub fn run_each_way(
         assert!(pairs.all(|(found, plain)| found.span() == plain.span()), "{op:?}");
     }
     plain
+}
+
+/// With the reference, each way that it can run, and on the promised stack.
+pub fn compare(
+    op: &(dyn Plannable + Sync),
+    inputs: &[Buffer],
+    dtypes: &[DType],
+    shape: &[usize],
+) -> Verdict {
+    let run = |context: Context| {
+        let mut outputs = Vec::from_iter(dtypes.iter().map(|&dtype| Buffer::blank(dtype, shape)));
+        run_into(&context, op, inputs, &mut outputs, RunOptions::new()).unwrap();
+        outputs
+    };
+    let (expected, mut found) = (run(Context::reference()), on_small_stack(|| run(Context::new())));
+    found.extend(run_each_way(op, inputs, dtypes, shape));
+    for (found, (expected, dtype)) in found.iter().zip(expected.iter().zip(dtypes).cycle()) {
+        let tolerance = match dtype {
+            F16 => 1e-3,
+            F32 => 2e-6,
+            F64 => 1e-13,
+            _ => 0.0,
+        };
+        let differs = |&(found, expected): &(f64, f64)| {
+            !(found == expected || (found - expected).abs() <= tolerance * expected)
+        };
+        if let Some(pair) = numbers(found).into_iter().zip(numbers(expected)).find(differs) {
+            return Err(format!("{op:?} gave {} for {}", pair.0, pair.1));
+        }
+    }
+    Ok(())
 }
 
 #[track_caller]

@@ -21,7 +21,7 @@ use self::program::{Full, Program};
 use super::Windows;
 use super::block::{Block, dense_strides};
 use super::lane_type::LaneType;
-use super::region::{Region, elements};
+use super::region::Region;
 use super::route::{Division, Pass, Route, Way};
 use crate::kernels::loops::{Axis, KernelLoop, Machine, Nest, rows_side_by_side};
 use crate::kernels::simd::{DetectedTier, WIDEST};
@@ -86,6 +86,22 @@ pub fn copy_loop<const N: usize>(
     to.ty.copy_from(from.ty, Machine::new(tier, 0), Nest::over(&lens, [&to.strides, &from.strides]))
 }
 
+/// Running folds walk along the last of these axes. If its rows would crowd a few sets of each cache, this leaves a line after
+/// each, and returns the bytes that those take.
+#[inline(never)]
+fn space_rows(lens: &[usize], strides: &mut [isize]) -> usize {
+    let (len, pitch) = (lens[lens.len() - 1], strides[lens.len() - 1]);
+    if pitch <= 0 || rows_side_by_side(pitch as usize) > len.min(CROWDED_ROWS) {
+        return 0;
+    }
+    let mut gaps = WIDEST;
+    for (stride, &len) in strides.iter_mut().zip(lens).rev() {
+        *stride = stride.wrapping_add_unsigned(gaps);
+        gaps = gaps.saturating_mul(len);
+    }
+    gaps
+}
+
 impl<'m, const N: usize> Planner<'_, 'm, N> {
     /// A new buffer, with its axes in the order that the pass with this number has them.
     #[inline(never)]
@@ -111,22 +127,11 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
             return Ok(target);
         }
         let (ty, Pass { axis, way, .. }) = (self.route.problem.folded(), self.route.passes[pass]);
-        let pitch = elements(&lens[axis + 1..]).saturating_mul(ty.size());
-        if way != Way::Sliding
-            || pitch == 0
-            || rows_side_by_side(pitch) > lens[axis].min(CROWDED_ROWS)
-        {
-            return self.buffer(ty, *lens, self.route.outermost(pass));
-        }
-        // Running folds walk down the rows, which at this pitch would crowd a few sets of each cache.
-        let first = self
-            .program
-            .take(elements(&lens[..=axis]).saturating_mul(pitch.saturating_add(WIDEST)))?;
-        let mut strides = dense_strides(*lens, 0, ty.size());
-        strides[..=axis]
-            .iter_mut()
-            .for_each(|stride| *stride += *stride / pitch as isize * WIDEST as isize);
-        Ok(Block { first, ty, strides })
+        let mut strides = dense_strides(*lens, self.route.outermost(pass), ty.size());
+        let gaps =
+            if way == Way::Sliding { space_rows(&lens[..=axis], &mut strides[..=axis]) } else { 0 };
+        let bytes = lens.iter().copied().fold(ty.size(), usize::saturating_mul);
+        Ok(Block { first: self.program.take(bytes.saturating_add(gaps))?, ty, strides })
     }
 
     /// Copies a block, and frees it.

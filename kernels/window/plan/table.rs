@@ -4,13 +4,14 @@ use core::array::from_fn;
 
 use super::Planner;
 use super::program::Full;
+use crate::kernels::loops::PerAxis;
 use crate::kernels::loops::runs::Line;
 use crate::kernels::simd::{Lane, Ptr};
 use crate::kernels::window::Windows;
 use crate::kernels::window::block::{Block, dense_strides};
 use crate::kernels::window::lane_type::LaneType;
 use crate::kernels::window::region::Region;
-use crate::kernels::window::route::{Division, table_lens};
+use crate::kernels::window::route::{Division, shrink_to_table};
 
 impl<const N: usize> Planner<'_, '_, N> {
     /// A table of the divisors, or [else](crate::kernels::window::route::Route::multiplies) of their reciprocals. It is broadcast where they do not vary.
@@ -21,17 +22,9 @@ impl<const N: usize> Planner<'_, '_, N> {
         region: &Region<N>,
         outermost: usize,
     ) -> Result<Block<N>, Full> {
-        let counted = |axis: usize, len: usize| match self.route.divisions[axis] {
-            Division::Table => {
-                self.local.counted[axis].of_outputs(region.corner[axis]..region.corner[axis] + len)
-            }
-            _ => Windows::plain(len),
-        };
-        let varies: [bool; N] =
-            from_fn(|axis| counted(axis, region.lens[axis]).uniform_taps().is_none());
-        let lens = table_lens(region.lens, varies, outermost);
-        let axes: [_; N] =
-            from_fn(|place| (outermost + N - 1 - place) % N).map(|axis| counted(axis, lens[axis]));
+        let (mut lens, mut axes, divisions) =
+            (region.lens, self.local.counted, &self.route.divisions);
+        list_counted(&mut axes, divisions, &region.corner, &mut lens, outermost);
         let len = lens.into_iter().fold(1, usize::saturating_mul);
         let (first, memory) = self.program.table(len.saturating_mul(ty.size()))?;
         let fill = match ty {
@@ -48,6 +41,29 @@ impl<const N: usize> Planner<'_, '_, N> {
             strides: from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
         })
     }
+}
+
+/// Cuts `axes` and `lens` down to the table of the region at `corner`, and puts the axes innermost first.
+#[inline(never)]
+fn list_counted(
+    axes: &mut [Windows],
+    divisions: &[Division],
+    corner: &[usize],
+    lens: &mut [usize],
+    outermost: usize,
+) {
+    let counted = |axis: usize, all: &Windows, len: usize| match divisions[axis] {
+        Division::Table => all.of_outputs(corner[axis]..corner[axis] + len),
+        _ => Windows::plain(len),
+    };
+    let varies = |(axis, all)| counted(axis, all, lens[axis]).uniform_taps().is_none();
+    let varies: PerAxis<bool> = axes.iter().enumerate().map(varies).collect();
+    shrink_to_table(lens, &varies, outermost);
+    for (axis, own) in axes.iter_mut().enumerate() {
+        *own = counted(axis, own, lens[axis]);
+    }
+    axes.rotate_left(outermost);
+    axes.reverse();
 }
 
 /// Lists the products of `divisor` and each axis's count of taps, with the first axis innermost. They are multiplied

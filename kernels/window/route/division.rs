@@ -8,14 +8,10 @@ use crate::kernels::window::vector::divisor::{Rounding, is_reciprocal_exact, spa
 /// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
 const BROADCAST_ROW: usize = 32;
 
-/// The lengths of the table for a block, whose divisors vary along some axes.
+/// Turns the lengths of a block, whose divisors vary along some axes, into those of its table.
 #[inline(never)]
-pub fn table_lens<const N: usize>(
-    mut lens: [usize; N],
-    varies: [bool; N],
-    outermost: usize,
-) -> [usize; N] {
-    let inner_first = || (outermost..N).chain(0..outermost).rev();
+pub fn shrink_to_table(lens: &mut [usize], varies: &[bool], outermost: usize) {
+    let inner_first = || (outermost..varies.len()).chain(0..outermost).rev();
     let constant = inner_first().take_while(|&axis| !varies[axis]);
     let is_broadcast =
         constant.fold(1usize, |len, axis| len.saturating_mul(lens[axis])) >= BROADCAST_ROW;
@@ -26,7 +22,6 @@ pub fn table_lens<const N: usize>(
         }
         len = len.saturating_mul(lens[axis]);
     }
-    lens
 }
 
 /// Where an axis's share of a mean's divisor is applied.

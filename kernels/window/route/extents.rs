@@ -3,7 +3,7 @@
 use core::array::from_fn;
 
 use super::cost::{volume, waste};
-use super::{Division, Pass, Route, Way, table_lens};
+use super::{Division, Pass, Route, Way, shrink_to_table};
 use crate::kernels::loops::{cache_bytes, cached_bytes, inner_extents};
 use crate::kernels::window::axis::Field;
 use crate::kernels::window::vector::CHAINS;
@@ -285,8 +285,10 @@ impl<const N: usize> Route<'_, N> {
     fn table_bytes(&self, lens: &[f32; N]) -> f32 {
         let outermost = self.outermost(self.table.unwrap_or(0));
         let varies = self.divisions.map(|division| division == Division::Table);
-        let own = table_lens(lens.map(|len| len as usize), varies, outermost);
-        volume(&own.map(|len| len as f32)) * self.problem.dividing_lanes().size() as f32
+        let mut own = lens.map(|len| len as usize);
+        shrink_to_table(&mut own, &varies, outermost);
+        let len = own.into_iter().fold(1, usize::saturating_mul);
+        len as f32 * self.problem.dividing_lanes().size() as f32
     }
 
     /// A strip of a pass's results, for which it holds at most `bytes`. It cuts only the axes that no pass so far has

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use self::cost::{Costs, VECTOR, tap_cost};
 pub use self::cost::{line_cost, overrun_lanes};
-pub use self::division::{Division, table_lens};
+pub use self::division::{Division, shrink_to_table};
 pub use self::extents::{Fit, SEGMENT_OUTPUTS};
 use self::pass::CHAIN;
 pub use self::pass::{LEAST_SLIDING_TAPS, PARTS, Pass, STREAM_BYTES, STREAMS, Way};
@@ -261,15 +261,8 @@ impl<const N: usize> fmt::Display for Route<'_, N> {
                 None => f.write_str("axis ")?,
             }
             write!(f, "{}", self.problem.order[pass.axis])?;
-            let ways = [
-                (self.transposed.contains(&index), " transposed"),
-                (pass.way == Way::Along, " along the taps"),
-                (matches!(pass.way, Way::Interleaved(_)), " interleaved"),
-                (pass.way == Way::Sliding, " by running folds"),
-                (self.problem.axes[pass.axis].taps > pass.leaf && pass.step.is_none(), " in parts"),
-                (pass.step.is_some(), " in shared parts"),
-            ];
-            ways.into_iter().filter(|way| way.0).try_for_each(|way| f.write_str(way.1))?;
+            f.write_str(if self.transposed.contains(&index) { " transposed" } else { "" })?;
+            pass.describe(self.problem.axes[pass.axis].taps, f)?;
         }
         f.write_str(if self.table.is_some() { ", divided by a table" } else { "" })
     }

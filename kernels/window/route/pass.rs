@@ -1,5 +1,7 @@
 //! One pass: which way its lanes run, and how its windows are cut.
 
+use core::fmt;
+
 use super::cost::Costs;
 use crate::kernels::loops::rows_side_by_side;
 use crate::kernels::window::axis::bezout;
@@ -159,6 +161,22 @@ impl Pass {
         steps
             .min_by_key(|step| step + taps % step + taps / step)
             .filter(|_| windows.sources / 4 > windows.span())
+    }
+
+    /// Names its way and its parts, for windows of so many taps.
+    #[inline(never)]
+    pub fn describe(&self, taps: i64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.way {
+            Way::Across => "",
+            Way::Along => " along the taps",
+            Way::Interleaved(_) => " interleaved",
+            Way::Sliding => " by running folds",
+        })?;
+        f.write_str(match self.step {
+            Some(_) => " in shared parts",
+            None if taps > self.leaf => " in parts",
+            None => "",
+        })
     }
 
     pub fn axes(&self) -> impl Iterator<Item = usize> {
