@@ -35,11 +35,11 @@ pub use vector::divisor::Rounding;
 
 use self::lane_type::LaneType;
 use crate::kernels::DType;
-use crate::kernels::loops::{Machine, Nest, Strided};
+use crate::kernels::loops::{Machine, Strided};
 use crate::kernels::program::copy_or_add;
 use crate::kernels::simd::DetectedTier;
 use max_gradient::scatter;
-use problem::Problem;
+use problem::{Problem, picked_sources};
 use run::maxima::maxima;
 use run::recording;
 use run::scratch::{Scratch, stack_bytes};
@@ -212,8 +212,8 @@ impl Pooling {
 
 /// How a pooling is computed.
 enum Method {
-    /// Each output is one source, so it is a copy with these loops.
-    Copy(Nest<2>),
+    /// Each output is one source.
+    Copy,
     Folds,
     /// A maximum's gradient, for short windows that do not overlap.
     Selection,
@@ -227,7 +227,8 @@ impl<const N: usize> Problem<'_, N> {
         match self.pooling.kind {
             Kind::MaxGradient if self.can_select() => Method::Selection,
             Kind::MaxGradient => Method::Scatter,
-            _ => self.as_copy().map_or(Method::Folds, Method::Copy),
+            _ if self.is_copy() => Method::Copy,
+            _ => Method::Folds,
         }
     }
 }
@@ -245,7 +246,11 @@ impl<const N: usize> Engine for Axes<N> {
         // SAFETY: the problem names just the elements of the operands, which the caller lends, and it fences a copy that streams.
         unsafe {
             match problem.method() {
-                Method::Copy(nest) => {
+                Method::Copy => {
+                    let nest = picked_sources(
+                        &problem.axes,
+                        [&problem.output.strides, &problem.source.strides],
+                    );
                     let [to, from] = [&operands.output, &operands.source];
                     copy_or_add(machine, nest, [to.dtype, from.dtype], [to.ptr, from.ptr], false);
                 }
@@ -267,7 +272,7 @@ impl<const N: usize> Engine for Axes<N> {
     ) -> Survey {
         let problem = &mut Problem::<N>::new(pooling, operands);
         match problem.method() {
-            Method::Copy(_) => Survey::new(problem, 0, describes.then(|| "copied".into())),
+            Method::Copy => Survey::new(problem, 0, describes.then(|| "copied".into())),
             Method::Folds => {
                 problem.find_indices();
                 run::survey(problem, tier, describes)

@@ -134,17 +134,23 @@ fn only_spread(axes: &[Windows]) -> bool {
     axes.iter().all(|axis| axis.most_taps() <= 1) && axes.iter().any(|axis| axis.pace() < 1.0)
 }
 
-/// The loops over the outputs and their sources, if each has one tap and it meets a source.
+/// Whether each output has one tap, which meets a source.
 #[inline(never)]
-fn picked_sources(axes: &[Windows], [output, source]: [&[isize]; 2]) -> Option<Nest<2>> {
+fn only_pick(axes: &[Windows]) -> bool {
+    let has_stride = |axis: &Windows| matches!(axis.spacing, Spacing::Stride(_));
+    axes.iter().all(|axis| has_stride(axis) && axis.taps == 1 && !axis.has_borders())
+}
+
+/// The loops over the outputs and the sources of a [copy](Problem::is_copy).
+#[inline(never)]
+pub fn picked_sources(axes: &[Windows], [output, source]: [&[isize]; 2]) -> Nest<2> {
     let mut nest = Nest::new();
     for (axis, windows) in axes.iter().enumerate() {
-        let Spacing::Stride(stride) = windows.spacing else { return None };
-        (windows.taps == 1 && !windows.has_borders()).then_some(())?;
+        let stride = if let Spacing::Stride(stride) = windows.spacing { stride } else { 0 };
         nest.advance(windows.start as usize, [0, source[axis]]);
         nest.push(windows.outputs, [output[axis], source[axis].wrapping_mul(stride as isize)]);
     }
-    Some(nest)
+    nest
 }
 
 #[inline(never)]
@@ -204,11 +210,10 @@ impl<'a, const N: usize> Problem<'a, N> {
         self.gradient.is_some()
     }
 
-    /// The loops that copy the source to the output, if each output is just one source.
-    pub fn as_copy(&self) -> Option<Nest<2>> {
+    /// Whether each output is just one source.
+    pub fn is_copy(&self) -> bool {
         let is_plain = self.gradient.is_none() && self.indices.is_none() && !self.adds;
-        let strides = [&self.output.strides[..], &self.source.strides];
-        (is_plain && self.greatest_divisor() == 1).then(|| picked_sources(&self.axes, strides))?
+        is_plain && self.greatest_divisor() == 1 && only_pick(&self.axes)
     }
 
     pub fn is_backward(&self) -> bool {
