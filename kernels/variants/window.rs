@@ -113,10 +113,12 @@ impl Folding {
         counts: &[&str],
     ) -> Option<Variant> {
         let (&Self { statistic, source, lanes, .. }, fold) = (self, self.fold());
-        let types = match statistic {
-            "ArgMax" => &[source, lanes][..],
-            _ if fold.contains("HalfMax") => &[fold, "i16", "i16"],
-            _ => &[fold, source, lanes],
+        let types = if statistic == "ArgMax" || own == "Weighted" {
+            &[source, lanes][..]
+        } else if fold.contains("HalfMax") {
+            &[fold, "i16", "i16"]
+        } else {
+            &[fold, source, lanes]
         };
         // Only the scalar tier has 128-bit lanes, and only tensors of over 2^32 elements need wider keys.
         let is_scalar =
@@ -164,6 +166,7 @@ impl Folding {
             "window::vector::across::fold_unzipped",
             "window::vector::across::fold_masked",
         );
+        let weighs = self.may_round && is_common && FLOATS.contains(&self.source);
         let narrow = &UP_TO_AVX2[1..];
         let loops: &[(&str, _, Tiers, &[&str], bool)] = match self.statistic {
             "ArgMax" => &[
@@ -194,6 +197,7 @@ impl Folding {
                 ("Masked(5)", masked, VECTORS, &["5"], is_hot && !converts),
                 ("Zipped", "window::vector::across::fold_zipped", VECTORS, &[], spreads),
                 ("Wide", "window::vector::across::fold_wide", VECTORS, &[], true),
+                ("Weighted", "window::vector::across::fold_weighted", VECTORS, &[], weighs),
                 ("Along", "window::vector::along::fold_along", UP_TO_AVX2, &[], true),
             ],
         };

@@ -33,6 +33,7 @@ mod graphs;
 mod guard_pages;
 mod huge;
 mod loans;
+mod mean_gradients;
 mod property;
 mod registry;
 mod rows;

@@ -170,6 +170,7 @@ pub fn compare(
     found.extend(run_each_way(op, inputs, dtypes, shape));
     for (found, (expected, dtype)) in found.iter().zip(expected.iter().zip(dtypes).cycle()) {
         let tolerance = match dtype {
+            BF16 => 8e-3,
             F16 => 1e-3,
             F32 => 2e-6,
             F64 => 1e-13,

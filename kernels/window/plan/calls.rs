@@ -14,6 +14,9 @@ impl Leaf<'_, '_> {
         let (tier, mut folding, taps) =
             (self.tier, self.folding, loops.taps[0].len * loops.taps[1].len);
         let operands = self.operands;
+        if let Some(kernel) = self.weighted.filter(|_| taps > 0) {
+            return self.program.call_shared(kernel, nest, operands, loops, 2);
+        }
         let is_copy = (taps, loops.divisor) == (1, 1.0)
             && folding.source == folding.lanes
             && matches!(folding.statistic, Statistic::Sum | Statistic::Max);

@@ -11,13 +11,17 @@ use crate::kernels::simd::DetectedTier;
 use crate::kernels::window::block::Address;
 use crate::kernels::window::route::Pass;
 use crate::kernels::window::vector::Loops;
-use crate::kernels::window::vector::choice::{Folding, Loop};
+use crate::kernels::window::vector::choice::{Folding, Kernel, Loop};
 use crate::kernels::window::vector::divisor::is_reciprocal_exact;
 use crate::kernels::window::{Spacing, Windows};
 
 const NO_TAPS: [Axis<2>; 2] = [Axis { len: 0, ..Axis::UNIT }; 2];
 
-/// The calls that fill one block. The operands are the target, the input, and the input's numbers.
+fn both<T: Copy>(first: T, second: Option<T>) -> SmallVec<[T; 2]> {
+    SmallVec::from_buf_and_len([first, second.unwrap_or(first)], 1 + usize::from(second.is_some()))
+}
+
+/// The calls that fill one block. The operands are the target, the input, and the input's numbers or weights.
 pub struct Leaf<'a, 'm> {
     pub tier: DetectedTier,
     pub program: &'a mut Program<'m>,
@@ -31,6 +35,8 @@ pub struct Leaf<'a, 'm> {
     /// The fold that reads the type that this one writes.
     pub of_folds: Folding,
     pub is_along: bool,
+    /// The loop for all windows that have taps, if there are weights.
+    pub weighted: Option<Kernel>,
     /// What a mean divides by: this, and the taps of these windows on the pass's axis and on the one that is fused.
     pub divisor: u64,
     pub counted: [Option<&'a Windows>; 2],
@@ -40,23 +46,38 @@ impl Leaf<'_, '_> {
     /// Folds `windows` along the pass's axis, and those of `axes` along the one that is fused.
     #[inline(never)]
     pub fn fold(&mut self, windows: &Windows, axes: &[Windows]) {
-        let (axis, all) = (self.pass.axis, 0..windows.outputs);
         if let Some(outer) = self.pass.fused {
-            self.each_run(outer, &axes[outer], 0..axes[outer].outputs, &mut |leaf, row, height| {
-                leaf.each_run(axis, windows, all.clone(), &mut |leaf, run, width| {
-                    let taps = [leaf.taps(outer, row), leaf.taps(axis, run)];
-                    leaf.fold_runs(&[(outer, row), (axis, run)], taps, height * width);
-                });
+            self.each_run(
+                outer,
+                &axes[outer],
+                0..axes[outer].outputs,
+                &mut |leaf, rows, height| {
+                    leaf.fold_rows(windows, Some((outer, rows)), height);
+                },
+            );
+        } else if self.weighted.is_some() || self.fold_masked(windows).is_none() {
+            self.fold_rows(windows, None, 1);
+        }
+    }
+
+    /// As [`Self::fold`], for a run of the axis that is fused, which adds `height` to the divisor.
+    #[inline(never)]
+    fn fold_rows(&mut self, windows: &Windows, rows: Option<(usize, &Run)>, height: u64) {
+        let (axis, outer) =
+            (self.pass.axis, rows.map_or(Axis::UNIT, |(outer, rows)| self.taps(outer, rows)));
+        let zipped =
+            (outer.len == 1).then(|| self.fold_zipped(windows, rows)).flatten().unwrap_or(0..0);
+        for outputs in [0..zipped.start, zipped.end..windows.outputs]
+            .into_iter()
+            .filter(|rest| !rest.is_empty())
+        {
+            self.each_run(axis, windows, outputs, &mut |leaf, run, width| {
+                leaf.fold_runs(
+                    &both((axis, run), rows),
+                    [outer, leaf.taps(axis, run)],
+                    height * width,
+                );
             });
-        } else if self.fold_masked(windows).is_none() {
-            let zipped = self.fold_zipped(windows).unwrap_or(0..0);
-            for outputs in
-                [0..zipped.start, zipped.end..all.end].into_iter().filter(|rest| !rest.is_empty())
-            {
-                self.each_run(axis, windows, outputs, &mut |leaf, run, count| {
-                    leaf.fold_runs(&[(axis, run)], [Axis::UNIT, leaf.taps(axis, run)], count);
-                });
-            }
         }
     }
 
@@ -136,7 +157,11 @@ impl Leaf<'_, '_> {
 
     /// For the gradient of a stride of 2 along the rows, folds the even and the odd outputs of the
     /// interior together. Returns which outputs those are.
-    fn fold_zipped(&mut self, windows: &Windows) -> Option<Range<usize>> {
+    fn fold_zipped(
+        &mut self,
+        windows: &Windows,
+        rows: Option<(usize, &Run)>,
+    ) -> Option<Range<usize>> {
         let (axis, sizes) = (self.pass.axis, self.sizes().map(|size| size as isize));
         let are_rows = self.axes[axis].strides[..2] == sizes;
         (windows.spacing == Spacing::Fraction(2)
@@ -151,7 +176,7 @@ impl Leaf<'_, '_> {
         windows.runs(outputs.clone(), &mut |run| {
             phases[run.first - outputs.start..][..run.repeats].fill(Run { repeats: 1, ..run });
         });
-        self.list_loops(&[(axis, &phases[0])], &mut nest);
+        self.list_loops(&both((axis, &phases[0]), rows), &mut nest);
         let loops = self.loops(phases.each_ref().map(|run| self.taps(axis, run)), 1);
         let tier = self.tier.fitting(nest.innermost().len * sizes[0] as usize);
         (tier != DetectedTier::SCALAR

@@ -278,6 +278,7 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
             of_folds: route.folding(false),
             is_along: own.way == Way::Along
                 && input.is_none_or(|input| input.holds != Holds::Parts),
+            weighted: None,
             divisor: divisor.unwrap_or(1),
             counted: [Some(own.axis), own.fused].map(|axis| {
                 axis.filter(|&axis| divides && route.divisions[axis] == Division::InPass)
@@ -314,6 +315,11 @@ impl<'m, const N: usize> Planner<'_, 'm, N> {
             Some(previous) => self.pass(previous, &field, None)?,
             None => self.route.problem.source.from(field.corner),
         };
+        if own.is_weighted
+            && let Some(folded) = self.fold_weighted(pass, &local, [region, &field], &block, end)?
+        {
+            return Ok(folded);
+        }
         let input = self.input(pass, &field, block)?;
         let folded = self.fold(pass, &local, region, Some(&input), end);
         self.program.free(input.block.first);

@@ -2,8 +2,8 @@
 
 use core::array::from_fn;
 
-use super::Planner;
 use super::program::Full;
+use super::{End, Holds, Input, Planner};
 use crate::kernels::loops::PerAxis;
 use crate::kernels::loops::runs::Line;
 use crate::kernels::simd::{Lane, Ptr};
@@ -11,7 +11,7 @@ use crate::kernels::window::Windows;
 use crate::kernels::window::block::{Block, dense_strides};
 use crate::kernels::window::lane_type::LaneType;
 use crate::kernels::window::region::Region;
-use crate::kernels::window::route::{Division, shrink_to_table};
+use crate::kernels::window::route::{BROADCAST_ROW, Division, shrink_to_table};
 
 impl<const N: usize> Planner<'_, '_, N> {
     /// A table of the divisors, or [else](crate::kernels::window::route::Route::multiplies) of their reciprocals. It is broadcast where they do not vary.
@@ -40,6 +40,37 @@ impl<const N: usize> Planner<'_, '_, N> {
             ty,
             strides: from_fn(|axis| if lens[axis] > 1 { strides[axis] } else { 0 }),
         })
+    }
+
+    /// Folds a gradient that is not divided yet, with the table as each tap's weight, and frees it. The regions are the target's and
+    /// the block's. `None` if the channels are too few or have gaps.
+    #[inline(never)]
+    pub fn fold_weighted(
+        &mut self,
+        pass: usize,
+        windows: &Windows,
+        [region, field]: [&Region<N>; 2],
+        &block: &Block<N>,
+        end: &End<'_, N>,
+    ) -> Result<Option<Block<N>>, Full> {
+        let (route, local, channels) = (self.route, self.local, field.lens[N - 1]);
+        let is_dense = |block: &Block<N>| block.strides[N - 1] == block.ty.size() as isize;
+        let suits =
+            channels >= BROADCAST_ROW && is_dense(&block) && end.target.is_none_or(is_dense);
+        let Some(kernel) =
+            route.folding(pass == 0).weighted(route.tier, channels).filter(|_| suits)
+        else {
+            return Ok(None);
+        };
+        let target = self.target(pass, &region.lens, end.target)?;
+        let table = self.divisors(target.ty, field, 0)?;
+        let input = Input { block, corner: field.corner, holds: Holds::Folds };
+        let mut leaf = self.leaf(pass, &region.lens, &target, Some(&input), end.divisor);
+        (leaf.weighted, leaf.operands[2]) = (Some(kernel), table.first);
+        leaf.axes.iter_mut().zip(table.strides).for_each(|(axis, stride)| axis.strides[2] = stride);
+        leaf.fold(windows, &local.axes);
+        self.program.free(block.first);
+        Ok(Some(target))
     }
 }
 

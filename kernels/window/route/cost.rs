@@ -278,7 +278,8 @@ impl<const N: usize> Route<'_, N> {
         let mut windows = axes[pass.axis];
         let parts =
             pass.step.map_or(0, |step| core::mem::replace(&mut windows.taps, pass.leaf) / step);
-        let taps = (windows.most_taps() * pass.fused.map_or(1, |outer| axes[outer].taps)) as f32;
+        let taps =
+            (windows.most_taps() * pass.fused.map_or(1, |outer| axes[outer].most_taps())) as f32;
         let (lines, chunk) = (volume(&lens[..pass.axis]), volume(&lens[pass.axis + 1..]));
         if windows.outputs == 1 {
             windows.spacing = Spacing::Stride(windows.sources.max(1));
@@ -321,7 +322,8 @@ impl<const N: usize> Route<'_, N> {
         // The copies that its input goes through: whether there is each, its element's bytes and its instructions.
         let turns =
             self.outermost(index) != index.checked_sub(1).map_or(0, |last| self.outermost(last));
-        let widens = self.divides_before(index) || (index == 0 && self.makes_keys());
+        let widens =
+            (self.divides_before(index) && !pass.is_weighted) || (index == 0 && self.makes_keys());
         let own_size = if index == 0 { problem.source.ty.size() as f32 } else { size };
         let copies = [
             (

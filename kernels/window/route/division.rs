@@ -1,12 +1,13 @@
 //! Where a mean is divided: by a constant, in a pass, or by a table.
 
-use super::pass::Way;
+use super::cost::waste;
+use super::pass::{Pass, Way};
 use super::{Route, pass_of};
 use crate::kernels::window::Windows;
 use crate::kernels::window::vector::divisor::{Rounding, is_reciprocal_exact, spare_bits};
 
 /// A row of this many equal divisors is broadcast. A shorter one is written out, to make longer rows.
-const BROADCAST_ROW: usize = 32;
+pub const BROADCAST_ROW: usize = 32;
 
 /// Turns the lengths of a block, whose divisors vary along some axes, into those of its table.
 #[inline(never)]
@@ -65,6 +66,22 @@ impl<const N: usize> Route<'_, N> {
         self.table == Some(pass) && self.problem.is_backward()
     }
 
+    /// Spares a gradient that buffer, if its channels fill most of their groups of vectors. With a stride, the buffer is too small to matter.
+    #[inline(never)]
+    pub fn choose_weighting(&mut self) {
+        let (problem, channels) = (self.problem, self.problem.axes[N - 1].outputs);
+        let Some(pass) = self.table.filter(|_| problem.is_backward()) else { return };
+        let Pass { axis, way, leaf, .. } = self.passes[pass];
+        self.passes[pass].is_weighted = problem.pooled.end < N
+            && channels >= BROADCAST_ROW
+            && waste(channels as f32, BROADCAST_ROW) < 1.5
+            && way == Way::Across
+            && problem.axes[axis].taps <= leaf
+            && problem.axes[axis].pace() >= 1.0
+            && !(problem.copies_halves || self.stages_source)
+            && self.multiplies();
+    }
+
     /// What a pass divides all its results by.
     pub fn divisor_of(&self, pass: usize) -> u64 {
         if pass + 1 == self.passes.len() && self.table.is_none() { self.divisor } else { 1 }
@@ -74,7 +91,12 @@ impl<const N: usize> Route<'_, N> {
     pub fn multiplies(&self) -> bool {
         let (problem, divisor) = (self.problem, self.problem.greatest_divisor());
         match problem.output.ty.is_float() {
-            true => is_reciprocal_exact(divisor as f64),
+            // Where windows overlap, a gradient's quotients are summed, and so rounded anyway.
+            true => {
+                is_reciprocal_exact(divisor as f64)
+                    || (problem.is_backward()
+                        && problem.axes.iter().any(|axis| axis.most_taps() > 1))
+            }
             false => {
                 let lanes = problem.dividing_lanes();
                 lanes.is_float()

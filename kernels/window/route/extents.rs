@@ -3,7 +3,7 @@
 use core::array::from_fn;
 
 use super::cost::{volume, waste};
-use super::{Division, Pass, Route, Way, shrink_to_table};
+use super::{BROADCAST_ROW, Division, Pass, Route, Way, shrink_to_table};
 use crate::kernels::loops::{cache_bytes, cached_bytes, inner_extents};
 use crate::kernels::window::axis::Field;
 use crate::kernels::window::vector::CHAINS;
@@ -134,6 +134,7 @@ impl<const N: usize> Route<'_, N> {
                 (len / 2).next_power_of_two().min(CHAINS * VECTOR_BYTES / problem.folded().size())
             }
             Spacing::Fraction(period) => period as usize,
+            _ if is_last && self.passes.iter().any(|pass| pass.is_weighted) => BROADCAST_ROW,
             _ if is_last || axis < self.transposed_axis => self.lanes(),
             _ => 1,
         };
@@ -278,7 +279,9 @@ impl<const N: usize> Route<'_, N> {
         let table = if self.divides_before(index) { self.table_bytes(lens) } else { 0.0 };
         let parts =
             if pass.step.is_some() { volume(lens) / self.fields[pass.axis].pace } else { made };
-        volume(lens) * pass.costs.staging_size + parts * pass.costs.parts_size + table
+        let is_divided = pass.is_weighted && lens[N - 1] < BROADCAST_ROW as f32;
+        let divided = if is_divided { self.problem.lanes.size() as f32 } else { 0.0 };
+        volume(lens) * (pass.costs.staging_size + divided) + parts * pass.costs.parts_size + table
     }
 
     #[inline(never)]

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use self::cost::{Costs, VECTOR, tap_cost};
 pub use self::cost::{line_cost, overrun_lanes};
-pub use self::division::{Division, shrink_to_table};
+pub use self::division::{BROADCAST_ROW, Division, shrink_to_table};
 pub use self::extents::{Fit, SEGMENT_OUTPUTS};
 use self::pass::CHAIN;
 pub use self::pass::{LEAST_SLIDING_TAPS, PARTS, Pass, STREAM_BYTES, STREAMS, Way};
@@ -33,6 +33,9 @@ const CLEAR_GAIN: f32 = 0.87;
 /// Where two axes are folded at once, each border is a call of its own, which a row this long repays.
 const LONG_ROW_BYTES: i64 = 1 << 10;
 
+/// A row this long is two of the widest vectors. A shorter one may be better off transposed.
+const LEAST_REPEATED_ROW: usize = 32;
+
 /// What the passes may hold together for a single output. The least arena has room for it.
 const HALO_BYTES: usize = 16 << 10;
 
@@ -46,9 +49,21 @@ fn pass_of(passes: &[Pass], axis: usize) -> Option<usize> {
     passes.iter().position(|pass| pass.axes().any(|own| own == axis))
 }
 
+/// Whether a gradient's rows repeat, and are long and zipped. Making one again is then faster than copying it.
+fn repeats_rows(outer: &Windows, inner: &Windows) -> bool {
+    matches!(outer.spacing, Spacing::Fraction(period) if outer.taps <= period)
+        && (outer.dilation, inner.dilation, inner.taps) == (1, 1, 2)
+        && inner.spacing == Spacing::Fraction(2)
+        && inner.outputs >= LEAST_REPEATED_ROW
+        && !inner.has_borders()
+}
+
 /// Whether one loop over both axes' taps takes fewer instructions than two passes.
 #[inline(never)]
 fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool {
+    if repeats_rows(outer, inner) {
+        return chunk == 1 && folding.lanes.is_float();
+    }
     let is_small = |windows: &Windows| {
         matches!(windows.spacing, Spacing::Stride(_))
             && windows.dilation == 1
@@ -140,6 +155,7 @@ impl<'a, const N: usize> Route<'a, N> {
         route.choose_passes();
         route.choose_divisions();
         route.limit_leaves(room);
+        route.choose_weighting();
         route.set_costs(largest);
         route
     }

@@ -37,6 +37,9 @@ pub struct Pass {
     /// How many taps apart the parts start, if they are leaves that neighbouring windows share.
     pub step: Option<i64>,
     pub way: Way,
+    /// Whether it multiplies each tap of a gradient by the table as it loads it. A box with too few channels divides them into a buffer
+    /// even so, to the same bits.
+    pub is_weighted: bool,
     pub costs: Costs,
 }
 
@@ -123,7 +126,7 @@ impl Pass {
                 }),
             )
         };
-        Self { axis, fused: None, leaf, step, way, costs: Costs::default() }
+        Self { axis, fused: None, leaf, step, way, is_weighted: false, costs: Costs::default() }
     }
 
     /// The way and the leaf for long windows whose channels leave much of a vector empty. About as many parts as each has taps take
@@ -167,6 +170,7 @@ impl Pass {
     #[inline(never)]
     pub fn describe(&self, taps: i64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.way {
+            Way::Across if self.is_weighted => " weighted",
             Way::Across => "",
             Way::Along => " along the taps",
             Way::Interleaved(_) => " interleaved",

@@ -14,8 +14,8 @@ use super::fold::Fold;
 use super::{CHAINS, Loops, for_each_vector};
 use crate::kernels::loops::{Axis, Grid};
 use crate::kernels::simd::{
-    Element, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque, opaque_count, prefetch,
-    prefetch_target,
+    Element, Float, Lane, Ptr, SECTION, Simd, Vector, WIDEST, keep_rolled, opaque, opaque_count,
+    prefetch, prefetch_target,
 };
 
 /// How many rows use a mask while it is in a register.
@@ -152,6 +152,56 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                     break;
                 }
                 column = (column + width).min(len - width);
+            }
+        },
+    );
+}
+
+/// As [`fold_across`], for the sum of each tap times its `W` in operand 2, which is the same for a whole row.
+///
+/// # Safety
+/// As [`fold_across`], on a vector tier, with rows of [`CHAINS`] vectors and at least one tap. Each tap's weight must be readable.
+#[inline(always)]
+pub unsafe fn fold_weighted<S: Simd, T: Element, W: Float>(
+    simd: S,
+    ptrs: [Ptr; 3],
+    &Loops { grid, taps: [outer, inner], .. }: &Loops,
+) {
+    let (len, lanes) = (grid.axes[2].len, S::lanes::<W>());
+    let zeros = [Vector::splat(simd, W::additive_identity()); CHAINS];
+    grid.for_each_row(
+        ptrs,
+        // SAFETY: no group of vectors passes the end of the row, which the caller lends at each tap, with a weight.
+        #[inline(always)]
+        |[to, from, weights]| unsafe {
+            let mut column = 0;
+            loop {
+                let (mut totals, mut first) = (zeros, [from.element::<T>(column), weights]);
+                for _ in 0..inner.len {
+                    let (mut sums, mut tap) = (zeros, first);
+                    for _ in 0..outer.len {
+                        let weight = Vector::splat(simd, tap[1].read::<W>());
+                        for chain in 0..CHAINS {
+                            let values =
+                                Vector::load_as::<T>(simd, tap[0].element::<T>(chain * lanes));
+                            sums[chain] = sums[chain] + values * weight;
+                        }
+                        tap = outer.step(tap, 1);
+                        keep_rolled();
+                    }
+                    for chain in 0..CHAINS {
+                        totals[chain] = totals[chain] + sums[chain];
+                    }
+                    first = inner.step(first, 1);
+                    keep_rolled();
+                }
+                for chain in 0..CHAINS {
+                    totals[chain].store(to.element::<W>(column + chain * lanes));
+                }
+                if column == len - CHAINS * lanes {
+                    break;
+                }
+                column = (column + CHAINS * lanes).min(len - CHAINS * lanes);
             }
         },
     );

@@ -14,6 +14,7 @@ use crate::kernels::window::lane_type::LaneType;
 pub enum Loop {
     Across(u8, u8),
     Wide,
+    Weighted,
     Unzipped(u8, u8),
     Zipped,
     Masked(u8),
@@ -79,6 +80,11 @@ impl Folding {
         } else {
             None
         }
+    }
+
+    /// The loop that weighs each tap, for contiguous rows of `len`.
+    pub fn weighted(self, tier: DetectedTier, len: usize) -> Option<Kernel> {
+        self.find(tier.fitting(len.saturating_mul(self.lanes.size()) / CHAINS), Loop::Weighted)
     }
 
     pub fn scalar(self, loops: &Loops) -> Kernel {

@@ -1,0 +1,89 @@
+//! The gradients of means that skip a buffer. The scalar tier does not, so it checks their bits.
+
+use std::iter::repeat_with;
+
+use oplane::DType::{self, *};
+use oplane::{AvgPool, Backward, Context, Forward, Spec};
+
+use crate::cases::{Buffer, Choices, Random, Verdict};
+use crate::property::for_all;
+use crate::windows::{compare, pool};
+
+#[derive(Debug)]
+struct Gradient {
+    /// See [`pool`].
+    axes: Vec<[usize; 5]>,
+    channels: usize,
+    is_last: bool,
+    dtype: DType,
+}
+
+impl Gradient {
+    fn over_many_channels(choices: &mut Choices<'_>, len: usize) -> Self {
+        let rank = choices.between(1, 3);
+        let axis = |_| {
+            let (taps, dilation) = (choices.pick(&[1, 2, 3, 3, 4, 7]), choices.pick(&[1, 1, 1, 2]));
+            let len = (taps - 1) * dilation + choices.between(1, len / rank / rank);
+            let pad = choices.pick(&[0, taps / 2, taps / 2, taps + 1]);
+            [len, taps, choices.pick(&[1, 1, 1, 1, 2]), dilation, pad]
+        };
+        Self {
+            axes: (0..rank).map(axis).collect(),
+            channels: choices.pick(&[32, 45, 64, 70, 131]),
+            is_last: true,
+            dtype: choices.pick(&[F32, F32, F64, F16, BF16]),
+        }
+    }
+
+    fn of_repeated_rows(choices: &mut Choices<'_>, len: usize) -> Self {
+        let stride = choices.between(2, 4);
+        let (taps, pad) = (choices.between(1, stride), choices.pick(&[0, 0, 1, 5]));
+        let (rows, columns) = (choices.between(taps, 40), [len / 2 * 2, 2, 2, 1, 0]);
+        let axes = [[5, 2, 1, 1, 0], [rows, taps, stride, 1, pad], columns];
+        Self {
+            axes: axes[choices.between(0, 1)..].into(),
+            channels: choices.between(1, 3),
+            is_last: false,
+            dtype: choices.pick(&[F32, F32, F64, F16]),
+        }
+    }
+
+    /// The operator, and the shapes that it takes and gives.
+    fn call(&self) -> (Backward<AvgPool>, [Vec<usize>; 2]) {
+        let mut shape = Vec::from_iter([1].into_iter().chain(self.axes.iter().map(|axis| axis[0])));
+        shape.insert(if self.is_last { shape.len() } else { 1 }, self.channels);
+        let mean: AvgPool = pool(&self.axes, self.is_last);
+        let pooled = mean.output_shapes(&[&shape]).unwrap().remove(0);
+        (Backward::new(mean), [pooled, shape])
+    }
+
+    fn check(&self) -> Verdict {
+        let ((op, [pooled, shape]), mut random) = (self.call(), Random(7));
+        let given = Buffer::holding(self.dtype, &pooled, repeat_with(|| random.word() % 251));
+        compare(&op, &[given], &[self.dtype], &shape)
+    }
+
+    fn plan(&self) -> String {
+        let (op, shapes) = self.call();
+        let [input, output] = shapes.map(|shape| [Spec::new(self.dtype, &shape).unwrap()]);
+        Context::new().plan(&op, &input, &output).unwrap().to_string()
+    }
+}
+
+#[test]
+fn weighted_taps_match_the_reference() {
+    let usual =
+        Gradient { axes: vec![[9, 3, 1, 1, 1]; 2], channels: 96, is_last: true, dtype: F32 };
+    assert!(usual.plan().contains("axes 1 and 2 weighted"), "{}", usual.plan());
+    usual.check().unwrap();
+    for_all("weighted", 60, 9..40usize, Gradient::over_many_channels, Gradient::check);
+}
+
+#[test]
+fn repeated_rows_match_the_reference() {
+    let usual =
+        Gradient { axes: vec![[56, 2, 2, 1, 0]; 2], channels: 2, is_last: false, dtype: F32 };
+    assert!(usual.plan().contains("axes 2 and 3"), "{}", usual.plan());
+    usual.check().unwrap();
+    for_all("repeated", 60, 32..200usize, Gradient::of_repeated_rows, Gradient::check);
+}
