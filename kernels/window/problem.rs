@@ -146,7 +146,7 @@ fn only_pick(axes: &[Windows]) -> bool {
 pub fn picked_sources(axes: &[Windows], [output, source]: [&[isize]; 2]) -> Nest<2> {
     let mut nest = Nest::new();
     for (axis, windows) in axes.iter().enumerate() {
-        let stride = if let Spacing::Stride(stride) = windows.spacing { stride } else { 0 };
+        let Spacing::Stride(stride) = windows.spacing else { unreachable!("a copy has strides") };
         nest.advance(windows.start as usize, [0, source[axis]]);
         nest.push(windows.outputs, [output[axis], source[axis].wrapping_mul(stride as isize)]);
     }

@@ -8,8 +8,7 @@ use crate::kernels::loops::Machine;
 use crate::kernels::simd::{DetectedTier, Ptr};
 use crate::kernels::window::{self, Kind, Numbering, Operands, PooledAxis, Pooling, Windows};
 use crate::ops::{
-    AdaptiveAvgPool, AdaptiveMaxPool, AdaptivePool, AvgPool, IndexOrder, MaxPool, Pool, Rounding,
-    stray_index,
+    AdaptiveAvgPool, AdaptiveMaxPool, AvgPool, IndexOrder, MaxPool, Rounding, Window, stray_index,
 };
 use crate::tensor::{DType, Specs};
 use crate::work::{Builtin, Call, EachWork, Task, Work};
@@ -24,8 +23,8 @@ const SMALL_GRADIENT_VOLUME: i64 = 16;
 /// The first pooled axis, and the windows of each over the whole input.
 type Axes = (usize, smallvec::SmallVec<[PooledAxis; 4]>);
 
-fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Result<Axes> {
-    let windows = pool.resolve(task.input_shape())?;
+#[inline(never)]
+fn sliding(windows: &[Window], counts_padding: bool) -> Axes {
     let axes = windows.iter().map(|axis| {
         let [len, taps, stride, dilation, before, after] =
             [axis.input_len, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after]
@@ -37,13 +36,14 @@ fn sliding<R>(pool: &Pool<R>, task: &Task<'_>, counts_padding: bool) -> Result<A
         let windows = Windows { sources: len, start: -before, ..padded };
         PooledAxis { windows, counted: if counts_padding { padded } else { windows } }
     });
-    Ok((windows[0].axis, axes.collect()))
+    (windows[0].axis, axes.collect())
 }
 
-fn adaptive<R>(pool: &AdaptivePool<R>, task: &Task<'_>) -> Axes {
-    let axes = pool.sizes().iter().zip(&task.input_shape()[pool.first_axis()..]);
+#[inline(never)]
+fn adaptive(task: &Task<'_>, first_axis: usize, sizes: &[usize]) -> Axes {
+    let axes = sizes.iter().zip(&task.input_shape()[first_axis..]);
     let windows = axes.map(|(&outputs, &sources)| Windows::adaptive(outputs, sources));
-    (pool.first_axis(), windows.map(|windows| PooledAxis { windows, counted: windows }).collect())
+    (first_axis, windows.map(|windows| PooledAxis { windows, counted: windows }).collect())
 }
 
 pub(super) fn kernel_rounding(rounding: Rounding) -> window::Rounding {
@@ -100,13 +100,17 @@ fn pooling(task: &Task<'_>, kind: Kind, (first_axis, mut axes): Axes) -> Result<
 
 impl Builtin for AvgPool {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-        each(&mean(task, sliding(self, task, self.counts_padding())?, self.rounding_mode())?)
+        each(&mean(
+            task,
+            sliding(&self.resolve(task.input_shape())?, self.counts_padding()),
+            self.rounding_mode(),
+        )?)
     }
 }
 
 impl Builtin for MaxPool {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-        each(&max(task, sliding(self, task, false)?, self.index_order())?)
+        each(&max(task, sliding(&self.resolve(task.input_shape())?, false), self.index_order())?)
     }
 
     fn checks_values(&self, task: &Task<'_>) -> bool {
@@ -116,13 +120,13 @@ impl Builtin for MaxPool {
 
 impl Builtin for AdaptiveAvgPool {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-        each(&mean(task, adaptive(self, task), self.rounding_mode())?)
+        each(&mean(task, adaptive(task, self.first_axis(), self.sizes()), self.rounding_mode())?)
     }
 }
 
 impl Builtin for AdaptiveMaxPool {
     fn lower(&self, task: &Task<'_>, each: EachWork<'_>) -> Result<()> {
-        each(&max(task, adaptive(self, task), self.index_order())?)
+        each(&max(task, adaptive(task, self.first_axis(), self.sizes()), self.index_order())?)
     }
 
     fn checks_values(&self, task: &Task<'_>) -> bool {

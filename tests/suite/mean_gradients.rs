@@ -1,12 +1,13 @@
-//! The gradients of means that skip a buffer. The scalar tier does not, so it checks their bits.
+//! The gradients of means that skip a buffer. The scalar tier weighs no taps, so it checks the bits of those that do.
 
 use std::iter::repeat_with;
 
 use oplane::DType::{self, *};
-use oplane::{AvgPool, Backward, Context, Forward, Spec};
+use oplane::{AvgPool, Backward, Context, Forward, RunOptions, Spec, Tier};
 
 use crate::cases::{Buffer, Choices, Random, Verdict};
 use crate::property::for_all;
+use crate::support::{numbers, run, run_into};
 use crate::windows::{compare, pool};
 
 #[derive(Debug)]
@@ -15,15 +16,18 @@ struct Gradient {
     axes: Vec<[usize; 5]>,
     channels: usize,
     is_last: bool,
+    /// Whether the given gradient has gaps between its pixels, and runs backwards along the first pooled axis.
+    is_strided: bool,
     dtype: DType,
 }
 
 impl Gradient {
     fn over_many_channels(choices: &mut Choices<'_>, len: usize) -> Self {
-        let rank = choices.between(1, 3);
+        let rank = choices.pick(&[1, 2, 2, 3, 3, 4]);
         let axis = |_| {
-            let (taps, dilation) = (choices.pick(&[1, 2, 3, 3, 4, 7]), choices.pick(&[1, 1, 1, 2]));
-            let len = (taps - 1) * dilation + choices.between(1, len / rank / rank);
+            let taps = choices.pick(&[1, 2, 3, 3, 4, 7]).min(15 - 3 * rank);
+            let dilation = choices.pick(&[1, 1, 1, 2]);
+            let len = (taps - 1) * dilation + choices.between(1, 1 + len / rank / rank);
             let pad = choices.pick(&[0, taps / 2, taps / 2, taps + 1]);
             [len, taps, choices.pick(&[1, 1, 1, 1, 2]), dilation, pad]
         };
@@ -31,6 +35,7 @@ impl Gradient {
             axes: (0..rank).map(axis).collect(),
             channels: choices.pick(&[32, 45, 64, 70, 131]),
             is_last: true,
+            is_strided: choices.one_in(2),
             dtype: choices.pick(&[F32, F32, F64, F16, BF16]),
         }
     }
@@ -44,6 +49,7 @@ impl Gradient {
             axes: axes[choices.between(0, 1)..].into(),
             channels: choices.between(1, 3),
             is_last: false,
+            is_strided: false,
             dtype: choices.pick(&[F32, F32, F64, F16]),
         }
     }
@@ -59,30 +65,62 @@ impl Gradient {
 
     fn check(&self) -> Verdict {
         let ((op, [pooled, shape]), mut random) = (self.call(), Random(7));
-        let given = Buffer::holding(self.dtype, &pooled, repeat_with(|| random.word() % 251));
-        compare(&op, &[given], &[self.dtype], &shape)
+        let mut wider = pooled.clone();
+        wider[pooled.len() - 1] += 3 * usize::from(self.is_strided);
+        let mut given = Buffer::holding(self.dtype, &wider, repeat_with(|| random.word() % 251));
+        if self.is_strided {
+            let view = given.view().slice(-1, 0..self.channels).unwrap().reverse(1).unwrap();
+            given.layout.spec = view.spec().clone();
+        }
+        let inputs = [given];
+        if self.dtype == F32 {
+            let mut outputs = run(&Context::new(), &op, &inputs, &[&shape]);
+            let doubled = Vec::from_iter(numbers(&outputs[0]).iter().map(|value| 2.0 * value));
+            run_into(
+                &Context::new(),
+                &op,
+                &inputs,
+                &mut outputs,
+                RunOptions::new().accumulate(true),
+            )
+            .unwrap();
+            assert_eq!(numbers(&outputs[0]), doubled);
+        }
+        compare(&op, &inputs, &[self.dtype], &shape)
     }
 
     fn plan(&self) -> String {
         let (op, shapes) = self.call();
         let [input, output] = shapes.map(|shape| [Spec::new(self.dtype, &shape).unwrap()]);
-        Context::new().plan(&op, &input, &output).unwrap().to_string()
+        let best = *Tier::available().last().unwrap();
+        Context::builder().tier(best).build().plan(&op, &input, &output).unwrap().to_string()
     }
 }
 
 #[test]
 fn weighted_taps_match_the_reference() {
-    let usual =
-        Gradient { axes: vec![[9, 3, 1, 1, 1]; 2], channels: 96, is_last: true, dtype: F32 };
-    assert!(usual.plan().contains("axes 1 and 2 weighted"), "{}", usual.plan());
+    let usual = Gradient {
+        axes: vec![[9, 3, 1, 1, 1]; 2],
+        channels: 96,
+        is_last: true,
+        is_strided: false,
+        dtype: F32,
+    };
+    let has_vectors = Tier::available().len() > 1;
+    assert_eq!(usual.plan().contains("axes 1 and 2 weighted"), has_vectors, "{}", usual.plan());
     usual.check().unwrap();
     for_all("weighted", 60, 9..40usize, Gradient::over_many_channels, Gradient::check);
 }
 
 #[test]
 fn repeated_rows_match_the_reference() {
-    let usual =
-        Gradient { axes: vec![[56, 2, 2, 1, 0]; 2], channels: 2, is_last: false, dtype: F32 };
+    let usual = Gradient {
+        axes: vec![[56, 2, 2, 1, 0]; 2],
+        channels: 2,
+        is_last: false,
+        is_strided: false,
+        dtype: F32,
+    };
     assert!(usual.plan().contains("axes 2 and 3"), "{}", usual.plan());
     usual.check().unwrap();
     for_all("repeated", 60, 32..200usize, Gradient::of_repeated_rows, Gradient::check);

@@ -156,7 +156,7 @@ impl Leaf<'_, '_> {
     }
 
     /// For the gradient of a stride of 2 along the rows, folds the even and the odd outputs of the
-    /// interior together. Returns which outputs those are.
+    /// interior together. Returns which outputs those are. No axis adds to a gradient's divisor here.
     fn fold_zipped(
         &mut self,
         windows: &Windows,

@@ -61,7 +61,7 @@ impl<const N: usize> Route<'_, N> {
         }
     }
 
-    /// Whether a gradient is divided by the table into a buffer, which this pass then reads.
+    /// Whether the table divides a gradient that this pass reads: into a buffer, unless the pass is weighted.
     pub fn divides_before(&self, pass: usize) -> bool {
         self.table == Some(pass) && self.problem.is_backward()
     }
@@ -79,7 +79,8 @@ impl<const N: usize> Route<'_, N> {
             && problem.axes[axis].taps <= leaf
             && problem.axes[axis].pace() >= 1.0
             && !(problem.copies_halves || self.stages_source)
-            && self.multiplies();
+            && self.multiplies()
+            && self.folding(pass == 0).weighted(self.tier, channels).is_some();
     }
 
     /// What a pass divides all its results by.
@@ -91,7 +92,7 @@ impl<const N: usize> Route<'_, N> {
     pub fn multiplies(&self) -> bool {
         let (problem, divisor) = (self.problem, self.problem.greatest_divisor());
         match problem.output.ty.is_float() {
-            // Where windows overlap, a gradient's quotients are summed, and so rounded anyway.
+            // A weighted pass cannot afford a division for each tap. Only windows that overlap need one, and their sums round anyway.
             true => {
                 is_reciprocal_exact(divisor as f64)
                     || (problem.is_backward()

@@ -62,7 +62,7 @@ fn repeats_rows(outer: &Windows, inner: &Windows) -> bool {
 #[inline(never)]
 fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool {
     if repeats_rows(outer, inner) {
-        return chunk == 1 && folding.lanes.is_float();
+        return chunk == 1;
     }
     let is_small = |windows: &Windows| {
         matches!(windows.spacing, Spacing::Stride(_))

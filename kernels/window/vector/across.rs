@@ -157,7 +157,8 @@ pub unsafe fn fold_wide<S: Simd, F: Fold<W>, T: Element, W: Lane>(
     );
 }
 
-/// As [`fold_across`], for the sum of each tap times its `W` in operand 2, which is the same for a whole row.
+/// As [`fold_across`], for the sum of each tap times its `W` in operand 2, which is the same for a whole row. The weights hold all of
+/// the divisor.
 ///
 /// # Safety
 /// As [`fold_across`], on a vector tier, with rows of [`CHAINS`] vectors and at least one tap. Each tap's weight must be readable.
@@ -228,6 +229,9 @@ pub unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
                 let (first, total) = (from.step(chain, pitch), &mut totals[chain % CHAINS]);
                 let second = Vector::load_as::<T>(simd, first.offset(stride));
                 *total = F::three(*total, Vector::load_as::<T>(simd, first), second);
+                if const { S::BYTES == 0 } {
+                    keep_rolled();
+                }
             }
             from = from.step(2, stride);
             keep_rolled();
@@ -236,6 +240,9 @@ pub unsafe fn fold_chains<S: Simd, F: Fold<W>, T: Element, W: Lane>(
             for chain in 0..chains {
                 let total = &mut totals[chain % CHAINS];
                 *total = F::two(*total, Vector::load_as::<T>(simd, from.step(chain, pitch)));
+                if const { S::BYTES == 0 } {
+                    keep_rolled();
+                }
             }
         }
     }
