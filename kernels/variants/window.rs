@@ -59,6 +59,7 @@ const ON_EVERY_TIER: &[&str] = &[
     "Across(2, 2)",
     "Across(3, 3)",
     "Unzipped(2, 2)",
+    "Zipped",
 ];
 
 /// A fold from a source's type to the lanes'.
