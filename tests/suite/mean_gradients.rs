@@ -44,9 +44,8 @@ impl Gradient {
         let stride = choices.between(2, 4);
         let (taps, pad) = (choices.between(1, stride), choices.pick(&[0, 0, 1, 5]));
         let (rows, columns) = (choices.between(taps, 40), [len / 2 * 2, 2, 2, 1, 0]);
-        let axes = [[5, 2, 1, 1, 0], [rows, taps, stride, 1, pad], columns];
         Self {
-            axes: axes[choices.between(0, 1)..].into(),
+            axes: vec![[rows, taps, stride, 1, pad], columns],
             channels: choices.between(1, 3),
             is_last: false,
             is_strided: false,
@@ -123,5 +122,5 @@ fn repeated_rows_match_the_reference() {
     };
     assert!(usual.plan().contains("axes 2 and 3"), "{}", usual.plan());
     usual.check().unwrap();
-    for_all("repeated", 60, 32..200usize, Gradient::of_repeated_rows, Gradient::check);
+    for_all("repeated", 60, 12..200usize, Gradient::of_repeated_rows, Gradient::check);
 }

@@ -33,8 +33,8 @@ const CLEAR_GAIN: f32 = 0.87;
 /// Where two axes are folded at once, each border is a call of its own, which a row this long repays.
 const LONG_ROW_BYTES: i64 = 1 << 10;
 
-/// A row this long is two of the widest vectors. A shorter one may be better off transposed.
-const LEAST_REPEATED_ROW: usize = 32;
+/// A gradient's shorter rows may be better off transposed.
+const LEAST_REPEATED_BYTES: usize = 96;
 
 /// What the passes may hold together for a single output. The least arena has room for it.
 const HALO_BYTES: usize = 16 << 10;
@@ -49,21 +49,19 @@ fn pass_of(passes: &[Pass], axis: usize) -> Option<usize> {
     passes.iter().position(|pass| pass.axes().any(|own| own == axis))
 }
 
-/// Whether a gradient's rows repeat, and are long and zipped. Making one again is then faster than copying it.
-fn repeats_rows(outer: &Windows, inner: &Windows) -> bool {
+/// Whether a gradient's rows of `size`-byte elements repeat, and are long and zipped. Making one again in the output is then faster than
+/// copying it from a buffer.
+fn repeats_rows(outer: &Windows, inner: &Windows, size: usize) -> bool {
     matches!(outer.spacing, Spacing::Fraction(period) if outer.taps <= period)
         && (outer.dilation, inner.dilation, inner.taps) == (1, 1, 2)
         && inner.spacing == Spacing::Fraction(2)
-        && inner.outputs >= LEAST_REPEATED_ROW
+        && inner.outputs >= LEAST_REPEATED_BYTES / size
         && !inner.has_borders()
 }
 
 /// Whether one loop over both axes' taps takes fewer instructions than two passes.
 #[inline(never)]
 fn fuses(outer: &Windows, inner: &Windows, chunk: i64, folding: Folding) -> bool {
-    if repeats_rows(outer, inner) {
-        return chunk == 1;
-    }
     let is_small = |windows: &Windows| {
         matches!(windows.spacing, Spacing::Stride(_))
             && windows.dilation == 1
@@ -178,8 +176,12 @@ impl<'a, const N: usize> Route<'a, N> {
         while let Some(axis) = moving.pop() {
             let [lines, chunk] = [&axes[..axis], &axes[axis + 1..]].map(sources);
             let is_first = if starts_inside { self.passes.is_empty() } else { moving.len() == 1 };
-            let joins =
-                |&outer: &usize| fuses(&axes[outer], &axes[axis], chunk, self.folding(is_first));
+            let is_plane = chunk == 1 && moving.len() == 1;
+            let joins = |&outer: &usize| {
+                fuses(&axes[outer], &axes[axis], chunk, self.folding(is_first))
+                    || (is_plane
+                        && repeats_rows(&axes[outer], &axes[axis], self.problem.folded().size()))
+            };
             let fused = moving.last().copied().filter(joins).and_then(|_| moving.pop());
             self.passes.push(Pass {
                 fused,
