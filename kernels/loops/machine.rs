@@ -1,5 +1,6 @@
 //! What a kernel may use: an instruction set, streaming stores and threads.
 
+use core::cmp::Reverse;
 use core::ops::Range;
 
 use super::caches::{cached_bytes, prefetches_stores};
@@ -105,10 +106,10 @@ impl Machine<'_> {
         });
     }
 
-    /// The axis to share out: the outermost that has a fair part for each task, or else the longest.
+    /// The axis to share out: the outermost that has a fair part for each task, or else the outermost of the longest.
     fn axis_to_share(self, lens: impl Iterator<Item = usize> + Clone) -> Option<usize> {
         let even = lens.clone().position(|len| len >= self.tasks.max(4) || len == self.tasks);
-        even.or_else(|| lens.enumerate().max_by_key(|&(_, len)| len).map(|(axis, _)| axis))
+        even.or_else(|| lens.enumerate().min_by_key(|&(_, len)| Reverse(len)).map(|(axis, _)| axis))
     }
 
     /// Gives each task a slice of `nest`.

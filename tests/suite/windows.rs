@@ -473,3 +473,14 @@ fn one_output_whose_field_is_wider_than_its_window_fits_the_stack() {
         assert!(tiers().all(|context| found(context) == expected), "{axes:?}");
     }
 }
+
+/// No other axis has outputs to share, and the last group of channels is short.
+#[test]
+fn threads_share_groups_of_channels() {
+    let (shape, pooled) = ([1, 2, 2, 100_003], [1, 1, 1, 100_003]);
+    let (mean, max): (AvgPool, MaxPool) =
+        (pool(&[[2, 2, 2, 1, 0]; 2], true), pool(&[[2, 2, 2, 1, 0]; 2], true));
+    let inputs = [whole_numbers(F32, &pooled, 100), whole_numbers(F32, &shape, 101)];
+    compare(&mean, &inputs[1..], &[F32], &pooled).unwrap();
+    compare(&Backward::new(max), &inputs, &[F32], &shape).unwrap();
+}

@@ -5,12 +5,13 @@ use core::ops::Range;
 
 use crate::kernels::loops::runs::{Run, for_each_piece, is_constant, output_loops, tap_loops};
 use crate::kernels::loops::{
-    Axis, Boxes, Machine, Nest, PerAxis, Ranges, cache_bytes, inner_extents, lengthen_rows,
+    Axis, Boxes, Machine, Nest, PerAxis, cache_bytes, inner_extents, lengthen_rows,
 };
 use crate::kernels::simd::{DetectedTier, Ptr};
 use crate::kernels::window::entries;
 use crate::kernels::window::lane_type::LaneType;
 use crate::kernels::window::problem::Problem;
+use crate::kernels::window::run::share_outputs;
 use crate::kernels::window::vector::select::{MOST_TAPS, Selection};
 use crate::kernels::window::vector::take_grid;
 use crate::kernels::window::{Spacing, Windows};
@@ -140,12 +141,11 @@ impl Disjoint<'_> {
     /// It must [suit](Self::suits). The operands must be valid, and the first apart from the others.
     #[inline(never)]
     unsafe fn run(&self, machine: Machine<'_>) {
-        let axes = self.axes.iter();
         let owned: f32 =
-            axes.clone().map(|axis| axis.sources as f32 / axis.outputs as f32).product();
+            self.axes.iter().map(|axis| axis.sources as f32 / axis.outputs as f32).product();
         let capacity = (cache_bytes(2) as f32 / (2.0 * owned + 1.0)) as usize / self.ty.size();
         let order = &PerAxis::from_iter(0..self.axes.len());
-        machine.share_box(&Ranges::from_iter(axes.map(|axis| 0..axis.outputs)), &|_, whole| {
+        share_outputs(machine, self.axes, self.ty.size(), &|_, whole| {
             let extents =
                 &inner_extents(&PerAxis::from_iter(whole.iter().map(Range::len)), capacity);
             let boxes = Boxes { whole, extents, order };

@@ -19,7 +19,7 @@ use super::problem::Problem;
 use super::region::{Region, elements};
 use super::route::{Fit, Route, Way};
 use super::{Survey, Windows};
-use crate::kernels::loops::{LEAST_RUN_BYTES, Machine};
+use crate::kernels::loops::{LEAST_RUN_BYTES, Machine, Ranges};
 use crate::kernels::simd::{DetectedTier, Ptr, SECTION, WIDEST};
 
 /// Rows up to this long have room whichever their windows.
@@ -27,6 +27,9 @@ const SHORT_ROW: i64 = 16;
 
 /// How many boxes in a row differ only on a plain axis, so that they share a program.
 const PLANES_IN_A_ROW: usize = 16;
+
+/// Tasks with fewer channels each would leave their vectors part empty, and write the same cache lines.
+const CHANNEL_GROUP_BYTES: usize = 2 * WIDEST;
 
 /// Is given each box, and where its keys and their gradients are.
 pub type Sink<'a, const N: usize> =
@@ -297,8 +300,28 @@ pub unsafe fn pool<const N: usize>(
     if windows.iter().all(|&len| len == 1) && channel_bytes < 2 * LEAST_RUN_BYTES {
         run(machine, whole);
     } else {
-        machine.share_box(&whole.ranges(), &|machine, ranges| run(machine, Region::of(ranges)));
+        let run = |machine: Machine<'_>, ranges: &[Range<usize>]| run(machine, Region::of(ranges));
+        share_outputs(machine, &problem.axes, problem.source.ty.size(), &run);
     }
+}
+
+/// Gives each task a slice of the outputs of `axes`, whose elements have `size` bytes. Channels that come last stay in groups.
+#[inline(never)]
+pub fn share_outputs(
+    machine: Machine<'_>,
+    axes: &[Windows],
+    size: usize,
+    work: &(dyn Fn(Machine<'_>, &[Range<usize>]) + Sync),
+) {
+    let (last, mut groups) =
+        (axes.len() - 1, Ranges::from_iter(axes.iter().map(|axis| 0..axis.outputs)));
+    let group = if axes[last].is_plain() { CHANNEL_GROUP_BYTES / size } else { 1 };
+    groups[last].end = groups[last].end.div_ceil(group);
+    machine.share_box(&groups, &|machine, groups| {
+        let mut ranges = Ranges::from(groups);
+        ranges[last] = groups[last].start * group..axes[last].outputs.min(groups[last].end * group);
+        work(machine, &ranges);
+    });
 }
 
 /// # Safety
