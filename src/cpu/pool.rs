@@ -207,6 +207,9 @@ impl Work for Pooling {
         );
         let mut allocated = Vec::<u8>::new();
         let threads = || machine.tasks.min(call.executor.map_or(1, |executor| executor.threads()));
+        // With long windows, each task repeats a wide halo, and if it borrows leaves its last outputs to the stack.
+        let is_capped = machine.tasks > 1 && self.has_long_windows();
+        let machine = if is_capped { Machine { tasks: threads(), ..machine } } else { machine };
         if call.allocates_scratch {
             let each = self.recording_for(machine).map(window::Recording::scratch_bytes);
             let each = each.unwrap_or_else(|| scratch_bytes(self, &operands, machine.tier));
@@ -218,10 +221,6 @@ impl Work for Pooling {
             0 => (lent.as_mut_ptr(), lent.len()),
             capacity => (allocated.as_mut_ptr(), capacity),
         };
-        // Each task that borrows leaves its last outputs to the stack, which is slow.
-        let borrows =
-            machine.tasks > 1 && scratch.1 == 0 && !call.accumulate && self.has_long_windows();
-        let machine = if borrows { Machine { tasks: threads(), ..machine } } else { machine };
         // SAFETY: the views are a call's, and so valid and apart. The scratch is borrowed or owned until the
         // end, and the kernels leave no byte of it uninitialised that was not. The caller fences.
         let outcome = unsafe {
