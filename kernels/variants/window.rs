@@ -198,7 +198,7 @@ impl Folding {
                 ("Masked(5)", masked, VECTORS, &["5"], is_hot && !converts),
                 ("Zipped", "window::vector::across::fold_zipped", VECTORS, &[], spreads),
                 ("Wide", "window::vector::across::fold_wide", VECTORS, &[], true),
-                ("Weighted", "window::vector::across::fold_weighted", VECTORS, &[], weighs),
+                ("Weighted", "window::vector::across::fold_weighted", narrow, &[], weighs),
                 ("Along", "window::vector::along::fold_along", UP_TO_AVX2, &[], true),
             ],
         };

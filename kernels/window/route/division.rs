@@ -45,19 +45,22 @@ impl<const N: usize> Route<'_, N> {
             && self.passes[0].way != Way::Sliding;
         self.table =
             if spreads || problem.copies_halves { Some(0) } else { is_exact.then_some(last) };
-        for (axis, counted) in problem.counted.iter().enumerate() {
-            let own = pass_of(&self.passes, axis);
-            let divides =
-                |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
-            if let Some(taps) = counted.uniform_taps() {
-                self.divisor *= taps.max(1) as u64;
-            } else if !is_exact && own.is_some_and(divides) {
-                self.divisions[axis] = Division::InPass;
-            } else {
-                let pass = own.filter(|_| problem.is_backward()).unwrap_or(last);
-                (self.divisions[axis], self.table) =
-                    (Division::Table, Some(pass.min(self.table.unwrap_or(last))));
-            }
+        (0..N).for_each(|axis| self.choose_division(axis, is_exact));
+    }
+
+    #[inline(never)]
+    fn choose_division(&mut self, axis: usize, is_exact: bool) {
+        let (problem, own, last) =
+            (self.problem, pass_of(&self.passes, axis), self.passes.len() - 1);
+        let divides = |pass: usize| !problem.is_backward() || self.passes[pass].way == Way::Sliding;
+        if let Some(taps) = problem.counted[axis].uniform_taps() {
+            self.divisor *= taps.max(1) as u64;
+        } else if !is_exact && own.is_some_and(divides) {
+            self.divisions[axis] = Division::InPass;
+        } else {
+            let pass = own.filter(|_| problem.is_backward()).unwrap_or(last);
+            (self.divisions[axis], self.table) =
+                (Division::Table, Some(pass.min(self.table.unwrap_or(last))));
         }
     }
 
