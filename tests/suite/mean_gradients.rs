@@ -22,6 +22,10 @@ struct Gradient {
 }
 
 impl Gradient {
+    fn square(axis: [usize; 5], channels: usize, is_last: bool) -> Self {
+        Self { axes: vec![axis; 2], channels, is_last, is_strided: false, dtype: F32 }
+    }
+
     fn over_many_channels(choices: &mut Choices<'_>, len: usize) -> Self {
         let rank = choices.pick(&[1, 2, 2, 3, 3, 4]);
         let axis = |_| {
@@ -98,13 +102,7 @@ impl Gradient {
 
 #[test]
 fn weighted_taps_match_the_reference() {
-    let usual = Gradient {
-        axes: vec![[9, 3, 1, 1, 1]; 2],
-        channels: 96,
-        is_last: true,
-        is_strided: false,
-        dtype: F32,
-    };
+    let usual = Gradient::square([9, 3, 1, 1, 1], 96, true);
     let has_vectors = Tier::available().len() > 1;
     assert_eq!(usual.plan().contains("axes 1 and 2 weighted"), has_vectors, "{}", usual.plan());
     usual.check().unwrap();
@@ -113,13 +111,7 @@ fn weighted_taps_match_the_reference() {
 
 #[test]
 fn repeated_rows_match_the_reference() {
-    let usual = Gradient {
-        axes: vec![[56, 2, 2, 1, 0]; 2],
-        channels: 2,
-        is_last: false,
-        is_strided: false,
-        dtype: F32,
-    };
+    let usual = Gradient::square([56, 2, 2, 1, 0], 2, false);
     assert!(usual.plan().contains("axes 2 and 3"), "{}", usual.plan());
     usual.check().unwrap();
     for_all("repeated", 60, 12..200usize, Gradient::of_repeated_rows, Gradient::check);

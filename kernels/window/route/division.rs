@@ -95,7 +95,7 @@ impl<const N: usize> Route<'_, N> {
     pub fn multiplies(&self) -> bool {
         let (problem, divisor) = (self.problem, self.problem.greatest_divisor());
         match problem.output.ty.is_float() {
-            // A weighted pass cannot afford a division for each tap. Only windows that overlap need one, and their sums round anyway.
+            // Overlapping windows would make a weighted pass divide each source several times, and their sums round anyway.
             true => {
                 is_reciprocal_exact(divisor as f64)
                     || (problem.is_backward()

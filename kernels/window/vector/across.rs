@@ -175,6 +175,7 @@ pub unsafe fn fold_weighted<S: Simd, T: Element, W: Float>(
         // SAFETY: no group of vectors passes the end of the row, which the caller lends at each tap, with a weight.
         #[inline(always)]
         |[to, from, weights]| unsafe {
+            // A loop over `starts` takes a few percent longer.
             let mut column = 0;
             loop {
                 let (mut totals, mut first) = (zeros, [from.element::<T>(column), weights]);
